@@ -40,6 +40,20 @@
 //!     "AcquireVm { drm_fd: 4, gpu_id: 12345 }"
 //! );
 //! ```
+//!
+//! # How it is checked
+//!
+//! Sizes and the absence of padding are asserted whenever the crate is compiled, which takes no C
+//! compiler. `cargo test` also has a C compiler hold sizes, offsets, constants and request codes
+//! against the kernel's and ROCr's headers, for x86-64 and aarch64, and prints a line starting with
+//! `skipped:` for whatever the machine's headers or compilers cannot judge. To leave nothing out:
+//!
+//! ```sh
+//! KFD_HEADERS=$(cross/headers) KFD_REQUIRE_ALL=1 cargo test -p kfd-sys
+//! ```
+//!
+//! ROCr's two C++ headers, for SDMA packets and the kernel descriptor, hold only fixed-width
+//! integers and are compiled for the host alone. None of these headers has [`sdma::Write`].
 
 #[macro_use]
 mod macros;
@@ -54,6 +68,9 @@ mod errno;
 mod layout;
 mod plain;
 mod request;
+
+#[cfg(test)]
+mod headers;
 
 pub use errno::Errno;
 pub use layout::{Described, Field, Layout, Style};

@@ -192,7 +192,7 @@ abi! {
         r_debug: u64,
         /// What to do.
         mode_mask: RuntimeMode,
-        /// Optional abilities, of which the header defines none.
+        /// Out: optional abilities of the driver, of which the header defines none.
         capabilities_mask: u32 as Hex,
     }
 }

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Fetches from any Debian suite, without root. The script that sources this
+# defines `die`, and `cache`, under which each suite keeps its own apt state.
+
+: "${cache:?}"
+
+debian_mirror() {
+	# shellcheck disable=SC2016
+	apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+		awk '/\/debian\/?$/ && !found++'
+}
+
+# apt-get for one suite's arm64 packages, apart from the host's own apt state.
+suite_apt() {
+	local state=$cache/apt/$1
+	shift
+	apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=- \
+		-o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
+		-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none \
+		-o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true "$@"
+}
+
+# update_suite SUITE [deb-src]: fetches the suite's package list, and with
+# deb-src its list of sources too.
+update_suite() {
+	local state=$cache/apt/$1 mirror=${LAB_MIRROR:-$(debian_mirror)} type
+	[[ $mirror ]] || die "no Debian mirror among the apt sources; set LAB_MIRROR"
+	rm -rf "$state/archives"
+	mkdir -p "$state/lists/partial" "$state/archives/partial"
+	: >"$state/status"
+	for type in deb "${@:2}"; do
+		echo "$type [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"
+	done >"$state/sources.list"
+	suite_apt "$1" update
+}
