@@ -1,0 +1,118 @@
+//! The running kernel. Calls go through libc, so that preloaded tools and emulators see them.
+
+use std::ffi::c_void;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::os::fd::{IntoRawFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use kfd_sys::{Errno, Request};
+
+use super::{Backing, Door, Files, MAX_FILE_BYTES};
+
+/// The kernel that this process runs on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Linux;
+
+impl Files for Linux {
+    /// A stream, such as `/dev/kmsg`, is read as far as it goes without waiting.
+    fn read(&self, path: &Path) -> Result<Vec<u8>, Errno> {
+        let mut file = File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)?;
+        let mut contents = Vec::new();
+        // `/dev/kmsg` refuses a buffer that is too small for its next record.
+        let mut chunk = [0; 16 << 10];
+        while contents.len() as u64 <= MAX_FILE_BYTES {
+            match file.read(&mut chunk) {
+                Ok(0) => return Ok(contents),
+                Ok(count) => contents.extend_from_slice(&chunk[..count]),
+                Err(error) => match error.kind() {
+                    ErrorKind::WouldBlock => return Ok(contents),
+                    // EPIPE is `/dev/kmsg` saying that a record was overwritten.
+                    ErrorKind::Interrupted | ErrorKind::BrokenPipe => {}
+                    _ => return Err(error.into()),
+                },
+            }
+        }
+        Err(Errno(libc::EFBIG))
+    }
+
+    fn list(&self, path: &Path) -> Result<Vec<String>, Errno> {
+        fs::read_dir(path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn resolve(&self, path: &Path) -> Result<PathBuf, Errno> {
+        Ok(fs::canonicalize(path)?)
+    }
+}
+
+// SAFETY: each method is the system call that the trait describes.
+unsafe impl Door for Linux {
+    fn page_size(&self) -> usize {
+        // SAFETY: `sysconf` has no preconditions, and this query cannot fail on Linux.
+        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    }
+
+    fn open(&self, path: &Path) -> Result<RawFd, Errno> {
+        let file = File::options().read(true).write(true).open(path)?;
+        Ok(file.into_raw_fd())
+    }
+
+    unsafe fn close(&self, fd: RawFd) {
+        // SAFETY: the caller owns the descriptor.
+        unsafe { libc::close(fd) };
+    }
+
+    unsafe fn ioctl(
+        &self,
+        fd: RawFd,
+        request: Request,
+        argument: *mut c_void,
+    ) -> Result<(), Errno> {
+        // SAFETY: the caller has the same duty.
+        unsafe { kfd_sys::ioctl(fd, request, argument) }
+    }
+
+    fn reserve(&self, hint: usize, bytes: usize) -> Result<usize, Errno> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: without MAP_FIXED, mmap replaces nothing.
+        let start = unsafe { libc::mmap(pointer(hint), bytes, libc::PROT_NONE, flags, -1, 0) };
+        succeeded(start != libc::MAP_FAILED)?;
+        Ok(start.expose_provenance())
+    }
+
+    unsafe fn map(&self, address: usize, bytes: usize, backing: Backing) -> Result<(), Errno> {
+        let (flags, fd, offset) = match backing {
+            Backing::Anonymous => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
+            Backing::Device { fd, offset } => (libc::MAP_SHARED, fd, offset.cast_signed()),
+        };
+        let (start, access) = (pointer(address), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: MAP_FIXED replaces only the caller's own reservation.
+        let mapped =
+            unsafe { libc::mmap(start, bytes, access, flags | libc::MAP_FIXED, fd, offset) };
+        succeeded(mapped != libc::MAP_FAILED)?;
+        mapped.expose_provenance();
+        // Copy-on-write would stall the parent's queues, and a child would keep its buffers alive.
+        // SAFETY: the advice changes nothing in this process.
+        succeeded(unsafe { libc::madvise(mapped, bytes, libc::MADV_DONTFORK) } == 0)
+    }
+
+    unsafe fn release(&self, address: usize, bytes: usize) -> Result<(), Errno> {
+        // SAFETY: the caller owns the range and is done with it.
+        succeeded(unsafe { libc::munmap(pointer(address), bytes) } == 0)
+    }
+}
+
+fn pointer(address: usize) -> *mut c_void {
+    ptr::without_provenance_mut(address)
+}
+
+fn succeeded(success: bool) -> Result<(), Errno> {
+    if success { Ok(()) } else { Err(Errno::last()) }
+}

@@ -1,0 +1,158 @@
+//! GPU instruction-set versions, and what follows from them.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+/// A GPU's instruction-set version, such as gfx1102. Later chips compare greater.
+///
+/// ```
+/// use kfd_thunk::Gfx;
+///
+/// assert_eq!(Gfx::from_target_version(90010).unwrap().to_string(), "gfx90a");
+/// assert_eq!("gfx1151".parse(), Ok(Gfx::new(11, 5, 1)));
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gfx {
+    /// The generation: 11 for gfx1102.
+    pub major: u8,
+    /// The last digit but one.
+    pub minor: u8,
+    /// The last digit.
+    pub stepping: u8,
+}
+
+/// The chips that kernels without `gfx_target_version` could drive, by PCI device id.
+const BY_DEVICE_ID: [(RangeInclusive<u16>, Gfx); 19] = [
+    (0x9870..=0x9877, Gfx::new(8, 0, 1)),  // Carrizo
+    (0x6920..=0x6939, Gfx::new(8, 0, 2)),  // Tonga
+    (0x7300..=0x730f, Gfx::new(8, 0, 3)),  // Fiji
+    (0x67c0..=0x67ff, Gfx::new(8, 0, 3)),  // Polaris 10 and 11
+    (0x6fdf..=0x6fdf, Gfx::new(8, 0, 3)),  // Polaris 10
+    (0x6980..=0x699f, Gfx::new(8, 0, 3)),  // Polaris 12
+    (0x694c..=0x694f, Gfx::new(8, 0, 3)),  // Vega M
+    (0x6860..=0x687f, Gfx::new(9, 0, 0)),  // Vega 10
+    (0x15d8..=0x15dd, Gfx::new(9, 0, 2)),  // Raven and Picasso
+    (0x69a0..=0x69af, Gfx::new(9, 0, 4)),  // Vega 12
+    (0x66a0..=0x66af, Gfx::new(9, 0, 6)),  // Vega 20
+    (0x7388..=0x7390, Gfx::new(9, 0, 8)),  // Arcturus
+    (0x1636..=0x1638, Gfx::new(9, 0, 12)), // Renoir and Cezanne
+    (0x7310..=0x731f, Gfx::new(10, 1, 0)), // Navi 10
+    (0x7360..=0x7362, Gfx::new(10, 1, 1)), // Navi 12
+    (0x7340..=0x734f, Gfx::new(10, 1, 2)), // Navi 14
+    (0x73a0..=0x73bf, Gfx::new(10, 3, 0)), // Navi 21
+    (0x73c0..=0x73df, Gfx::new(10, 3, 1)), // Navi 22
+    (0x73e0..=0x73ff, Gfx::new(10, 3, 2)), // Navi 23
+];
+
+impl Gfx {
+    /// The version with these three parts.
+    pub const fn new(major: u8, minor: u8, stepping: u8) -> Self {
+        Self {
+            major,
+            minor,
+            stepping,
+        }
+    }
+
+    /// Decodes sysfs's `gfx_target_version`, which is 0 for a CPU.
+    pub fn from_target_version(version: u64) -> Option<Self> {
+        let major = u8::try_from(version / 10_000).ok().filter(|&m| m != 0)?;
+        let (minor, stepping) = (version / 100 % 100, version % 100);
+        Some(Self::new(major, minor as u8, stepping as u8))
+    }
+
+    /// The value that sysfs shows as `gfx_target_version`.
+    pub const fn target_version(self) -> u32 {
+        self.major as u32 * 10_000 + self.minor as u32 * 100 + self.stepping as u32
+    }
+
+    pub(crate) fn from_device_id(id: u16) -> Option<Self> {
+        let (_, gfx) = BY_DEVICE_ID.iter().find(|(ids, _)| ids.contains(&id))?;
+        Some(*gfx)
+    }
+
+    /// Whether MES schedules this chip's queues. Before gfx11 the older HWS does.
+    pub const fn has_mes(self) -> bool {
+        self.major >= 11
+    }
+
+    /// The width of a doorbell register in bytes.
+    pub const fn doorbell_bytes(self) -> usize {
+        if self.major >= 9 { 8 } else { 4 }
+    }
+
+    /// The size of one compute unit's vector register file in bytes.
+    pub const fn vgpr_bytes_per_cu(self) -> u32 {
+        match (self.major, self.minor, self.stepping) {
+            (9, 0, 8 | 10) | (9, 4 | 5, _) | (12, 5, _) => 0x8_0000,
+            (11, 0, 0 | 1) | (11, 5, 1) | (12, 0, 0 | 1) => 0x6_0000,
+            _ => 0x4_0000,
+        }
+    }
+}
+
+impl fmt::Display for Gfx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "gfx{}{:x}{:x}", self.major, self.minor, self.stepping)
+    }
+}
+
+impl fmt::Debug for Gfx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The text is no GPU target.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a GPU target such as gfx1102 or gfx90a")]
+pub struct ParseGfxError(String);
+
+impl FromStr for Gfx {
+    type Err = ParseGfxError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let mut digits = text.strip_prefix("gfx")?.chars();
+            let stepping = digits.next_back()?.to_digit(16)? as u8;
+            let minor = digits.next_back()?.to_digit(16)? as u8;
+            let major = digits.as_str();
+            major
+                .starts_with(|c| matches!(c, '1'..='9'))
+                .then_some(())?;
+            Some(Self::new(major.parse().ok()?, minor, stepping))
+        };
+        parse().ok_or_else(|| ParseGfxError(text.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_numbers_agree() {
+        for (name, number) in [
+            ("gfx803", 80003),
+            ("gfx90a", 90010),
+            ("gfx942", 90402),
+            ("gfx1030", 100300),
+            ("gfx1151", 110501),
+        ] {
+            let gfx: Gfx = name.parse().unwrap();
+            assert_eq!(gfx.target_version(), number);
+            assert_eq!(Gfx::from_target_version(number.into()), Some(gfx));
+            assert_eq!(gfx.to_string(), name);
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for text in ["", "gfx", "gfx11", "1102", "gfx+902", "gfx99900", "gfx1é2"] {
+            assert!(text.parse::<Gfx>().is_err(), "{text}");
+        }
+        assert_eq!(Gfx::from_target_version(0), None);
+        assert_eq!(Gfx::from_target_version(u64::MAX), None);
+    }
+}

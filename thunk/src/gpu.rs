@@ -1,0 +1,135 @@
+//! A GPU that has been taken into use. Its other methods are beside the things that they make.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::os::fd::RawFd;
+use std::sync::{Arc, Mutex, Weak};
+
+use kfd_sys::kfd::AvailableMemory;
+
+use crate::driver::{Driver, Since, lock};
+use crate::memory::{AddressSpace, Allocation, Pool};
+use crate::process::Device;
+use crate::signal::SharedEvents;
+use crate::topology::{GpuId, Node};
+use crate::wait::Alarms;
+use crate::{Error, Gfx, Kfd, Result};
+
+/// One GPU, from [`Kfd::acquire`]. Clones share it.
+///
+/// Signals and queues keep it alive. Its spare memory and events are released with the last of them.
+#[derive(Clone)]
+pub struct Gpu(pub(crate) Arc<Shared>);
+
+/// Nothing in here may hold a [`Gpu`], or it would never be dropped.
+pub(crate) struct Shared {
+    pub pool: Arc<Pool>,
+    pub events: SharedEvents,
+    pub alarms: Alarms,
+    pub doorbells: OnDemand,
+    pub registers: OnDemand,
+    pub render_node: RawFd,
+    index: usize,
+    kfd: Kfd,
+}
+
+impl Gpu {
+    pub(crate) fn new(kfd: Kfd, index: usize, render_node: RawFd) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            pool: Arc::default(),
+            events: SharedEvents::default(),
+            alarms: Alarms::new(&kfd.0.space)?,
+            doorbells: OnDemand::default(),
+            registers: OnDemand::default(),
+            render_node,
+            index,
+            kfd,
+        })))
+    }
+
+    /// The connection that it belongs to.
+    pub fn kfd(&self) -> &Kfd {
+        &self.0.kfd
+    }
+
+    /// Its node in the topology.
+    pub fn node(&self) -> &Node {
+        &self.device().node
+    }
+
+    /// The driver's name for it.
+    pub fn id(&self) -> GpuId {
+        self.device().id
+    }
+
+    /// Its instruction set.
+    pub fn gfx(&self) -> Gfx {
+        self.device().gfx
+    }
+
+    /// The addresses that it can use.
+    pub fn aperture(&self) -> RangeInclusive<u64> {
+        let apertures = &self.device().apertures;
+        apertures.gpuvm_base..=apertures.gpuvm_limit
+    }
+
+    /// How much VRAM could be allocated now, by any process (AVAILABLE_MEMORY).
+    pub fn available_memory(&self) -> Result<u64> {
+        self.require(Since::AvailableMemory, "AVAILABLE_MEMORY")?;
+        let args = AvailableMemory {
+            gpu_id: self.id().0,
+            ..Default::default()
+        };
+        // SAFETY: the call only fills in its argument.
+        Ok(unsafe { self.driver().call(args) }?.available)
+    }
+
+    pub(crate) fn require(&self, feature: Since, name: &str) -> Result<()> {
+        if self.driver().has(feature) {
+            return Ok(());
+        }
+        let (needed, minor) = (feature as u32, self.driver().minor_version);
+        Err(Error::Unsupported(format!(
+            "{name} needs KFD 1.{needed}, and this driver is 1.{minor}"
+        )))
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.0.kfd.0.devices[self.0.index]
+    }
+
+    pub(crate) fn space(&self) -> &Arc<AddressSpace> {
+        &self.0.kfd.0.space
+    }
+
+    #[inline]
+    pub(crate) fn driver(&self) -> &Driver {
+        self.0.kfd.driver()
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({}, {})", self.id(), self.gfx())
+    }
+}
+
+/// A mapping that exists once, for as long as anything uses it.
+#[derive(Default)]
+pub(crate) struct OnDemand(Mutex<Weak<Allocation>>);
+
+impl OnDemand {
+    pub(crate) fn get_or_map(
+        &self,
+        map: impl FnOnce() -> Result<Allocation>,
+    ) -> Result<Arc<Allocation>> {
+        let mut slot = lock(&self.0);
+        if let Some(allocation) = slot.upgrade() {
+            return Ok(allocation);
+        }
+        let allocation = Arc::new(map()?);
+        *slot = Arc::downgrade(&allocation);
+        Ok(allocation)
+    }
+}

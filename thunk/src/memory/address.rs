@@ -1,0 +1,144 @@
+//! Choosing addresses that suit both the CPU and every GPU.
+//!
+//! The caller, not the driver, picks GPU addresses. Reserving them in the CPU's address space too
+//! makes one pointer good on both sides. But with 48-bit addresses, as arm64 usually has, a plain
+//! `mmap` lands above the GPU's 47-bit aperture, and the driver does not object.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use kfd_sys::kfd::ProcessDeviceApertures;
+
+use crate::driver::{Driver, lock, report_leak};
+use crate::{Error, Result};
+
+/// Clear of the program and its heap, and well inside even a 39-bit address space.
+const FIRST_HINT: u64 = 1 << 36;
+/// The GPU maps aligned runs of this size with one TLB entry.
+const HUGE_PAGE: u64 = 2 << 20;
+/// The step past an obstacle doubles each time, so this many cross any aperture twice.
+const TRIES: u32 = 64;
+
+/// A live buffer, as a fault report names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferInfo {
+    /// Its first address.
+    pub address: u64,
+    /// Its length.
+    pub bytes: usize,
+    /// See [`Memory::label`](crate::Memory::label).
+    pub label: &'static str,
+}
+
+impl fmt::Display for BufferInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (label, address, bytes) = (self.label, self.address, self.bytes);
+        write!(f, "\"{label}\" ({bytes} bytes at {address:#x})")
+    }
+}
+
+/// The addresses that all of the process's GPUs can use, and what is at them.
+pub(crate) struct AddressSpace {
+    pub driver: Driver,
+    base: u64,
+    limit: u64,
+    /// It only moves forward, so a stale GPU pointer faults instead of hitting a newer buffer.
+    next: Mutex<u64>,
+    buffers: Mutex<BTreeMap<u64, BufferInfo>>,
+}
+
+impl AddressSpace {
+    pub(crate) fn new<'a>(
+        driver: Driver,
+        apertures: impl Iterator<Item = &'a ProcessDeviceApertures>,
+    ) -> Arc<Self> {
+        let (base, limit) = apertures.fold((0, u64::MAX >> 1), |(base, limit), gpu| {
+            (gpu.gpuvm_base.max(base), gpu.gpuvm_limit.min(limit))
+        });
+        Arc::new(Self {
+            driver,
+            base,
+            limit,
+            next: Mutex::new(u64::MAX),
+            buffers: Mutex::default(),
+        })
+    }
+
+    /// Reserves a whole number of pages inside the aperture.
+    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Result<Reservation> {
+        self.driver.check_process()?;
+        let (base, limit) = (self.base, self.limit);
+        let (length, page) = (bytes as u64, self.driver.page_size as u64);
+        let alignment = if length >= HUGE_PAGE { HUGE_PAGE } else { page };
+        let fits = |start: u64| start >= base && start.saturating_add(length) <= limit + 1;
+
+        let mut next = lock(&self.next);
+        let mut step = HUGE_PAGE;
+        for _ in 0..TRIES {
+            if !fits(next.saturating_add(alignment)) {
+                *next = FIRST_HINT.min(limit / 4).max(base);
+            }
+            let hint = next.next_multiple_of(alignment);
+            if !fits(hint) {
+                break;
+            }
+            let reservation = Reservation {
+                address: self.driver.door.reserve(hint as usize, bytes)?,
+                bytes,
+                space: self.clone(),
+            };
+            // An unmapped page between buffers turns an overrun into a fault.
+            *next = hint + length + page;
+            if fits(reservation.address as u64) {
+                return Ok(reservation);
+            }
+            *next = next.saturating_add(step);
+            step = if step > limit / 4 {
+                HUGE_PAGE
+            } else {
+                step * 2
+            };
+        }
+        Err(Error::NoAddresses { bytes, base, limit })
+    }
+
+    pub(crate) fn buffers(&self) -> Vec<BufferInfo> {
+        lock(&self.buffers).values().copied().collect()
+    }
+}
+
+/// Addresses that are this value's, with whatever is mapped at them, until it is dropped.
+pub(crate) struct Reservation {
+    pub space: Arc<AddressSpace>,
+    pub address: usize,
+    /// 0 once it has been leaked.
+    pub bytes: usize,
+}
+
+impl Reservation {
+    /// Says what is here, for fault reports.
+    pub(crate) fn describe(&self, buffer: BufferInfo) {
+        lock(&self.space.buffers).insert(self.address as u64, buffer);
+    }
+
+    /// Keeps the addresses, and the memory at them, from ever being used again.
+    pub(crate) fn leak(&mut self) {
+        self.bytes = 0;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let driver = &self.space.driver;
+        if self.bytes == 0 || driver.check_process().is_err() {
+            return;
+        }
+        lock(&self.space.buffers).remove(&(self.address as u64));
+        // SAFETY: the range is this value's, and whoever touches it holds this value.
+        let released = unsafe { driver.door.release(self.address, self.bytes) };
+        report_leak("addresses", released);
+    }
+}

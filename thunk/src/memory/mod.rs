@@ -1,0 +1,104 @@
+//! Memory that the GPU can reach.
+
+mod address;
+mod allocation;
+mod buffer;
+mod hdp;
+mod pool;
+mod window;
+
+use kfd_sys::kfd::AllocFlags;
+
+pub(crate) use address::AddressSpace;
+pub use address::BufferInfo;
+pub(crate) use allocation::Allocation;
+pub use buffer::Buffer;
+pub use hdp::Hdp;
+pub(crate) use pool::Pool;
+pub(crate) use window::Window;
+
+/// Where a buffer lives, and how the GPU may use it.
+///
+/// Start from one of the constants:
+///
+/// ```
+/// use kfd_thunk::Memory;
+///
+/// let code = Memory::VRAM.executable().label("my kernels");
+/// assert!(!code.is_cpu_visible());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Memory {
+    pub(crate) flags: AllocFlags,
+    pub(crate) label: &'static str,
+    dedicated: bool,
+}
+
+impl Memory {
+    /// System memory that the driver allocates. The GPU sees the CPU's writes while it runs.
+    pub const GTT: Self = Self::of(AllocFlags::GTT.union(AllocFlags::COHERENT), "GTT buffer");
+
+    /// Ordinary pages of this process, which the driver follows if the kernel moves them.
+    pub const USERPTR: Self = Self::of(
+        AllocFlags::USERPTR.union(AllocFlags::COHERENT),
+        "userptr buffer",
+    )
+    .dedicated();
+
+    /// The GPU's own memory, out of the CPU's reach. This works with a BAR of any size.
+    pub const VRAM: Self = Self::of(AllocFlags::VRAM, "VRAM buffer");
+
+    /// VRAM that the CPU can reach too, slowly. The driver refuses it unless the BAR covers all
+    /// of VRAM: see [`Node::has_large_bar`](crate::topology::Node::has_large_bar).
+    pub const VISIBLE_VRAM: Self = Self::VRAM.with(AllocFlags::PUBLIC);
+
+    /// For what firmware and the CPU both read and write: queue state, signals and arguments.
+    pub(crate) const CONTROL: Self = Self::GTT.uncached().executable();
+
+    const fn of(kind: AllocFlags, label: &'static str) -> Self {
+        Self {
+            flags: (kind.union(AllocFlags::WRITABLE)).union(AllocFlags::NO_SUBSTITUTE),
+            label,
+            dedicated: false,
+        }
+    }
+
+    pub(crate) const fn with(mut self, flags: AllocFlags) -> Self {
+        self.flags = self.flags.union(flags);
+        self
+    }
+
+    /// The GPU may run code from it.
+    pub const fn executable(self) -> Self {
+        self.with(AllocFlags::EXECUTABLE)
+    }
+
+    /// The GPU may not write to it.
+    pub const fn read_only(mut self) -> Self {
+        self.flags = self.flags.difference(AllocFlags::WRITABLE);
+        self
+    }
+
+    /// The GPU does not cache it. The CPU's mapping is not affected.
+    pub const fn uncached(self) -> Self {
+        self.with(AllocFlags::UNCACHED.union(AllocFlags::COHERENT))
+    }
+
+    /// It is a whole kernel object, page-aligned, however small it is.
+    pub const fn dedicated(mut self) -> Self {
+        self.dedicated = true;
+        self
+    }
+
+    /// What a fault report calls it.
+    pub const fn label(mut self, label: &'static str) -> Self {
+        self.label = label;
+        self
+    }
+
+    /// Whether [`Buffer::read`] and [`Buffer::write`] work on it.
+    pub const fn is_cpu_visible(self) -> bool {
+        !self.flags.contains(AllocFlags::VRAM) || self.flags.contains(AllocFlags::PUBLIC)
+    }
+}

@@ -1,0 +1,84 @@
+//! A queue as the driver knows it, whatever its type.
+#![allow(unsafe_code)]
+
+use std::mem;
+use std::sync::Arc;
+
+use kfd_sys::kfd::{CreateQueue, DestroyQueue};
+
+use super::work::InFlight;
+use crate::driver::report_leak;
+use crate::memory::Allocation;
+use crate::rules::{self, Context};
+use crate::{Error, Gpu, Refusal, Result};
+
+/// The owner of a queue id, and of everything that the GPU may touch until it is destroyed.
+pub(super) struct Hardware {
+    pub gpu: Gpu,
+    /// The arguments, as the driver left them.
+    pub created: CreateQueue,
+    pub in_flight: InFlight,
+    /// Empty once the queue has been destroyed.
+    buffers: Vec<Arc<Allocation>>,
+}
+
+impl Hardware {
+    /// Makes the queue (CREATE_QUEUE), or says which rule it broke.
+    ///
+    /// # Safety
+    ///
+    /// Every address in `args` is in one of `buffers`, and the ring holds no work.
+    pub(super) unsafe fn create(
+        gpu: &Gpu,
+        args: CreateQueue,
+        buffers: Vec<Arc<Allocation>>,
+    ) -> Result<Self> {
+        // SAFETY: the buffers are kept until the queue is destroyed.
+        match unsafe { gpu.driver().call(args) } {
+            Ok(created) => Ok(Self {
+                gpu: gpu.clone(),
+                created,
+                in_flight: InFlight::default(),
+                buffers,
+            }),
+            Err(Error::Call { errno, .. }) => {
+                let mappings: Vec<_> = buffers.iter().map(|buffer| buffer.mapping()).collect();
+                let kfd = gpu.kfd();
+                let context =
+                    Context::new(Some(gpu.node()), &mappings, kfd.page_size(), kfd.rules());
+                let broken = rules::explain(&args, &context, errno);
+                Err(Error::QueueRefused(Box::new(Refusal {
+                    errno,
+                    args,
+                    broken,
+                })))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Stops the queue (DESTROY_QUEUE), and only then lets go of what it used.
+    pub(super) fn destroy(&mut self) -> Result<()> {
+        let held = (mem::take(&mut self.buffers), mem::take(&mut self.in_flight));
+        if held.0.is_empty() {
+            return Ok(());
+        }
+        let args = DestroyQueue {
+            queue_id: self.created.queue_id,
+            ..Default::default()
+        };
+        // SAFETY: the id is this value's, and `&mut self` shows that nobody is submitting.
+        let result = unsafe { self.gpu.driver().call(args) };
+        if result.is_err() {
+            // Until the driver confirms, the GPU may still be fetching and running packets.
+            mem::forget(held);
+        }
+        result.map(drop)
+    }
+}
+
+impl Drop for Hardware {
+    fn drop(&mut self) {
+        report_leak("a queue's memory", self.destroy());
+    }
+}

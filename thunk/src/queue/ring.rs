@@ -1,0 +1,58 @@
+//! How any number of threads put packets into one AQL ring, with no lock.
+//!
+//! A producer claims slots by advancing the write index, fills them, and makes each valid by
+//! storing its header last. The GPU takes packets in order, waits at an invalid header, and makes
+//! a header invalid again before it moves the read index past it.
+
+use super::Packet;
+
+/// The memory that producers share with the GPU. The model checker supplies its own.
+pub(super) trait Ring {
+    /// The number of slots: a power of two.
+    fn capacity(&self) -> u64;
+    fn read_index(&self) -> u64;
+    fn write_index(&self) -> u64;
+    /// Moves the write index to `to` if it is still `from`.
+    fn claim(&self, from: u64, to: u64) -> bool;
+    /// Writes all of a packet but its first four bytes.
+    fn write_body(&self, slot: usize, packet: &Packet);
+    /// Writes those four bytes in one store.
+    fn write_header(&self, slot: usize, packet: &Packet);
+    /// Orders earlier loads before later accesses.
+    fn observe(&self);
+    /// Orders earlier stores before later stores.
+    fn publish(&self);
+    /// Tells the GPU of every packet up to this one, after all earlier stores.
+    fn ring_doorbell(&self, last: u64);
+}
+
+/// Submits one or more packets with one doorbell. Returns the index of the first, or `None` if
+/// they do not all fit.
+#[inline]
+pub(super) fn push(ring: &impl Ring, packets: &[Packet]) -> Option<u64> {
+    let (count, capacity) = (packets.len() as u64, ring.capacity());
+    let first = loop {
+        let read = ring.read_index();
+        // The GPU is done with the slots below `read` before we write to them.
+        ring.observe();
+        let write = ring.write_index();
+        if write + count > read.saturating_add(capacity) {
+            return None;
+        }
+        if ring.claim(write, write + count) {
+            break write;
+        }
+    };
+
+    let slots = || {
+        (first..)
+            .map(|index| (index & (capacity - 1)) as usize)
+            .zip(packets)
+    };
+    slots().for_each(|(slot, packet)| ring.write_body(slot, packet));
+    // Another producer's doorbell may have the GPU watching these headers already.
+    ring.publish();
+    slots().for_each(|(slot, packet)| ring.write_header(slot, packet));
+    ring.ring_doorbell(first + count - 1);
+    Some(first)
+}

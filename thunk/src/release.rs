@@ -1,0 +1,104 @@
+//! The kernel's version, and the calls that are known to crash some versions.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::Gfx;
+use crate::door::Files;
+
+/// A Linux version. It only hints at the driver's behaviour, because distributions backport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KernelVersion(pub u32, pub u32, pub u32);
+
+impl KernelVersion {
+    /// Reads the numbers at the start of a release such as `6.17.0-8-generic`.
+    ///
+    /// ```
+    /// use kfd_thunk::KernelVersion;
+    ///
+    /// assert_eq!(KernelVersion::parse("6.12.47+rpt-rpi-2712"), Some(KernelVersion(6, 12, 47)));
+    /// assert_eq!(KernelVersion::parse("7.0-rc1"), Some(KernelVersion(7, 0, 0)));
+    /// ```
+    pub fn parse(release: &str) -> Option<Self> {
+        let numbers = release.split(|c: char| c != '.' && !c.is_ascii_digit());
+        let mut parts = numbers.into_iter().next()?.split('.').map(str::parse);
+        let (major, minor) = (parts.next()?.ok()?, parts.next()?.ok()?);
+        let patch = parts.next().and_then(Result::ok).unwrap_or(0);
+        Some(Self(major, minor, patch))
+    }
+
+    /// The version of the kernel that these files belong to.
+    pub fn read(files: &dyn Files) -> Option<Self> {
+        Self::parse(&files.text(Path::new("/proc/sys/kernel/osrelease")).ok()?)
+    }
+
+    /// Whether this version has a change that came in `mainline` and went into the stable
+    /// series at each of `backports`.
+    pub(crate) fn has(self, mainline: (u32, u32), backports: &[Self]) -> bool {
+        let series = |version: Self| (version.0, version.1);
+        series(self) >= mainline
+            || backports
+                .iter()
+                .any(|&first| series(first) == series(self) && self >= first)
+    }
+}
+
+impl fmt::Display for KernelVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// A call that can oops this kernel, and that is therefore made only when forced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Hazard {
+    /// ACQUIRE_VM puts two CPU pages of trap handler into an 8 KiB reservation. It began in 6.9,
+    /// and was fixed in 7.0, 6.19.12 and 6.12.81.
+    #[error(
+        "with {} KiB pages, ACQUIRE_VM overruns the driver's 8 KiB trap area on {}, \
+         which can oops the kernel",
+        page_size / 1024,
+        kernel.map_or("some kernels".to_owned(), |version| format!("Linux {version}"))
+    )]
+    TrapAreaOverrun {
+        /// `None` if the version could not be read.
+        kernel: Option<KernelVersion>,
+        /// The CPU's page size in bytes.
+        page_size: usize,
+    },
+}
+
+impl Hazard {
+    /// What acquiring this GPU would risk. An unknown kernel is not given the benefit of the doubt.
+    pub fn of_acquiring(gfx: Gfx, page_size: usize, kernel: Option<KernelVersion>) -> Option<Self> {
+        let fixes = [KernelVersion(6, 19, 12), KernelVersion(6, 12, 81)];
+        let sound = kernel.is_some_and(|k| !k.has((6, 9), &[]) || k.has((7, 0), &fixes));
+        (page_size > 4096 && gfx.major >= 9 && !sound)
+            .then_some(Self::TrapAreaOverrun { kernel, page_size })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trap_area_is_guarded_between_the_fault_and_its_fixes() {
+        let guarded = |release, page_size| {
+            Hazard::of_acquiring(Gfx::new(11, 0, 2), page_size, KernelVersion::parse(release))
+                .is_some()
+        };
+        for release in ["6.9.0", "6.12.80", "6.17.13", "6.18.15", "6.19.11", "odd"] {
+            assert!(
+                guarded(release, 16384) && guarded(release, 65536),
+                "{release}"
+            );
+            assert!(!guarded(release, 4096), "{release}");
+        }
+        for release in ["6.1.195", "6.8.0-31", "6.12.81", "6.19.12", "7.0.0"] {
+            assert!(!guarded(release, 65536), "{release}");
+        }
+        assert_eq!(Hazard::of_acquiring(Gfx::new(8, 0, 3), 65536, None), None);
+    }
+}
