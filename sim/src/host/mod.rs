@@ -1,0 +1,16 @@
+//! The real memory behind the simulated machine. Only this module follows a raw pointer.
+
+mod arena;
+mod memory;
+mod space;
+
+pub(crate) use arena::Arena;
+pub(crate) use memory::{Caller, Memory};
+pub(crate) use space::{AddressSpace, identify, reader_is_gone};
+
+use kfd_thunk::door::{Door, Linux};
+
+/// The host's page size, which need not be the board's.
+fn page_size() -> usize {
+    Linux.page_size()
+}
