@@ -33,6 +33,7 @@ pub struct Memory {
     pub(crate) flags: AllocFlags,
     pub(crate) label: &'static str,
     dedicated: bool,
+    cpu_visible: bool,
 }
 
 impl Memory {
@@ -51,7 +52,14 @@ impl Memory {
 
     /// VRAM that the CPU can reach too, slowly. The driver refuses it unless the BAR covers all
     /// of VRAM: see [`Node::has_large_bar`](crate::topology::Node::has_large_bar).
-    pub const VISIBLE_VRAM: Self = Self::VRAM.with(AllocFlags::PUBLIC);
+    pub const VISIBLE_VRAM: Self = Self::WINDOWED_VRAM.with(AllocFlags::PUBLIC);
+
+    /// VRAM that the CPU can reach through a BAR of any size. When the CPU touches it, the driver
+    /// moves it into the BAR's window, and pauses the process's queues to do so.
+    pub const WINDOWED_VRAM: Self = Self {
+        cpu_visible: true,
+        ..Self::VRAM
+    };
 
     /// For what firmware and the CPU both read and write: queue state, signals and arguments.
     pub(crate) const CONTROL: Self = Self::GTT.uncached().executable();
@@ -61,6 +69,7 @@ impl Memory {
             flags: (kind.union(AllocFlags::WRITABLE)).union(AllocFlags::NO_SUBSTITUTE),
             label,
             dedicated: false,
+            cpu_visible: !kind.contains(AllocFlags::VRAM),
         }
     }
 
@@ -91,6 +100,11 @@ impl Memory {
         self
     }
 
+    /// Whether buffers of the two kinds can share one kernel object.
+    fn is_like(self, other: Self) -> bool {
+        (self.flags, self.cpu_visible) == (other.flags, other.cpu_visible)
+    }
+
     /// What a fault report calls it.
     pub const fn label(mut self, label: &'static str) -> Self {
         self.label = label;
@@ -99,6 +113,6 @@ impl Memory {
 
     /// Whether [`Buffer::read`] and [`Buffer::write`] work on it.
     pub const fn is_cpu_visible(self) -> bool {
-        !self.flags.contains(AllocFlags::VRAM) || self.flags.contains(AllocFlags::PUBLIC)
+        self.cpu_visible
     }
 }

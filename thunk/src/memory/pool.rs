@@ -5,8 +5,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use kfd_sys::kfd::AllocFlags;
-
 use super::{Allocation, BufferInfo, Memory};
 use crate::driver::lock;
 use crate::{Gpu, Result};
@@ -23,7 +21,7 @@ pub(crate) struct Pool(Mutex<Vec<Class>>);
 
 /// The chunks of one size in one kind of memory.
 struct Class {
-    flags: AllocFlags,
+    memory: Memory,
     chunk_bytes: usize,
     /// A slab that was trimmed leaves its place empty, since chunks know their slab by position.
     slabs: Vec<Option<Slab>>,
@@ -57,12 +55,13 @@ impl Pool {
         memory: Memory,
         bytes: usize,
     ) -> Result<(Arc<Allocation>, usize, Lease)> {
-        let (flags, chunk_bytes) = (memory.flags, bytes.next_power_of_two().max(SMALLEST));
+        let chunk_bytes = bytes.next_power_of_two().max(SMALLEST);
         let mut classes = lock(&self.0);
-        let known = (classes.iter()).position(|c| (c.flags, c.chunk_bytes) == (flags, chunk_bytes));
+        let known =
+            (classes.iter()).position(|c| c.chunk_bytes == chunk_bytes && c.memory.is_like(memory));
         let index = known.unwrap_or_else(|| {
             classes.push(Class {
-                flags,
+                memory,
                 chunk_bytes,
                 slabs: Vec::new(),
                 free: Vec::new(),
@@ -72,7 +71,7 @@ impl Pool {
         let class = &mut classes[index];
         loop {
             let Some(place) = class.free.pop() else {
-                class.grow(gpu, memory)?;
+                class.grow(gpu)?;
                 continue;
             };
             let Some(slab) = &mut class.slabs[place.slab] else {
@@ -115,10 +114,11 @@ impl Pool {
 }
 
 impl Class {
-    fn grow(&mut self, gpu: &Gpu, memory: Memory) -> Result<()> {
+    fn grow(&mut self, gpu: &Gpu) -> Result<()> {
         let doublings = self.slabs.iter().flatten().take(16).count();
         let first = (4 * self.chunk_bytes).max(gpu.driver().page_size);
-        let allocation = Allocation::unlisted(gpu, memory, (first << doublings).min(LARGEST_SLAB))?;
+        let allocation =
+            Allocation::unlisted(gpu, self.memory, (first << doublings).min(LARGEST_SLAB))?;
         let chunks = allocation.bytes() / self.chunk_bytes;
 
         let slab = self

@@ -57,7 +57,7 @@ impl Gpu {
             percentage: kfd::MAX_QUEUE_PERCENTAGE,
             priority,
         };
-        let hardware = request.send_each(&self.candidate_sizes()?)?;
+        let hardware = request.send_each(&self.queue_sizes())?;
         let doorbell = Doorbell::of(self, &hardware.created)?;
 
         // Shaders find the doorbell through a signal.
@@ -102,9 +102,9 @@ impl Gpu {
         request.send(sizes)?.destroy()
     }
 
-    /// The sizes that the driver may want, likeliest first. With its figures in sysfs there is
-    /// only one set.
-    fn candidate_sizes(&self) -> Result<Vec<QueueSizes>> {
+    /// The sizes that the driver may want for a queue, in the order in which they are tried. With
+    /// its figures in sysfs there is only one set.
+    pub fn queue_sizes(&self) -> Vec<QueueSizes> {
         let hint = self.kfd().rules();
         let stack_in_gpu_pages = hint.get(Switch::StackInGpuPages) == Some(true);
         let mut candidates = Vec::new();
@@ -117,7 +117,7 @@ impl Gpu {
                 candidates.extend(sizes.filter(|sizes| !candidates.contains(sizes)));
             }
         }
-        Ok(candidates)
+        candidates
     }
 
     /// A ring whose every header is invalid.
