@@ -33,6 +33,7 @@
 //! succeeds silently: a call gives `ENOSYS`, a queue halts, and the kernel log gets a line that
 //! starts with `kfd-sim:`. So does a doorbell value that disagrees with the write pointer.
 
+mod audit;
 mod board;
 mod driver;
 mod engine;
@@ -42,14 +43,17 @@ mod host;
 mod kernel;
 mod log;
 mod machine;
+mod open;
 mod sim;
 mod slots;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use audit::{Audit, Ledger, Outage};
 pub use board::{Board, Cpu, Firmware, Gpu, Iommu, Rocm};
 pub use fault::{Fault, ParseFaultError};
 use kfd_sys::Errno;
+pub use open::open;
 pub use sim::Sim;
 
 /// Why a [`Sim`] cannot be made.
