@@ -56,13 +56,17 @@ impl Event {
     /// Sleeps until it is set, which resets it, or until the GPU faults (WAIT_EVENTS).
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         let deadline = Deadline::after(timeout);
+        if self.gpu.kfd().gpus().len() > 1 {
+            // Were another GPU's alarm to end the sleep, it would hide that the event was taken.
+            self.gpu.check()?;
+        }
         loop {
             // Without an age, the event's own state decides.
             let mut entry = [EventData {
                 event_id: self.raw.id,
                 ..Default::default()
             }];
-            if self.gpu.sleep(&mut entry, deadline.left())? {
+            if self.gpu.0.sleep(&mut entry, deadline.left())? {
                 return Ok(());
             }
             deadline.check()?;

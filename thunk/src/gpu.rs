@@ -26,7 +26,7 @@ pub struct Gpu(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub pool: Arc<Pool>,
     pub events: SharedEvents,
-    pub alarms: Alarms,
+    pub alarms: Mutex<Arc<Alarms>>,
     pub doorbells: OnDemand,
     pub registers: OnDemand,
     pub render_node: RawFd,
@@ -34,12 +34,27 @@ pub(crate) struct Shared {
     kfd: Kfd,
 }
 
+impl Shared {
+    pub(crate) fn device(&self) -> &Device {
+        &self.kfd.0.devices[self.index]
+    }
+
+    pub(crate) fn space(&self) -> &Arc<AddressSpace> {
+        &self.kfd.0.space
+    }
+
+    #[inline]
+    pub(crate) fn driver(&self) -> &Driver {
+        self.kfd.driver()
+    }
+}
+
 impl Gpu {
     pub(crate) fn new(kfd: Kfd, index: usize, render_node: RawFd) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
             pool: Arc::default(),
             events: SharedEvents::default(),
-            alarms: Alarms::new(&kfd.0.space)?,
+            alarms: Mutex::new(Alarms::new(&kfd.0.space)?),
             doorbells: OnDemand::default(),
             registers: OnDemand::default(),
             render_node,
@@ -96,16 +111,16 @@ impl Gpu {
     }
 
     pub(crate) fn device(&self) -> &Device {
-        &self.0.kfd.0.devices[self.0.index]
+        self.0.device()
     }
 
     pub(crate) fn space(&self) -> &Arc<AddressSpace> {
-        &self.0.kfd.0.space
+        self.0.space()
     }
 
     #[inline]
     pub(crate) fn driver(&self) -> &Driver {
-        self.0.kfd.driver()
+        self.0.driver()
     }
 }
 

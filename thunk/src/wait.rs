@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use kfd_sys::kfd::{EventData, EventType, WaitEvents, WaitResult};
 
-use crate::driver::{Since, user_pointer};
+use crate::driver::{Since, lock, user_pointer};
 use crate::event::RawEvent;
+use crate::gpu::Shared;
 use crate::memory::AddressSpace;
 use crate::{Error, Gpu, GpuReset, MemoryFault, Result};
 
@@ -51,11 +52,11 @@ pub(crate) struct Alarms {
 }
 
 impl Alarms {
-    pub(crate) fn new(space: &Arc<AddressSpace>) -> Result<Self> {
-        Ok(Self {
+    pub(crate) fn new(space: &Arc<AddressSpace>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
             memory: RawEvent::alarm(space, EventType::MEMORY)?,
             reset: RawEvent::alarm(space, EventType::HW_EXCEPTION)?,
-        })
+        }))
     }
 }
 
@@ -71,7 +72,7 @@ pub(crate) struct Wakers<'a> {
 impl Gpu {
     /// Fails if this GPU has had a memory fault or a reset. Every wait makes this check too.
     pub fn check(&self) -> Result<()> {
-        self.sleep(&mut [], Duration::ZERO).map(drop)
+        self.0.sleep(&mut [], Duration::ZERO).map(drop)
     }
 
     /// Returns once `done` says so.
@@ -103,7 +104,7 @@ impl Gpu {
                 return Ok(());
             }
             let left = deadline.left();
-            let slept = self.sleep(
+            let slept = self.0.sleep(
                 &mut entries,
                 if sure_to_wake { left } else { left.min(POLL) },
             );
@@ -118,47 +119,77 @@ impl Gpu {
             deadline.check()?;
         }
     }
+}
 
-    /// One WAIT_EVENTS on `entries` and the alarms. Returns whether one of `entries` ended it.
+/// Why a WAIT_EVENTS ended, if not for a fault of this GPU's.
+#[derive(PartialEq)]
+enum Woken {
+    Timeout,
+    Entry,
+    /// The driver sets every alarm in the process, whichever GPU it is about.
+    OtherGpu,
+}
+
+impl Shared {
+    /// Sleeps on `entries` and the alarms. Returns whether one of `entries` ended it.
     pub(crate) fn sleep(&self, entries: &mut [EventData], timeout: Duration) -> Result<bool> {
         self.driver().check_process()?;
         if let Some(fault) = self.device().fault.get() {
             return Err(fault.clone());
         }
-        let alarms = &self.0.alarms;
+        let alarms = lock(&self.alarms).clone();
+        let woken = self.sleep_with(&alarms, entries, timeout)?;
+        if woken == Woken::OtherGpu {
+            self.replace_alarms(&alarms)?;
+        }
+        Ok(woken == Woken::Entry)
+    }
+
+    /// RESET_EVENT refuses an alarm, and one that stayed set would end every sleep at once.
+    fn replace_alarms(&self, spent: &Arc<Alarms>) -> Result<()> {
+        let mut current = lock(&self.alarms);
+        if Arc::ptr_eq(&current, spent) {
+            let fresh = Alarms::new(self.space())?;
+            // A fault from just before the new ones existed is only in the old.
+            self.sleep_with(spent, &mut [], Duration::ZERO)?;
+            *current = fresh;
+        }
+        Ok(())
+    }
+
+    fn sleep_with(
+        &self,
+        alarms: &Alarms,
+        entries: &mut [EventData],
+        timeout: Duration,
+    ) -> Result<Woken> {
         let mut all = [EventData::default(); MOST_ENTRIES];
         let all = &mut all[..2 + entries.len()];
         (all[0], all[1]) = (alarms.memory.entry(), alarms.reset.entry());
         all[2..].copy_from_slice(entries);
         if !self.wait_events(all, timeout)? {
-            return Ok(false);
+            return Ok(Woken::Timeout);
         }
         entries.copy_from_slice(&all[2..]);
 
+        let id = self.device().id;
         let (memory, mut reset) = (all[0].memory_exception(), all[1].hw_exception());
         // A driver too old for ages may also wake us for a reset without saying so.
         if !self.driver().has(Since::EventAge)
             && reset.gpu_id == 0
             && self.wait_events(&mut [alarms.reset.entry()], Duration::ZERO)?
         {
-            reset.gpu_id = self.id().0;
+            reset.gpu_id = id.0;
         }
-        let fault = if memory.gpu_id == self.id().0 {
-            let live = [self.space().buffers(), self.0.pool.buffers()].concat();
+        let fault = if memory.gpu_id == id.0 {
+            let live = [self.space().buffers(), self.pool.buffers()].concat();
             Error::MemoryFault(MemoryFault::new(&memory, self.driver().page_size, &live).into())
-        } else if reset.gpu_id == self.id().0 {
-            Error::GpuReset(GpuReset::new(self.id(), &reset))
+        } else if reset.gpu_id == id.0 {
+            Error::GpuReset(GpuReset::new(id, &reset))
+        } else if memory.gpu_id != 0 || reset.gpu_id != 0 {
+            return Ok(Woken::OtherGpu);
         } else {
-            // The driver sets every alarm in the process, whichever GPU it is about.
-            for (alarm, gpu_id) in [
-                (&alarms.memory, memory.gpu_id),
-                (&alarms.reset, reset.gpu_id),
-            ] {
-                if gpu_id != 0 {
-                    alarm.reset()?;
-                }
-            }
-            return Ok(memory.gpu_id == 0 && reset.gpu_id == 0);
+            return Ok(Woken::Entry);
         };
         Err(self.device().fault.get_or_init(|| fault).clone())
     }
@@ -174,5 +205,12 @@ impl Gpu {
         };
         // SAFETY: the array has as many entries as the argument says.
         Ok(unsafe { self.driver().call(args) }?.wait_result == WaitResult::COMPLETE)
+    }
+}
+
+impl Drop for Shared {
+    /// The alarms go with this value, but a fault lasts as long as the process.
+    fn drop(&mut self) {
+        _ = self.sleep(&mut [], Duration::ZERO);
     }
 }
