@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use kfd_sys::kfd::ProcessDeviceApertures;
 
 use crate::driver::{Driver, lock, report_leak};
+use crate::fork::PerProcess;
 use crate::{Error, Result};
 
 /// Clear of the program and its heap, and well inside even a 39-bit address space.
@@ -20,6 +21,12 @@ const FIRST_HINT: u64 = 1 << 36;
 const HUGE_PAGE: u64 = 2 << 20;
 /// The step past an obstacle doubles each time, so this many cross any aperture twice.
 const TRIES: u32 = 64;
+/// After this many, any address in the aperture will do: an emulator may ignore every hint.
+const CHOOSY_TRIES: u32 = 16;
+
+/// The next address to try, or 0 at first. It only moves forward, so a stale GPU pointer faults
+/// instead of hitting a newer buffer. Connections share it, as they share the CPU's addresses.
+static NEXT: PerProcess<Mutex<u64>> = PerProcess::new();
 
 /// A live buffer, as a fault report names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +52,6 @@ pub(crate) struct AddressSpace {
     pub driver: Driver,
     base: u64,
     limit: u64,
-    /// It only moves forward, so a stale GPU pointer faults instead of hitting a newer buffer.
-    next: Mutex<u64>,
     buffers: Mutex<BTreeMap<u64, BufferInfo>>,
 }
 
@@ -62,7 +67,6 @@ impl AddressSpace {
             driver,
             base,
             limit,
-            next: Mutex::new(u64::MAX),
             buffers: Mutex::default(),
         })
     }
@@ -75,10 +79,10 @@ impl AddressSpace {
         let alignment = if length >= HUGE_PAGE { HUGE_PAGE } else { page };
         let fits = |start: u64| start >= base && start.saturating_add(length) <= limit + 1;
 
-        let mut next = lock(&self.next);
+        let mut next = lock(NEXT.get());
         let mut step = HUGE_PAGE;
-        for _ in 0..TRIES {
-            if !fits(next.saturating_add(alignment)) {
+        for tries in 0..TRIES {
+            if *next == 0 || !fits(next.saturating_add(alignment)) {
                 *next = FIRST_HINT.min(limit / 4).max(base);
             }
             let hint = next.next_multiple_of(alignment);
@@ -92,7 +96,9 @@ impl AddressSpace {
             };
             // An unmapped page between buffers turns an overrun into a fault.
             *next = hint + length + page;
-            if fits(reservation.address as u64) {
+            // The kernel's own choice is neither aligned nor guarded, and is soon made again.
+            let address = reservation.address as u64;
+            if fits(address) && (address.abs_diff(hint) < HUGE_PAGE || tries >= CHOOSY_TRIES) {
                 return Ok(reservation);
             }
             *next = next.saturating_add(step);
