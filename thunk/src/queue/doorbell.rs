@@ -11,6 +11,7 @@ use crate::{Gpu, Result, barrier};
 /// A process has this many on each GPU, in one mapping.
 const DOORBELLS: usize = 1024;
 
+#[derive(Clone)]
 pub(super) struct Doorbell {
     /// An address, so that the type can be shared between threads.
     register: usize,

@@ -10,10 +10,10 @@ mod ring;
 mod status;
 mod work;
 
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use kfd_sys::aql::PACKET_BYTES;
 
@@ -135,7 +135,8 @@ impl Queue {
     /// The GPU does what the packets say, anywhere in the memory that is mapped to it. Whatever
     /// they name or reach must be valid for that use, and stay so until they have completed or the
     /// queue has been destroyed.
-    #[inline]
+    // Never inlined, so that `cross/barriers` can follow it in the disassembly.
+    #[inline(never)]
     pub unsafe fn publish(&self, packets: &[Packet]) -> Result<u64> {
         let (count, capacity) = (packets.len(), self.capacity());
         ensure!(
@@ -170,7 +171,16 @@ impl Queue {
     /// Does what dropping does, and says whether the driver could stop the queue. If it could
     /// not, everything that the queue may still use is leaked.
     pub fn destroy(mut self) -> Result<()> {
-        self.hardware.destroy()
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let result = self.hardware.destroy();
+        if result.is_err() {
+            // A queue that runs on may still set its event, and its shaders may ring its doorbell.
+            mem::forget((self.status.clone(), self.doorbell.clone()));
+        }
+        result
     }
 
     #[inline]
@@ -190,7 +200,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        report_leak("a queue's memory", self.hardware.destroy());
+        report_leak("a queue's memory", self.stop());
         self.status.mark_destroyed();
     }
 }

@@ -32,10 +32,12 @@ pub(super) trait Ring {
 pub(super) fn push(ring: &impl Ring, packets: &[Packet]) -> Option<u64> {
     let (count, capacity) = (packets.len() as u64, ring.capacity());
     let first = loop {
+        // In this order, a thread that stalls between the two cannot take the ring for full. Its
+        // write index is merely stale, and the claim fails.
+        let write = ring.write_index();
         let read = ring.read_index();
         // The GPU is done with the slots below `read` before we write to them.
         ring.observe();
-        let write = ring.write_index();
         if write + count > read.saturating_add(capacity) {
             return None;
         }
@@ -55,4 +57,54 @@ pub(super) fn push(ring: &impl Ring, packets: &[Packet]) -> Option<u64> {
     slots().for_each(|(slot, packet)| ring.write_header(slot, packet));
     ring.ring_doorbell(first + count - 1);
     Some(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// A ring through which other threads pass 100 packets right after this one's first load.
+    #[derive(Default)]
+    struct Overtaken {
+        read: Cell<u64>,
+        write: Cell<u64>,
+    }
+
+    impl Overtaken {
+        fn load(&self, index: &Cell<u64>) -> u64 {
+            let value = index.get();
+            if self.write.get() == 0 {
+                self.write.set(100);
+                self.read.set(100);
+            }
+            value
+        }
+    }
+
+    impl Ring for Overtaken {
+        fn capacity(&self) -> u64 {
+            64
+        }
+        fn read_index(&self) -> u64 {
+            self.load(&self.read)
+        }
+        fn write_index(&self) -> u64 {
+            self.load(&self.write)
+        }
+        fn claim(&self, from: u64, to: u64) -> bool {
+            self.write.get() == from && self.write.replace(to) == from
+        }
+        fn write_body(&self, _: usize, _: &Packet) {}
+        fn write_header(&self, _: usize, _: &Packet) {}
+        fn observe(&self) {}
+        fn publish(&self) {}
+        fn ring_doorbell(&self, _: u64) {}
+    }
+
+    #[test]
+    fn a_stalled_producer_does_not_take_an_empty_ring_for_full() {
+        assert_eq!(push(&Overtaken::default(), &[Packet([0; 8])]), Some(100));
+    }
 }
