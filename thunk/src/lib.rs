@@ -6,7 +6,7 @@
 //! use std::time::Duration;
 //!
 //! # fn main() -> kfd_thunk::Result<()> {
-//! # let kfd = kfd_sim::doctest_kfd(); /*
+//! # let kfd = kfd_sim::open("x86-desktop")?; /*
 //! let kfd = kfd_thunk::Kfd::open()?;
 //! # */
 //! let gpu = kfd.acquire(0)?;
@@ -20,6 +20,8 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! Without a GPU, `kfd_sim::open("x86-desktop")` from the `kfd-sim` crate can replace the first line.
 //!
 //! # Ownership
 //!

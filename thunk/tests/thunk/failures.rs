@@ -1,0 +1,151 @@
+//! Failing the Nth call of a bring-up, and of a teardown, for every N.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use kfd_sim::{Audit, Outage};
+use kfd_thunk::{Errno, Kfd, Memory, Result};
+
+use crate::harness::{PATIENCE, assert_no_leaks, audit, eventually};
+
+/// No real call gives this, so it cannot come from anywhere else.
+const INJECTED: Errno = Errno::EDOM;
+const OUTAGES: [Outage; 2] = [Outage::Once, Outage::Exhausted];
+
+/// Makes one of everything, and runs a packet.
+fn bring_up(audit: &Arc<Audit>, connection: &mut Option<Kfd>) -> Result<Box<dyn Any>> {
+    let kfd = match connection {
+        Some(kfd) => kfd,
+        None => connection.insert(Kfd::with_door(audit.clone())?),
+    };
+    let gpu = kfd.acquire(0)?;
+    let mut kinds = vec![Memory::GTT, Memory::USERPTR, Memory::VRAM];
+    kinds.extend((gpu.node().has_large_bar() == Some(true)).then_some(Memory::VISIBLE_VRAM));
+    let buffers = kinds.into_iter().map(|memory| gpu.alloc(memory, 100));
+    let buffers = buffers.collect::<Result<Vec<_>>>()?;
+    let has_mmio = kfd.page_size() == 4096 && gpu.gfx().major >= 9;
+    let hdp = has_mmio.then(|| gpu.hdp()).transpose()?;
+
+    let event = gpu.event()?;
+    event.set()?;
+    event.wait(PATIENCE)?;
+
+    let (queue, signal) = (gpu.queue()?, gpu.signal(1)?);
+    let work = queue.batch().decrement(&signal)?.submit()?;
+    // Whether a wait would make a call depends on how fast the GPU is.
+    eventually(|| work.is_complete().unwrap());
+    queue.check()?;
+    Ok(Box::new((buffers, hdp, event, queue, signal, work)))
+}
+
+/// Returns false if a bring-up has fewer than `n` calls.
+fn fail_bring_up(audit: &Arc<Audit>, n: usize, outage: Outage) -> bool {
+    let mut connection = None;
+    audit.fail_nth(n, INJECTED, outage);
+    let result = bring_up(audit, &mut connection);
+    audit.recover();
+    let Some(call) = audit.failed_calls().first().copied() else {
+        result.unwrap();
+        return false;
+    };
+    println!("failed call {n}, {call}, {outage:?}");
+    if call == "munmap" {
+        // Another simulator in this process had the addresses that the thunk wanted, and the
+        // kernel's substitute could not be given back. That costs the addresses and no more.
+        drop(result);
+        let leaks = audit.ledger().leaks();
+        assert_eq!((leaks.reservations.len(), leaks.handles.len()), (1, 0));
+        return true;
+    }
+    let error = result.expect_err("the failure was swallowed");
+    assert_eq!(error.errno(), Some(INJECTED), "{error}");
+    assert_no_leaks(audit);
+
+    drop(bring_up(audit, &mut connection).expect("the retry failed"));
+    drop(connection);
+    assert_no_leaks(audit);
+    true
+}
+
+mod simulated {
+    use kfd_sim::{Board, Sim};
+
+    use super::*;
+    use crate::machines::{KIB, describe, machine};
+
+    fn boards() -> [Board; 3] {
+        [
+            machine("gfx1102", "6.17.0", 4 * KIB),
+            machine("gfx1201", "7.3.0", 64 * KIB),
+            machine("gfx803", "6.1.0", 4 * KIB),
+        ]
+    }
+
+    fn boot(board: &Board) -> Arc<Audit> {
+        audit(Sim::new(board, &[]).unwrap())
+    }
+
+    #[test]
+    fn every_call_of_a_bring_up_can_fail() {
+        for board in boards() {
+            println!("on {}", describe(&board));
+            for outage in OUTAGES {
+                let failures = (1..).take_while(|&n| fail_bring_up(&boot(&board), n, outage));
+                assert!(failures.count() > 40);
+            }
+        }
+    }
+
+    #[test]
+    fn a_failed_teardown_may_leak_but_releases_nothing_out_of_order() {
+        let fail_teardown = |board, n, outage| {
+            let audit = boot(board);
+            let all = bring_up(&audit, &mut None).unwrap();
+            audit.fail_nth(n, INJECTED, outage);
+            drop(all);
+            assert_eq!(audit.ledger().misuses, [""; 0], "call {n}, {outage:?}");
+            !audit.failed_calls().is_empty()
+        };
+        let boards = boards();
+        for board in &boards {
+            for outage in [Outage::Once, Outage::Total] {
+                let failures = (1..).take_while(|&n| fail_teardown(board, n, outage));
+                assert!(failures.count() > 20);
+            }
+        }
+    }
+}
+
+mod lab {
+    use std::fs;
+
+    use kfd_thunk::door::Linux;
+
+    use super::*;
+    use crate::harness::{in_lab, own_case, run_case, skip};
+
+    const NO_SUCH_CALL: &str = "a bring-up has no such call";
+
+    #[test]
+    fn every_call_of_a_bring_up_can_fail() {
+        if !in_lab() {
+            return skip("it needs the real driver, which cross/test supplies");
+        }
+        let Some(case) = own_case() else {
+            for outage in 0..OUTAGES.len() {
+                let exists = |n: &usize| !run_case(&format!("{outage} {n}")).contains(NO_SUCH_CALL);
+                assert!((1..).take_while(exists).count() > 40);
+            }
+            return;
+        };
+        let (outage, n) = case.split_once(' ').unwrap();
+        let outage = OUTAGES[outage.parse::<usize>().unwrap()];
+        if !fail_bring_up(&audit(Linux), n.parse().unwrap(), outage) {
+            println!("{NO_SUCH_CALL}");
+        }
+
+        // The kernel's own books agree with the audit's: only the event page is mapped.
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        assert_eq!(maps.matches(" /dev/").count(), 1, "{maps}");
+    }
+}

@@ -1,0 +1,174 @@
+//! What the GPU reports when work goes wrong.
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+
+use kfd_thunk::sys::aql::{FenceScope, Header, PacketType};
+use kfd_thunk::sys::kfd::ExceptionCode;
+use kfd_thunk::{Error, Gpu, Memory, MemoryFault, Packet, Queue};
+
+use crate::harness::{MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, provokes};
+use crate::machines::KIB;
+use crate::queues::decrement;
+use crate::signals::wake_a_sleeper;
+
+/// Has the GPU read a signal at an address where nothing is mapped.
+fn touch_unmapped(queue: &Queue, address: u64) {
+    // SAFETY: the GPU can do nothing at an unmapped address but fault.
+    unsafe { queue.publish(&[decrement(address)]) }.unwrap();
+}
+
+fn await_memory_fault(gpu: &Gpu) -> MemoryFault {
+    match gpu.signal(1).unwrap().wait(PATIENCE) {
+        Err(Error::MemoryFault(fault)) => *fault,
+        other => panic!("expected a memory fault, got {other:?}"),
+    }
+}
+
+#[test]
+fn an_overrun_names_the_buffer_and_fails_every_wait() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let (queue, event) = (gpu.queue().unwrap(), gpu.event().unwrap());
+        let earlier = queue.batch().submit().unwrap();
+        earlier.wait(PATIENCE).unwrap();
+        gpu.check().unwrap();
+
+        let buffer = gpu.alloc(Memory::GTT.label("weights"), 128 * KIB).unwrap();
+        let end = buffer.address() + buffer.len() as u64;
+        let overrun = || touch_unmapped(&queue, end + 64);
+        let fault = wake_a_sleeper(rig, || await_memory_fault(&gpu), overrun);
+        assert_eq!((fault.gpu, fault.address), (gpu.id(), end));
+        let text = fault.to_string();
+        assert!(text.contains("past the end of \"weights\""), "{text}");
+
+        assert_fails!(gpu.check(), Error::MemoryFault(again) if *again == fault);
+        assert_fails!(queue.check(), Error::MemoryFault(_));
+        assert_fails!(event.wait(PATIENCE), Error::MemoryFault(_));
+        earlier.wait(Duration::ZERO).unwrap();
+    });
+}
+
+#[test]
+fn a_write_to_read_only_memory_faults_and_changes_nothing() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let queue = gpu.queue().unwrap();
+        let signal = gpu.signal_in(Memory::GTT.read_only(), None, 1).unwrap();
+        let work = queue.batch().decrement(&signal).unwrap().submit().unwrap();
+        assert_fails!(work.wait(PATIENCE), Error::MemoryFault(_));
+
+        let fault = await_memory_fault(&gpu);
+        assert_eq!(fault.address, signal.handle() & !0xfff);
+        assert_eq!(fault.buffer.unwrap().address, signal.handle());
+        assert_eq!(signal.load().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_malformed_packet_stops_its_own_queue_only() {
+    provokes("AQL packet 1 is malformed");
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let queue = gpu.queue().unwrap();
+        let earlier = queue.batch().submit().unwrap();
+        let header = Header::new(PacketType(77), true, FenceScope::NONE, FenceScope::NONE);
+        // SAFETY: the packet names nothing.
+        unsafe { queue.publish(&[Packet([header.0.into(), 0, 0, 0, 0, 0, 0, 0])]) }.unwrap();
+        let later = queue.batch().submit().unwrap();
+
+        if rig.audit.calls().contains(&"RUNTIME_ENABLE") {
+            let unsupported = 1 << (ExceptionCode::QUEUE_PACKET_UNSUPPORTED.0 - 1);
+            assert_fails!(
+                later.wait(PATIENCE),
+                Error::QueueFault(fault) if (fault.packet, fault.exceptions) == (1, unsupported)
+            );
+            assert_fails!(queue.check(), Error::QueueFault(_));
+        } else {
+            // This driver or this firmware tells nobody.
+            assert_fails!(later.wait(MOMENT), Error::Timeout(_));
+        }
+        earlier.wait(PATIENCE).unwrap();
+        assert_runs_work(&gpu);
+    });
+}
+
+mod simulated {
+    use std::path::Path;
+
+    use kfd_sim::Fault;
+    use kfd_thunk::door::Files;
+
+    use super::*;
+    use crate::harness::{eventually, simulate};
+    use crate::machines::{desktop, machine, two_gpus};
+
+    #[test]
+    fn a_reset_fails_the_work_even_where_the_driver_gives_no_details() {
+        for (kernel, details) in [("6.1.0", false), ("6.18.0", true)] {
+            let board = machine("gfx1030", kernel, 4 * KIB);
+            simulate(&board, &[Fault::GpuReset], |rig| {
+                let gpu = rig.gpu();
+                let queue = gpu.queue().unwrap();
+                assert_fails!(
+                    queue.batch().submit().unwrap().wait(PATIENCE),
+                    Error::GpuReset(reset) if (reset.gpu, reset.memory_lost) == (gpu.id(), details)
+                );
+                assert_fails!(gpu.check(), Error::GpuReset(_));
+            });
+        }
+    }
+
+    #[test]
+    fn a_fault_on_one_gpu_leaves_the_other_working() {
+        simulate(&two_gpus(), &[], |rig| {
+            let [faulty, sound] = [0, 1].map(|index| rig.kfd.acquire(index).unwrap());
+            let queue = faulty.queue().unwrap();
+            touch_unmapped(&queue, 0x1234_0000);
+            let fault = await_memory_fault(&faulty);
+            assert!(fault.not_present && fault.buffer.is_none(), "{fault}");
+
+            sound.check().unwrap();
+            assert_runs_work(&sound);
+        });
+    }
+
+    #[test]
+    fn a_fault_on_one_gpu_does_not_swallow_an_event_of_the_other() {
+        simulate(&two_gpus(), &[], |rig| {
+            let [faulty, sound] = [0, 1].map(|index| rig.kfd.acquire(index).unwrap());
+            let (queue, event) = (faulty.queue().unwrap(), sound.event().unwrap());
+            touch_unmapped(&queue, 0x1234_0000);
+            await_memory_fault(&faulty);
+
+            event.set().unwrap();
+            event.wait(MOMENT).unwrap();
+            assert_fails!(event.wait(MOMENT), Error::Timeout(_));
+        });
+    }
+
+    #[test]
+    fn a_fault_is_remembered_after_the_gpu_is_let_go() {
+        simulate(&desktop(), &[], |rig| {
+            let queue = rig.gpu().queue().unwrap();
+            touch_unmapped(&queue, 0x1234_0000);
+            // Nothing here waits, so the thunk has not yet heard of the fault.
+            let log = || rig.audit.text(Path::new("/dev/kmsg")).unwrap();
+            eventually(|| log().contains("page fault"));
+            drop(queue);
+            assert_fails!(rig.gpu().check(), Error::MemoryFault(_));
+        });
+    }
+
+    #[test]
+    fn a_stall_is_a_timeout() {
+        for fault in [Fault::DeadDoorbell, Fault::LostWrites] {
+            simulate(&desktop(), &[fault], |rig| {
+                let queue = rig.gpu().queue().unwrap();
+                let work = queue.batch().submit().unwrap();
+                assert_fails!(work.wait(MOMENT), Error::Timeout(_));
+                assert_eq!(queue.read_index().unwrap(), 0);
+            });
+        }
+    }
+}
