@@ -89,17 +89,19 @@ impl Driver<'_> {
             let count = |key| node.properties.get(key).unwrap_or(0);
             let engines = count("num_sdma_engines").saturating_add(count("num_sdma_xgmi_engines"));
             let wanted = Wanted::AtMost(engines.saturating_sub(1));
-            demand(Rule::SdmaEngine, "sdma_engine_id", args.sdma_engine_id, wanted)?;
+            demand(
+                Rule::SdmaEngine,
+                "sdma_engine_id",
+                args.sdma_engine_id,
+                wanted,
+            )?;
         }
 
         let mes = node.gfx().is_some_and(|gfx| gfx.has_mes());
         if self.has(Switch::BuffersChecked) {
             self.acquire_buffers(node)?;
         } else if mes {
-            // The one buffer that older kernels look at.
-            let Part(rule, _, length) = part::WRITE_POINTER;
-            let mapping = self.lookup(&part::WRITE_POINTER, args.write_pointer_address)?;
-            demand(rule, length, mapping.bytes, Wanted::AtMost(self.page))?;
+            self.lookup_write_pointer()?;
             self.map_write_pointer_to_gart()?;
         }
 
@@ -150,7 +152,12 @@ impl Driver<'_> {
 
     fn access_ok(&self, part: &Part, address: u64, bytes: u64) -> Checked {
         let end = 1u64 << self.context.address_bits.clamp(32, 63);
-        demand(Rule::UserAddress, part.1, address, Wanted::AtMost(end - bytes))
+        demand(
+            Rule::UserAddress,
+            part.1,
+            address,
+            Wanted::AtMost(end - bytes),
+        )
     }
 
     fn acquire_buffers(&self, node: &Node) -> Checked {
@@ -179,10 +186,20 @@ impl Driver<'_> {
         }
 
         let wanted = Wanted::Exactly(sizes.control_stack.into());
-        demand(Rule::ControlStackSize, "ctl_stack_size", args.ctl_stack_size, wanted)?;
+        demand(
+            Rule::ControlStackSize,
+            "ctl_stack_size",
+            args.ctl_stack_size,
+            wanted,
+        )?;
         let context_save = args.ctx_save_restore_size;
         let wanted = at_least_if(Switch::LargerCwsrAllowed, sizes.context_save);
-        demand(Rule::CwsrSize, "ctx_save_restore_size", context_save, wanted)?;
+        demand(
+            Rule::CwsrSize,
+            "ctx_save_restore_size",
+            context_save,
+            wanted,
+        )?;
 
         let sent = QueueSizes {
             context_save,
@@ -241,18 +258,32 @@ impl Driver<'_> {
         }
     }
 
-    /// Whether always-mapped SVM ranges cover the area.
-    fn buffer_svm_get(&self, address: u64, bytes: u64) -> bool {
-        let mut covered = address - address % self.page.max(1);
-        let end = covered.saturating_add(bytes);
-        while covered < end {
+    /// Whether the driver takes always-mapped SVM ranges to cover the area. It credits each range
+    /// with its whole length, even one that starts before the area does.
+    fn buffer_svm_get(&self, mut address: u64, mut bytes: u64) -> bool {
+        while bytes != 0 {
             let mut ranges = self.context.mappings.iter();
-            match ranges.find(|m| m.source == Source::AlwaysMappedSvm && contains(m, covered)) {
-                Some(range) => covered = range.address.saturating_add(range.bytes),
-                None => return false,
-            }
+            let covers = |m: &&Mapping| m.source == Source::AlwaysMappedSvm && contains(m, address);
+            let Some(range) = ranges.find(covers) else {
+                return false;
+            };
+            bytes = bytes.saturating_sub(range.bytes);
+            address = address.wrapping_add(range.bytes);
         }
         true
+    }
+
+    /// The one buffer that kernels before 6.12 look at, and only for MES.
+    fn lookup_write_pointer(&self) -> Checked {
+        let Part(rule, argument, length) = part::WRITE_POINTER;
+        let address = self.args.write_pointer_address;
+        if self.page > GPU_PAGE_BYTES {
+            // They look a CPU page's number up among GPU pages.
+            let wanted = Wanted::That("4 KiB CPU pages, without which it cannot find the buffer");
+            return refuse(rule, argument, address, wanted);
+        }
+        let mapping = self.lookup(&part::WRITE_POINTER, address)?;
+        demand(rule, length, mapping.bytes, Wanted::AtMost(self.page))
     }
 
     /// MES polls the write pointer through the kernel's own address space.
@@ -264,11 +295,21 @@ impl Driver<'_> {
         };
         if self.has(Switch::BuffersChecked) {
             let what = "the GPU that the write pointer's buffer was allocated on";
-            demand(Rule::WritePointerDevice, what, owner.0, Wanted::Exactly(gpu_id.into()))?;
+            demand(
+                Rule::WritePointerDevice,
+                what,
+                owner.0,
+                Wanted::Exactly(gpu_id.into()),
+            )?;
         }
         if flags.contains(AllocFlags::USERPTR) {
             let wanted = Wanted::That("an address in GTT memory, not in a userptr");
-            return refuse(Rule::WritePointerMemory, part::WRITE_POINTER.1, address, wanted);
+            return refuse(
+                Rule::WritePointerMemory,
+                part::WRITE_POINTER.1,
+                address,
+                wanted,
+            );
         }
         Ok(())
     }

@@ -7,6 +7,8 @@
 mod check;
 mod set;
 mod sizes;
+#[cfg(test)]
+mod tests;
 mod violation;
 
 use kfd_sys::Errno;
@@ -97,7 +99,8 @@ pub enum Verdict {
 /// Predicts the driver's answer.
 pub fn check(args: &CreateQueue, context: &Context<'_>) -> Verdict {
     let possible = context.rules.neighbours().filter(|&(_, flips)| flips == 0);
-    let outcomes = distinct(possible.map(|(rules, _)| check::first_violation(args, context, rules)));
+    let outcomes =
+        distinct(possible.map(|(rules, _)| check::first_violation(args, context, rules)));
     match outcomes[..] {
         [None] => Verdict::Accepted,
         [Some(violation)] => Verdict::Refused(violation),

@@ -130,9 +130,12 @@ impl RuleSet {
     /// Every fully known rule set, with how many of these switches it contradicts.
     pub(super) fn neighbours(self) -> impl Iterator<Item = (Self, u32)> {
         let known = (1 << HISTORY.len()) - 1;
-        (0..=known)
-            .rev()
-            .map(move |on| (Self { known, on }, ((on ^ self.on) & self.known).count_ones()))
+        (0..=known).rev().map(move |on| {
+            (
+                Self { known, on },
+                ((on ^ self.on) & self.known).count_ones(),
+            )
+        })
     }
 }
 
@@ -143,6 +146,8 @@ fn bit(switch: Switch) -> u32 {
 impl fmt::Debug for RuleSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let known = |row: &History| Some((row.switch, self.get(row.switch)?));
-        f.debug_map().entries(HISTORY.iter().filter_map(known)).finish()
+        f.debug_map()
+            .entries(HISTORY.iter().filter_map(known))
+            .finish()
     }
 }

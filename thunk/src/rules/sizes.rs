@@ -133,7 +133,11 @@ impl Formula {
             control_stack: stack.try_into().ok()?,
             context_save: context_save.try_into().ok()?,
             debugger: (round_up(waves * DEBUGGER_BYTES_PER_WAVE, 64).try_into()).ok()?,
-            eop: if gfx == Gfx::new(8, 0, 2) { 0x8000 } else { 0x1000 },
+            eop: if gfx == Gfx::new(8, 0, 2) {
+                0x8000
+            } else {
+                0x1000
+            },
         })
     }
 }

@@ -151,6 +151,9 @@ impl fmt::Display for Violation {
             Wanted::That(text) => text.to_owned(),
         };
         let (rule, what, sent) = (self.rule.name(), self.what, number(self.sent));
-        write!(f, "rule {rule}: {what} is {sent}, and the driver wants {wanted}")
+        write!(
+            f,
+            "rule {rule}: {what} is {sent}, and the driver wants {wanted}"
+        )
     }
 }
