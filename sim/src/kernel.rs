@@ -26,6 +26,8 @@ impl Change {
     pub(crate) const OPEN_NEEDS_GPU: Self = Self((7, 0), &[]);
     /// A device's log lines no longer say `amdgpu:` a second time.
     pub(crate) const LOG_PREFIX_DROPPED: Self = Self((7, 0), &[]);
+    /// A MES queue's descriptor takes a GPU page, not a CPU page. It lies between 6.12 and 7.3.
+    pub(crate) const DESCRIPTOR_IN_GPU_PAGE: Self = Self((7, 0), &[]);
     /// Room for more apertures than there are nodes is refused.
     pub(crate) const APERTURE_COUNT_CHECKED: Self = Self((7, 1), &[V(6, 12, 90), V(6, 1, 191)]);
     /// The driver no longer makes an event page of its own.

@@ -95,6 +95,11 @@ impl Gpu {
         }
     }
 
+    /// The hardware slots that the driver leaves for user compute queues.
+    pub(crate) fn compute_slots(&self) -> u32 {
+        if self.gfx.has_mes() { 8 } else { 24 }
+    }
+
     pub(crate) fn has_svm(&self) -> bool {
         self.gfx.major >= 9
     }

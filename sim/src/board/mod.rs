@@ -33,6 +33,11 @@ pub struct Board {
     pub rules: Option<RuleSet>,
     /// Keeps `cwsr_size` and `ctl_stack_size` out of sysfs on a kernel that would show them.
     pub hide_queue_sizes: bool,
+    /// The module parameter `max_num_of_queues_per_device`.
+    pub max_queues_per_device: u32,
+    /// Whether there may be more active compute queues than hardware slots, as `sched_policy=1`
+    /// forbids.
+    pub oversubscription: bool,
     /// Its processor.
     pub cpu: Cpu,
     /// How many cores that has.

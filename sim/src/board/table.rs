@@ -20,6 +20,8 @@ pub(super) fn boards() -> Vec<Board> {
         rocm: Some(Rocm::new(6, 4, 3)),
         rules: None,
         hide_queue_sizes: false,
+        max_queues_per_device: 4096,
+        oversubscription: true,
         cpu: Cpu::X86_64,
         cores: 16,
         memory_bytes: 32 * GIB,

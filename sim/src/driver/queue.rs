@@ -14,6 +14,7 @@ use kfd_thunk::rules::{self, Context, Rule, Switch, Verdict};
 use super::{Device, Driver, Process, hang, mmap};
 use crate::engine::{Format, Ring};
 use crate::host::Caller;
+use crate::kernel::Change;
 use crate::{Fault, Outcome, ensure};
 
 const MAX_QUEUES_PER_PROCESS: u32 = 1024;
@@ -129,11 +130,6 @@ impl Driver {
         }
         args.ring_size = self.ring_size(args.ring_size);
         let index = process.find(args.gpu_id)?;
-        if process.queues.next() >= MAX_QUEUES_PER_PROCESS {
-            self.log.error("Cannot open more queues for process");
-            return Err(Errno::ENOMEM);
-        }
-
         let format = match args.queue_type {
             QueueType::COMPUTE_AQL => Format::Aql,
             QueueType::COMPUTE => Format::Pm4,
@@ -143,6 +139,7 @@ impl Driver {
             self.log.queue_not_scheduled(format == Format::Sdma, errno);
             errno
         };
+        self.check_limits(&process, index, format)?;
         let device = &process.devices[index];
         let mut buffers = vec![args.write_pointer_address, args.read_pointer_address];
         let mut sdma = None;
@@ -165,6 +162,9 @@ impl Driver {
         let doorbell = process
             .free_doorbell(index, sdma)
             .ok_or_else(|| failed(Errno::EBUSY))?;
+        if process.queues_on(index).count() as u64 >= self.descriptors(device) {
+            return Err(failed(Errno::ENOMEM));
+        }
         let queue = Queue {
             device: index,
             ring: Ring::new(format, args, device, doorbell)?,
@@ -215,6 +215,41 @@ impl Driver {
             // With every switch known, nothing is undecided.
             Verdict::Accepted | Verdict::Undecided(_) => None,
         }
+    }
+
+    /// The limits that depend on more than the request.
+    fn check_limits(&self, process: &Process, device: usize, format: Format) -> Outcome {
+        if process.queues.next() >= MAX_QUEUES_PER_PROCESS {
+            self.log.error("Cannot open more queues for process");
+            return Err(Errno::ENOMEM);
+        }
+        let (board, sdma) = (&self.machine.board, format == Format::Sdma);
+        let running = process.queues_on(device).filter(|queue| queue.is_running());
+        let full = running.count() as u32 >= process.devices[device].card.gpu.compute_slots();
+        ensure(board.oversubscription || sdma || !full, Errno::EPERM)?;
+        let count = process.queues_on(device).count() as u32;
+        if count >= board.max_queues_per_device {
+            self.log.error(format_args!(
+                "Can't create new usermode queue because {count} queues were already created"
+            ));
+            self.log.queue_not_scheduled(sdma, Errno::EPERM);
+            return Err(Errno::EPERM);
+        }
+        Ok(())
+    }
+
+    /// How many queue descriptors fit in the driver's pool. It is sized for small ones, but
+    /// with MES each takes a page: 60 in all, where pages are 64 KiB.
+    fn descriptors(&self, device: &Device) -> u64 {
+        const BYTES_PER_QUEUE: u64 = 824;
+        const SPARE_BYTES: u64 = 593_952;
+        let most = u64::from(self.machine.board.max_queues_per_device);
+        let each = match device.card.gpu.gfx.has_mes() {
+            false => return most,
+            true if self.machine.has(Change::DESCRIPTOR_IN_GPU_PAGE) => GPU_PAGE_BYTES,
+            true => self.machine.page(),
+        };
+        (most * BYTES_PER_QUEUE + SPARE_BYTES) / each
     }
 
     fn has(&self, switch: Switch) -> bool {

@@ -9,6 +9,7 @@ use kfd_sys::kfd::{
     SvmFlags, SvmOp,
 };
 use kfd_sys::{Errno, Plain};
+use kfd_thunk::GPU_PAGE_BYTES;
 use kfd_thunk::rules::Source;
 
 use super::{Driver, Mapping, Process};
@@ -250,6 +251,10 @@ impl Driver {
                 caller.memory(start, size).is_present(page as usize, false),
                 Errno::EFAULT,
             )?;
+            // The driver looks CPU pages' numbers up among GPU pages. So with large pages it misses
+            // the buffers that are here, and finds those at a fraction of the address.
+            let scale = page / GPU_PAGE_BYTES;
+            let range = range.start / scale..range.end / scale;
             let mut mappings = process
                 .devices
                 .iter()

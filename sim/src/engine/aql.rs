@@ -65,7 +65,7 @@ impl Engine<'_> {
 
     fn vendor(&mut self, first: u32, bytes: &[u8]) -> Step<u64> {
         let major = u32::from(self.device.card.gpu.gfx.major);
-        match VendorFormat(bytes[offset_of!(BarrierValue, amd_format)]) {
+        match BarrierValue::from_bytes(bytes).amd_format {
             // Before gfx9 the slot is itself PM4: a NOP, a jump, and a packet that frees the slot.
             _ if major == 8 && first == pm4_header(major, PM4_NOP, 5) => {
                 self.indirect_buffer(Plain::from_bytes(&bytes[20..]))?;

@@ -1,4 +1,4 @@
-//! The GPUs: one thread that watches the doorbells of running queues, and works through their rings.
+//! The GPUs: one thread that watches the running queues' doorbells, and works through their rings.
 
 mod aql;
 mod memory;

@@ -64,8 +64,13 @@ fn kernel(tree: &mut Tree, board: &Board) {
     );
     tree.bytes(format!("/boot/config-{}", board.kernel), config + CONFIG);
     tree.line("/sys/module/amdgpu/initstate", "live");
-    tree.line("/sys/module/amdgpu/parameters/sched_policy", 0);
-    tree.line("/sys/module/amdgpu/parameters/cwsr_enable", 1);
+    for (name, value) in [
+        ("cwsr_enable", 1),
+        ("max_num_of_queues_per_device", board.max_queues_per_device),
+        ("sched_policy", u32::from(!board.oversubscription)),
+    ] {
+        tree.line(format!("/sys/module/amdgpu/parameters/{name}"), value);
+    }
     tree.file("/dev/kmsg", Content::KernelLog);
 }
 

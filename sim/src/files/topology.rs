@@ -183,7 +183,7 @@ fn shape(card: &Card) -> Values {
             "num_sdma_queues_per_engine",
             gpu.sdma_queues_per_engine.into(),
         ),
-        ("num_cp_queues", if gpu.gfx.has_mes() { 8 } else { 24 }),
+        ("num_cp_queues", gpu.compute_slots().into()),
     ]
 }
 
