@@ -34,7 +34,11 @@
 //! Every call to the kernel is a [`tracing`] event with the target `kfd_thunk::call`, and carries
 //! its decoded arguments, result and duration.
 
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+#[cfg(not(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little"
+)))]
 compile_error!("KFD serves only 64-bit, little-endian Linux processes");
 
 mod barrier;
