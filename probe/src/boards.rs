@@ -1,0 +1,114 @@
+//! What is known of particular boards. None of it has been checked on the board itself.
+
+use crate::facts::Platform;
+
+/// One family of machines.
+#[derive(Debug)]
+pub(crate) struct Board {
+    pub name: &'static str,
+    signs: &'static [Sign],
+    /// Whether its PCIe snoops the CPU's caches, whatever its device tree says.
+    pub coherent: Option<bool>,
+    /// Erratum 82288: write-combined stores to PCIe memory can land at the wrong address.
+    pub corrupts_write_combining: bool,
+    /// Where kernel arguments usually go.
+    pub boot_arguments: &'static str,
+}
+
+/// Any one of a board's signs identifies it.
+#[derive(Debug)]
+enum Sign {
+    /// The start of an entry in the device tree's `compatible`.
+    Compatible(&'static str),
+    /// Part of the model's name, from DMI or the device tree.
+    Model(&'static str),
+    /// An Arm core, with a PCIe root port from this vendor.
+    CoreAndPort { part: u16, vendor: u16 },
+}
+
+const GRUB: &str = "/etc/default/grub";
+
+const BOARDS: &[Board] = &[
+    Board {
+        name: "Orion O6",
+        signs: &[Sign::Compatible("cix,sky1"), Sign::Model("Orion O6")],
+        coherent: Some(true),
+        corrupts_write_combining: false,
+        boot_arguments: "/etc/default/grub, or /etc/kernel/cmdline on Radxa's images",
+    },
+    Board {
+        name: "Raspberry Pi",
+        signs: &[
+            Sign::Compatible("brcm,bcm2712"),
+            Sign::Compatible("brcm,bcm2711"),
+        ],
+        coherent: Some(false),
+        corrupts_write_combining: false,
+        boot_arguments: "/boot/firmware/cmdline.txt",
+    },
+    Board {
+        name: "RK3588",
+        signs: &[Sign::Compatible("rockchip,rk3588")],
+        coherent: Some(false),
+        corrupts_write_combining: false,
+        boot_arguments: "/boot/armbianEnv.txt or /boot/extlinux/extlinux.conf",
+    },
+    Board {
+        name: "Ampere Altra",
+        // Its DMI names vary with the maker of the board: look for a Neoverse N1 made by Ampere.
+        signs: &[
+            Sign::CoreAndPort {
+                part: 0xd0c,
+                vendor: 0x1def,
+            },
+            Sign::Model("Altra"),
+        ],
+        coherent: None,
+        corrupts_write_combining: true,
+        boot_arguments: GRUB,
+    },
+    Board {
+        name: "Jetson Orin",
+        signs: &[Sign::Compatible("nvidia,tegra234")],
+        coherent: Some(true),
+        corrupts_write_combining: false,
+        boot_arguments: "/boot/extlinux/extlinux.conf",
+    },
+    Board {
+        name: "HoneyComb LX2",
+        signs: &[Sign::Compatible("fsl,lx2160a")],
+        coherent: Some(true),
+        corrupts_write_combining: false,
+        boot_arguments: "/etc/default/grub or /boot/extlinux/extlinux.conf",
+    },
+];
+
+impl Board {
+    pub(crate) fn of(platform: &Platform) -> Option<&'static Self> {
+        let shows = |sign: &Sign| match *sign {
+            Sign::Compatible(start) => platform.compatible.iter().any(|c| c.starts_with(start)),
+            Sign::Model(part) => (platform.model.as_ref())
+                .is_some_and(|model| model.to_lowercase().contains(&part.to_lowercase())),
+            Sign::CoreAndPort { part, vendor } => {
+                platform.arm_core == Some(part) && platform.bridge_vendors.contains(&vendor)
+            }
+        };
+        BOARDS.iter().find(|board| board.signs.iter().any(shows))
+    }
+}
+
+#[test]
+fn an_altra_needs_both_its_core_and_its_root_port() {
+    let name = |arm_core, vendor| {
+        let (arm_core, bridge_vendors) = (Some(arm_core), vec![vendor]);
+        Board::of(&Platform {
+            arm_core,
+            bridge_vendors,
+            ..Platform::default()
+        })
+        .map(|b| b.name)
+    };
+    assert_eq!(name(0xd0c, 0x1def), Some("Ampere Altra"));
+    assert_eq!(name(0xd0c, 0x1d0f), None, "a Graviton 2");
+    assert_eq!(name(0xac3, 0x1def), None, "an AmpereOne");
+}

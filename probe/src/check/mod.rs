@@ -1,0 +1,273 @@
+//! `kfdprobe check`: climbing the stages, one worker at a time.
+
+mod child;
+pub(crate) mod observation;
+mod protocol;
+mod record;
+mod stage;
+pub(crate) mod worker;
+
+use std::mem;
+
+use crate::cli::{CheckOptions, Common};
+use crate::diagnosis::{self, Host, Scene, Verdict};
+use crate::facts::Gpu;
+use crate::finding::Finding;
+use crate::journal::{Record, Subject, Unfinished};
+use crate::machine::Source;
+use crate::output::Report;
+use crate::{Fatal, Health, units};
+use child::Child;
+pub(crate) use observation::{Heard, Observation};
+use protocol::{Command, Job};
+use record::Recorder;
+pub(crate) use stage::{Stage, Status};
+
+pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Health, Fatal> {
+    let source = common.source()?;
+    // A board or a folder that cannot be had is bad usage, not a fault.
+    source.connect()?;
+    let recorder = Recorder::open(&source, options.journal.as_deref())?;
+    let mut check = Check {
+        report: Report::start(common, &source, recorder.path())?,
+        job: Job {
+            source,
+            verbose: common.verbose,
+            node: None,
+            force: options.force,
+            may_write_vram: true,
+            rocm: options.rocm,
+        },
+        options,
+        recorder,
+        host: Host::default(),
+    };
+    check.report_earlier_runs();
+    let blocker = check.look_at_host()?;
+    check.try_gpus(blocker)?;
+    check.report_journal_trouble();
+    check.report.finish(&check.host)
+}
+
+struct Check<'a> {
+    options: &'a CheckOptions,
+    job: Job,
+    recorder: Recorder,
+    report: Report,
+    host: Host,
+}
+
+/// One pass up the stages: the host's, or one GPU's.
+#[derive(Default)]
+struct Climb {
+    gpu: Option<usize>,
+    subject: Subject,
+    child: Option<Child>,
+    passed: Vec<Stage>,
+    /// Why the stages that are left cannot run.
+    blocker: Option<String>,
+}
+
+impl Check<'_> {
+    fn report_earlier_runs(&mut self) {
+        for unfinished in self.recorder.unfinished.clone() {
+            let mut stages = Stage::of_host().chain(Stage::of_gpu());
+            let held_back = stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
+            let finding = diagnosis::journal::earlier_run(&unfinished, held_back);
+            self.report.finding(finding);
+        }
+        self.report_journal_trouble();
+    }
+
+    fn report_journal_trouble(&mut self) {
+        for warning in mem::take(&mut self.recorder.warnings) {
+            self.report.finding(warning);
+        }
+    }
+
+    /// Returns why no GPU can be tried, if none can.
+    fn look_at_host(&mut self) -> Result<Option<String>, Fatal> {
+        let mut climb = Climb::default();
+        for stage in Stage::of_host() {
+            // Later stages go by these facts, so skipping one only keeps it from being judged.
+            let only_facts = self.options.skip.contains(&stage);
+            let verdict = match self.obstacle(&mut climb, stage, only_facts) {
+                Some(verdict) => verdict,
+                None => match self.take(&mut climb, stage)? {
+                    _ if only_facts && climb.child.is_some() => Verdict::skipped("--skip"),
+                    verdict => verdict,
+                },
+            };
+            self.conclude(&mut climb, stage, verdict);
+        }
+        self.tear_down(&mut climb);
+        Ok(climb.blocker)
+    }
+
+    fn try_gpus(&mut self, blocker: Option<String>) -> Result<(), Fatal> {
+        let gpus = self.host.gpus.list.clone();
+        if blocker.is_some() || gpus.is_empty() {
+            let blocker = blocker.or(Some("there is no GPU".into()));
+            return self.climb(Climb {
+                blocker,
+                ..Climb::default()
+            });
+        }
+        if let Some(index) = self.options.gpu.filter(|&index| index >= gpus.len()) {
+            let count = units::count(gpus.len(), "GPU");
+            return Err(Fatal(format!(
+                "there is no GPU {index}: the topology has {count}, counting from 0"
+            )));
+        }
+        self.job.may_write_vram = self.options.force || !self.host.corrupts_write_combining();
+        for (index, gpu) in gpus.iter().enumerate() {
+            // A hidden GPU is tried only on request, which then shows what denies it.
+            if self
+                .options
+                .gpu
+                .map_or(!gpu.hidden, |chosen| chosen == index)
+            {
+                self.try_gpu(index, gpu)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn try_gpu(&mut self, index: usize, gpu: &Gpu) -> Result<(), Fatal> {
+        self.report.gpu(index, Scene::new(&self.host, Some(index)));
+        self.job.node = Some(gpu.node);
+        self.climb(Climb {
+            gpu: Some(index),
+            subject: Some(gpu.identity()),
+            ..Climb::default()
+        })
+    }
+
+    fn climb(&mut self, mut climb: Climb) -> Result<(), Fatal> {
+        for stage in Stage::of_gpu() {
+            let verdict = match self.obstacle(&mut climb, stage, false) {
+                Some(verdict) => verdict,
+                None => self.take(&mut climb, stage)?,
+            };
+            self.conclude(&mut climb, stage, verdict);
+        }
+        self.tear_down(&mut climb);
+        Ok(())
+    }
+
+    fn is_wanted(&self, stage: Stage) -> bool {
+        !self.options.skip.contains(&stage) && self.options.until.is_none_or(|last| stage <= last)
+    }
+
+    /// The whole stage is held back, since an object cannot be made without being torn down.
+    fn bars(&self, unfinished: &Unfinished, stage: Stage) -> bool {
+        !self.options.force && unfinished.is_suspect() && unfinished.step.stage == stage.to_string()
+    }
+
+    /// The verdict on a stage that is not to be run.
+    fn obstacle(&self, climb: &mut Climb, stage: Stage, despite_skip: bool) -> Option<Verdict> {
+        if self.options.until.is_some_and(|last| stage > last) {
+            return Some(Verdict::skipped("--until"));
+        }
+        if self.options.skip.contains(&stage) && !despite_skip {
+            return Some(Verdict::skipped("--skip"));
+        }
+        if stage >= Stage::Open && matches!(self.job.source, Source::Folder(_)) {
+            return Some(Verdict::skipped("--root opens no device"));
+        }
+        if let Some(blocker) = &climb.blocker {
+            return Some(Verdict::not_run(blocker));
+        }
+        if let Some(needed) = stage
+            .needs()
+            .filter(|needed| !climb.passed.contains(needed))
+        {
+            return Some(Verdict::not_run(format!("needs {needed}")));
+        }
+        let barred = |old: &Unfinished| old.gpu == climb.subject && self.bars(old, stage);
+        self.recorder.unfinished.iter().any(barred).then(|| {
+            climb.blocker = stage.stops_later_stages().then(|| format!("needs {stage}"));
+            Verdict::not_run("an earlier run died here; --force tries it again")
+        })
+    }
+
+    fn take(&mut self, climb: &mut Climb, stage: Stage) -> Result<Verdict, Fatal> {
+        let child = match climb.child.take() {
+            Some(child) => child,
+            None => Child::spawn(&self.job)?,
+        };
+        let heard = self.ask(climb, child, Command::Run(stage));
+        self.host.learn(&heard.observation);
+        let scene = Scene::new(&self.host, climb.gpu);
+        let mut verdict = diagnosis::of_stage(scene, stage, &heard);
+        if stage == Stage::Memory && verdict.status == Status::Pass && !self.job.may_write_vram {
+            verdict
+                .findings
+                .push(diagnosis::host::write_combining(scene));
+        }
+        Ok(verdict)
+    }
+
+    /// Journals each step. The child goes back into `climb` only if it is still to be trusted.
+    fn ask(&mut self, climb: &mut Climb, mut child: Child, command: Command) -> Heard {
+        let gpu = || climb.subject.clone();
+        let heard = child.ask(command, |step| {
+            self.recorder.write(&Record::Begin {
+                gpu: gpu(),
+                step: step.clone(),
+            });
+        });
+        match heard.observation.loss() {
+            Some(how) => self.recorder.write(&Record::Lost { gpu: gpu(), how }),
+            None => climb.child = Some(child),
+        }
+        heard
+    }
+
+    fn conclude(&mut self, climb: &mut Climb, stage: Stage, verdict: Verdict) {
+        match verdict.status {
+            Status::Pass => climb.passed.push(stage),
+            Status::Fail if stage.stops_later_stages() || climb.child.is_none() => {
+                climb.blocker = Some(format!("{stage} failed"));
+            }
+            _ => {}
+        }
+        self.report
+            .stage(stage, climb.gpu, verdict.status, &verdict.line);
+        self.announce(climb, verdict.findings);
+    }
+
+    fn announce(&mut self, climb: &Climb, findings: Vec<Finding>) {
+        for finding in findings {
+            if finding.is_error() {
+                let (id, summary) = (finding.id.name().to_owned(), finding.summary.clone());
+                self.recorder.write(&Record::Found { id, summary });
+            }
+            self.report.finding(Finding {
+                gpu: climb.gpu,
+                ..finding
+            });
+        }
+    }
+
+    fn tear_down(&mut self, climb: &mut Climb) {
+        let Some(child) = climb.child.take() else {
+            return;
+        };
+        let heard = self.ask(climb, child, Command::Finish);
+        if climb.child.take().is_some() {
+            self.recorder.write(&Record::Done {
+                gpu: climb.subject.clone(),
+            });
+        }
+        // The stage that made an object answers for its teardown.
+        let owner = heard.step.as_ref().map(|step| step.stage.as_str());
+        let stage = (Stage::of_gpu().find(|stage| Some(&*stage.to_string()) == owner))
+            .unwrap_or(Stage::Platform);
+        let verdict = diagnosis::of_stage(Scene::new(&self.host, climb.gpu), stage, &heard);
+        if verdict.status == Status::Fail {
+            self.report.failed_teardown(stage, climb.gpu, &verdict.line);
+        }
+        self.announce(climb, verdict.findings);
+    }
+}

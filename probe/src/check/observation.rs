@@ -1,0 +1,216 @@
+//! What a worker saw in one stage. It draws no conclusion.
+
+use std::time::Duration;
+
+use kfd_thunk::rules::{Rule, Violation};
+use kfd_thunk::{Error, Hazard};
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Access, Driver, Gpus, Platform, Rocm};
+use crate::journal::Step;
+
+/// A stage as the parent saw it.
+#[derive(Clone, Debug)]
+pub(crate) struct Heard {
+    pub observation: Observation,
+    /// The last step that was begun.
+    pub step: Option<Step>,
+    /// What the kernel logged meanwhile.
+    pub log: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Observation {
+    Platform(Platform),
+    Driver(Driver),
+    Topology(Gpus),
+    /// Every step did what it should. The text says what they were.
+    Worked(String),
+    NotApplicable(String),
+    Failed(Failure),
+    Rocm(RocmTrial),
+    Stalled(Stall),
+    /// The worker never finished its step.
+    Hung(Duration),
+    /// The worker died.
+    Crashed {
+        status: String,
+        stderr: String,
+    },
+}
+
+impl Observation {
+    /// What became of the worker, if it is gone.
+    pub(crate) fn loss(&self) -> Option<String> {
+        match self {
+            Self::Hung(limit) => Some(format!("did not return within {} s", limit.as_secs())),
+            Self::Crashed { status, .. } => Some(format!("ended its worker ({status})")),
+            _ => None,
+        }
+    }
+}
+
+/// An error from the thunk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub message: String,
+    /// Positive.
+    pub errno: Option<i32>,
+    pub kind: FailureKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum FailureKind {
+    Open {
+        path: String,
+        access: Option<Access>,
+    },
+    TrapAreaHazard,
+    NoAddresses,
+    QueueRefused(Vec<BrokenRule>),
+    MemoryFault {
+        address: u64,
+    },
+    GpuReset,
+    /// The CPU did not read back what it wrote.
+    Mismatch,
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct BrokenRule {
+    pub name: String,
+    pub sent: u64,
+    pub wanted: Option<u64>,
+}
+
+impl BrokenRule {
+    pub(crate) fn is(&self, rule: Rule) -> bool {
+        self.name == rule.name()
+    }
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        let (message, errno) = (message.into(), None);
+        Self {
+            message,
+            errno,
+            kind,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let broken = |violation: &Violation| BrokenRule {
+            name: violation.rule.name().to_owned(),
+            sent: violation.sent,
+            wanted: violation.wanted.value(),
+        };
+        let kind = match &error {
+            Error::Open { path, .. } => FailureKind::Open {
+                path: path.display().to_string(),
+                access: None,
+            },
+            Error::Hazard(Hazard::TrapAreaOverrun { .. }) => FailureKind::TrapAreaHazard,
+            Error::NoAddresses { .. } => FailureKind::NoAddresses,
+            Error::QueueRefused(refusal) => {
+                FailureKind::QueueRefused(refusal.broken.iter().map(broken).collect())
+            }
+            Error::MemoryFault(fault) => FailureKind::MemoryFault {
+                address: fault.address,
+            },
+            Error::GpuReset(_) => FailureKind::GpuReset,
+            _ => FailureKind::Other,
+        };
+        Self {
+            message: error.to_string(),
+            errno: error.errno().map(|errno| errno.0),
+            kind,
+        }
+    }
+}
+
+/// The sizes in a CREATE_QUEUE that runtimes get wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Size {
+    Ring,
+    ControlStack,
+    ContextSave,
+}
+
+/// One size that ROCm would send, and which the driver refused even with the others put right.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct WrongSize {
+    pub size: Size,
+    pub sent: u32,
+    /// What the driver accepted in its place.
+    pub accepted: u32,
+}
+
+/// The installed ROCm's request for a queue, put to the driver.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RocmTrial {
+    pub rocm: Rocm,
+    /// The value of `HSA_OVERRIDE_GFX_VERSION`.
+    pub gfx_override: Option<String>,
+    pub under_sudo: bool,
+    pub answer: RocmAnswer,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum RocmAnswer {
+    /// What this thunk would send is not known.
+    Unknown,
+    /// The thunk would stop at the override.
+    BadOverride,
+    Accepted(SaveArea),
+    Refused {
+        area: SaveArea,
+        refusal: Failure,
+        /// Empty if the driver refuses the right sizes too.
+        wrong: Vec<WrongSize>,
+    },
+}
+
+/// The context-save area that ROCm would ask for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SaveArea {
+    pub sent: u32,
+    /// What the real chip needs.
+    pub needed: u32,
+    /// The chip in the override, if it changed the size.
+    pub sized_for: Option<String>,
+    /// The thunk has the wrong register file for the real chip, with or without an override.
+    pub chip_underestimated: bool,
+}
+
+/// A packet that did not do all that it should in the time allowed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Stall {
+    pub waited: Duration,
+    /// The packet's index, which is also the value that the doorbell was given.
+    pub packet: u64,
+    pub read_index: u64,
+    /// Its signal, in system memory, reached zero. Then only the event was missing.
+    pub completed: bool,
+    pub witness: Witness,
+}
+
+/// What became of a second packet, whose signal is in VRAM: the GPU can write that without
+/// crossing the bus, and the CPU can read it without a cache.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Witness {
+    NotNeeded,
+    /// Why there could be none.
+    Unavailable(String),
+    Silent,
+    /// It completed, and still nothing changed in system memory.
+    Ran,
+    /// The first packet completed meanwhile. Touching VRAM through a small BAR makes the driver
+    /// take the queue off the GPU and put it back, which starts it with no doorbell.
+    FirstRanLate {
+        requeued: bool,
+    },
+}

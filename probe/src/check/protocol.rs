@@ -1,0 +1,56 @@
+//! What the parent and a worker say to each other: one JSON value to a line.
+//!
+//! A worker takes no step until the parent has journalled it and said [`Command::Proceed`].
+
+use std::io::{self, BufRead, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Observation, Stage};
+use crate::journal::Step;
+use crate::machine::Source;
+use crate::thunks::Version;
+
+/// The first thing that a worker is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub source: Source,
+    pub verbose: u8,
+    /// The index of its GPU's node. `None` for the worker that looks at the host.
+    pub node: Option<u32>,
+    pub force: bool,
+    /// Whether the CPU may write to VRAM.
+    pub may_write_vram: bool,
+    pub rocm: Option<Version>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Command {
+    Run(Stage),
+    Proceed,
+    /// Tear everything down, and exit.
+    Finish,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Message {
+    Step(Step),
+    Log(Vec<String>),
+    Trace(String),
+    Done(Box<Observation>),
+}
+
+pub(super) fn send(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    to.write_all(&line)?;
+    to.flush()
+}
+
+/// `None` once the other side has gone.
+pub(super) fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Option<T> {
+    let mut line = String::new();
+    from.read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}

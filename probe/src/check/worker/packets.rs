@@ -1,0 +1,169 @@
+//! The stages that have the GPU run a barrier packet. Each asks for one thing more.
+#![allow(unsafe_code)]
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
+use kfd_thunk::{Error, Memory, Queue, Signal};
+
+use super::link::step;
+use super::{Outcome, Worker, earlier};
+use crate::check::observation::{Failure, Stall, Witness};
+use crate::check::{Observation, Stage};
+
+/// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
+const PATIENCE: Duration = Duration::from_secs(3);
+const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A packet that has been submitted.
+struct Sent {
+    index: u64,
+    signal: Signal,
+}
+
+impl Worker {
+    /// Any sign that the GPU has taken the packet will do.
+    pub(super) fn doorbell(&mut self) -> Outcome {
+        let sent = self.send_polled(Stage::Doorbell)?;
+        if self.poll(PATIENCE, || self.shows_life(&sent))? {
+            return Ok(Observation::Worked("the GPU took a barrier packet".into()));
+        }
+        let stall = self.examine(Stage::Doorbell, &sent)?;
+        Ok(match stall.witness {
+            Witness::Ran => {
+                Observation::Worked("the GPU took a packet, as a signal in VRAM shows".into())
+            }
+            _ => Observation::Stalled(stall),
+        })
+    }
+
+    pub(super) fn signal(&mut self) -> Outcome {
+        let sent = self.send_polled(Stage::Signal)?;
+        if self.poll(PATIENCE, || Ok(sent.signal.load()? == 0))? {
+            return Ok(Observation::Worked(
+                "the GPU counted down a signal in system memory".into(),
+            ));
+        }
+        self.examine(Stage::Signal, &sent).map(Observation::Stalled)
+    }
+
+    pub(super) fn interrupt(&mut self) -> Outcome {
+        step(Stage::Interrupt, "create a signal with an event");
+        let gpu = self.gpu()?;
+        let event = self.made.event.insert(gpu.event()?).clone();
+        let sent = self.send(
+            Stage::Interrupt,
+            gpu.signal_in(Memory::GTT, Some(&event), 1)?,
+        )?;
+        step(Stage::Interrupt, "sleep until the GPU interrupts");
+        match event.wait(PATIENCE) {
+            Ok(()) if sent.signal.load()? == 0 => Ok(Observation::Worked(
+                "the GPU's interrupt woke a sleeping thread".into(),
+            )),
+            Ok(()) | Err(Error::Timeout(_)) => self
+                .examine(Stage::Interrupt, &sent)
+                .map(Observation::Stalled),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn running_queue(&self) -> Result<&Queue, Failure> {
+        earlier(&self.made.queue)
+    }
+
+    /// The signal has no event, so that the first interrupt comes in a stage of its own.
+    fn send_polled(&mut self, stage: Stage) -> Result<Sent, Failure> {
+        step(stage, "create a signal in system memory");
+        let signal = self.gpu()?.signal_in(Memory::GTT, None, 1)?;
+        self.send(stage, signal)
+    }
+
+    fn send(&mut self, stage: Stage, signal: Signal) -> Result<Sent, Failure> {
+        let packet = Barrier {
+            header: Header::new(
+                PacketType::BARRIER_AND,
+                true,
+                FenceScope::SYSTEM,
+                FenceScope::SYSTEM,
+            ),
+            completion_signal: signal.handle(),
+            ..Default::default()
+        };
+        self.made.signals.push(signal.clone());
+        step(stage, "ring the doorbell for a barrier packet");
+        // SAFETY: the packet names only the signal, which `Made` keeps until the queue is gone.
+        let index = unsafe { self.running_queue()?.publish(&[packet.into()]) }?;
+        Ok(Sent { index, signal })
+    }
+
+    fn shows_life(&self, sent: &Sent) -> Result<bool, Failure> {
+        Ok(sent.signal.load()? == 0 || self.running_queue()?.read_index()? > sent.index)
+    }
+
+    /// Whether `done` came true in time. A fault that the driver reports ends the wait.
+    fn poll(
+        &self,
+        patience: Duration,
+        done: impl Fn() -> Result<bool, Failure>,
+    ) -> Result<bool, Failure> {
+        let start = Instant::now();
+        loop {
+            // Asked after the clock, so that a worker that was held up still looks once more.
+            let late = start.elapsed() >= patience;
+            if done()? {
+                return Ok(true);
+            }
+            if start.elapsed() > Duration::from_millis(100) {
+                self.running_queue()?.check()?;
+            }
+            if late {
+                return Ok(false);
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    fn examine(&mut self, stage: Stage, sent: &Sent) -> Result<Stall, Failure> {
+        self.running_queue()?.check()?;
+        let (read_index, completed) = (
+            self.running_queue()?.read_index()?,
+            sent.signal.load()? == 0,
+        );
+        Ok(Stall {
+            waited: PATIENCE,
+            packet: sent.index,
+            read_index,
+            completed,
+            witness: match completed || read_index > sent.index {
+                true => Witness::NotNeeded,
+                false => self.call_witness(stage, sent)?,
+            },
+        })
+    }
+
+    fn call_witness(&mut self, stage: Stage, first: &Sent) -> Result<Witness, Failure> {
+        if !self.job.may_write_vram {
+            return Ok(Witness::Unavailable(
+                "on this board, writing to VRAM needs --force".into(),
+            ));
+        }
+        step(stage, "create a signal in VRAM");
+        let gpu = self.gpu()?;
+        let signal = match gpu.signal_in(Memory::WINDOWED_VRAM, None, 1) {
+            Ok(signal) => signal,
+            Err(error) => return Ok(Witness::Unavailable(error.to_string())),
+        };
+        let witness = self.send(stage, signal)?;
+        let ran = self.poll(WITNESS_PATIENCE, || Ok(witness.signal.load()? == 0))?;
+        // The GPU's writes to system memory may trail its write to VRAM.
+        let late = self.poll(Duration::from_millis(50), || self.shows_life(first))?;
+        Ok(match (late, ran) {
+            (true, _) => Witness::FirstRanLate {
+                requeued: gpu.node().has_large_bar() == Some(false),
+            },
+            (false, true) => Witness::Ran,
+            (false, false) => Witness::Silent,
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{ArgAction, Args, Parser, Subcommand};
+use kfd_sim::{Board, Fault};
+
+use crate::Fatal;
+use crate::check::Stage;
+use crate::machine::Source;
+use crate::thunks::Version;
+
+/// Finds out why ROCm does not work on this machine.
+///
+/// With no command, it runs `check`.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 no fault, 1 a fault, 2 bad usage or unreadable input."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    check: CheckOptions,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Climb from the platform to a running queue, and name the first step that fails
+    Check(CheckOptions),
+    /// Show nodes, memory, caches and links
+    Topology,
+    /// List what kfdprobe can find, or explain one finding at length
+    Findings {
+        /// A finding's id, such as cwsr-size-mismatch
+        id: Option<String>,
+    },
+    /// The child in which `check` runs its stages
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Debug, Default, PartialEq, Args)]
+#[command(next_help_heading = "Check options")]
+pub(crate) struct CheckOptions {
+    /// Check only this GPU; they count from 0, in the order of `kfdprobe topology`
+    #[arg(long, value_name = "N")]
+    pub gpu: Option<usize>,
+    /// Stop after this stage
+    #[arg(long, value_name = "STAGE")]
+    pub until: Option<Stage>,
+    /// Leave out a stage, and those that cannot run without it
+    #[arg(long, value_name = "STAGE", value_delimiter = ',')]
+    pub skip: Vec<Stage>,
+    /// Assume this ROCm's thunk instead of the installed one, such as 6.1.2
+    #[arg(long, value_name = "VERSION")]
+    pub rocm: Option<Version>,
+    /// Where to record each step before taking it [default: ~/.local/state/kfdprobe/journal.jsonl]
+    #[arg(long, value_name = "FILE")]
+    pub journal: Option<PathBuf>,
+    /// Also take steps that may crash or corrupt this machine
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "General options")]
+pub(crate) struct Common {
+    /// Use a simulated board instead of this machine
+    #[arg(long, global = true, value_name = "BOARD", value_parser = boards())]
+    sim: Option<String>,
+    /// Give the simulated board a fault
+    #[arg(long, global = true, value_name = "FAULT", value_delimiter = ',', value_parser = faults())]
+    inject: Vec<String>,
+    /// Read a folder that stands for /, and open no device
+    #[arg(long, global = true, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Write one JSON object instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Write to this file instead of standard output
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Trace every call to the driver on standard error; twice, every file read too
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+fn boards() -> PossibleValuesParser {
+    let value = |board: Board| PossibleValue::new(board.name).help(board.summary);
+    Board::all().into_iter().map(value).into()
+}
+
+fn faults() -> PossibleValuesParser {
+    let value = |fault: &Fault| PossibleValue::new(fault.name()).help(fault.summary());
+    Fault::ALL.iter().map(value).into()
+}
+
+impl Cli {
+    pub(crate) fn into_parts(self) -> Result<(Command, Common), Fatal> {
+        match self.command {
+            None => Ok((Command::Check(self.check), self.common)),
+            Some(command) if self.check == CheckOptions::default() => Ok((command, self.common)),
+            Some(Command::Check(options)) if options == CheckOptions::default() => {
+                Ok((Command::Check(self.check), self.common))
+            }
+            Some(_) => Err(Fatal(
+                "--gpu, --until, --skip, --rocm, --journal and --force belong after `check`".into(),
+            )),
+        }
+    }
+}
+
+impl Common {
+    /// The machine to look at. A simulation is never chosen unless it is asked for.
+    pub(crate) fn source(&self) -> Result<Source, Fatal> {
+        match (&self.sim, &self.root) {
+            (Some(_), Some(_)) => Err(Fatal(
+                "--sim and --root each name a machine: give one".into(),
+            )),
+            (Some(board), None) => Ok(Source::Simulated {
+                board: board.clone(),
+                faults: self.inject.clone(),
+            }),
+            _ if !self.inject.is_empty() => Err(Fatal(
+                "--inject works only on a simulated board: add --sim BOARD".into(),
+            )),
+            (None, Some(folder)) => Ok(Source::Folder(folder.clone().into())),
+            (None, None) => Ok(Source::Live),
+        }
+    }
+}
+
+#[test]
+fn the_command_line_is_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

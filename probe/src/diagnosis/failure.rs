@@ -1,0 +1,192 @@
+//! A step that gave an error, or never came back.
+
+use kfd_thunk::Errno;
+use kfd_thunk::rules::Rule;
+
+use super::{Scene, Verdict, access};
+use crate::catalogue::Id;
+use crate::check::observation::{BrokenRule, Failure, FailureKind};
+use crate::check::{Heard, Observation, Stage};
+use crate::finding::{Finding, Severity, hex};
+use crate::log;
+
+const UPDATE: &str = "Update linux-firmware and the kernel together, and reboot: the scheduler \
+    may not recover by itself.";
+const DRIVER_DEBUG: &str = "Have the driver log its reason, then run the check again as root: \
+    echo 'file kfd_* +p' | sudo tee /proc/dynamic_debug/control";
+pub(super) const REPORT: &str =
+    "If that does not help, report the output of `sudo -E kfdprobe -v`.";
+
+pub(super) fn verdict(
+    scene: Scene<'_>,
+    failure: &Failure,
+    heard: &Heard,
+    log: &[String],
+) -> Verdict {
+    let mut finding =
+        scheduler_timeout(scene, failure, log).unwrap_or_else(|| finding(scene, failure));
+    let step = heard.step.as_ref().map(|step| step.action.as_str());
+    let during = step.map_or(String::new(), |step| format!("In the step \"{step}\": "));
+    finding
+        .evidence
+        .insert(0, format!("{during}{}", failure.message));
+    let finding = finding
+        .fact("errno", failure.errno.map(|errno| -errno))
+        .fact("step", step);
+    // The rest of a refusal's message is its explanation, which the finding has.
+    let line = match (&failure.kind, failure.errno) {
+        (FailureKind::QueueRefused(_), Some(errno)) => {
+            format!("CREATE_QUEUE failed: {}", Errno(errno))
+        }
+        (FailureKind::TrapAreaHazard, _) => "not tried, since it can oops this kernel".into(),
+        _ => failure.message.clone(),
+    };
+    Verdict::fail(line, finding)
+}
+
+/// The driver accepted the request, and then the GPU's scheduler did not answer.
+fn scheduler_timeout(scene: Scene<'_>, failure: &Failure, log: &[String]) -> Option<Finding> {
+    let message = log.iter().find_map(|line| log::mes_timeout(line));
+    let finding = match Errno(failure.errno?) {
+        Errno::ETIME if message.is_none() => Finding::error(
+            Id::HiqTimeout,
+            "The GPU's hardware scheduler did not answer the driver.",
+        ),
+        errno if errno == Errno::ETIMEDOUT || errno == Errno::ETIME => Finding::error(
+            Id::MesTimeout,
+            "The GPU's MES scheduler did not answer the driver.",
+        )
+        .fact("message", message),
+        _ => return None,
+    };
+    let finding = finding
+        .inferred("The arguments are not to blame. Either the firmware has hung, or it cannot read the driver's request or write its answer, which are both in system memory.")
+        .remedies(scene.try_as_root())
+        .remedy(UPDATE)
+        .remedies(scene.try_passthrough());
+    Some(finding.fact("bdf", scene.gpu.and_then(|gpu| gpu.address.clone())))
+}
+
+pub(super) fn finding(scene: Scene<'_>, failure: &Failure) -> Finding {
+    match &failure.kind {
+        FailureKind::Open { path, access } => {
+            access::cannot_open(scene, path, Errno(failure.errno.unwrap_or(0)), access.as_ref())
+        }
+        FailureKind::TrapAreaHazard => Finding::error(
+            Id::PageSizeMismatch,
+            "At this page size, acquiring the GPU can oops this kernel, so it was not tried.",
+        )
+        .inferred("This goes by the kernel's version alone. Any ROCm program, even rocminfo, makes the same call.")
+        .remedy("Use Linux 6.12.81, 6.19.12, 7.0 or later, or boot a kernel with 4K pages.")
+        .remedy("If this kernel has the fix (commit 4487571ef17a) despite its version, run again with --force.")
+        .fact("page_size", scene.host.platform.page_size)
+        .fact("kernel", scene.kernel()),
+        FailureKind::NoAddresses => {
+            Finding::error(Id::VaSpaceTooSmall, "This process has no free addresses that the GPU can use.")
+                .remedy("Lift any limit on address space (ulimit -v), or use a kernel with 48-bit addresses.")
+        }
+        FailureKind::QueueRefused(broken) => refusal(scene, broken),
+        FailureKind::MemoryFault { address } => {
+            Finding::error(Id::GpuPageFault, format!("The GPU's MMU refused an access at {address:#x}."))
+                .inferred("The probe's packets name only mapped memory. So the GPU saw other page tables, or other packets, than the CPU wrote.")
+                .remedies(scene.try_as_root())
+                .remedy("Update linux-firmware and the kernel together.")
+                .remedy(REPORT)
+                .fact("address", hex(*address))
+        }
+        FailureKind::GpuReset => Finding::error(Id::GpuReset, "The GPU was reset during this stage.")
+            .inferred("Any process's hang can cause a reset, so this step need not be what did.")
+            .remedy("Read what dmesg has before \"GPU reset begin\".")
+            .remedy("Stop other programs that use the GPU, and run the check again."),
+        FailureKind::Mismatch => {
+            Finding::error(Id::MemoryMismatch, "The CPU read back something other than it wrote.")
+                .inferred("No GPU work had touched the buffer. In VRAM, all ones means that the card is not answering.")
+                .remedy("Look at the link with `sudo lspci -vv`, and for AER errors in dmesg.")
+                .remedy("Reseat the card or its riser, or set a lower PCIe speed in the firmware.")
+        }
+        FailureKind::Other if scene.gpu.is_some_and(|gpu| gpu.hidden) => access::hidden(Severity::Error, 1),
+        FailureKind::Other => Finding::error(Id::StepFailed, "A step failed, and the evidence does not show why.")
+            .remedies(scene.try_as_root())
+            .remedy(DRIVER_DEBUG)
+            .remedy(REPORT),
+    }
+}
+
+/// The driver has refused sizes that were computed for the real chip.
+fn refusal(scene: Scene<'_>, broken: &[BrokenRule]) -> Finding {
+    let [rule] = broken else {
+        let undecided = match broken {
+            [] => "The arguments break no rule that is known.",
+            _ => {
+                "Kernels differ, and the arguments alone do not decide which of those rules this one has."
+            }
+        };
+        return Finding::error(
+            Id::QueueCreateFailed,
+            "The driver refused a queue, and the evidence does not decide why.",
+        )
+        .inferred(undecided)
+        .remedy(DRIVER_DEBUG)
+        .remedy(REPORT);
+    };
+    let finding = match scene
+        .large_pages()
+        .filter(|_| rule.is(Rule::EopMapping) || rule.is(Rule::EopSize))
+    {
+        Some(pages) => Finding::error(
+            Id::PageSizeMismatch,
+            format!("With {pages}, this kernel refuses every compute queue."),
+        )
+        .inferred(
+            "It wants an EOP buffer of exactly 4096 bytes, and cannot allocate one that small.",
+        )
+        .remedy("Use Linux 6.12.75, 6.19.6, 7.0 or later, or boot a kernel with 4K pages.")
+        .fact("page_size", scene.host.platform.page_size),
+        None => Finding::error(
+            Id::QueueRuleBroken,
+            format!("The driver refused a queue, by its rule {}.", rule.name),
+        )
+        .inferred(
+            "The rule is worked out from the arguments and the errno: the driver does not name it.",
+        )
+        .remedy(DRIVER_DEBUG)
+        .remedy(REPORT),
+    };
+    finding
+        .fact("rule", rule.name.clone())
+        .fact("sent", rule.sent)
+        .fact("wanted", rule.wanted)
+}
+
+/// The worker hung or died.
+pub(super) fn lost(stage: Stage, heard: &Heard) -> Verdict {
+    let how = heard.observation.loss().unwrap_or_default();
+    let step = heard
+        .step
+        .as_ref()
+        .map_or(format!("the start of {stage}"), ToString::to_string);
+    let summary = format!("The step {step} {how}.");
+    let finding = match &heard.observation {
+        Observation::Crashed { stderr, .. } => Finding::error(Id::StepCrashed, summary)
+            .observed_all(stderr.lines().map(|line| format!("The worker said: {line}")))
+            .inferred("SIGBUS at an access to the card means that the bus refused it. SIGKILL comes from a person, or from the kernel when memory runs out.")
+            .remedy("Read the end of dmesg.")
+            .remedy(REPORT),
+        _ => Finding::error(Id::StepHung, summary)
+            .observed("That is longer than any of the driver's own timeouts. The worker has been abandoned.")
+            .inferred(match heard.log.iter().any(|line| log::is_oops(line)) {
+                true => "The kernel oopsed during the step, and has probably killed the thread that took it.",
+                false => "This shows where it stops, not why. A thread that is stuck in the driver cannot be killed.",
+            })
+            .remedy("Save what the kernel knows while the machine is up: echo w | sudo tee /proc/sysrq-trigger; sudo dmesg > hang.log")
+            .remedy("Reboot before using the GPU again, and report that log with this output."),
+    };
+    let finding = finding
+        .fact("stage", stage.to_string())
+        .fact("step", heard.step.as_ref().map(|step| step.action.clone()))
+        .fact(
+            "call",
+            heard.step.as_ref().and_then(|step| step.call.clone()),
+        );
+    Verdict::fail(format!("{step} {how}"), finding)
+}

@@ -1,0 +1,282 @@
+//! Whose fault an IOMMU event is. Some boards have storms of them from other devices.
+
+use kfd_thunk::topology::PciAddress;
+
+use super::Scene;
+use crate::catalogue::Id;
+use crate::finding::{Finding, Severity, hex};
+use crate::log::{Event, Unit};
+use crate::units;
+
+/// F_BAD_ATS_TREQ and F_TRANSL_FORBIDDEN.
+const ATS_EVENTS: [Option<u8>; 2] = [Some(0x05), Some(0x07)];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Owner {
+    Gpu,
+    Other,
+    /// The GPU's stream id is not known. On most boards its low bits are the requester id.
+    Unknown {
+        matches_requester: bool,
+    },
+}
+
+/// One finding for each device that had events.
+pub(super) fn findings(scene: Scene<'_>, events: &[Event]) -> Vec<Finding> {
+    let source = |event: &Event| match event.stream_id {
+        Some(id) => Some((event.smmu.clone(), hex(id))),
+        None => Some((None, event.client.clone()?)),
+    };
+    let mut groups: Vec<(_, Vec<&Event>)> = Vec::new();
+    // An event that was cut off before it named its source says nothing.
+    for (source, event) in events
+        .iter()
+        .filter_map(|event| Some((source(event)?, event)))
+    {
+        match groups.iter_mut().find(|(known, _)| *known == source) {
+            Some((_, group)) => group.push(event),
+            None => groups.push((source, vec![event])),
+        }
+    }
+    let fullest = |group: &[&Event]| {
+        let event = group.iter().rev().max_by_key(|event| event.lines.len())?;
+        Some(finding(scene, event, group.len()))
+    };
+    groups
+        .iter()
+        .filter_map(|(_, group)| fullest(group))
+        .collect()
+}
+
+fn owner(scene: Scene<'_>, event: &Event) -> Owner {
+    let is = |gpu| if gpu { Owner::Gpu } else { Owner::Other };
+    let unknown = |matches_requester| Owner::Unknown { matches_requester };
+    let address = scene
+        .card()
+        .map(|card| &card.address)
+        .or(scene.gpu.and_then(|gpu| gpu.address.as_ref()));
+    let Some(address) = address else {
+        return unknown(false);
+    };
+    // x86 leaves out domain 0.
+    if let Some(client) = &event.client {
+        return is(client == address || Some(&**client) == address.strip_prefix("0000:"));
+    }
+    let iommu = scene.iommu();
+    let smmus = iommu
+        .and_then(|iommu| iommu.smmu.as_ref())
+        .zip(event.smmu.as_ref());
+    if scene.iommu_domain() == "none" || smmus.is_some_and(|(ours, theirs)| ours != theirs) {
+        return Owner::Other;
+    }
+    match iommu.and_then(|iommu| iommu.stream_id) {
+        Some(id) => is(event.stream_id == Some(id)),
+        None => {
+            let requester = PciAddress::parse(address).map(|address| address.requester);
+            unknown(event.stream_id.map(|id| id as u16) == requester)
+        }
+    }
+}
+
+fn finding(scene: Scene<'_>, event: &Event, count: usize) -> Finding {
+    let (id, unit) = match event.unit {
+        Unit::X86 => (Id::IommuFault, "IOMMU"),
+        Unit::SmmuV2 | Unit::SmmuV3 => (Id::SmmuFault, "SMMU"),
+    };
+    let stream = event.stream_id.map(|id| format!("stream {id:#x}"));
+    let who = [event.client.clone(), stream]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ");
+    let owner = owner(scene, event);
+    let finding = match owner {
+        Owner::Gpu => Finding::error(id, format!("The {unit} refused the GPU's DMA ({who})."))
+            .remedies(cures(scene, event)),
+        Owner::Other => Finding::new(
+            Severity::Note,
+            id,
+            format!("The {unit} refused DMA from another device ({who}), not from the GPU."),
+        ),
+        Owner::Unknown { matches_requester } => {
+            let (severity, odds) = match matches_requester {
+                true => (
+                    Severity::Warning,
+                    "match the GPU's PCI address, so it may well be the GPU",
+                ),
+                false => (
+                    Severity::Note,
+                    "do not match the GPU's PCI address, so it is probably another device",
+                ),
+            };
+            let needs_root = scene
+                .iommu()
+                .is_some_and(|iommu| iommu.stream_id_needs_root);
+            Finding::new(
+                severity,
+                id,
+                format!("The {unit} refused DMA from {who}; whether that is the GPU is unknown."),
+            )
+            .inferred(format!(
+                "The GPU's own stream id {}. This one's low bits {odds}.",
+                if needs_root {
+                    "needs root"
+                } else {
+                    "is unknown"
+                }
+            ))
+            .remedies(needs_root.then(|| {
+                "Run `sudo -E kfdprobe`, which can read the GPU's stream id from ACPI.".into()
+            }))
+        }
+    };
+    let finding = finding.observed(format!(
+        "{}. {}",
+        units::count(count, "event"),
+        describe(event)
+    ));
+    // Another device's storm is not worth the screen.
+    let lines = event
+        .lines
+        .iter()
+        .filter(|_| finding.severity != Severity::Note);
+    let lines: Vec<_> = lines.map(|line| format!("Kernel log: {line}")).collect();
+    finding
+        .observed_all(lines)
+        .fact("event", event.code.map(|code| format!("{code:#04x}")))
+        .fact("event_name", event.meaning().map(|(name, _)| name))
+        .fact("stream_id", event.stream_id.map(hex))
+        .fact("client", event.client.clone())
+        .fact("address", event.address.map(hex))
+        .fact("access", access(event))
+        .fact("stage", event.stage)
+        .fact("stall", event.stall)
+        .fact(
+            "is_gpu",
+            (!matches!(owner, Owner::Unknown { .. })).then_some(owner == Owner::Gpu),
+        )
+}
+
+fn access(event: &Event) -> Option<&'static str> {
+    event
+        .write
+        .map(|write| if write { "write" } else { "read" })
+}
+
+fn describe(event: &Event) -> String {
+    let at = event
+        .address
+        .map(|address| format!("{} at {address:#x}", access(event).unwrap_or("access")));
+    match (event.meaning(), at) {
+        (Some((name, meaning)), Some(at)) => format!("{name} for a DMA {at}: {meaning}."),
+        (Some((name, meaning)), None) => format!("{name}: {meaning}."),
+        (None, Some(at)) => format!("A DMA {at} was refused."),
+        (None, None) => "The log does not say of what kind.".into(),
+    }
+}
+
+fn cures(scene: Scene<'_>, event: &Event) -> Vec<String> {
+    let no_ats = ATS_EVENTS.contains(&event.code).then(|| {
+        format!(
+            "{}, so that the GPU sends no translated requests.",
+            scene.boot_with("pci=noats")
+        )
+    });
+    let update =
+        "Update the board's firmware, which describes the IOMMU, and the kernel.".to_owned();
+    no_ats
+        .into_iter()
+        .chain(scene.try_passthrough())
+        .chain([update])
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::diagnosis::Host;
+    use crate::facts::{Card, Gpu, Iommu};
+    use crate::log::Events;
+
+    /// What the real SMMU driver logged for QEMU's `edu` device, which is stream 0x10.
+    const RAW: &str = include_str!("../../tests/data/edu-6.12.log");
+    const WORDED: &str = include_str!("../../tests/data/edu-7.3.log");
+
+    fn judge(log: &str, address: &str, iommu: Option<(&str, Option<u32>)>) -> Vec<Finding> {
+        let mut host = Host::default();
+        host.gpus.list = vec![Gpu {
+            address: Some(address.into()),
+            ..Gpu::default()
+        }];
+        let iommu = iommu.map(|(smmu, stream_id)| Iommu {
+            domain_type: Some("DMA".into()),
+            smmu: Some(smmu.into()),
+            stream_id,
+            ..Iommu::default()
+        });
+        host.driver.cards = Some(vec![Card {
+            address: address.into(),
+            iommu,
+            ..Card::default()
+        }]);
+        let events = Events::decode(&log.lines().map(str::to_owned).collect::<Vec<_>>()).events;
+        findings(Scene::new(&host, Some(0)), &events)
+    }
+
+    fn severity(log: &str, address: &str, iommu: Option<(&str, Option<u32>)>) -> Severity {
+        let [finding] = &judge(log, address, iommu)[..] else {
+            panic!("one device, one finding")
+        };
+        finding.severity
+    }
+
+    #[test]
+    fn real_events_decode_alike_in_both_wordings() {
+        for log in [RAW, WORDED] {
+            let events = Events::decode(&log.lines().map(str::to_owned).collect::<Vec<_>>()).events;
+            let accesses: Vec<_> = events.iter().map(|event| event.write).collect();
+            assert_eq!(
+                (accesses[0], accesses[accesses.len() - 1]),
+                (Some(false), Some(true))
+            );
+            let facts = &judge(log, "0000:01:00.0", Some(("9050000.smmuv3", Some(0x100))))[0].facts;
+            let found =
+                ["event_name", "stream_id", "access", "stage", "is_gpu"].map(|key| &facts[key]);
+            assert_eq!(
+                json!(found),
+                json!(["F_TRANSLATION", "0x10", "read", 1, false])
+            );
+        }
+    }
+
+    #[test]
+    fn the_gpu_is_blamed_only_for_its_own_stream() {
+        let smmu = "9050000.smmuv3";
+        for log in [RAW, WORDED] {
+            assert_eq!(
+                severity(log, "0000:01:00.0", Some((smmu, Some(0x100)))),
+                Severity::Note
+            );
+            assert_eq!(
+                severity(log, "0000:00:02.0", Some((smmu, Some(0x10)))),
+                Severity::Error
+            );
+        }
+        let same_number = Some(("another.smmu", Some(0x10)));
+        assert_eq!(severity(RAW, "0000:00:02.0", same_number), Severity::Note);
+        assert_eq!(
+            severity(RAW, "0000:00:02.0", None),
+            Severity::Note,
+            "behind no IOMMU"
+        );
+    }
+
+    #[test]
+    fn a_likely_stream_is_a_warning_and_no_fault() {
+        let unknown = Some(("9050000.smmuv3", None));
+        assert_eq!(severity(RAW, "0000:00:02.0", unknown), Severity::Warning);
+        assert_eq!(severity(RAW, "0000:01:00.0", unknown), Severity::Note);
+    }
+}

@@ -1,0 +1,106 @@
+//! From what was observed to what it means. Every function here is pure.
+
+mod access;
+mod failure;
+pub(crate) mod host;
+mod iommu;
+pub(crate) mod journal;
+mod rocm;
+mod scene;
+mod stall;
+
+use crate::check::{Heard, Observation, Stage, Status};
+use crate::finding::Finding;
+use crate::log::Events;
+pub(crate) use scene::{Host, Scene};
+
+/// How many of a stage's log lines a finding quotes.
+const MOST_LOG_LINES: usize = 16;
+
+/// What is made of one stage.
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub status: Status,
+    /// Its one line of output.
+    pub line: String,
+    /// Cause first.
+    pub findings: Vec<Finding>,
+}
+
+impl Verdict {
+    fn new(status: Status, line: impl Into<String>) -> Self {
+        Self {
+            status,
+            line: line.into(),
+            findings: Vec::new(),
+        }
+    }
+
+    fn pass(line: impl Into<String>) -> Self {
+        Self::new(Status::Pass, line)
+    }
+
+    fn fail(line: impl Into<String>, finding: Finding) -> Self {
+        Self::new(Status::Fail, line).with([finding])
+    }
+
+    pub(crate) fn skipped(reason: impl Into<String>) -> Self {
+        Self::new(Status::Skipped, reason)
+    }
+
+    pub(crate) fn not_run(reason: impl Into<String>) -> Self {
+        Self::new(Status::NotRun, reason)
+    }
+
+    fn with(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.findings.extend(findings);
+        self
+    }
+}
+
+pub(crate) fn of_stage(scene: Scene<'_>, stage: Stage, heard: &Heard) -> Verdict {
+    let Events {
+        events,
+        other_lines,
+    } = Events::decode(&heard.log);
+    let iommu = iommu::findings(scene, &events);
+    let mut verdict = match &heard.observation {
+        Observation::Platform(_) => return host::platform(scene),
+        Observation::Driver(_) => return host::driver(scene),
+        Observation::Topology(_) => return host::topology(scene),
+        Observation::Worked(line) => Verdict::pass(line),
+        Observation::NotApplicable(reason) => Verdict::skipped(reason),
+        Observation::Rocm(trial) => rocm::verdict(scene, trial),
+        Observation::Failed(failure) => failure::verdict(scene, failure, heard, &other_lines),
+        Observation::Stalled(stall) => stall::verdict(scene, stall),
+        Observation::Hung(_) | Observation::Crashed { .. } => failure::lost(stage, heard),
+    };
+    if let Some(symptom) = verdict
+        .findings
+        .iter_mut()
+        .find(|finding| finding.is_error())
+    {
+        quote_log(symptom, scene, &other_lines);
+    }
+    stall::put_cause_first(&mut verdict, scene, iommu);
+    verdict
+}
+
+/// Adds the lines that the kernel printed during the stage, or says why there are none.
+fn quote_log(finding: &mut Finding, scene: Scene<'_>, lines: &[String]) {
+    if let Some(reason) = &scene.host.driver.log_unreadable {
+        finding
+            .evidence
+            .push(format!("Kernel log: unknown ({reason})."));
+        return;
+    }
+    let quoted = lines.iter().take(MOST_LOG_LINES);
+    finding
+        .evidence
+        .extend(quoted.map(|line| format!("Kernel log: {line}")));
+    if let more @ 1.. = lines.len().saturating_sub(MOST_LOG_LINES) {
+        finding
+            .evidence
+            .push(format!("Kernel log: and {more} more lines."));
+    }
+}

@@ -1,0 +1,196 @@
+//! Whether the installed ROCm would get its queue.
+
+use kfd_thunk::Errno;
+
+use super::{Scene, Verdict, failure};
+use crate::catalogue::Id;
+use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
+use crate::finding::{Finding, Severity};
+use crate::thunks::OVERRIDE;
+
+const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a path not yet tried \
+    on this board. Save your work, and see first whether the stages after this one pass.";
+const FOUR_K: &str = "Boot a kernel with 4K pages.";
+
+pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
+    let assumed = assumptions(trial);
+    let verdict = match &trial.answer {
+        RocmAnswer::Unknown => Verdict::skipped(format!(
+            "{assumed}: what it sends is not known; --rocm VERSION assumes another"
+        )),
+        RocmAnswer::BadOverride => Verdict::fail(
+            format!("{assumed}: not a version"),
+            bad_override(scene, trial),
+        ),
+        RocmAnswer::Accepted(area) => {
+            Verdict::pass(format!("{assumed}: the driver accepts its queue")).with(
+                undersized(scene, area)
+                    .map(|finding| finding.observed(format!("Assumed: {assumed}."))),
+            )
+        }
+        RocmAnswer::Refused {
+            area,
+            refusal,
+            wrong,
+        } => {
+            let mut findings: Vec<_> = wrong
+                .iter()
+                .map(|wrong| wrong_size(scene, area, wrong, refusal))
+                .collect();
+            if findings.is_empty() {
+                let message = format!(
+                    "{}. Sizes for the real chip do not explain it.",
+                    refusal.message
+                );
+                findings.push(failure::finding(scene, refusal).observed(message));
+            }
+            let findings = findings.into_iter().map(|mut finding| {
+                finding.evidence.insert(0, format!("Assumed: {assumed}."));
+                finding.fact("errno", refusal.errno.map(|errno| -errno))
+            });
+            Verdict::new(
+                super::Status::Fail,
+                format!("{assumed}: the driver refuses its queue"),
+            )
+            .with(findings)
+        }
+    };
+    let mut verdict = verdict.with(fixed_page_size(scene, trial));
+    for finding in &mut verdict.findings {
+        *finding = (finding
+            .clone()
+            .fact("gfx", scene.gfx())
+            .fact("kernel", scene.kernel()))
+        .fact("thunk", trial.rocm.thunk.map(|version| version.to_string()))
+        .fact("override", trial.gfx_override.clone());
+    }
+    verdict
+}
+
+/// The library and the variable that the answer holds for.
+fn assumptions(trial: &RocmTrial) -> String {
+    let version = trial
+        .rocm
+        .thunk
+        .map_or("of unknown version".into(), |version| version.to_string());
+    let library = trial.rocm.library.as_deref().unwrap_or("--rocm");
+    let variable = match &trial.gfx_override {
+        Some(value) => format!("{OVERRIDE}={value}"),
+        None if trial.under_sudo => format!("no {OVERRIDE} (sudo drops it; use sudo -E)"),
+        None => format!("no {OVERRIDE}"),
+    };
+    format!("thunk {version} ({library}), {variable}")
+}
+
+fn bad_override(scene: Scene<'_>, trial: &RocmTrial) -> Finding {
+    let value = trial.gfx_override.as_deref().unwrap_or_default();
+    Finding::error(
+        Id::GfxOverrideMismatch,
+        format!("{OVERRIDE} is not a version, so ROCm will find no GPU."),
+    )
+    .observed(format!("Its value is {value:?}."))
+    .inferred("The thunk wants three decimal numbers, and gives up on anything else.")
+    .remedy(format!(
+        "Unset it, and build for {}.",
+        scene.gfx().unwrap_or("the real chip")
+    ))
+    .remedy("Or write it as MAJOR.MINOR.STEPPING: gfx1100 is 11.0.0.")
+}
+
+fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize, refusal: &Failure) -> Finding {
+    let WrongSize {
+        size,
+        sent,
+        accepted,
+    } = *wrong;
+    let (part, argument) = match size {
+        Size::Ring => ("ring", "ring_size"),
+        Size::ControlStack => ("control stack", "ctl_stack_size"),
+        Size::ContextSave => ("context-save area", "ctx_save_restore_size"),
+    };
+    let summary = format!(
+        "ROCm cannot create a queue: it asks for a {part} of {sent:#x} bytes, and the driver wants {accepted:#x}."
+    );
+    let for_wrong_chip = area.sized_for.is_some() || area.chip_underestimated;
+    let finding = match (size, scene.large_pages()) {
+        (Size::Ring, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
+            .inferred(format!("ROCr makes a ring of 4096 bytes for itself. With {pages} its buffer is larger, and this kernel wants the two to be equal."))
+            .remedy("Use Linux 7.0 or later, which rounds the ring up to a page.")
+            .remedy(FOUR_K),
+        (Size::ContextSave, _) | (Size::ControlStack, None) if for_wrong_chip => {
+            wrong_chip(scene, Severity::Error, summary, area)
+        }
+        (_, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
+            .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
+            .remedy("Use ROCm 7.2 or later, which takes the sizes from the kernel.")
+            .remedy(FOUR_K),
+        (_, None) => Finding::error(Id::QueueRuleBroken, summary)
+            .remedy("Use ROCm 7.2 or later, which takes the sizes from the kernel."),
+    };
+    let errno = Errno(refusal.errno.unwrap_or(0));
+    let page_size = scene
+        .host
+        .platform
+        .page_size
+        .filter(|_| finding.id == Id::PageSizeMismatch);
+    finding
+        .observed(format!("CREATE_QUEUE with {argument} {sent:#x} fails with {errno:?}. With {accepted:#x}, and nothing else changed, it succeeds."))
+        .inferred("ROCm reports this as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
+        .remedy(UNTRIED)
+        .fact("actual_bytes", sent)
+        .fact("expected_bytes", accepted)
+        .fact("argument", argument)
+        .fact("page_size", page_size)
+}
+
+/// An area that the driver lets through, and that the GPU would overrun.
+fn undersized(scene: Scene<'_>, area: &SaveArea) -> Option<Finding> {
+    let SaveArea { sent, needed, .. } = *area;
+    (sent < needed && (area.sized_for.is_some() || area.chip_underestimated)).then(|| {
+        let summary = format!(
+            "ROCm's context-save area of {sent:#x} bytes is too small: this GPU needs {needed:#x}."
+        );
+        wrong_chip(scene, Severity::Warning, summary, area)
+            .observed("The driver accepts it.")
+            .inferred("The GPU can overrun the area when it preempts a busy queue.")
+            .fact("actual_bytes", sent)
+            .fact("expected_bytes", needed)
+    })
+}
+
+fn wrong_chip(scene: Scene<'_>, severity: Severity, summary: String, area: &SaveArea) -> Finding {
+    let gfx = scene.gfx().unwrap_or("the real chip");
+    let finding = Finding::new(severity, Id::CwsrSizeMismatch, summary);
+    let finding = match &area.sized_for {
+        Some(other) => finding.inferred(format!("{OVERRIDE} makes this thunk size the area for {other}. The driver sizes it for the real {gfx}.")),
+        None => finding.inferred(format!("This thunk has too small a register file for {gfx}.")),
+    };
+    let finding = match area.chip_underestimated {
+        // Dropping the override would only swap one wrong size for another.
+        true => finding.remedy(format!("Use a ROCm that knows {gfx}'s register file: 7.2 and later take the size from the kernel.")),
+        false => finding
+            .remedy(format!("Unset {OVERRIDE}, and build for the real chip: --offload-arch={gfx}."))
+            .remedy("Or use ROCm 6.3 or later, whose thunk leaves the override out of this size."),
+    };
+    finding.remedies((area.sent > area.needed).then(|| {
+        "Or use a kernel that accepts a larger area: Linux 6.17.9, 6.18 or later, or 6.12.59 or later in that series.".into()
+    }))
+}
+
+/// ROCr would not get as far as a queue.
+fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
+    let runtime = trial
+        .rocm
+        .runtime
+        .filter(|version| version.series < (6, 2))?;
+    let pages = scene.large_pages()?;
+    let summary = format!("ROCr {runtime} assumes 4K pages, and is expected to abort in hsa_init.");
+    let finding = Finding::new(Severity::Warning, Id::PageSizeMismatch, summary)
+        .observed(format!("This kernel has {pages}."))
+        .inferred(
+            "This goes by the runtime's version alone: it was not run, and may have been patched.",
+        )
+        .remedy("Use ROCm 6.2 or later.")
+        .remedy(FOUR_K);
+    Some(finding.fact("page_size", scene.host.platform.page_size))
+}

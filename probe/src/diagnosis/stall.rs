@@ -1,0 +1,163 @@
+//! A packet that did not complete: where it was lost, and what is likely to be behind that.
+
+use super::failure::REPORT;
+use super::{Scene, Verdict};
+use crate::catalogue::Id;
+use crate::check::Status;
+use crate::check::observation::{Stall, Witness};
+use crate::finding::Finding;
+
+pub(super) fn verdict(scene: Scene<'_>, stall: &Stall) -> Verdict {
+    let Stall {
+        packet, read_index, ..
+    } = *stall;
+    let (line, mut finding) = match &stall.witness {
+        _ if stall.completed => ("the packet completed, but its event never fired", interrupt_lost(scene)),
+        Witness::NotNeeded => ("the GPU took the packet, but its signal never changed", signal_lost(scene)),
+        Witness::Ran => ("the GPU's writes to system memory do not arrive", writes_lost(scene)),
+        Witness::Silent => (
+            "no sign that the GPU took the packet",
+            doorbell_lost(scene)
+                .observed("A second packet's signal, in VRAM, did not change either.")
+                .inferred("The GPU needs no bus to write to VRAM, so lost writes do not explain it. Either the doorbell does not reach the GPU, or the GPU cannot read the ring; this does not decide which."),
+        ),
+        Witness::FirstRanLate { requeued: true } => (
+            "the GPU took the packet only when the driver requeued it",
+            doorbell_lost(scene)
+                .observed("The packet completed after the CPU had touched VRAM through the small BAR.")
+                .inferred("That makes the driver take the queue off the GPU and put it back, which starts it with no doorbell. So the ring and the GPU's writes work, and the doorbell is the likely loss."),
+        ),
+        Witness::FirstRanLate { requeued: false } => (
+            "the packet completed only after a second doorbell",
+            undecided(scene, "The GPU was very slow to run a packet, or missed one doorbell.")
+                .observed("The packet completed after the doorbell was rung for a second one.")
+                .remedy("Stop other programs that use the GPU, and run the check again."),
+        ),
+        Witness::Unavailable(why) => (
+            "no sign that the GPU took the packet",
+            undecided(scene, "A packet did not complete, and the evidence does not say where it was lost.")
+                .observed(format!("No signal in VRAM could be tried: {why}."))
+                .inferred("A lost doorbell and lost writes to system memory look the same without one.")
+                .remedies(scene.host.corrupts_write_combining().then(|| {
+                    "If this kernel has the workaround for the Altra's erratum, run again with --force.".into()
+                })),
+        ),
+    };
+    let signal = if stall.completed {
+        "had reached 0"
+    } else {
+        "was still 1"
+    };
+    finding.evidence.insert(0, format!(
+        "{} s after the doorbell for packet {packet}, the read pointer was {read_index} and the packet's signal, in system memory, {signal}.",
+        stall.waited.as_secs()
+    ));
+    Verdict::fail(
+        line,
+        finding
+            .remedy(REPORT)
+            .fact("packet", packet)
+            .fact("read_index", read_index),
+    )
+}
+
+fn undecided(scene: Scene<'_>, summary: &str) -> Finding {
+    Finding::error(Id::QueueStalled, summary).remedies(scene.try_as_root())
+}
+
+fn doorbell_lost(scene: Scene<'_>) -> Finding {
+    Finding::error(
+        Id::DoorbellLost,
+        "The doorbell was rung, but the GPU shows no sign of having fetched the packet.",
+    )
+    .remedies(scene.try_as_root())
+    .remedy(format!(
+        "{}, to rule out power saving on the link and the card.",
+        scene.boot_with("pcie_aspm=off amdgpu.runpm=0")
+    ))
+    .remedies(scene.try_passthrough())
+}
+
+fn writes_lost(scene: Scene<'_>) -> Finding {
+    Finding::error(Id::DmaWritesLost, "The GPU ran the packet, but its writes to system memory never arrived.")
+        .observed("A later packet's signal, in VRAM, reached 0.")
+        .inferred("So the doorbell works and the GPU can read the ring. Its writes are dropped on the way, or the CPU is reading stale cache lines.")
+        .remedies(scene.try_as_root())
+        .remedies(scene.try_passthrough())
+        .remedy("Find out from the board's maker whether its PCIe is cache-coherent. amdgpu assumes so.")
+}
+
+fn signal_lost(scene: Scene<'_>) -> Finding {
+    let finding = undecided(scene, "The GPU took the packet, but never changed its signal.")
+        .inferred("The read pointer is in system memory too, so plain writes arrive. A signal is changed with a PCIe atomic, unless the firmware knows that there are none.");
+    match scene.gpu.and_then(|gpu| gpu.atomics) {
+        Some(false) => finding
+            .observed("KFD marks the GPU's link as having no atomics.")
+            .remedy(
+                "Install current linux-firmware, or try a slot whose root port completes atomics.",
+            ),
+        _ => finding
+            .remedy("Look for AER errors in dmesg, and try the card without a riser or switch."),
+    }
+}
+
+fn interrupt_lost(scene: Scene<'_>) -> Finding {
+    Finding::error(Id::InterruptLost, "The packet completed, but its interrupt never woke the waiting thread.")
+        .observed("The signal's event did not fire.")
+        .inferred("The GPU and its DMA work. The interrupt is lost between the card and the driver.")
+        .remedies(scene.try_as_root())
+        .remedy("See whether amdgpu's count in /proc/interrupts rises during a check. If not, the board's MSI routing is at fault.")
+        .remedy(format!("{}, to use the legacy interrupt line.", scene.boot_with("amdgpu.msi=0")))
+        .remedy("Meanwhile, HSA_ENABLE_INTERRUPT=0 makes ROCm poll instead, at the cost of a busy CPU.")
+}
+
+/// Adds the stage's IOMMU findings, and puts a known cause of broken DMA before its symptom.
+pub(super) fn put_cause_first(verdict: &mut Verdict, scene: Scene<'_>, iommu: Vec<Finding>) {
+    let (mut causes, bystanders): (Vec<_>, Vec<_>) = iommu.into_iter().partition(Finding::is_error);
+    let symptom = verdict.findings.first().map(|finding| finding.id);
+    let guessed = matches!(
+        symptom,
+        Some(Id::DoorbellLost | Id::DmaWritesLost | Id::QueueStalled)
+    );
+    let from_dma = guessed
+        || matches!(
+            symptom,
+            Some(Id::MesTimeout | Id::HiqTimeout | Id::GpuPageFault)
+        );
+    if from_dma && causes.is_empty() {
+        causes.extend(scene.incoherence().map(|how| not_coherent(scene, how)));
+    }
+
+    match causes.first_mut() {
+        // Where a packet was lost is only a guess, which a known cause replaces.
+        Some(cause) if guessed => {
+            let symptom = verdict.findings.remove(0);
+            cause.evidence.extend(symptom.evidence);
+            cause
+                .facts
+                .insert("symptom".into(), symptom.id.name().into());
+        }
+        Some(cause) if verdict.status != Status::Fail => {
+            verdict.status = Status::Fail;
+            verdict.line = format!(
+                "{}, but the IOMMU refused some of the GPU's DMA",
+                verdict.line
+            );
+            cause.inference.push("The stage itself completed.".into());
+        }
+        _ => {}
+    }
+    // An IOMMU fault cannot make the driver refuse a call, so beside a refusal it comes second.
+    let at = if from_dma { 0 } else { verdict.findings.len() };
+    verdict.findings.splice(at..at, causes);
+    verdict.findings.extend(bystanders);
+}
+
+pub(super) fn not_coherent(scene: Scene<'_>, how: String) -> Finding {
+    Finding::error(Id::PcieNotCoherent, "The GPU did not respond, most likely because this host's PCIe is not cache-coherent.")
+        .observed(how)
+        .inferred("amdgpu assumes that the GPU sees what is in the CPU's caches, and maps its rings cached. Here the GPU would read stale packets, and the CPU stale results. That is the likely cause, not a proven one.")
+        .remedies(scene.try_as_root())
+        .remedy("Use a kernel that maps the GPU's system memory uncached; for the Raspberry Pi, see https://github.com/raspberrypi/linux/pull/7072. It is not known to cover the ordinary pages that ROCm also uses.")
+        .remedy("Or move the card to a host with coherent PCIe. No barrier or ROCm setting can make up for it.")
+}

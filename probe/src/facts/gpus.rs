@@ -1,0 +1,72 @@
+//! The GPUs in KFD's topology.
+
+use kfd_thunk::door::Files;
+use kfd_thunk::topology::{Node, PciAddress, Topology};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Gpus {
+    /// Hidden ones included. `--gpu N` is a position in this list.
+    pub list: Vec<Gpu>,
+    /// Why the topology cannot be read, if it cannot.
+    pub unreadable: Option<String>,
+    /// How many of its parts are missing.
+    pub gaps: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Gpu {
+    pub node: u32,
+    pub hidden: bool,
+    pub gfx: Option<String>,
+    pub address: Option<String>,
+    pub compute_units: Option<u32>,
+    pub vram_bytes: Option<u64>,
+    pub large_bar: Option<bool>,
+    /// Whether its PCIe atomics reach system memory.
+    pub atomics: Option<bool>,
+}
+
+impl Gpus {
+    pub(crate) fn read(files: &dyn Files) -> Self {
+        let topology = match Topology::read(files) {
+            Ok(topology) => topology,
+            Err(error) => {
+                let unreadable = Some(error.to_string());
+                return Self {
+                    unreadable,
+                    ..Self::default()
+                };
+            }
+        };
+        let gpu = |node: &Node| Gpu {
+            node: node.index,
+            hidden: node.hidden,
+            gfx: node.gfx().map(|gfx| gfx.to_string()),
+            address: node.pci_address().map(|address| address.to_string()),
+            compute_units: node.compute_units(),
+            vram_bytes: node.vram_bytes(),
+            large_bar: node.has_large_bar(),
+            atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
+        };
+        Self {
+            list: topology.gpus().map(gpu).collect(),
+            unreadable: None,
+            gaps: topology.gaps.len(),
+        }
+    }
+}
+
+impl Gpu {
+    /// Whether this is the card at `address`, or one of its partitions, which are numbered as if
+    /// they were its functions.
+    pub(crate) fn is_in_slot(&self, address: &str) -> bool {
+        let slot = |text| PciAddress::parse(text).map(|at| (at.domain, at.requester >> 3));
+        slot(address).is_some() && self.address.as_deref().and_then(slot) == slot(address)
+    }
+
+    /// What the journal calls it: something that outlasts a reboot.
+    pub(crate) fn identity(&self) -> String {
+        (self.address.clone()).unwrap_or_else(|| format!("node {}", self.node))
+    }
+}

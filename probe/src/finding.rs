@@ -1,0 +1,92 @@
+//! What the probe concludes.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::catalogue::Id;
+
+/// How much a finding matters. Only an error is a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Finding {
+    pub id: Id,
+    pub severity: Severity,
+    /// The GPU whose stages led to it.
+    pub gpu: Option<usize>,
+    /// One sentence that stands alone.
+    pub summary: String,
+    /// What was observed.
+    pub evidence: Vec<String>,
+    /// What is made of that, and how sure it is.
+    pub inference: Vec<String>,
+    /// What to do, best first.
+    pub remedy: Vec<String>,
+    pub facts: Map<String, Value>,
+}
+
+impl Finding {
+    pub(crate) fn new(severity: Severity, id: Id, summary: impl Into<String>) -> Self {
+        Self {
+            id,
+            severity,
+            gpu: None,
+            summary: summary.into(),
+            evidence: Vec::new(),
+            inference: Vec::new(),
+            remedy: Vec::new(),
+            facts: Map::new(),
+        }
+    }
+
+    pub(crate) fn error(id: Id, summary: impl Into<String>) -> Self {
+        Self::new(Severity::Error, id, summary)
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub(crate) fn observed(self, line: impl Into<String>) -> Self {
+        self.observed_all([line.into()])
+    }
+
+    pub(crate) fn observed_all(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(lines);
+        self
+    }
+
+    pub(crate) fn inferred(mut self, line: impl Into<String>) -> Self {
+        self.inference.push(line.into());
+        self
+    }
+
+    pub(crate) fn remedy(self, line: impl Into<String>) -> Self {
+        self.remedies([line.into()])
+    }
+
+    pub(crate) fn remedies(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.remedy.extend(lines);
+        self
+    }
+
+    /// A value that is not known is left out.
+    pub(crate) fn fact(mut self, key: &str, value: impl Into<Value>) -> Self {
+        match value.into() {
+            Value::Null => {}
+            value => _ = self.facts.insert(key.to_owned(), value),
+        }
+        self
+    }
+}
+
+/// How `facts` gives addresses and registers.
+pub(crate) fn hex(value: impl Into<u64>) -> String {
+    format!("{:#x}", value.into())
+}

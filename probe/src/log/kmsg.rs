@@ -1,0 +1,95 @@
+//! Reading `/dev/kmsg`, which most distributions keep for root.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use kfd_thunk::Errno;
+use kfd_thunk::door::Files;
+use nix::fcntl::OFlag;
+
+const KMSG: &str = "/dev/kmsg";
+/// The most records to take at one go, so that a storm cannot keep a reader for ever.
+const BURST: usize = 4096;
+
+/// The whole log, as `dmesg` would print it.
+pub(crate) fn read(files: &dyn Files) -> Result<Vec<String>, Errno> {
+    Ok(lines(&files.read(Path::new(KMSG))?))
+}
+
+/// Hands out the lines that have been logged since it was made.
+pub(crate) enum Follower {
+    Device(File),
+    /// A log that can only be read whole, and the number of its lines that are old.
+    Rereading(Arc<dyn Files>, usize),
+}
+
+impl Follower {
+    pub(crate) fn of_this_kernel() -> Option<Self> {
+        let mut options = File::options();
+        let mut file = (options.read(true).custom_flags(OFlag::O_NONBLOCK.bits()))
+            .open(KMSG)
+            .ok()?;
+        file.seek(SeekFrom::End(0)).ok()?;
+        Some(Self::Device(file))
+    }
+
+    pub(crate) fn of(files: Arc<dyn Files>) -> Option<Self> {
+        let seen = read(&*files).ok()?.len();
+        Some(Self::Rereading(files, seen))
+    }
+
+    pub(crate) fn new_lines(&mut self) -> Vec<String> {
+        match self {
+            Self::Device(file) => {
+                let (mut found, mut record) = (Vec::new(), [0; 8192]);
+                for _ in 0..BURST {
+                    match file.read(&mut record) {
+                        Ok(length @ 1..) => found.extend(lines(&record[..length])),
+                        // The kernel has overwritten a record before we read it.
+                        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                        _ => break,
+                    }
+                }
+                found
+            }
+            Self::Rereading(files, seen) => {
+                let all = read(&**files).unwrap_or_default();
+                let new: Vec<_> = all.into_iter().skip(*seen).collect();
+                *seen += new.len();
+                new
+            }
+        }
+    }
+}
+
+/// A record is `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT`, and indented lines may follow it.
+fn lines(records: &[u8]) -> Vec<String> {
+    let line = |record: &str| {
+        let (header, text) = record.split_once(';')?;
+        let mut numbers = header.split(',').map(|field| field.parse::<u64>().ok());
+        // From 8 up, the facility is not the kernel's: a program wrote the line.
+        numbers.next()?.filter(|&priority| priority < 8)?;
+        let time = numbers.nth(1)??;
+        let text = text.replace("\\x09", " ").replace("\\x0a", " ");
+        Some(format!(
+            "[{:5}.{:06}] {}",
+            time / 1_000_000,
+            time % 1_000_000,
+            text.trim_end()
+        ))
+    };
+    String::from_utf8_lossy(records)
+        .lines()
+        .filter_map(line)
+        .collect()
+}
+
+#[test]
+fn only_the_kernels_own_records_count() {
+    let records = b"3,812,7471040,-,caller=T1;smmu: \\x090x10; more\n SUBSYSTEM=platform\n\
+        14,813,7471050,-;a program says: MES failed to respond\nrubbish\n3,x;y\n";
+    assert_eq!(lines(records), ["[    7.471040] smmu:  0x10; more"]);
+}

@@ -1,0 +1,5 @@
+//! The `kfdprobe` command.
+
+fn main() -> std::process::ExitCode {
+    kfdprobe::main()
+}

@@ -1,0 +1,53 @@
+//! `kfdprobe findings`.
+
+use anstyle::Style;
+use serde_json::json;
+
+use super::SCHEMA;
+use super::page::Page;
+use crate::catalogue::ENTRIES;
+use crate::cli::Common;
+use crate::{Fatal, Health};
+
+pub(crate) fn run(common: &Common, id: Option<&str>) -> Result<Health, Fatal> {
+    let chosen: Vec<_> = ENTRIES
+        .iter()
+        .filter(|entry| id.is_none_or(|id| id == entry.id))
+        .collect();
+    if let (Some(id), []) = (id, &chosen[..]) {
+        let similar: Vec<_> = ENTRIES
+            .iter()
+            .map(|entry| entry.id)
+            .filter(|known| known.contains(id))
+            .collect();
+        return Err(Fatal(match similar[..] {
+            [] => format!("there is no finding {id:?}; `kfdprobe findings` lists them"),
+            _ => format!(
+                "there is no finding {id:?}; did you mean {}?",
+                similar.join(" or ")
+            ),
+        }));
+    }
+
+    let (mut page, bold) = (Page::open(common)?, Style::new().bold());
+    match (id, &chosen[..]) {
+        _ if common.json => page.json(&json!({"schema": SCHEMA, "findings": chosen})),
+        (Some(_), [entry]) => {
+            page.hanging(bold, &format!("{}: ", entry.id), 2, entry.title);
+            page.blank();
+            page.item(bold, "", entry.explanation);
+            page.blank();
+            page.item(bold, "Cure:    ", entry.cure);
+            if let Some(example) = entry.example {
+                page.item(bold, "Example: ", example);
+            }
+        }
+        _ => {
+            let width = chosen.iter().map(|entry| entry.id.len()).max().unwrap_or(0);
+            for entry in chosen {
+                page.item(bold, &format!("{:width$}  ", entry.id), entry.title);
+            }
+        }
+    }
+    page.close().map(|()| Health::NoFault)
+}

@@ -1,0 +1,116 @@
+//! Where results are written, and how text is laid out there.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use serde_json::Value;
+
+use crate::Fatal;
+use crate::cli::Common;
+
+/// Wider than this, prose is hard to read.
+const MOST_COLUMNS: usize = 100;
+
+/// Standard output, or the file that `-o` names.
+pub(super) struct Page {
+    file: Option<File>,
+    colour: bool,
+    /// Lines are wrapped only for a person: a terminal, or wherever `COLUMNS` is exported.
+    columns: Option<usize>,
+    /// The first write that failed. The steps go on, since a queue must still be torn down.
+    trouble: Option<io::Error>,
+}
+
+impl Page {
+    pub(super) fn open(common: &Common) -> Result<Self, Fatal> {
+        let create = |path| {
+            File::create(path).map_err(|e| {
+                Fatal(format!(
+                    "cannot write {}: {e}",
+                    std::path::Path::display(path)
+                ))
+            })
+        };
+        let file = common.output.as_deref().map(create).transpose()?;
+        let terminal = file.is_none() && io::stdout().is_terminal();
+        let columns = env::var("COLUMNS")
+            .ok()
+            .and_then(|columns| columns.parse().ok());
+        Ok(Self {
+            colour: terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+            columns: (columns.or(terminal.then(textwrap::termwidth)))
+                .map(|c| c.clamp(40, MOST_COLUMNS)),
+            file,
+            trouble: None,
+        })
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        self.file.is_none() && io::stdout().is_terminal()
+    }
+
+    pub(super) fn blank(&mut self) {
+        self.write("\n");
+    }
+
+    /// Writes one line as it is.
+    pub(super) fn line(&mut self, text: &str) {
+        self.write(&format!("{}\n", printable(text).trim_end()));
+    }
+
+    /// Writes `label` in a style, and then `text`, which wraps under itself.
+    pub(super) fn item(&mut self, style: Style, label: &str, text: &str) {
+        self.hanging(style, label, label.len(), text);
+    }
+
+    /// The same, with later lines indented by `indent`.
+    pub(super) fn hanging(&mut self, style: Style, label: &str, indent: usize, text: &str) {
+        let (text, indent) = (printable(text), " ".repeat(indent));
+        let options = textwrap::Options::new(self.columns.unwrap_or(usize::MAX))
+            .initial_indent(label)
+            .subsequent_indent(&indent)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        let filled = textwrap::fill(&text, options);
+        let rest = filled.strip_prefix(label).unwrap_or_default();
+        let style = if self.colour { style } else { Style::new() };
+        self.write(&format!("{style}{label}{style:#}{rest}\n"));
+    }
+
+    pub(super) fn json(&mut self, value: &Value) {
+        self.write(&format!("{value:#}\n"));
+    }
+
+    /// Each piece is out before the next step is taken, in case the machine does not survive it.
+    fn write(&mut self, text: &str) {
+        if self.trouble.is_some() {
+            return;
+        }
+        let written = match &mut self.file {
+            // `-o` may name a pipe or a device, which cannot be synced.
+            Some(file) => file
+                .write_all(text.as_bytes())
+                .map(|()| _ = file.sync_data()),
+            None => (io::stdout().write_all(text.as_bytes())).and_then(|()| io::stdout().flush()),
+        };
+        self.trouble = written.err();
+    }
+
+    /// A reader that has gone away is no error.
+    pub(super) fn close(self) -> Result<(), Fatal> {
+        match self.trouble {
+            Some(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(Fatal(format!("cannot write the output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Text from logs and files stays text: nothing in it can command the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,166 @@
+//! How each release of AMD's thunk sizes a queue.
+
+use std::fmt;
+use std::str::FromStr;
+
+use kfd_thunk::Gfx;
+use kfd_thunk::rules::{Formula, QueueSizes};
+use kfd_thunk::topology::Node;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+/// A ROCm release. A library's contents may show only its first two numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub series: (u32, u32),
+    pub patch: Option<u32>,
+}
+
+impl Version {
+    pub(crate) const fn series(major: u32, minor: u32) -> Self {
+        Self {
+            series: (major, minor),
+            patch: None,
+        }
+    }
+}
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    /// Also takes a package's version, such as `6.2.4+ds-1` or `6.1.2-119`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.trim().split(['-', '+', '~']).next().unwrap_or("");
+        let numbers: Result<Vec<u32>, _> = numbers.split('.').map(str::parse).collect();
+        match numbers.as_deref() {
+            Ok(&[major, minor, ref rest @ ..]) => Ok(Self {
+                series: (major, minor),
+                patch: rest.first().copied(),
+            }),
+            _ => Err("expected a ROCm version such as 6.1.2"),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.series.0, self.series.1)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
+    }
+}
+
+/// What one series of the thunk does.
+#[derive(Debug)]
+pub(crate) struct Thunk {
+    series: (u32, u32),
+    /// It sizes the queue for the chip in the override, not for the real one.
+    pub sizes_by_override: bool,
+    /// Chips with a large register file that it takes to have the small one.
+    underestimates: &'static [Gfx],
+    /// It takes the sizes from sysfs. What it does without them is not known.
+    reads_sysfs: bool,
+    /// The ring of the queue that its runtime makes for itself, if that is known.
+    pub smallest_ring: Option<u32>,
+}
+
+const GFX950: Gfx = Gfx::new(9, 5, 0);
+const GFX1151: Gfx = Gfx::new(11, 5, 1);
+const GFX1200: Gfx = Gfx::new(12, 0, 0);
+const GFX1201: Gfx = Gfx::new(12, 0, 1);
+
+/// 6.2 and 6.4 are held against AMD's own libraries in the lab. The others follow the thunk's
+/// history of changes.
+#[rustfmt::skip]
+const THUNKS: &[Thunk] = &[
+    Thunk { series: (6, 1), sizes_by_override: true,  reads_sysfs: false, smallest_ring: Some(4096), underestimates: &[GFX950, GFX1151, GFX1200, GFX1201] },
+    Thunk { series: (6, 2), sizes_by_override: true,  reads_sysfs: false, smallest_ring: Some(4096), underestimates: &[GFX950, GFX1151] },
+    Thunk { series: (6, 3), sizes_by_override: false, reads_sysfs: false, smallest_ring: Some(4096), underestimates: &[GFX950, GFX1151] },
+    Thunk { series: (6, 4), sizes_by_override: false, reads_sysfs: false, smallest_ring: Some(4096), underestimates: &[GFX1151] },
+    Thunk { series: (7, 0), sizes_by_override: false, reads_sysfs: false, smallest_ring: None,       underestimates: &[GFX1151] },
+    Thunk { series: (7, 1), sizes_by_override: false, reads_sysfs: false, smallest_ring: None,       underestimates: &[GFX1151] },
+    Thunk { series: (7, 2), sizes_by_override: false, reads_sysfs: true,  smallest_ring: None,       underestimates: &[] },
+];
+
+impl Thunk {
+    pub(crate) fn of(version: Version) -> Option<&'static Self> {
+        THUNKS.iter().find(|thunk| thunk.series == version.series)
+    }
+
+    /// The calculation that it makes for a chip, under this override.
+    pub(crate) fn formula(&self, real: Gfx, posing_as: Option<Gfx>, page_size: usize) -> Formula {
+        let gfx = posing_as.filter(|_| self.sizes_by_override).unwrap_or(real);
+        let mut formula = Formula::new(gfx, page_size);
+        if self.underestimates.contains(&gfx) {
+            formula.vgpr_bytes_per_cu = 0x4_0000;
+        }
+        formula
+    }
+
+    /// What it sends, or `None` if that cannot be worked out.
+    pub(crate) fn sizes(&self, node: &Node, formula: &Formula) -> Option<QueueSizes> {
+        let mut sizes = formula.apply(node)?;
+        if self.reads_sysfs {
+            let exported = |key| u32::try_from(node.properties.get(key)?).ok();
+            sizes.control_stack = exported("ctl_stack_size")?;
+            sizes.context_save = exported("cwsr_size")?;
+        }
+        Some(sizes)
+    }
+}
+
+/// Reads the override as the thunk does: three decimal numbers, and nothing after them.
+pub(crate) fn parse_override(value: &str) -> Option<Gfx> {
+    let numbers: Result<Vec<u8>, _> = value.split('.').map(|n| n.trim_start().parse()).collect();
+    match numbers.ok()?[..] {
+        [major @ 1..=63, minor, stepping] => Some(Gfx::new(major, minor, stepping)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kfd_thunk::topology::Properties;
+
+    use super::*;
+
+    fn sent(version: &str, chip: &str, cus: u32, posing_as: &str) -> Option<u32> {
+        let mut node = Node::default();
+        node.properties = Properties::parse(&format!("simd_count {}\nsimd_per_cu 2", 2 * cus));
+        let thunk = Thunk::of(version.parse().unwrap())?;
+        let formula = thunk.formula(chip.parse().unwrap(), parse_override(posing_as), 4096);
+        Some(thunk.sizes(&node, &formula)?.context_save)
+    }
+
+    #[test]
+    fn the_override_sizes_queues_until_6_3() {
+        assert_eq!(sent("6.1.2", "gfx1102", 32, "11.0.0"), Some(0xea4000));
+        assert_eq!(sent("6.2.4+ds-1", "gfx1103", 12, "11.0.0"), Some(0x57e000));
+        assert_eq!(sent("6.2.4", "gfx1102", 32, ""), Some(0xaa4000));
+        assert_eq!(sent("6.3", "gfx1102", 32, "11.0.0"), Some(0xaa4000));
+    }
+
+    #[test]
+    fn old_thunks_underestimate_new_chips() {
+        assert_eq!(sent("6.4.3", "gfx1151", 40, ""), Some(0xd4c000));
+        assert_eq!(sent("6.1.2", "gfx1200", 32, ""), Some(0xaa4000));
+        assert_eq!(sent("6.2.0", "gfx1200", 32, ""), Some(0xea4000));
+    }
+
+    #[test]
+    fn what_is_not_known_is_not_guessed() {
+        assert_eq!(sent("5.2.3", "gfx1102", 32, ""), None);
+        assert_eq!(sent("9.9", "gfx1102", 32, ""), None);
+        assert_eq!(sent("7.2", "gfx1102", 32, ""), None, "no sizes in sysfs");
+    }
+
+    #[test]
+    fn an_override_is_three_numbers() {
+        assert_eq!(parse_override("9.0.10"), Some(Gfx::new(9, 0, 10)));
+        for bad in [
+            "", "gfx1100", "11.0", "11.0.0 ", "11.0.0.0", "9.0.a", "64.0.0", "11.0.256",
+        ] {
+            assert_eq!(parse_override(bad), None, "{bad:?}");
+        }
+    }
+}
