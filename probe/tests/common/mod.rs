@@ -1,0 +1,117 @@
+//! Reading a check's JSON, as a user's script would.
+#![allow(
+    dead_code,
+    unreachable_pub,
+    reason = "each test program uses a part of this"
+)]
+
+use std::io::Write;
+
+use serde_json::Value;
+
+pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+/// Says so where the test harness cannot hide it.
+pub fn skip(reason: &str) {
+    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+}
+
+#[derive(Debug)]
+pub struct Checked {
+    pub status: i32,
+    pub json: Value,
+}
+
+impl Checked {
+    fn list(&self, key: &str) -> &[Value] {
+        self.json[key]
+            .as_array()
+            .unwrap_or_else(|| panic!("no {key} in {:#}", self.json))
+    }
+
+    /// The names of the stages with this status, in order.
+    pub fn stages(&self, status: &str) -> Vec<&str> {
+        let stages = self
+            .list("stages")
+            .iter()
+            .filter(|stage| stage["status"] == status);
+        stages
+            .map(|stage| stage["name"].as_str().unwrap())
+            .collect()
+    }
+
+    /// The ids of the findings of this severity, in order.
+    pub fn ids(&self, severity: &str) -> Vec<&str> {
+        let findings = self
+            .list("findings")
+            .iter()
+            .filter(|finding| finding["severity"] == severity);
+        findings
+            .map(|finding| finding["id"].as_str().unwrap())
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn finding(&self, id: &str) -> &Value {
+        let found = self
+            .list("findings")
+            .iter()
+            .find(|finding| finding["id"] == id);
+        found.unwrap_or_else(|| panic!("no {id} in {:#}", self.json))
+    }
+
+    /// No fault, and every stage passed but these, which were skipped.
+    #[track_caller]
+    pub fn assert_healthy(&self, skipped: &[&str]) {
+        let found = (
+            self.status,
+            self.ids("error"),
+            self.stages("fail"),
+            self.stages("not-run"),
+        );
+        assert_eq!(found, (0, vec![], vec![], vec![]), "{:#}", self.json);
+        assert_eq!(self.stages("skipped"), skipped, "{:#}", self.json);
+    }
+
+    /// Exactly this stage failed, with exactly these faults.
+    #[track_caller]
+    pub fn assert_fault(&self, stage: &str, faults: &[&str]) {
+        let found = (self.status, self.stages("fail"), self.ids("error"));
+        assert_eq!(found, (1, vec![stage], faults.to_vec()), "{:#}", self.json);
+        let cause = &self.json["findings"][0];
+        assert_eq!(cause["id"], faults[0]);
+        assert!(
+            cause["evidence"][0].is_string() && cause["remedy"][0].is_string(),
+            "{cause:#}"
+        );
+    }
+
+    /// The founding case: both sizes, the three cures, and the later stages still tried.
+    #[track_caller]
+    pub fn assert_founding_case(&self) {
+        self.assert_fault("rocm", &["cwsr-size-mismatch"]);
+        assert_eq!(self.stages("not-run"), [""; 0]);
+        let finding = self.finding("cwsr-size-mismatch");
+        assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
+        assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
+        assert_eq!(finding["facts"]["gfx"], "gfx1102");
+        let cures = [
+            "--offload-arch=gfx1102",
+            "ROCm 6.3",
+            "6.17.9",
+            "not yet tried on this board",
+        ];
+        for (number, cure) in cures.into_iter().enumerate() {
+            assert!(
+                finding["remedy"][number].as_str().unwrap().contains(cure),
+                "{finding:#}"
+            );
+        }
+    }
+}
+
+/// Whether any of a finding's lines under `key` has this text.
+pub fn mentions(finding: &Value, key: &str, text: &str) -> bool {
+    let mut lines = finding[key].as_array().unwrap().iter();
+    lines.any(|line| line.as_str().unwrap().contains(text))
+}

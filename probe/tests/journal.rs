@@ -1,0 +1,181 @@
+//! Surviving a run that dies.
+
+#[path = "common/command.rs"]
+mod command;
+mod common;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use command::{checked, kfdprobe, run};
+use common::{Checked, OVERRIDE, mentions};
+
+fn check(journal: &Path, options: &str) -> Checked {
+    checked(
+        kfdprobe(&format!("--sim orion-o6 {options}"))
+            .arg("--journal")
+            .arg(journal),
+    )
+}
+
+/// Starts a run that locks up, and returns once it is in the step that does so.
+fn lock_up(journal: &Path) -> Child {
+    let mut command = kfdprobe(&format!("{OVERRIDE}=11.0.0 --sim orion-o6 --inject lockup"));
+    let mut child = command
+        .arg("--journal")
+        .arg(journal)
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let step = r#""step":"create an AQL queue","call":"CREATE_QUEUE"}"#;
+    while !fs::read_to_string(journal).is_ok_and(|text| text.trim_end().ends_with(step)) {
+        assert!(
+            child.try_wait().unwrap().is_none(),
+            "it never reached the step"
+        );
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child
+}
+
+fn kill(mut child: Child) {
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+fn reboot(journal: &Path) {
+    let text = fs::read_to_string(journal).unwrap();
+    fs::write(
+        journal,
+        text.replace(r#""boot_id":""#, r#""boot_id":"earlier-"#),
+    )
+    .unwrap();
+}
+
+#[test]
+fn after_a_kill_the_step_is_named_once_and_tried_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("new/folder/journal");
+    kill(lock_up(&journal));
+
+    let next = check(&journal, "");
+    next.assert_healthy(&[]);
+    let facts = &next.finding("previous-run-died")["facts"];
+    assert_eq!(
+        (&facts["call"], &facts["rebooted"]),
+        (&"CREATE_QUEUE".into(), &false.into())
+    );
+    assert!(
+        !check(&journal, "")
+            .ids("warning")
+            .contains(&"previous-run-died")
+    );
+}
+
+#[test]
+fn after_a_reboot_the_stage_needs_force() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    kill(lock_up(&journal));
+    reboot(&journal);
+
+    for _ in 0..2 {
+        let held = check(&journal, "");
+        assert_eq!(
+            (held.status, held.ids("error")),
+            (1, vec!["previous-run-died"])
+        );
+        assert_eq!(held.stages("not-run")[..2], ["queue", "doorbell"]);
+        assert!(mentions(
+            held.finding("previous-run-died"),
+            "evidence",
+            "cwsr-size-mismatch"
+        ));
+    }
+    assert_eq!(
+        fs::read_to_string(&journal)
+            .unwrap()
+            .matches(r#"AQL queue","call":null"#)
+            .count(),
+        1
+    );
+    assert_eq!(check(&journal, "--until rocm").status, 0);
+
+    check(&journal, "--force").assert_healthy(&[]);
+    check(&journal, "").assert_healthy(&[]);
+}
+
+#[test]
+fn teardown_is_journalled_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    check(&journal, "").assert_healthy(&[]);
+    let text = fs::read_to_string(&journal).unwrap();
+    let step = r#""stage":"queue","step":"destroy the queue","call":"DESTROY_QUEUE"}"#;
+    fs::write(&journal, &text[..text.find(step).unwrap() + step.len()]).unwrap();
+    reboot(&journal);
+
+    let held = check(&journal, "");
+    assert_eq!(
+        held.finding("previous-run-died")["facts"]["call"],
+        "DESTROY_QUEUE"
+    );
+    assert_eq!(held.stages("not-run")[0], "queue");
+}
+
+#[test]
+fn two_runs_do_not_share_a_journal() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    let first = lock_up(&journal);
+    let (status, _, error) = run(kfdprobe("--sim orion-o6 --journal").arg(&journal));
+    kill(first);
+    assert!(status == 2 && error.contains("another kfdprobe"), "{error}");
+}
+
+#[test]
+fn another_kind_of_file_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let notes = folder.path().join("notes");
+    fs::write(&notes, "my notes\n").unwrap();
+    for path in [&notes, folder.path()] {
+        let (status, _, error) = run(kfdprobe("--sim orion-o6 --journal").arg(path));
+        assert!(
+            status == 2 && error.contains("not a kfdprobe journal"),
+            "{error}"
+        );
+    }
+    assert_eq!(fs::read_to_string(&notes).unwrap(), "my notes\n");
+}
+
+#[test]
+fn a_simulation_never_touches_the_real_journal() {
+    let state = tempfile::tempdir().unwrap();
+    let real = state.path().join("kfdprobe/journal.jsonl");
+    let in_state = |line| {
+        let mut command = kfdprobe(line);
+        command.env("XDG_STATE_HOME", state.path());
+        command
+    };
+    checked(&mut in_state("--sim orion-o6")).assert_healthy(&[]);
+    assert_eq!(run(in_state("--sim orion-o6 --journal").arg(&real)).0, 2);
+    assert!(!real.exists());
+
+    checked(&mut in_state("--until platform"));
+    assert!(
+        fs::read_to_string(real)
+            .unwrap()
+            .contains(r#""machine":"live""#)
+    );
+}
+
+#[test]
+fn doing_without_a_journal_is_a_warning() {
+    let checked = command::check("--until platform");
+    assert_eq!(
+        (checked.status, checked.ids("warning")),
+        (0, vec!["journal-unavailable"])
+    );
+}

@@ -1,0 +1,194 @@
+//! `kfdprobe check` on the simulator. `lab.rs` has the same cases on the real driver.
+
+#[path = "common/command.rs"]
+mod command;
+mod common;
+
+use command::{check, kfdprobe, run};
+use common::{OVERRIDE, mentions};
+
+#[test]
+fn healthy_boards_pass_every_stage_in_order() {
+    for board in ["orion-o6", "x86-desktop"] {
+        let checked = check(&format!("--sim {board}"));
+        checked.assert_healthy(&[]);
+        assert_eq!(
+            checked.stages("pass").join(" "),
+            "platform driver topology open vm memory events rocm queue doorbell signal interrupt"
+        );
+        assert_eq!(
+            (&checked.json["schema"], &checked.json["simulated"]),
+            (&1.into(), &true.into())
+        );
+        assert_eq!(checked.json["gpus"][0]["iommu_domain"], "DMA-FQ");
+    }
+}
+
+#[test]
+fn the_founding_case_is_named_and_each_cure_works() {
+    check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6")).assert_founding_case();
+    check(&format!("{OVERRIDE}=11.0.2 --sim orion-o6")).assert_healthy(&[]);
+    check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6 --rocm 6.3")).assert_healthy(&[]);
+}
+
+#[test]
+fn the_finding_is_out_before_a_lock_up() {
+    let (status, text, _) = run(&mut kfdprobe(&format!(
+        "{OVERRIDE}=11.0.0 --sim orion-o6 --inject lockup"
+    )));
+    let at = |part: &str| {
+        text.find(part)
+            .unwrap_or_else(|| panic!("no {part:?} in\n{text}"))
+    };
+    assert_eq!((status, at("Simulated")), (1, 0));
+    assert!(at("0xea4000 bytes, and the driver wants 0xaa4000") < at("FAIL     queue"));
+    assert!(
+        at("error[step-hung]: The step \"create an AQL queue\" (CREATE_QUEUE)")
+            < at("not run  doorbell")
+    );
+}
+
+#[test]
+fn an_override_towards_fewer_registers_has_no_kernel_cure() {
+    let checked = check(&format!("{OVERRIDE}=11.0.2 --sim x86-desktop --rocm 6.2.4"));
+    checked.assert_fault("rocm", &["cwsr-size-mismatch"]);
+    assert!(!mentions(
+        checked.finding("cwsr-size-mismatch"),
+        "remedy",
+        "Linux"
+    ));
+}
+
+#[test]
+fn a_thunk_that_is_not_known_is_skipped() {
+    for version in ["5.2.3", "12.0"] {
+        check(&format!(
+            "{OVERRIDE}=11.0.0 --sim orion-o6 --rocm {version}"
+        ))
+        .assert_healthy(&["rocm"]);
+    }
+}
+
+#[test]
+fn large_pages_break_old_runtimes() {
+    let checked = check("--sim altra --rocm 6.1.2 --until rocm");
+    checked.assert_fault("rocm", &["page-size-mismatch"]);
+    let facts = &checked.finding("page-size-mismatch")["facts"];
+    assert_eq!(
+        (&facts["actual_bytes"], &facts["expected_bytes"]),
+        (&0x10000.into(), &0xa000.into())
+    );
+    assert!(checked.ids("warning").contains(&"page-size-mismatch"));
+}
+
+#[test]
+fn a_lost_doorbell_is_told_from_lost_writes() {
+    check("--sim orion-o6 --inject dead-doorbell").assert_fault("doorbell", &["doorbell-lost"]);
+}
+
+#[test]
+fn lost_writes_are_told_from_a_lost_doorbell() {
+    check("--sim orion-o6 --inject lost-writes").assert_fault("signal", &["dma-writes-lost"]);
+}
+
+#[test]
+fn a_lost_interrupt_stops_only_the_last_step() {
+    check("--sim x86-desktop --inject dead-interrupt")
+        .assert_fault("interrupt", &["interrupt-lost"]);
+}
+
+#[test]
+fn the_drivers_own_reports_are_quoted() {
+    for (fault, stage, id, logged) in [
+        (
+            "mes-timeout",
+            "queue",
+            "mes-timeout",
+            "MES failed to respond",
+        ),
+        ("gpu-fault", "doorbell", "gpu-page-fault", "page fault"),
+        ("gpu-reset", "doorbell", "gpu-reset", "GPU reset"),
+    ] {
+        let checked = check(&format!("--sim orion-o6 --inject {fault}"));
+        checked.assert_fault(stage, &[id]);
+        assert!(
+            mentions(checked.finding(id), "evidence", logged),
+            "{:#}",
+            checked.json
+        );
+    }
+}
+
+#[test]
+fn the_gpu_is_blamed_for_its_own_smmu_events_only() {
+    let healthy = check("--sim orion-o6");
+    assert_eq!(healthy.finding("smmu-fault")["facts"]["is_gpu"], false);
+    let faulty = check("--sim orion-o6 --inject smmu-fault");
+    faulty.assert_fault("doorbell", &["smmu-fault"]);
+    assert_eq!(faulty.finding("smmu-fault")["facts"]["is_gpu"], true);
+}
+
+#[test]
+fn raw_event_words_outrank_a_guess_at_coherence() {
+    check("--sim rk3588 --inject smmu-fault").assert_fault("doorbell", &["smmu-fault"]);
+}
+
+#[test]
+fn a_stall_on_a_non_coherent_host_is_put_down_to_that() {
+    for board in ["rpi5", "rk3588"] {
+        let checked = check(&format!("--sim {board}"));
+        checked.assert_fault("doorbell", &["pcie-not-coherent"]);
+        assert!(mentions(
+            checked.finding("pcie-not-coherent"),
+            "inference",
+            "likely"
+        ));
+    }
+}
+
+#[test]
+fn an_altra_gets_no_vram_write_without_force() {
+    let writes_vram = |options| {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = folder.path().join("journal");
+        let checked = command::checked(kfdprobe(options).arg("--journal").arg(&journal));
+        let steps = std::fs::read_to_string(journal).unwrap();
+        (
+            steps.contains("write and read VRAM") || steps.contains("signal in VRAM"),
+            checked,
+        )
+    };
+    let (wrote, checked) = writes_vram("--sim altra --inject dead-doorbell");
+    assert!(!wrote && checked.ids("warning").contains(&"altra-write-combine"));
+    checked.assert_fault("doorbell", &["queue-stalled"]);
+    let (wrote, checked) = writes_vram("--sim altra --force");
+    assert!(wrote && !checked.ids("warning").contains(&"altra-write-combine"));
+}
+
+#[test]
+fn what_is_left_out_is_never_shown_as_passed() {
+    let checked = check("--sim orion-o6 --skip driver,memory --skip queue --until signal");
+    assert_eq!(
+        checked.stages("skipped"),
+        ["driver", "memory", "queue", "interrupt"]
+    );
+    assert_eq!(checked.stages("not-run"), ["doorbell", "signal"]);
+    assert_eq!(
+        checked.stages("pass"),
+        ["platform", "topology", "open", "vm", "events", "rocm"]
+    );
+    assert_eq!(checked.status, 0);
+}
+
+#[test]
+fn every_example_in_the_catalogue_gives_its_finding() {
+    let catalogue = check("findings").json;
+    std::thread::scope(|scope| {
+        for entry in catalogue["findings"].as_array().unwrap() {
+            if let Some(example) = entry["example"].as_str() {
+                let id = entry["id"].as_str().unwrap();
+                scope.spawn(move || _ = check(&example.replace("kfdprobe", "")).finding(id));
+            }
+        }
+    });
+}
