@@ -11,7 +11,8 @@
 //! ```
 //!
 //! With `--param lab_strict_cwsr=1`, add `--env KFD_LAB_STRICT_CWSR=1`. The simulator is built to
-//! match the rest: kernel, page size, GPU, BAR and the driver's own parameters.
+//! match the rest: kernel, page size, GPU, BAR and the driver's own parameters. To run only the
+//! cases with some words in their name, such as `row 20`, set `KFD_LAB_CASE` to them.
 //!
 //! # The ways in which CREATE_QUEUE fails
 //!
@@ -117,12 +118,16 @@ fn the_real_driver_answers_as_the_simulator_does() {
         );
     }
     let (setting, mut count, mut wrong) = (Setting::of_this_machine(), 0, Vec::new());
-    for case in cases::all() {
+    let only = env::var("KFD_LAB_CASE").unwrap_or_default();
+    for case in cases::all()
+        .iter()
+        .filter(|case| case.to_string().contains(&only))
+    {
         let Some(expected) = (case.expected)(&setting) else {
             continue;
         };
-        let real = harness::on_real_driver(&case, &setting);
-        let simulated = harness::on_simulator(&case, &setting);
+        let real = harness::on_real_driver(case, &setting);
+        let simulated = harness::on_simulator(case, &setting);
         if real != simulated || real != expected.to_string() {
             wrong.push(format!(
                 "{case}: driver {real}; simulator {simulated}; table {expected}"
@@ -135,7 +140,7 @@ fn the_real_driver_answers_as_the_simulator_does() {
         count - wrong.len()
     ));
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert!(count >= 100);
+    assert!(count >= if only.is_empty() { 100 } else { 1 });
 }
 
 #[test]

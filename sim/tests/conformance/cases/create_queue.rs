@@ -272,8 +272,10 @@ cases! {
 
     [22] "128 idle queues" |c| c.queues(128, |q| q.queue_percentage = 0)
         => |s| (s.max_queues > 127 && !few_descriptors(s)).then_some(Refused(Errno::ENOSPC, QueueCount));
-    [25] "nine active queues for eight slots" |c| c.queues(9, |_| ())
-        => |s| if s.oversubscription { Accepted } else { Failed(Errno::EPERM) };
+    [25] "one active queue more than there are slots" |c| {
+        let slots = c.node().properties.get("num_cp_queues").unwrap();
+        c.queues(slots as u32 + 1, |_| ())
+    } => |s| if s.oversubscription { Accepted } else { Failed(Errno::EPERM) };
     [27] "a write pointer of another GPU's" |c| c.queue(|c, q| {
         c.select(1);
         let pointer = c.one(GTT);
