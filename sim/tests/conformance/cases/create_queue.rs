@@ -1,5 +1,8 @@
 //! CREATE_QUEUE, row by row, with the good calls next to the bad.
 
+use std::thread;
+use std::time::Duration;
+
 use kfd_sys::kfd::QueueType;
 use kfd_thunk::rules::Rule::{self, *};
 
@@ -24,6 +27,24 @@ impl Subject<'_> {
             self.create(args).unwrap();
         }
         self.create(args)
+    }
+
+    /// For a failure that needs the queues to reach the scheduler. The driver may evict a process
+    /// for a moment, and then takes any queue without scheduling it. So success is tried again.
+    fn scheduled_queues(&mut self, count: u32) -> Outcome {
+        let args = self.good();
+        for _ in 0..100 {
+            let queues: Outcome<Vec<_>> = (0..count).map(|_| self.call(args)).collect();
+            for CreateQueue { queue_id, .. } in queues? {
+                self.call(DestroyQueue { queue_id, pad: 0 }).unwrap();
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
+    }
+
+    fn slots(&self) -> u32 {
+        self.node().properties.get("num_cp_queues").unwrap() as u32
     }
 
     /// Declares a save area that is so much larger than the node's, with a buffer to match.
@@ -272,10 +293,10 @@ cases! {
 
     [22] "128 idle queues" |c| c.queues(128, |q| q.queue_percentage = 0)
         => |s| (s.max_queues > 127 && !few_descriptors(s)).then_some(Refused(Errno::ENOSPC, QueueCount));
-    [25] "one active queue more than there are slots" |c| {
-        let slots = c.node().properties.get("num_cp_queues").unwrap();
-        c.queues(slots as u32 + 1, |_| ())
-    } => |s| if s.oversubscription { Accepted } else { Failed(Errno::EPERM) };
+    [25] "one active queue more than there are slots" |c| c.queues(c.slots() + 1, |_| ())
+        => |s| s.oversubscription.then_some(Accepted);
+    [25] "the same, without oversubscription" |c| c.scheduled_queues(c.slots() + 1)
+        => |s| (!s.oversubscription).then_some(Failed(Errno::EPERM));
     [27] "a write pointer of another GPU's" |c| c.queue(|c, q| {
         c.select(1);
         let pointer = c.one(GTT);
@@ -300,5 +321,5 @@ cases! {
         => |s| (s.max_queues == 4096).then_some(if few_descriptors(s) { Failed(ENOMEM) } else { Accepted });
     [35] "an idle queue does not need MES" (MesDead) |c| c.queue(|_, q| q.queue_percentage = 0)
         => |_| Accepted;
-    [35] "MES does not answer" (MesDead) |c| c.queue(|_, _| ()) => |_| Failed(Errno::ETIMEDOUT);
+    [35] "MES does not answer" (MesDead) |c| c.scheduled_queues(1) => |_| Failed(Errno::ETIMEDOUT);
 }
