@@ -15,7 +15,9 @@ use crate::{Error, Result};
 /// The ioctl interface's minor version from which the driver has a feature.
 #[derive(Clone, Copy)]
 pub(crate) enum Since {
+    Svm = 5,
     AvailableMemory = 9,
+    ExportDmabuf = 12,
     RuntimeEnable = 13,
     EventAge = 14,
 }
@@ -66,6 +68,16 @@ impl Driver {
 
     pub(crate) fn has(&self, feature: Since) -> bool {
         self.minor_version >= feature as u32
+    }
+
+    pub(crate) fn require(&self, feature: Since, name: &str) -> Result<()> {
+        if self.has(feature) {
+            return Ok(());
+        }
+        let (needed, minor) = (feature as u32, self.minor_version);
+        Err(Error::Unsupported(format!(
+            "{name} needs KFD 1.{needed}, and this driver is 1.{minor}"
+        )))
     }
 
     /// Comes before any ioctl, any touch of mapped memory, and any lock.

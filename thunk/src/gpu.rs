@@ -14,7 +14,7 @@ use crate::process::Device;
 use crate::signal::SharedEvents;
 use crate::topology::{GpuId, Node};
 use crate::wait::Alarms;
-use crate::{Error, Gfx, Kfd, Result};
+use crate::{Gfx, Kfd, Result};
 
 /// One GPU, from [`Kfd::acquire`]. Clones share it.
 ///
@@ -91,23 +91,14 @@ impl Gpu {
 
     /// How much VRAM could be allocated now, by any process (AVAILABLE_MEMORY).
     pub fn available_memory(&self) -> Result<u64> {
-        self.require(Since::AvailableMemory, "AVAILABLE_MEMORY")?;
+        self.driver()
+            .require(Since::AvailableMemory, "AVAILABLE_MEMORY")?;
         let args = AvailableMemory {
             gpu_id: self.id().0,
             ..Default::default()
         };
         // SAFETY: the call only fills in its argument.
         Ok(unsafe { self.driver().call(args) }?.available)
-    }
-
-    pub(crate) fn require(&self, feature: Since, name: &str) -> Result<()> {
-        if self.driver().has(feature) {
-            return Ok(());
-        }
-        let (needed, minor) = (feature as u32, self.driver().minor_version);
-        Err(Error::Unsupported(format!(
-            "{name} needs KFD 1.{needed}, and this driver is 1.{minor}"
-        )))
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -66,9 +66,9 @@ pub use gfx::{Gfx, ParseGfxError};
 pub use gpu::Gpu;
 pub use kfd_sys as sys;
 pub use kfd_sys::Errno;
-pub use memory::{Buffer, BufferInfo, Hdp, Memory};
+pub use memory::{Buffer, BufferInfo, Hdp, Memory, Pages};
 pub use process::Kfd;
-pub use queue::{Batch, Completion, Dependency, Packet, Queue, QueueOptions};
+pub use queue::{Batch, Completion, CopyBatch, CopyQueue, Dependency, Packet, Queue, QueueOptions};
 pub use release::{Hazard, KernelVersion};
 pub use signal::Signal;
 

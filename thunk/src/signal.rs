@@ -99,6 +99,11 @@ impl Signal {
         self.0.memory.address()
     }
 
+    /// The event that the GPU sets when it changes the signal.
+    pub(crate) fn event(&self) -> Option<&RawEvent> {
+        self.0.event.as_deref()
+    }
+
     /// Its value. What the GPU wrote before changing it can be read afterwards.
     #[inline]
     pub fn load(&self) -> Result<i64> {
@@ -138,7 +143,7 @@ impl Signal {
         failure: Option<&RawEvent>,
         done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
-        let success = self.0.event.as_deref();
+        let success = self.event();
         self.0.waiters.fetch_add(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         let result = (self.0.gpu).wait_until(timeout, Wakers { success, failure }, done);

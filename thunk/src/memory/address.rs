@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use kfd_sys::kfd::ProcessDeviceApertures;
 
 use crate::driver::{Driver, lock, report_leak};
+use crate::error::ensure;
 use crate::fork::PerProcess;
 use crate::{Error, Result};
 
@@ -111,6 +112,20 @@ impl AddressSpace {
         Err(Error::NoAddresses { bytes, base, limit })
     }
 
+    /// Stands for addresses that are somebody else's, and must be inside the aperture.
+    pub(crate) fn borrow(self: &Arc<Self>, address: usize, bytes: usize) -> Result<Reservation> {
+        let (base, limit) = (self.base, self.limit);
+        ensure!(
+            address as u64 >= base && (address as u64).saturating_add(bytes as u64) <= limit + 1,
+            "{address:#x} is outside the GPU's aperture, which is {base:#x} to {limit:#x}"
+        );
+        Ok(Reservation {
+            space: self.clone(),
+            address,
+            bytes: 0,
+        })
+    }
+
     pub(crate) fn buffers(&self) -> Vec<BufferInfo> {
         lock(&self.buffers).values().copied().collect()
     }
@@ -120,7 +135,7 @@ impl AddressSpace {
 pub(crate) struct Reservation {
     pub space: Arc<AddressSpace>,
     pub address: usize,
-    /// 0 once it has been leaked.
+    /// How many to give back: 0 if they are borrowed, or have been leaked.
     pub bytes: usize,
 }
 
@@ -139,12 +154,14 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let driver = &self.space.driver;
-        if self.bytes == 0 || driver.check_process().is_err() {
+        if driver.check_process().is_err() {
             return;
         }
         lock(&self.space.buffers).remove(&(self.address as u64));
-        // SAFETY: the range is this value's, and whoever touches it holds this value.
-        let released = unsafe { driver.door.release(self.address, self.bytes) };
-        report_leak("addresses", released);
+        if self.bytes > 0 {
+            // SAFETY: the range is this value's, and whoever touches it holds this value.
+            let released = unsafe { driver.door.release(self.address, self.bytes) };
+            report_leak("addresses", released);
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! One buffer object of the driver's, with its addresses and its mappings.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::kfd::{
-    AllocFlags, AllocMemoryOfGpu, FreeMemoryOfGpu, MapMemoryToGpu, UnmapMemoryFromGpu,
+    AllocFlags, AllocMemoryOfGpu, FreeMemoryOfGpu, MapMemoryToGpu, SvmAttributeType,
+    UnmapMemoryFromGpu,
 };
 
 use super::address::Reservation;
@@ -18,8 +20,8 @@ use crate::{Error, Gpu, Result};
 
 /// Dropping it undoes, in reverse, as much of its making as was done.
 pub(crate) struct Allocation {
-    /// `None` until the driver has given one, and once it must never be freed.
-    handle: Option<u64>,
+    /// `None` until the driver knows of it, and once it must never be freed.
+    object: Option<Object>,
     /// The GPUs that it is mapped on.
     mapped: Mutex<Vec<u32>>,
     /// Where the CPU sees it, if it does.
@@ -31,19 +33,31 @@ pub(crate) struct Allocation {
     range: Reservation,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Object {
+    Handle(u64),
+    /// The driver knows an SVM range by its addresses.
+    Svm,
+}
+
 impl Allocation {
     /// GTT, VRAM or userptr memory of at least `bytes`, mapped on `gpu`.
     pub(crate) fn new(gpu: &Gpu, memory: Memory, bytes: usize) -> Result<Self> {
-        let allocation = Self::unlisted(gpu, memory, bytes)?;
-        allocation.range.describe(BufferInfo {
-            address: allocation.address(),
-            bytes,
-            label: memory.label,
-        });
-        Ok(allocation)
+        Ok(Self::unlisted(gpu, memory, bytes)?.listed(memory.label, 0, bytes))
     }
 
-    /// The same, but left out of fault reports: they name the buffers that are carved from it.
+    /// Has fault reports name the part of it that is a buffer.
+    pub(super) fn listed(self, label: &'static str, offset: usize, bytes: usize) -> Self {
+        let address = self.address() + offset as u64;
+        (self.range).describe(BufferInfo {
+            address,
+            bytes,
+            label,
+        });
+        self
+    }
+
+    /// [`new`](Self::new), but left out of fault reports: they name the buffers that are carved from it.
     pub(super) fn unlisted(gpu: &Gpu, memory: Memory, bytes: usize) -> Result<Self> {
         let mut this = Self::reserve(gpu, memory.flags, bytes)?;
         if memory.flags.contains(AllocFlags::USERPTR) {
@@ -55,6 +69,51 @@ impl Allocation {
                 this.map_for_cpu(Backing::Device { fd, offset })?;
             }
         }
+        this.map_on(gpu)?;
+        Ok(this)
+    }
+
+    /// The caller's pages, as a userptr at addresses of our own.
+    ///
+    /// # Safety
+    ///
+    /// They can be read and written, through no reference, for as long as the result lives.
+    pub(super) unsafe fn userptr(gpu: &Gpu, pages: Range<usize>) -> Result<Self> {
+        let mut this = Self::reserve(gpu, Memory::USERPTR.flags, pages.len())?;
+        this.create(pages.start as u64)?;
+        this.cpu = Some(pages.start);
+        this.map_on(gpu)?;
+        Ok(this)
+    }
+
+    /// The caller's pages, as an SVM range at their own addresses.
+    ///
+    /// # Safety
+    ///
+    /// As for [`userptr`](Self::userptr).
+    pub(super) unsafe fn svm(gpu: &Gpu, pages: Range<usize>) -> Result<Self> {
+        let this = Self {
+            range: gpu.space().borrow(pages.start, pages.len())?,
+            object: Some(Object::Svm),
+            mapped: Mutex::default(),
+            cpu: Some(pages.start),
+            bytes: pages.len(),
+            owner: gpu.id(),
+            flags: AllocFlags::WRITABLE,
+        };
+        this.map_on(gpu)?;
+        Ok(this)
+    }
+
+    /// A buffer that `import` has the driver put at the address that it is given.
+    pub(super) fn imported(
+        gpu: &Gpu,
+        flags: AllocFlags,
+        bytes: usize,
+        import: impl FnOnce(u64) -> Result<u64>,
+    ) -> Result<Self> {
+        let mut this = Self::reserve(gpu, flags, bytes)?;
+        this.object = Some(Object::Handle(import(this.address())?));
         this.map_on(gpu)?;
         Ok(this)
     }
@@ -92,7 +151,7 @@ impl Allocation {
             .ok_or_else(|| Error::Invalid(format!("a buffer cannot have {bytes} bytes")))?;
         Ok(Self {
             range: gpu.space().reserve(span)?,
-            handle: None,
+            object: None,
             mapped: Mutex::default(),
             cpu: None,
             bytes: span / copies,
@@ -113,7 +172,7 @@ impl Allocation {
         };
         // SAFETY: a userptr's pages outlive the handle, which `drop` frees first.
         let created = unsafe { self.driver().call(args) }?;
-        self.handle = Some(created.handle);
+        self.object = Some(Object::Handle(created.handle));
         Ok(created.mmap_offset)
     }
 
@@ -132,18 +191,26 @@ impl Allocation {
             "the memory and the GPU belong to different connections"
         );
         let (mut mapped, mut id) = (lock(&self.mapped), [gpu.id().0]);
-        if let (Some(handle), false) = (self.handle, mapped.contains(&id[0])) {
-            let args = MapMemoryToGpu {
-                handle,
-                device_ids_array_ptr: user_pointer(&mut id),
-                n_devices: 1,
-                n_success: 0,
-            };
-            // SAFETY: the array has the one entry that the argument says.
-            unsafe { self.driver().call(args) }?;
-            mapped.extend(id);
+        match self.object.filter(|_| !mapped.contains(&id[0])) {
+            None => return Ok(()),
+            Some(Object::Svm) => self.set_svm(SvmAttributeType::ACCESS, id[0])?,
+            Some(Object::Handle(handle)) => {
+                let args = MapMemoryToGpu {
+                    handle,
+                    device_ids_array_ptr: user_pointer(&mut id),
+                    n_devices: 1,
+                    n_success: 0,
+                };
+                // SAFETY: the array has the one entry that the argument says.
+                unsafe { self.driver().call(args) }?;
+            }
         }
+        mapped.extend(id);
         Ok(())
+    }
+
+    pub(super) fn is_svm(&self) -> bool {
+        self.object == Some(Object::Svm)
     }
 
     pub(crate) fn driver(&self) -> &Driver {
@@ -168,7 +235,7 @@ impl Allocation {
         self.driver().check_process()?;
         let Some(start) = self.cpu else {
             return Err(Error::Invalid(
-                "the CPU cannot reach this VRAM buffer".into(),
+                "the CPU cannot reach this buffer: use a copy queue".into(),
             ));
         };
         // SAFETY: `cpu` is set only once that many bytes are mapped there, they stay mapped while
@@ -190,22 +257,30 @@ impl Allocation {
 
     /// The driver's name for it.
     pub(crate) fn handle(&self) -> u64 {
-        self.handle.unwrap_or(0)
+        match self.object {
+            Some(Object::Handle(handle)) => handle,
+            _ => 0,
+        }
     }
 
     /// Leaves it in place for the rest of the process.
     pub(crate) fn leak(&mut self) {
-        self.handle = None;
+        self.object = None;
         self.range.leak();
     }
 
-    fn free(&mut self) -> Result<()> {
-        let Some(handle) = self.handle else {
-            return Ok(());
-        };
-        let driver = &self.range.space.driver;
+    fn free(&self) -> Result<()> {
+        let driver = self.driver();
         driver.check_process()?;
         let mut mapped = lock(&self.mapped);
+        let handle = match self.object {
+            None => return Ok(()),
+            Some(Object::Handle(handle)) => handle,
+            Some(Object::Svm) => {
+                let revoke = |&id| self.set_svm(SvmAttributeType::NO_ACCESS, id);
+                return mapped.iter().try_for_each(revoke);
+            }
+        };
         let unmap = UnmapMemoryFromGpu {
             handle,
             n_devices: mapped.len() as u32,

@@ -142,6 +142,13 @@ impl Buffer {
         self.allocation().window()?.part(self.offset, self.bytes)
     }
 
+    /// Whether its kernel object holds nothing else.
+    pub(super) fn is_whole(&self) -> bool {
+        let (allocation, pooled) = (self.allocation(), self.storage.lease.is_some());
+        let pages = self.bytes.next_multiple_of(allocation.driver().page_size);
+        !pooled && self.offset == 0 && pages == allocation.bytes()
+    }
+
     pub(crate) fn allocation(&self) -> &Allocation {
         &self.storage.allocation
     }

@@ -3,8 +3,11 @@
 mod address;
 mod allocation;
 mod buffer;
+mod dmabuf;
 mod hdp;
+mod host;
 mod pool;
+mod svm;
 mod window;
 
 use kfd_sys::kfd::AllocFlags;
@@ -13,7 +16,9 @@ pub(crate) use address::AddressSpace;
 pub use address::BufferInfo;
 pub(crate) use allocation::Allocation;
 pub use buffer::Buffer;
+pub(crate) use buffer::{bytes_of, bytes_of_mut};
 pub use hdp::Hdp;
+pub use host::Pages;
 pub(crate) use pool::Pool;
 pub(crate) use window::Window;
 

@@ -10,7 +10,6 @@ use kfd_sys::aql::{
 use kfd_sys::kfd::{self, AllocFlags, ContextSaveAreaHeader, CreateQueue, QueueType};
 use kfd_sys::{Errno, Plain};
 
-use super::doorbell::Doorbell;
 use super::hardware::Hardware;
 use super::status::{self, Status};
 use super::{DoorbellKind, Queue, QueueOptions};
@@ -18,9 +17,6 @@ use crate::error::ensure;
 use crate::memory::Allocation;
 use crate::rules::{QueueSizes, Switch};
 use crate::{Error, Gpu, Memory, Result, signal};
-
-/// ROCr's limit, which keeps the ring's size inside the hardware's field for it.
-const MOST_PACKETS: u32 = 1 << 17;
 
 /// `HSA_QUEUE_TYPE_MULTI` and `HSA_QUEUE_FEATURE_KERNEL_DISPATCH`.
 const MULTIPLE_PRODUCERS: u32 = 0;
@@ -36,13 +32,7 @@ impl Gpu {
     ///
     /// Its context-save area takes from 4 MiB of system memory on a small APU to 177 MiB on an MI300.
     pub fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
-        let QueueOptions { packets, priority } = options;
-        ensure!(
-            packets.is_power_of_two() && packets <= MOST_PACKETS,
-            "a ring holds a power of two of packets, up to {MOST_PACKETS}, not {packets}"
-        );
-        // Before 7.0, the driver refuses a ring that does not fill its last page.
-        let ring_bytes = (packets as usize * PACKET_BYTES).max(self.driver().page_size);
+        let (ring_bytes, priority) = (options.ring_bytes(self)?, options.priority);
         let ring = self.aql_ring(ring_bytes)?;
         let status = Status::new(self)?;
         let kind = DoorbellKind::of(self.node());
@@ -57,8 +47,8 @@ impl Gpu {
             percentage: kfd::MAX_QUEUE_PERCENTAGE,
             priority,
         };
-        let hardware = request.send_each(&self.queue_sizes())?;
-        let doorbell = Doorbell::of(self, &hardware.created)?;
+        let mut hardware = request.send_each(&self.queue_sizes())?;
+        let doorbell = hardware.attach(&status)?;
 
         // Shaders find the doorbell through a signal.
         let page = status.page.window()?;

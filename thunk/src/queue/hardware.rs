@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{CreateQueue, DestroyQueue};
 
+use super::doorbell::Doorbell;
+use super::status::Status;
 use super::work::InFlight;
 use crate::driver::report_leak;
 use crate::memory::Allocation;
@@ -20,6 +22,8 @@ pub(super) struct Hardware {
     pub in_flight: InFlight,
     /// Empty once the queue has been destroyed.
     buffers: Vec<Arc<Allocation>>,
+    /// A queue that runs on may still set its event, and its shaders may ring its doorbell.
+    attached: Option<(Arc<Status>, Doorbell)>,
 }
 
 impl Hardware {
@@ -40,6 +44,7 @@ impl Hardware {
                 created,
                 in_flight: InFlight::default(),
                 buffers,
+                attached: None,
             }),
             Err(Error::Call { errno, .. }) => {
                 let mappings: Vec<_> = buffers.iter().map(|buffer| buffer.mapping()).collect();
@@ -57,10 +62,17 @@ impl Hardware {
         }
     }
 
+    /// Maps the doorbell of a queue that is going to be used, and ties `status` to its end.
+    pub(super) fn attach(&mut self, status: &Arc<Status>) -> Result<Doorbell> {
+        let doorbell = Doorbell::of(&self.gpu, &self.created)?;
+        self.attached = Some((status.clone(), doorbell.clone()));
+        Ok(doorbell)
+    }
+
     /// Stops the queue (DESTROY_QUEUE), and only then lets go of what it used.
     pub(super) fn destroy(&mut self) -> Result<()> {
-        let held = (mem::take(&mut self.buffers), mem::take(&mut self.in_flight));
-        if held.0.is_empty() {
+        let (buffers, attached) = (mem::take(&mut self.buffers), self.attached.take());
+        if buffers.is_empty() {
             return Ok(());
         }
         let args = DestroyQueue {
@@ -69,6 +81,10 @@ impl Hardware {
         };
         // SAFETY: the id is this value's, and `&mut self` shows that nobody is submitting.
         let result = unsafe { self.gpu.driver().call(args) };
+        if let Some((status, _)) = &attached {
+            status.mark_destroyed();
+        }
+        let held = (buffers, attached, mem::take(&mut self.in_flight));
         if result.is_err() {
             // Until the driver confirms, the GPU may still be fetching and running packets.
             mem::forget(held);

@@ -1,4 +1,4 @@
-//! AQL queues.
+//! AQL and SDMA queues.
 #![allow(unsafe_code)]
 
 mod batch;
@@ -7,17 +7,18 @@ mod doorbell;
 mod hardware;
 mod packet;
 mod ring;
+mod sdma;
 mod status;
 mod work;
 
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use kfd_sys::aql::PACKET_BYTES;
 
-use crate::driver::{lock, report_leak};
+use crate::driver::lock;
 use crate::error::ensure;
 use crate::memory::Allocation;
 use crate::topology::Node;
@@ -27,6 +28,7 @@ pub use batch::Batch;
 use doorbell::Doorbell;
 use hardware::Hardware;
 pub use packet::Packet;
+pub use sdma::{CopyBatch, CopyQueue};
 use status::Status;
 pub use work::{Completion, Dependency};
 
@@ -56,6 +58,18 @@ impl QueueOptions {
     /// From 0, the lowest, to 15. The default is 7.
     pub fn priority(self, priority: u32) -> Self {
         Self { priority, ..self }
+    }
+
+    fn ring_bytes(self, gpu: &Gpu) -> Result<usize> {
+        // ROCr's limit, which keeps the ring's size inside the hardware's field for it.
+        const MOST_PACKETS: u32 = 1 << 17;
+        let packets = self.packets;
+        ensure!(
+            packets.is_power_of_two() && packets <= MOST_PACKETS,
+            "a ring holds a power of two of packets, up to {MOST_PACKETS}, not {packets}"
+        );
+        // Before 7.0, the driver refuses a ring that does not fill its last page.
+        Ok((packets as usize * PACKET_BYTES).max(gpu.driver().page_size))
     }
 }
 
@@ -152,35 +166,15 @@ impl Queue {
     ///
     /// As for [`publish`](Self::publish).
     pub unsafe fn publish_within(&self, packets: &[Packet], timeout: Duration) -> Result<u64> {
-        let mut first = 0;
         // SAFETY: the caller has the same duty.
-        let attempt = || match unsafe { self.publish(packets) } {
-            Ok(index) => {
-                first = index;
-                Ok(true)
-            }
-            Err(Error::QueueFull) => self.status.check().map(|()| false),
-            Err(error) => Err(error),
-        };
-        match self.gpu().wait_until(timeout, Wakers::default(), attempt) {
-            Err(Error::Timeout(_)) => Err(Error::QueueFull),
-            outcome => outcome.map(|()| first),
-        }
+        let attempt = || unsafe { self.publish(packets) };
+        retry_while_full(self.gpu(), &self.status, timeout, attempt)
     }
 
     /// Does what dropping does, and says whether the driver could stop the queue. If it could
     /// not, everything that the queue may still use is leaked.
     pub fn destroy(mut self) -> Result<()> {
-        self.stop()
-    }
-
-    fn stop(&mut self) -> Result<()> {
-        let result = self.hardware.destroy();
-        if result.is_err() {
-            // A queue that runs on may still set its event, and its shaders may ring its doorbell.
-            mem::forget((self.status.clone(), self.doorbell.clone()));
-        }
-        result
+        self.hardware.destroy()
     }
 
     #[inline]
@@ -198,13 +192,6 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
-    fn drop(&mut self) {
-        report_leak("a queue's memory", self.stop());
-        self.status.mark_destroyed();
-    }
-}
-
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -213,6 +200,28 @@ impl fmt::Debug for Queue {
             self.arguments().queue_id,
             self.gpu()
         )
+    }
+}
+
+/// Submits again until the ring has room. Nothing interrupts when it has, so this polls.
+fn retry_while_full<T: Default>(
+    gpu: &Gpu,
+    status: &Status,
+    timeout: Duration,
+    mut submit: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    let mut submitted = T::default();
+    let attempt = || match submit() {
+        Ok(value) => {
+            submitted = value;
+            Ok(true)
+        }
+        Err(Error::QueueFull) => status.check().map(|()| false),
+        Err(error) => Err(error),
+    };
+    match gpu.wait_until(timeout, Wakers::default(), attempt) {
+        Err(Error::Timeout(_)) => Err(Error::QueueFull),
+        outcome => outcome.map(|()| submitted),
     }
 }
 

@@ -74,10 +74,9 @@ impl Status {
     }
 
     /// Wakes whoever is waiting for work that the queue will now never do.
-    pub(super) fn mark_destroyed(self: &Arc<Self>) {
-        if !self.destroyed.swap(true, Ordering::AcqRel) && Arc::strong_count(self) > 1 {
-            // If this fails, a waiter finds the flag when its timeout ends.
-            _ = self.stopped.set();
-        }
+    pub(super) fn mark_destroyed(&self) {
+        self.destroyed.store(true, Ordering::Release);
+        // If this fails, a waiter finds the flag when its timeout ends.
+        _ = self.stopped.set();
     }
 }

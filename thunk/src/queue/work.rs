@@ -89,7 +89,7 @@ impl fmt::Debug for Completion {
 
 /// Something that later work can wait for: a [`Signal`] reaching zero, or a [`Completion`].
 #[derive(Clone, Debug)]
-pub struct Dependency(Signal);
+pub struct Dependency(pub(super) Signal);
 
 impl From<&Signal> for Dependency {
     fn from(signal: &Signal) -> Self {

@@ -6,6 +6,7 @@
 //!
 //! Every test ends with a check that nothing leaked and nothing was released out of order.
 
+mod copies;
 mod failures;
 mod faults;
 mod harness;
@@ -15,6 +16,7 @@ mod ownership;
 mod process;
 mod queues;
 mod refusals;
+mod sharing;
 mod signals;
 mod topology;
 mod tracing;

@@ -60,6 +60,9 @@ pub(super) fn push(ring: &impl Ring, packets: &[Packet]) -> Option<u64> {
 }
 
 #[cfg(test)]
+mod model;
+
+#[cfg(test)]
 mod tests {
     use std::cell::Cell;
 

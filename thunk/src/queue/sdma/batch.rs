@@ -1,0 +1,179 @@
+//! Copies, fills and fences, submitted with one doorbell.
+
+use std::time::Duration;
+
+use kfd_sys::Plain;
+use kfd_sys::kfd::AllocFlags;
+use kfd_sys::sdma::{self, CacheControl, Fence, Fill, Poll, Trap};
+
+use super::CopyQueue;
+use crate::error::ensure;
+use crate::queue::work::Uses;
+use crate::{Buffer, Completion, Dependency, Gfx, Result, Signal, signal};
+
+/// Work that is being put together for a [`CopyQueue`].
+///
+/// Its steps run in order, and after all earlier batches on the queue. Nothing reaches the GPU
+/// before [`submit`](Self::submit).
+#[derive(Debug)]
+#[must_use = "a batch does nothing until it is submitted"]
+pub struct CopyBatch<'q> {
+    queue: &'q CopyQueue,
+    packets: Vec<u8>,
+    uses: Uses,
+    /// The GPU's caches have been invalidated since the last wait, and not yet written back.
+    moving: bool,
+}
+
+impl CopyQueue {
+    /// Starts an empty batch.
+    pub fn batch(&self) -> CopyBatch<'_> {
+        CopyBatch {
+            queue: self,
+            packets: Vec::new(),
+            uses: Uses::default(),
+            moving: false,
+        }
+    }
+}
+
+impl CopyBatch<'_> {
+    /// Copies one buffer to another of the same length. Any alignment and length will do, and
+    /// [`Buffer::slice`] picks a part.
+    pub fn copy(mut self, to: &Buffer, from: &Buffer) -> Result<Self> {
+        let bytes = from.len();
+        ensure!(
+            to.len() == bytes,
+            "cannot copy {bytes} bytes to a buffer of {}",
+            to.len()
+        );
+        ensure!(
+            to.address().abs_diff(from.address()) >= bytes as u64,
+            "cannot copy between {from:?} and {to:?}, which overlap"
+        );
+        let source = self.uses.buffer(self.queue.gpu(), from)?;
+        let destination = self.destination(to)?;
+        for (offset, length) in pieces(bytes, sdma::MAX_COPY_BYTES) {
+            self.push(sdma::Copy::new(
+                self.major(),
+                destination + offset,
+                source + offset,
+                length,
+            ));
+        }
+        Ok(self)
+    }
+
+    /// Repeats a value all through a buffer, whose address and length are multiples of four.
+    pub fn fill(mut self, buffer: &Buffer, value: u32) -> Result<Self> {
+        ensure!(
+            buffer.address().is_multiple_of(4) && buffer.len().is_multiple_of(4),
+            "cannot fill {buffer:?}: its address and length must be multiples of 4"
+        );
+        let destination = self.destination(buffer)?;
+        for (offset, length) in pieces(buffer.len(), sdma::MAX_FILL_BYTES) {
+            self.push(Fill::new(self.major(), destination + offset, value, length));
+        }
+        Ok(self)
+    }
+
+    /// Holds the later steps back until all of these are zero or complete.
+    pub fn after_all(mut self, all: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
+        self.finish_moving();
+        // On most gfx90x a poll can end early, so it is made twice.
+        let gfx = self.queue.gpu().gfx();
+        let twice = (gfx.major, gfx.minor) == (9, 0) && gfx != Gfx::new(9, 0, 10);
+        for dependency in all {
+            let value =
+                self.uses.signal(self.queue.gpu(), dependency.into())? + signal::VALUE as u64;
+            // A poll sees 32 bits. A signal counts down, so its high half clears first.
+            for half in [value + 4, value] {
+                (0..=u8::from(twice)).for_each(|_| self.push(Poll::new(half, 0)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Sets a signal, and wakes its waiters, once the earlier steps have completed.
+    ///
+    /// This stores, where an AQL queue subtracts, because subtracting needs PCIe atomics.
+    pub fn fence(mut self, signal: &Signal, value: u32) -> Result<Self> {
+        let address = self.uses.signal(self.queue.gpu(), signal.into())? + signal::VALUE as u64;
+        self.finish_moving();
+        // With the high half last, a large value never passes through a small one that is wrong.
+        self.push(Fence::new(self.major(), address, value));
+        self.push(Fence::new(self.major(), address + 4, 0));
+        self.interrupt(signal);
+        Ok(self)
+    }
+
+    /// Submits the batch. If the ring is full, it waits for room for as long as that takes.
+    ///
+    /// A batch can fill half of the ring. With the default ring that is 18 GiB of copying.
+    pub fn submit(self) -> Result<Completion> {
+        self.submit_within(Duration::MAX)
+    }
+
+    /// Submits the batch, or fails with [`Error::QueueFull`](crate::Error::QueueFull) if the ring
+    /// has no room for it in time.
+    pub fn submit_within(mut self, timeout: Duration) -> Result<Completion> {
+        let (queue, gfx) = (self.queue, self.queue.gpu().gfx());
+        let done = queue.gpu().signal(1)?;
+        self.finish_moving();
+        // One store, after which the signal may be another's: the rest touches only its event.
+        self.push(Fence::new(
+            self.major(),
+            done.handle() + signal::VALUE as u64,
+            0,
+        ));
+        self.interrupt(&done);
+        // These chips can hang on a short submission.
+        if (Gfx::new(9, 0, 0)..=Gfx::new(9, 0, 4)).contains(&gfx) || gfx == Gfx::new(9, 0, 12) {
+            self.packets.resize(self.packets.len().max(256), 0);
+        }
+        // SAFETY: the packets stay inside what `uses` and `done` hold, and the queue keeps those
+        // until the last fence has been written.
+        unsafe { queue.publish_within(&self.packets, timeout) }?;
+        Ok((queue.hardware.in_flight).add(&queue.status, done, self.uses))
+    }
+
+    fn destination(&mut self, buffer: &Buffer) -> Result<u64> {
+        ensure!(
+            buffer.allocation().flags().contains(AllocFlags::WRITABLE),
+            "the GPU may not write to {buffer:?}"
+        );
+        // From gfx10, the engine's accesses must be ordered against the shaders' caches by hand.
+        if !self.moving && self.major() >= 10 {
+            self.push(CacheControl::invalidate());
+            self.moving = true;
+        }
+        self.uses.buffer(self.queue.gpu(), buffer)
+    }
+
+    fn finish_moving(&mut self) {
+        if std::mem::take(&mut self.moving) {
+            self.push(CacheControl::write_back());
+        }
+    }
+
+    fn interrupt(&mut self, signal: &Signal) {
+        if let Some(event) = signal.event() {
+            self.push(Fence::new(self.major(), event.mailbox, event.id));
+            self.push(Trap::new(event.id));
+        }
+    }
+
+    fn push(&mut self, packet: impl Plain) {
+        self.packets.extend_from_slice(packet.as_bytes());
+    }
+
+    fn major(&self) -> u32 {
+        self.queue.gpu().gfx().major.into()
+    }
+}
+
+/// Offsets and lengths that cover `bytes`, none longer than one packet can move.
+fn pieces(bytes: usize, most: u32) -> impl Iterator<Item = (u64, u32)> {
+    let piece = move |offset: usize| (offset as u64, (bytes - offset).min(most as usize) as u32);
+    (0..bytes).step_by(most as usize).map(piece)
+}

@@ -1,0 +1,219 @@
+//! SDMA queues.
+
+use std::time::Duration;
+use std::{mem, thread};
+
+use kfd_thunk::{Error, Memory, QueueOptions};
+
+use crate::harness::{MOMENT, PATIENCE, Rig, assert_fails, everywhere, in_lab, simulate};
+use crate::machines::KIB;
+
+const MIB: usize = KIB * KIB;
+
+/// Bytes that differ from seed to seed, and never repeat within a buffer.
+pub(crate) fn pattern(seed: u64, bytes: usize) -> Vec<u8> {
+    let mut data = Vec::with_capacity(bytes + 8);
+    for index in 1..=bytes.div_ceil(8) as u64 {
+        let word = (seed << 32 | index).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        data.extend_from_slice(&word.to_le_bytes());
+    }
+    data.truncate(bytes);
+    data
+}
+
+/// Each size goes up to an odd offset in VRAM, across it, and down, with its neighbours intact.
+fn round_trips(rig: &Rig, sizes: &[usize]) {
+    let gpu = rig.gpu();
+    let copies = gpu.copy_queue().unwrap();
+    for &size in sizes {
+        let padded = (size + 8).next_multiple_of(4);
+        let [first, second] = [(); 2].map(|()| gpu.alloc(Memory::VRAM, padded).unwrap());
+        let (from, to) = (
+            first.slice(1, size).unwrap(),
+            second.slice(3, size).unwrap(),
+        );
+        let data = pattern(size as u64, size);
+        copies.upload(&from, &data, PATIENCE * 5).unwrap();
+        let batch = copies.batch().fill(&second, 0xeeee_eeee).unwrap();
+        batch.copy(&to, &from).unwrap().submit().unwrap();
+
+        let mut back = vec![0u8; padded];
+        copies.download(&second, &mut back, PATIENCE * 5).unwrap();
+        assert!(back[3..][..size] == data, "{size} bytes did not come back");
+        assert!(
+            back[..3]
+                .iter()
+                .chain(&back[3 + size..])
+                .all(|&byte| byte == 0xee)
+        );
+    }
+}
+
+#[test]
+fn odd_sizes_come_back_intact() {
+    everywhere(|rig| round_trips(rig, &[0, 1, 3, 4095, 4097, 64 * KIB + 1]));
+}
+
+#[test]
+fn sizes_beyond_one_packet_come_back_intact() {
+    let packet = kfd_thunk::sys::sdma::MAX_COPY_BYTES as usize;
+    let sizes = [
+        2 * MIB + 1,
+        packet - 1,
+        packet,
+        packet + 1,
+        64 * MIB - 1,
+        64 * MIB,
+    ];
+    match in_lab() {
+        true => everywhere(|rig| round_trips(rig, &sizes)),
+        false => {
+            let board = kfd_sim::Board::named("orion-o6").unwrap();
+            simulate(&board, &[], |rig| round_trips(rig, &sizes[..4]));
+        }
+    }
+}
+
+#[test]
+fn threads_share_a_one_page_ring_as_it_wraps() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let copies = gpu
+            .copy_queue_with(QueueOptions::default().packets(1))
+            .unwrap();
+        // Each batch is over 64 bytes, so together they go round at least four times.
+        let each = rig.kfd.page_size() / 64;
+        let words = gpu.alloc(Memory::GTT, 4 * 4 * each).unwrap();
+        let fill = |index: usize| {
+            let word = words.slice(4 * index, 4).unwrap();
+            copies
+                .batch()
+                .fill(&word, index as u32)
+                .unwrap()
+                .submit()
+                .unwrap()
+        };
+        thread::scope(|scope| {
+            for first in (0..4).map(|thread| thread * each) {
+                scope.spawn(move || (first..first + each).for_each(|index| drop(fill(index))));
+            }
+        });
+        copies.batch().submit().unwrap().wait(PATIENCE).unwrap();
+        let mut back = vec![0u32; 4 * each];
+        words.read(0, &mut back).unwrap();
+        assert!(back.iter().copied().eq(0..4 * each as u32));
+    });
+}
+
+#[test]
+fn copies_and_packets_wait_for_each_other() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let (copies, queue) = (gpu.copy_queue().unwrap(), gpu.queue().unwrap());
+        let (gate, fenced) = (gpu.signal(1 << 32).unwrap(), gpu.signal(-5).unwrap());
+        let first = queue.batch().after_all([&gate]).unwrap().submit().unwrap();
+        let batch = copies
+            .batch()
+            .after_all([&gate])
+            .unwrap()
+            .after_all([&first])
+            .unwrap();
+        let second = batch.fence(&fenced, 7).unwrap().submit().unwrap();
+        let third = queue
+            .batch()
+            .after_all([&second])
+            .unwrap()
+            .submit()
+            .unwrap();
+        assert_fails!(second.wait(MOMENT), Error::Timeout(_));
+        assert_eq!(fenced.load().unwrap(), -5);
+
+        gate.store(0).unwrap();
+        fenced.wait_for(PATIENCE, |value| value == 7).unwrap();
+        third.wait(PATIENCE).unwrap();
+    });
+}
+
+#[test]
+fn a_full_ring_says_so_and_then_takes_more() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let copies = gpu
+            .copy_queue_with(QueueOptions::default().packets(1))
+            .unwrap();
+        let gate = gpu.signal(1).unwrap();
+        copies.batch().after_all([&gate]).unwrap().submit().unwrap();
+        let submit = || copies.batch().submit_within(Duration::ZERO);
+        assert!((0..rig.kfd.page_size()).any(|_| submit().is_err()));
+        assert_fails!(submit(), Error::QueueFull);
+        gate.store(0).unwrap();
+        copies.batch().submit().unwrap().wait(PATIENCE).unwrap();
+    });
+}
+
+#[test]
+fn a_waiting_copy_keeps_its_buffers_whatever_the_caller_does() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let (copies, gate) = (gpu.copy_queue().unwrap(), gpu.signal(1).unwrap());
+        let [from, to] = [(); 2].map(|()| gpu.alloc(Memory::GTT, 100).unwrap());
+        from.write(0, &pattern(1, 100)).unwrap();
+        let batch = copies.batch().after_all([&gate]).unwrap();
+        mem::forget(batch.copy(&to, &from).unwrap().submit().unwrap());
+        rig.allow_leaks();
+        assert_fails!(
+            copies.upload(&to.slice(99, 1).unwrap(), &[7u8], MOMENT),
+            Error::Timeout(MOMENT)
+        );
+
+        // Had the source or the upload's staging buffer gone back to the pool, these would be them.
+        drop(from);
+        let others = [1, 100].map(|bytes| gpu.alloc(Memory::GTT, bytes).unwrap());
+        others
+            .iter()
+            .for_each(|other| other.write(0, &vec![0u8; other.len()]).unwrap());
+        gate.store(0).unwrap();
+        let mut back = [0u8; 100];
+        copies.download(&to, &mut back, PATIENCE).unwrap();
+        assert_eq!((&back[..99], back[99]), (&pattern(1, 99)[..], 7));
+    });
+}
+
+#[test]
+fn a_senseless_copy_never_reaches_the_gpu() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let copies = gpu
+            .copy_queue_with(QueueOptions::default().packets(1))
+            .unwrap();
+        let buffer = gpu.alloc(Memory::GTT, 64).unwrap();
+        let read_only = gpu.alloc(Memory::GTT.read_only(), 64).unwrap();
+        let part = |offset, bytes| buffer.slice(offset, bytes).unwrap();
+        assert_fails!(
+            copies.batch().copy(&part(0, 8), &part(8, 9)),
+            Error::Invalid(_)
+        );
+        assert_fails!(
+            copies.batch().copy(&part(0, 8), &part(7, 8)),
+            Error::Invalid(_)
+        );
+        assert_fails!(copies.batch().copy(&read_only, &buffer), Error::Invalid(_));
+        assert_fails!(copies.batch().fill(&part(2, 4), 0), Error::Invalid(_));
+        assert_fails!(copies.batch().fill(&part(0, 6), 0), Error::Invalid(_));
+        assert_fails!(
+            copies.upload(&buffer, &[0u8; 65], PATIENCE),
+            Error::Invalid(_)
+        );
+        let long =
+            (0..rig.kfd.page_size() / 20).try_fold(copies.batch(), |b, _| b.fill(&buffer, 0));
+        assert_fails!(long.unwrap().submit(), Error::Invalid(_));
+        copies
+            .batch()
+            .copy(&buffer, &read_only)
+            .unwrap()
+            .submit()
+            .unwrap()
+            .wait(PATIENCE)
+            .unwrap();
+    });
+}
