@@ -20,6 +20,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! # Shaders
+//!
+//! On a gfx11 GPU a dispatch interprets the kernel's own instructions, in wave32 or wave64. The
+//! interpreter knows what this project's kernels use and little more. Any other instruction, or a
+//! dispatch on another generation, stops the queue with an illegal-instruction exception, and a
+//! `kfd-sim:` line in the log gives the address and the encoding.
+//!
+//! | A kernel that | Meets with |
+//! | --- | --- |
+//! | Touches an unmapped address, or runs from memory that is not executable | A memory fault |
+//! | Goes past the packet's LDS size | Zeros, dropped writes and a `kfd-sim:` line |
+//! | Needs more scratch than `amd_queue_t` has | The firmware's code in `queue_inactive_signal`, and a retry once that is zero |
+//! | Goes past its wave's scratch | A memory-violation exception |
+//! | Never ends | Nothing: other queues run, and its own can be destroyed |
+//!
+//! Work-groups run one after another, so one must not wait for a later one.
+//!
 //! # How far to trust it
 //!
 //! | Part | Rests on |
@@ -27,9 +44,11 @@
 //! | The driver's errnos | A conformance table that also runs on the real driver, with one gfx11 or gfx12 GPU |
 //! | Older GPUs, several GPUs, log lines | The driver's source |
 //! | What the GPU does with a packet | AMD's runtime's source; never compared with a GPU |
+//! | Decoding instructions | `llvm-objdump`, on every opcode that is known |
+//! | What instructions do | The results of kernels that clang built; never compared with a GPU |
 //! | The boards | Public device trees and reports; every one is a model |
 //!
-//! It runs no shader and no PM4 queue, and has no debugger, CRIU or DRM calls. None of these
+//! It runs no PM4 queue, and has no debugger, CRIU or DRM calls. None of these
 //! succeeds silently: a call gives `ENOSYS`, a queue halts, and the kernel log gets a line that
 //! starts with `kfd-sim:`. So does a doorbell value that disagrees with the write pointer.
 
@@ -42,6 +61,7 @@ mod host;
 mod kernel;
 mod log;
 mod machine;
+mod shader;
 mod sim;
 mod slots;
 

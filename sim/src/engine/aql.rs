@@ -4,9 +4,8 @@ use std::mem::offset_of;
 
 use kfd_sys::Plain;
 use kfd_sys::aql::{
-    AmdQueue, AmdSignal, Barrier, BarrierValue, Header, KernelDescriptor, KernelDispatch,
-    PACKET_BYTES, PM4_NOP, PacketType, Pm4IndirectBuffer, QueueProperties, SignalCondition,
-    VendorFormat, pm4_header,
+    AmdQueue, AmdSignal, Barrier, BarrierValue, Header, PACKET_BYTES, PM4_NOP, PacketType,
+    Pm4IndirectBuffer, QueueProperties, SignalCondition, VendorFormat, pm4_header,
 };
 use kfd_sys::kfd::ExceptionCode;
 
@@ -32,7 +31,7 @@ impl Engine<'_> {
             PacketType::BARRIER_AND | PacketType::BARRIER_OR => {
                 self.barrier(&Plain::from_bytes(&bytes))?
             }
-            PacketType::KERNEL_DISPATCH => self.dispatch(&Plain::from_bytes(&bytes))?,
+            PacketType::KERNEL_DISPATCH => self.dispatch(slot, &Plain::from_bytes(&bytes))?,
             PacketType::VENDOR_SPECIFIC => self.vendor(first, &bytes)?,
             _ => return Err(Stop::Exception(ExceptionCode::QUEUE_PACKET_UNSUPPORTED)),
         };
@@ -42,8 +41,9 @@ impl Engine<'_> {
             .put(slot, first & !0xff | u32::from(PacketType::INVALID.0))?;
         self.ring.read += 1;
         self.memory.put(self.ring.read_pointer, self.ring.read)?;
+        let launched = self.ring.launched.take();
         if signal != 0 {
-            self.complete(signal)?;
+            self.complete(signal, launched)?;
         }
         Ok(())
     }
@@ -108,31 +108,11 @@ impl Engine<'_> {
             .read(join(low & !3, high & 0xffff), &mut commands)
     }
 
-    /// Goes as far as the kernel's first instruction.
-    fn dispatch(&mut self, packet: &KernelDispatch) -> Step<u64> {
-        if packet.kernel_object == 0 {
-            return Err(Stop::Exception(
-                ExceptionCode::QUEUE_PACKET_DISPATCH_CODE_INVALID,
-            ));
-        }
-        let kernel: KernelDescriptor = self.memory.get(packet.kernel_object)?;
-        let entry = packet
-            .kernel_object
-            .wrapping_add_signed(kernel.kernel_code_entry_byte_offset);
-        self.memory.fetch(entry, &mut [0; 4])?;
-        self.driver
-            .log
-            .remark("the simulator cannot run shaders, so the queue halts at a kernel dispatch");
-        Err(Stop::Exception(
-            ExceptionCode::QUEUE_WAVE_ILLEGAL_INSTRUCTION,
-        ))
-    }
-
-    fn value_of(&mut self, signal: u64) -> Step<i64> {
+    pub(super) fn value_of(&mut self, signal: u64) -> Step<i64> {
         self.memory.get(signal.wrapping_add(VALUE))
     }
 
-    fn complete(&mut self, signal: u64) -> Step {
+    fn complete(&mut self, signal: u64, launched: Option<u64>) -> Step {
         let field = |offset: usize| signal.wrapping_add(offset as u64);
         // Once the value has changed, the signal's owner may free it.
         let mailbox: u64 = self
@@ -145,10 +125,16 @@ impl Engine<'_> {
         if self.is_profiled() {
             // A packet that runs no shader takes one tick.
             let now = self.driver.machine.gpu_clock();
+            let start = launched.unwrap_or(now).min(now - 1);
             self.memory
-                .put(field(offset_of!(AmdSignal, start_ts)), [now - 1, now])?;
+                .put(field(offset_of!(AmdSignal, start_ts)), [start, now])?;
         }
         self.memory.add(signal.wrapping_add(VALUE), -1)?;
+        self.notify(mailbox, event_id)
+    }
+
+    /// Wakes whoever sleeps on a signal that has changed, if it has a mailbox.
+    pub(super) fn notify(&mut self, mailbox: u64, event_id: u32) -> Step {
         if mailbox != 0 {
             self.memory.put(mailbox, u64::from(event_id))?;
             self.interrupt(event_id);
@@ -157,13 +143,19 @@ impl Engine<'_> {
     }
 
     /// The firmware finds the `amd_queue_t` from the offset that follows the read pointer. A client
-    /// that has left it out is not profiled.
-    fn is_profiled(&mut self) -> bool {
+    /// may have left it out.
+    pub(super) fn amd_queue(&mut self) -> Option<u64> {
         let read_pointer = self.ring.read_pointer;
         let Ok(offset @ 1..) = self.memory.get::<u32>(read_pointer.wrapping_add(8)) else {
+            return None;
+        };
+        Some(read_pointer.wrapping_sub(offset.into()))
+    }
+
+    fn is_profiled(&mut self) -> bool {
+        let Some(queue) = self.amd_queue() else {
             return false;
         };
-        let queue = read_pointer.wrapping_sub(offset.into());
         let properties = queue.wrapping_add(offset_of!(AmdQueue, queue_properties) as u64);
         (self.memory.get::<QueueProperties>(properties))
             .is_ok_and(|set| set.contains(QueueProperties::ENABLE_PROFILING))

@@ -30,6 +30,12 @@ pub(crate) enum Client {
     /// The command processor, carrying a packet out.
     Dispatcher,
     Sdma,
+    /// A wave, fetching its code.
+    Instructions,
+    /// A wave's scalar loads.
+    Scalars,
+    /// Its lanes' loads and stores.
+    Vectors,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,7 @@
 //! The GPUs: one thread that watches the doorbells of running queues, and works through their rings.
 
 mod aql;
+mod dispatch;
 mod memory;
 mod ring;
 mod sdma;
@@ -29,8 +30,8 @@ const WILD_ADDRESS: u64 = 0x1234_0000;
 
 /// Why a queue does not get past a packet.
 #[derive(Clone, Copy, Debug)]
-enum Stop {
-    /// It waits for a producer or a signal, and will look again.
+pub(crate) enum Stop {
+    /// It waits for a producer, a signal or its waves, and will look again.
     Waiting,
     PageFault(PageFault),
     /// The IOMMU refused the DMA behind an access.
@@ -46,7 +47,7 @@ enum Stop {
     Hung,
 }
 
-type Step<T = ()> = Result<T, Stop>;
+pub(crate) type Step<T = ()> = Result<T, Stop>;
 
 /// What a packet processor works with during one turn.
 struct Engine<'a> {
@@ -98,7 +99,9 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     }
     .take_turn();
     let stop = match outcome {
-        Ok(()) | Err(Stop::Waiting) => return queue.ring.read != before,
+        Ok(()) | Err(Stop::Waiting) => {
+            return queue.ring.read != before || queue.ring.progress.is_running();
+        }
         Err(stop) => stop,
     };
 

@@ -4,6 +4,7 @@ use kfd_sys::aql::PACKET_BYTES;
 use kfd_sys::kfd::CreateQueue;
 use kfd_sys::sysfs::{DOORBELL_TYPE_1_0, DOORBELL_TYPE_2_0};
 
+use super::dispatch::Progress;
 use super::{Client, Engine, Step};
 use crate::Outcome;
 use crate::driver::Device;
@@ -31,6 +32,9 @@ pub(crate) struct Ring {
     /// How far the engine has come, and may go: packets for AQL, bytes for SDMA. Neither wraps.
     pub(super) read: u64,
     pub(super) limit: u64,
+    pub(super) progress: Progress,
+    /// When the packet at `read` launched its waves, by the GPU's clock.
+    pub(super) launched: Option<u64>,
 }
 
 impl Ring {
@@ -52,6 +56,8 @@ impl Ring {
             write_pointer: args.write_pointer_address,
             read: 0,
             limit: 0,
+            progress: Progress::NotStarted,
+            launched: None,
         })
     }
 

@@ -162,6 +162,9 @@ impl Log {
         let (name, client) = match fault.client {
             Client::Fetcher => ("CPF", 4),
             Client::Dispatcher => ("CPC", 5),
+            Client::Vectors => ("TCP", 8),
+            Client::Instructions => ("SQC (inst)", 9),
+            Client::Scalars => ("SQC (data)", 10),
             Client::Sdma => ("SDMA0", 13),
         };
         if major == 8 {
