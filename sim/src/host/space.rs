@@ -73,10 +73,8 @@ pub(crate) fn identify(fd: RawFd) -> Outcome<(libc::dev_t, libc::ino_t)> {
     // SAFETY: the structure is made of integers.
     let mut status: libc::stat = unsafe { mem::zeroed() };
     // SAFETY: `fstat` takes any number, and writes only to `status`.
-    ensure(
-        unsafe { libc::fstat(fd, &raw mut status) } == 0,
-        Errno::EBADF,
-    )?;
+    let result = unsafe { libc::fstat(fd, &raw mut status) };
+    ensure(result == 0, Errno::EBADF)?;
     Ok((status.st_dev, status.st_ino))
 }
 
