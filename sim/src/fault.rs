@@ -23,19 +23,45 @@ pub enum Fault {
     GpuFault,
     /// The first packet hangs the GPU, which the driver resets.
     GpuReset,
+    /// The GPU reads each 64-byte line of ordinary system memory as it was when it first read it,
+    /// with its own writes since. Ordinary means userptr, and GTT that is not `UNCACHED`.
+    StaleReads,
+    /// As [`StaleReads`](Self::StaleReads), for userptr alone.
+    StaleUserptr,
+    /// The CPU sees none of the GPU's writes to ordinary system memory. The GPU sees them, until
+    /// the CPU changes something in the same line.
+    StaleWrites,
+    /// As [`StaleReads`](Self::StaleReads), for buffers that are not `COHERENT`, and only until an
+    /// SDMA packet invalidates GL2 or an AQL packet acquires at system scope.
+    StaleGpuCache,
+    /// The GPU sees the CPU's writes to VRAM only after a write to the HDP flush register, which
+    /// takes effect as the next packet starts. Reading VRAM back flushes nothing.
+    StaleHdp,
+    /// The IOMMU refuses the GPU's DMA to userptr pages, and logs each packet's first read and
+    /// write. Reads give zeros, writes are dropped, and the engine carries on.
+    UserptrDmaFault,
+    /// A dispatch completes, on any GPU, and runs nothing.
+    DeadShader,
 }
 
 /// Names and summaries, in the order of the variants.
 #[rustfmt::skip]
 const WORDS: [(&str, &str); Fault::ALL.len()] = [
-    ("mes-timeout",    "The MES scheduler does not answer when a queue is added"),
-    ("dead-doorbell",  "Doorbell writes never reach the GPU"),
-    ("dead-interrupt", "Signals change, but no interrupt arrives"),
-    ("lost-writes",    "The GPU's writes to system memory are lost"),
-    ("smmu-fault",     "The IOMMU refuses the GPU's DMA to system memory"),
-    ("lockup",         "Creating an active queue never returns"),
-    ("gpu-fault",      "The first packet causes a GPU page fault"),
-    ("gpu-reset",      "The first packet hangs the GPU, which is then reset"),
+    ("mes-timeout",       "The MES scheduler does not answer when a queue is added"),
+    ("dead-doorbell",     "Doorbell writes never reach the GPU"),
+    ("dead-interrupt",    "Signals change, but no interrupt arrives"),
+    ("lost-writes",       "The GPU's writes to system memory are lost"),
+    ("smmu-fault",        "The IOMMU refuses the GPU's DMA to system memory"),
+    ("lockup",            "Creating an active queue never returns"),
+    ("gpu-fault",         "The first packet causes a GPU page fault"),
+    ("gpu-reset",         "The first packet hangs the GPU, which is then reset"),
+    ("stale-reads",       "The GPU reads ordinary system memory as it first found it"),
+    ("stale-userptr",     "The GPU reads userptr memory as it first found it"),
+    ("stale-writes",      "Only the GPU sees its writes to ordinary system memory"),
+    ("stale-gpu-cache",   "The GPU's own cache is stale until it is invalidated"),
+    ("stale-hdp",         "The CPU's writes to VRAM wait for an HDP flush"),
+    ("userptr-dma-fault", "The IOMMU refuses the GPU's DMA to userptr memory"),
+    ("dead-shader",       "Dispatches complete, but no shader runs"),
 ];
 
 impl Fault {
@@ -49,6 +75,13 @@ impl Fault {
         Self::Lockup,
         Self::GpuFault,
         Self::GpuReset,
+        Self::StaleReads,
+        Self::StaleUserptr,
+        Self::StaleWrites,
+        Self::StaleGpuCache,
+        Self::StaleHdp,
+        Self::UserptrDmaFault,
+        Self::DeadShader,
     ];
 
     /// Its name on a command line, such as `dead-doorbell`.

@@ -188,7 +188,7 @@ fn check_gpu(gpu: &Gpu) -> Result<(), &'static str> {
 
 fn check_fault(board: &Board, fault: Fault) -> Result<(), &'static str> {
     match fault {
-        Fault::SmmuFault => {
+        Fault::SmmuFault | Fault::UserptrDmaFault => {
             demand(board.iommu.is_some(), "it has no IOMMU")?;
             demand(
                 board.iommu_domain != "identity",

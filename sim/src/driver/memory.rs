@@ -1,6 +1,7 @@
 //! Buffers: allocating them, and mapping them to GPUs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use kfd_sys::Errno;
 use kfd_sys::kfd::{
@@ -12,6 +13,7 @@ use kfd_thunk::rules::Source;
 use kfd_thunk::topology::GpuId;
 
 use super::{Device, Driver, Mapping, Process, mmap};
+use crate::engine::Shadow;
 use crate::host::{Caller, Memory};
 use crate::{Outcome, ensure};
 
@@ -52,6 +54,7 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Buffer {
     pub(super) memory: Memory,
+    pub(super) shadow: Arc<Shadow>,
     pub(super) kind: Kind,
     pub(super) flags: AllocFlags,
     /// The device that it was allocated on, which for an import need not be its handle's.
@@ -178,6 +181,7 @@ impl Driver {
         }
         let buffer = Buffer {
             memory,
+            shadow: Arc::default(),
             kind,
             flags,
             owner,
@@ -293,6 +297,7 @@ impl Driver {
             process.devices[index].tables.insert(Mapping {
                 addresses,
                 memory: buffer.memory.clone(),
+                shadow: Arc::clone(&buffer.shadow),
                 system: buffer.kind.is_system(),
                 writable: buffer.flags.contains(AllocFlags::WRITABLE),
                 executable: buffer.flags.contains(AllocFlags::EXECUTABLE),

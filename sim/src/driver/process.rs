@@ -19,7 +19,7 @@ use crate::host::{self, Arena, Caller, Memory};
 use crate::kernel::Change;
 use crate::machine::{Card, Machine};
 use crate::slots::Slots;
-use crate::{Outcome, ensure, files};
+use crate::{Outcome, engine, ensure, files};
 
 /// Far above any real descriptor, so that one of these reaches no real file by mistake.
 const FIRST_FD: RawFd = 0x4000_0000;
@@ -65,8 +65,8 @@ pub(crate) struct Device {
     /// The open file that ACQUIRE_VM was given.
     pub(super) render_fd: Option<RawFd>,
     pub(super) buffers: Slots<Buffer>,
-    /// The HDP flush registers, which have nothing to flush.
-    pub(super) mmio: Memory,
+    /// The HDP flush registers.
+    pub(crate) mmio: Memory,
     pub(super) vram_bytes: u64,
 }
 
@@ -83,7 +83,7 @@ impl Process {
                 node: files::node_of(card),
                 render_fd: None,
                 buffers: Slots::default(),
-                mmio: arena.allocate(machine.page())?,
+                mmio: engine::watch_hdp(machine, arena.allocate(machine.page())?)?,
                 vram_bytes: 0,
             })
         };

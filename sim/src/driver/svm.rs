@@ -148,6 +148,7 @@ impl Process {
                     device.tables.insert(Mapping {
                         addresses: start..end,
                         memory: caller.memory(start, end - start),
+                        shadow: Default::default(),
                         system: true,
                         writable: !flags.contains(SvmFlags::GPU_RO),
                         executable: flags.contains(SvmFlags::GPU_EXEC),

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use kfd_sys::kfd::AllocFlags;
 use kfd_thunk::rules;
 
+use crate::engine::Shadow;
 use crate::host::Memory;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
     pub(crate) addresses: Range<u64>,
     pub(crate) memory: Memory,
+    pub(crate) shadow: Arc<Shadow>,
     /// It is across the PCIe link, in system memory.
     pub(crate) system: bool,
     pub(crate) writable: bool,
@@ -21,6 +25,13 @@ pub(crate) struct Mapping {
     pub(super) source: Option<rules::Source>,
 }
 
+impl Mapping {
+    /// Whether it is of a buffer that was allocated with this flag.
+    pub(crate) fn has(&self, flag: AllocFlags) -> bool {
+        matches!(self.source, Some(rules::Source::Buffer { flags, .. }) if flags.contains(flag))
+    }
+}
+
 /// Mappings by first address. No two overlap.
 #[derive(Debug, Default)]
 pub(crate) struct PageTables(BTreeMap<u64, Mapping>);
@@ -29,6 +40,10 @@ impl PageTables {
     pub(crate) fn lookup(&self, address: u64) -> Option<&Mapping> {
         let (_, mapping) = self.0.range(..=address).next_back()?;
         (address < mapping.addresses.end).then_some(mapping)
+    }
+
+    pub(crate) fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.0.values()
     }
 
     /// The mappings that have an address in the range.

@@ -1,11 +1,11 @@
-//! The AQL packet processor. Packets run one at a time, so barrier bits and fences change nothing.
+//! The AQL packet processor. Packets run one at a time, so barrier bits change nothing.
 
 use std::mem::offset_of;
 
 use kfd_sys::Plain;
 use kfd_sys::aql::{
-    AmdQueue, AmdSignal, Barrier, BarrierValue, Header, PACKET_BYTES, PM4_NOP, PacketType,
-    Pm4IndirectBuffer, QueueProperties, SignalCondition, VendorFormat, pm4_header,
+    AmdQueue, AmdSignal, Barrier, BarrierValue, FenceScope, Header, PACKET_BYTES, PM4_NOP,
+    PacketType, Pm4IndirectBuffer, QueueProperties, SignalCondition, VendorFormat, pm4_header,
 };
 use kfd_sys::kfd::ExceptionCode;
 
@@ -26,6 +26,12 @@ impl Engine<'_> {
         let mut bytes = [0; PACKET_BYTES];
         self.memory.read(slot, &mut bytes)?;
 
+        if !self.ring.progress.is_running() {
+            self.memory.start_packet();
+            if Header(first as u16).acquire() == FenceScope::SYSTEM {
+                self.memory.invalidate_caches();
+            }
+        }
         self.memory.client = Client::Dispatcher;
         let signal = match kind {
             PacketType::BARRIER_AND | PacketType::BARRIER_OR => {
@@ -101,7 +107,8 @@ impl Engine<'_> {
         Ok(packet.completion_signal)
     }
 
-    /// Reads the buffer and does not run it. Runtimes use one to flush caches, and there are none.
+    /// Reads the buffer and does not run it. Runtimes use one to flush instruction caches, and
+    /// there are none.
     fn indirect_buffer(&mut self, [_, low, high, control]: [u32; 4]) -> Step {
         let mut commands = vec![0; 4 * (control & 0xf_ffff) as usize];
         self.memory

@@ -6,6 +6,7 @@ use kfd_sys::aql::{AmdQueue, AmdSignal, KernelCodeProperties, KernelDispatch};
 use kfd_sys::kfd::ExceptionCode;
 
 use super::{Client, Engine, Step, Stop, wait_until};
+use crate::Fault;
 use crate::shader::{Grid, Launch, Outside, Scratch};
 
 /// How many instructions run before the next queue, and the driver, have a turn.
@@ -37,6 +38,9 @@ impl Progress {
 impl Engine<'_> {
     /// Runs the packet at `slot` for a while. If there is more to do, the queue waits at it.
     pub(super) fn dispatch(&mut self, slot: u64, packet: &KernelDispatch) -> Step<u64> {
+        if self.driver.machine.suffers(Fault::DeadShader) {
+            return Ok(packet.completion_signal);
+        }
         if let Progress::Starved(signal) = self.ring.progress {
             wait_until(self.value_of(signal)? == 0)?;
         }

@@ -5,11 +5,11 @@
 use std::ops::Range;
 
 use kfd_sys::Plain;
+use kfd_sys::kfd::AllocFlags;
 
+use super::stale::{Staleness, View};
 use super::{Step, Stop};
-use crate::driver::{Mapping, PageTables};
-use crate::host::Memory;
-use crate::machine::Machine;
+use crate::driver::{Device, Driver, Mapping};
 use crate::{Fault, Outcome};
 
 /// How many translations are kept: enough for a ring, its pointers, a signal and a mailbox.
@@ -59,14 +59,20 @@ enum Bus {
 
 pub(super) struct GpuMemory<'a> {
     pub(super) client: Client,
-    tables: &'a PageTables,
+    driver: &'a Driver,
+    device: &'a Device,
     bus: Bus,
+    staleness: Staleness,
+    refuses_userptr: bool,
+    /// Whether the IOMMU has logged a read of this packet's, and a write.
+    logged: [bool; 2],
     /// The latest translations. The tables cannot change while they are borrowed.
     recent: Vec<&'a Mapping>,
 }
 
 impl<'a> GpuMemory<'a> {
-    pub(super) fn new(machine: &Machine, tables: &'a PageTables) -> Self {
+    pub(super) fn new(driver: &'a Driver, device: &'a Device) -> Self {
+        let machine = &driver.machine;
         let bus = if machine.suffers(Fault::SmmuFault) {
             Bus::Refused
         } else if !machine.board.coherent {
@@ -78,10 +84,24 @@ impl<'a> GpuMemory<'a> {
         };
         Self {
             client: Client::Fetcher,
-            tables,
+            driver,
+            device,
             bus,
+            staleness: Staleness::of(machine),
+            refuses_userptr: machine.suffers(Fault::UserptrDmaFault),
+            logged: [false; 2],
             recent: Vec::new(),
         }
+    }
+
+    /// Comes after a packet has been fetched, and before it is carried out.
+    pub(super) fn start_packet(&mut self) {
+        self.logged = [false; 2];
+        self.staleness.flush_hdp_if_asked(self.device);
+    }
+
+    pub(super) fn invalidate_caches(&self) {
+        self.staleness.invalidate(self.device);
     }
 
     pub(super) fn read(&mut self, address: u64, into: &mut [u8]) -> Step {
@@ -143,7 +163,7 @@ impl<'a> GpuMemory<'a> {
         start: u64,
         length: usize,
         access: Access,
-        mut visit: impl FnMut(Option<&Memory>, u64, Range<usize>) -> Outcome,
+        mut visit: impl FnMut(Option<View<'_>>, u64, Range<usize>) -> Outcome,
     ) -> Step {
         let (client, write) = (self.client, matches!(access, Access::Write));
         let mut done = 0;
@@ -165,11 +185,18 @@ impl<'a> GpuMemory<'a> {
                 (Access::Execute, _) if !mapping.executable => return Err(fault(false)),
                 _ if !mapping.system => true,
                 (_, Bus::Refused) => return Err(Stop::DmaRefused { address, write }),
+                _ if self.refuses_userptr && mapping.has(AllocFlags::USERPTR) => {
+                    if !std::mem::replace(&mut self.logged[usize::from(write)], true) {
+                        let card = self.device.card.address;
+                        self.driver.log.dma_refused(card, address, write);
+                    }
+                    false
+                }
                 (_, Bus::NonCoherent) | (Access::Write, Bus::LosesWrites) => false,
                 _ => true,
             };
             let end = length.min(done + (mapping.addresses.end - address) as usize);
-            let memory = if arrives { Some(&mapping.memory) } else { None };
+            let memory = arrives.then(|| self.staleness.view(mapping));
             // Only the client's own memory fails here, once the client has unmapped it.
             if visit(memory, address - mapping.addresses.start, done..end).is_err() {
                 return Err(fault(true));
@@ -185,7 +212,7 @@ impl<'a> GpuMemory<'a> {
                 return Some(mapping);
             }
         }
-        let mapping = self.tables.lookup(address)?;
+        let mapping = self.device.tables.lookup(address)?;
         self.recent.truncate(REMEMBERED - 1);
         self.recent.insert(0, mapping);
         Some(mapping)

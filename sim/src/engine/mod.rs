@@ -5,6 +5,7 @@ mod dispatch;
 mod memory;
 mod ring;
 mod sdma;
+mod stale;
 
 use std::thread;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use crate::driver::{Device, Driver, Process};
 use memory::GpuMemory;
 pub(crate) use memory::{Access, Client, PageFault};
 pub(crate) use ring::{Format, Ring};
+pub(crate) use stale::{Shadow, watch_hdp};
 
 /// How many packets a queue runs before the next queue, and the driver, have a turn.
 const TURN: usize = 256;
@@ -90,7 +92,7 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     };
     let (index, before) = (queue.device, queue.ring.read);
     let (machine, device) = (&driver.machine, &process.devices[index]);
-    let memory = GpuMemory::new(machine, &device.tables);
+    let memory = GpuMemory::new(driver, device);
     let outcome = Engine {
         driver,
         device,

@@ -7,12 +7,15 @@ use super::{Client, Engine, Step, Stop, join, wait_until};
 
 /// How much of a long transfer is in flight at a time.
 const CHUNK: usize = 64 << 10;
+/// In a cache-control packet's actions.
+const GL2_INVALIDATE: u32 = 1 << 30;
 
 impl Engine<'_> {
     pub(super) fn run_sdma_packet(&mut self) -> Step {
         self.memory.client = Client::Sdma;
         let mut next = self.ring.read;
         let header: u32 = self.take(&mut { next })?;
+        self.memory.start_packet();
         let at = &mut next;
         match (header & 0xff, header >> 8 & 0xff) {
             (sdma::OP_NOP, _) => *at += 4 + 4 * u64::from(header >> 16 & 0x3fff),
@@ -41,7 +44,11 @@ impl Engine<'_> {
                 self.memory
                     .put(join(packet.address_lo, packet.address_hi), now)?;
             }
-            (sdma::OP_GCR, _) if self.major() >= 10 => _ = self.take::<CacheControl>(at)?,
+            (sdma::OP_GCR, _) if self.major() >= 10 => {
+                if self.take::<CacheControl>(at)?.control & GL2_INVALIDATE != 0 {
+                    self.memory.invalidate_caches();
+                }
+            }
             _ => {
                 self.driver.log.remark(format_args!(
                     "SDMA packet {header:#010x} is illegal or not modelled"
