@@ -7,6 +7,7 @@ use std::time::Duration;
 use kfd_sys::Errno;
 use kfd_sys::kfd::CreateQueue;
 
+use crate::code::CodeError;
 use crate::rules::{self, Violation};
 use crate::{GpuReset, Hazard, MemoryFault, QueueFault};
 
@@ -25,10 +26,10 @@ pub enum Error {
         /// The kernel's answer.
         errno: Errno,
     },
-    /// The topology could not be read.
+    /// The topology, or a file of GPU code, could not be read.
     #[error("cannot read {}: {errno}", path.display())]
     Read {
-        /// The folder in sysfs.
+        /// The folder in sysfs, or the file.
         path: PathBuf,
         /// The kernel's answer.
         errno: Errno,
@@ -74,6 +75,13 @@ pub enum Error {
     /// The ring has no room. Nothing was submitted.
     #[error("the queue's ring is full")]
     QueueFull,
+    /// The queue needs more scratch, and earlier work is still using what it has. Nothing was
+    /// submitted.
+    #[error("the queue's scratch cannot grow while earlier work uses it")]
+    ScratchBusy,
+    /// GPU code is damaged, is for another GPU, or lacks what was asked of it.
+    #[error(transparent)]
+    Code(#[from] CodeError),
     /// The time ran out. The work may still complete.
     #[error("not complete after {0:?}")]
     Timeout(Duration),

@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use kfd_sys::kfd::AvailableMemory;
 
@@ -30,6 +32,9 @@ pub(crate) struct Shared {
     pub doorbells: OnDemand,
     pub registers: OnDemand,
     pub render_node: RawFd,
+    /// How many modules have been loaded.
+    pub modules: AtomicU64,
+    pub clock_hertz: OnceLock<NonZeroU64>,
     index: usize,
     kfd: Kfd,
 }
@@ -43,6 +48,8 @@ impl Gpu {
             doorbells: OnDemand::default(),
             registers: OnDemand::default(),
             render_node,
+            modules: AtomicU64::new(0),
+            clock_hertz: OnceLock::new(),
             index,
             kfd,
         })))

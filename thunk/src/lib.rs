@@ -32,10 +32,16 @@
 //! Every call to the kernel is a [`tracing`] event with the target `kfd_thunk::call`, and carries
 //! its decoded arguments, result and duration.
 
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+#[cfg(not(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little"
+)))]
 compile_error!("KFD serves only 64-bit, little-endian Linux processes");
 
 mod barrier;
+mod clock;
+pub mod code;
 pub mod door;
 mod driver;
 mod error;
@@ -44,7 +50,9 @@ mod fault;
 mod fork;
 mod gfx;
 mod gpu;
+mod launch;
 mod memory;
+mod module;
 mod process;
 mod queue;
 mod release;
@@ -53,6 +61,7 @@ mod signal;
 pub mod topology;
 mod wait;
 
+pub use clock::Clocks;
 pub use error::{Error, Refusal, Result};
 pub use event::Event;
 pub use fault::{GpuReset, MemoryFault, QueueFault};
@@ -60,7 +69,9 @@ pub use gfx::{Gfx, ParseGfxError};
 pub use gpu::Gpu;
 pub use kfd_sys as sys;
 pub use kfd_sys::Errno;
+pub use launch::Launch;
 pub use memory::{Buffer, BufferInfo, Hdp, Memory};
+pub use module::{Kernel, Module};
 pub use process::Kfd;
 pub use queue::{Batch, Completion, Dependency, Packet, Queue, QueueOptions};
 pub use release::{Hazard, KernelVersion};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -144,6 +145,13 @@ impl Signal {
         let result = (self.0.gpu).wait_until(timeout, Wakers { success, failure }, done);
         self.0.waiters.fetch_sub(1, Ordering::Relaxed);
         result
+    }
+
+    /// The start and end of the packet that completed it, if its queue records them.
+    pub(crate) fn timestamps(&self) -> Result<Range<u64>> {
+        let window = self.0.memory.window()?;
+        let start = window.load(offset_of!(AmdSignal, start_ts))?;
+        Ok(start..window.load(offset_of!(AmdSignal, end_ts))?)
     }
 
     /// Lets another GPU use it. A [`Batch`](crate::Batch) does this itself.

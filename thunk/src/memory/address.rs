@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::kfd::ProcessDeviceApertures;
@@ -102,6 +103,31 @@ impl AddressSpace {
                 step * 2
             };
         }
+        Err(Error::NoAddresses { bytes, base, limit })
+    }
+
+    /// The 4 GiB below where other buffers begin, for what must be within 32 bits of a fixed base.
+    pub(crate) fn low_window(&self) -> Range<u64> {
+        let end = FIRST_HINT.min(self.limit / 4);
+        let start = end.saturating_sub(1 << 32).max(self.base);
+        start.next_multiple_of(HUGE_PAGE)..end
+    }
+
+    /// Reserves a whole number of pages in that window.
+    pub(crate) fn reserve_low(self: &Arc<Self>, bytes: usize) -> Result<Reservation> {
+        let Range { start, end } = self.low_window();
+        let starts = start..end.saturating_sub(bytes as u64);
+        for hint in starts.clone().step_by(HUGE_PAGE as usize) {
+            let reservation = Reservation {
+                address: self.driver.door.reserve(hint as usize, bytes)?,
+                bytes,
+                space: self.clone(),
+            };
+            if starts.contains(&(reservation.address as u64)) {
+                return Ok(reservation);
+            }
+        }
+        let (base, limit) = (start, end.saturating_sub(1));
         Err(Error::NoAddresses { bytes, base, limit })
     }
 

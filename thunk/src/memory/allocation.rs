@@ -59,6 +59,20 @@ impl Allocation {
         Ok(this)
     }
 
+    /// VRAM that the CPU cannot reach, in the [low window](super::AddressSpace::low_window).
+    pub(crate) fn in_low_window(gpu: &Gpu, memory: Memory, bytes: usize) -> Result<Self> {
+        let mut this = Self::reserve(gpu, memory.flags, bytes)?;
+        this.range = gpu.space().reserve_low(this.bytes)?;
+        this.create(0)?;
+        this.map_on(gpu)?;
+        this.range.describe(BufferInfo {
+            address: this.address(),
+            bytes,
+            label: memory.label,
+        });
+        Ok(this)
+    }
+
     /// The process's doorbells on `gpu`, from the offset that CREATE_QUEUE returned.
     pub(crate) fn doorbells(gpu: &Gpu, offset: u64, bytes: usize) -> Result<Self> {
         let mut this = Self::reserve(gpu, registers(AllocFlags::DOORBELL), bytes)?;

@@ -64,6 +64,12 @@ impl Memory {
     /// For what firmware and the CPU both read and write: queue state, signals and arguments.
     pub(crate) const CONTROL: Self = Self::GTT.uncached().executable();
 
+    /// For a module's image. It is not coherent, so that the GPU's L2 may hold the code and do
+    /// atomics on the variables.
+    pub(crate) const CODE: Self = Self::of(AllocFlags::GTT, "GPU code")
+        .executable()
+        .dedicated();
+
     const fn of(kind: AllocFlags, label: &'static str) -> Self {
         Self {
             flags: (kind.union(AllocFlags::WRITABLE)).union(AllocFlags::NO_SUBSTITUTE),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kfd_sys::aql::PacketType;
 
+use super::dispatch::Needs;
 use super::work::Uses;
 use super::{Completion, Dependency, Packet, Queue};
 use crate::error::ensure;
@@ -23,6 +24,7 @@ pub struct Batch<'q> {
     pub(super) queue: &'q Queue,
     pub(super) packets: Vec<Packet>,
     pub(super) uses: Uses,
+    pub(super) needs: Needs,
 }
 
 impl Queue {
@@ -32,6 +34,7 @@ impl Queue {
             queue: self,
             packets: Vec::new(),
             uses: Uses::default(),
+            needs: Needs::default(),
         }
     }
 }
@@ -76,7 +79,7 @@ impl Batch<'_> {
     }
 
     /// Submits the batch, or fails with [`Error::QueueFull`](crate::Error::QueueFull) if the ring
-    /// has no room for it in time.
+    /// has no room for it in time, or with [`Error::ScratchBusy`](crate::Error::ScratchBusy).
     pub fn submit_within(mut self, timeout: Duration) -> Result<Completion> {
         let queue = self.queue;
         let done = queue.gpu().signal(1)?;
@@ -84,10 +87,12 @@ impl Batch<'_> {
             Some(unused @ 0) => *unused = done.handle(),
             _ => self.barrier(PacketType::BARRIER_AND, &[], done.handle()),
         }
-        // SAFETY: the packets name only what `uses` and `done` hold, and the queue keeps those
-        // until the last packet, which follows all the others, has completed.
-        unsafe { queue.publish_within(&self.packets, timeout) }?;
-        Ok((queue.hardware.in_flight).add(&queue.status, done, self.uses))
+        let start = self.start_signal(&done)?;
+        // SAFETY: the queue keeps `uses` and `done` until the last packet, which follows all the
+        // others, has completed.
+        unsafe { self.publish(&done, timeout) }?;
+        let completion = (queue.hardware.in_flight).add(&queue.status, done, self.uses);
+        Ok(completion.started_by(start))
     }
 
     fn hold(&mut self, signals: impl IntoIterator<Item: Into<Dependency>>) -> Result<Vec<u64>> {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::aql::{
@@ -13,7 +14,7 @@ use kfd_sys::{Errno, Plain};
 use super::doorbell::Doorbell;
 use super::hardware::Hardware;
 use super::status::{self, Status};
-use super::{DoorbellKind, Queue, QueueOptions};
+use super::{DoorbellKind, Queue, QueueOptions, scratch};
 use crate::error::ensure;
 use crate::memory::Allocation;
 use crate::rules::{QueueSizes, Switch};
@@ -36,7 +37,11 @@ impl Gpu {
     ///
     /// Its context-save area takes from 4 MiB of system memory on a small APU to 177 MiB on an MI300.
     pub fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
-        let QueueOptions { packets, priority } = options;
+        let QueueOptions {
+            packets,
+            priority,
+            timestamps,
+        } = options;
         ensure!(
             packets.is_power_of_two() && packets <= MOST_PACKETS,
             "a ring holds a power of two of packets, up to {MOST_PACKETS}, not {packets}"
@@ -46,7 +51,7 @@ impl Gpu {
         let ring = self.aql_ring(ring_bytes)?;
         let status = Status::new(self)?;
         let kind = DoorbellKind::of(self.node());
-        self.fill_status_page(&status, &ring)?;
+        self.fill_status_page(&status, &ring, timestamps)?;
 
         let request = Request {
             gpu: self,
@@ -81,6 +86,9 @@ impl Gpu {
             legacy_index: Mutex::new(0),
             ring,
             status,
+            schedule: Mutex::default(),
+            fresh_modules: AtomicU64::new(0),
+            timestamps,
         })
     }
 
@@ -135,11 +143,13 @@ impl Gpu {
     }
 
     /// Writes `amd_queue_t`, which firmware finds by way of the read index.
-    fn fill_status_page(&self, status: &Status, ring: &Allocation) -> Result<()> {
+    fn fill_status_page(&self, status: &Status, ring: &Allocation, timestamps: bool) -> Result<()> {
         let (node, apertures) = (self.node(), &self.device().apertures);
         let count = |key| node.properties.nonzero(key).unwrap_or(1);
         let waves_per_cu = count("max_waves_per_simd").saturating_mul(count("simd_per_cu"));
         let page = status.page.address();
+        let mut queue_properties = QueueProperties::IS_PTR64;
+        queue_properties.set(QueueProperties::ENABLE_PROFILING, timestamps);
         let queue = AmdQueue {
             hsa_queue: HsaQueue {
                 kind: MULTIPLE_PRODUCERS,
@@ -154,7 +164,8 @@ impl Gpu {
             max_cu_id: node.compute_units().unwrap_or(0).saturating_sub(1),
             max_wave_id: waves_per_cu - 1,
             read_dispatch_id_field_base_byte_offset: status::READ_INDEX as u32,
-            queue_properties: QueueProperties::IS_PTR64,
+            scratch_resource_descriptor: scratch::descriptor(self.gfx(), 0, 0),
+            queue_properties,
             queue_inactive_signal: page + status::INACTIVE_SIGNAL as u64,
             ..Default::default()
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kfd_sys::kfd::{CreateQueue, DestroyQueue};
 
+use super::scratch::Scratch;
 use super::work::InFlight;
 use crate::driver::report_leak;
 use crate::memory::Allocation;
@@ -18,6 +19,7 @@ pub(super) struct Hardware {
     /// The arguments, as the driver left them.
     pub created: CreateQueue,
     pub in_flight: InFlight,
+    pub scratch: Scratch,
     /// Empty once the queue has been destroyed.
     buffers: Vec<Arc<Allocation>>,
 }
@@ -39,6 +41,7 @@ impl Hardware {
                 gpu: gpu.clone(),
                 created,
                 in_flight: InFlight::default(),
+                scratch: Scratch::default(),
                 buffers,
             }),
             Err(Error::Call { errno, .. }) => {
@@ -71,7 +74,7 @@ impl Hardware {
         let result = unsafe { self.gpu.driver().call(args) };
         if result.is_err() {
             // Until the driver confirms, the GPU may still be fetching and running packets.
-            mem::forget(held);
+            mem::forget((held, mem::take(&mut self.scratch)));
         }
         result.map(drop)
     }

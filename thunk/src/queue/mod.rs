@@ -3,10 +3,13 @@
 
 mod batch;
 mod create;
+mod dispatch;
 mod doorbell;
 mod hardware;
 mod packet;
 mod ring;
+mod schedule;
+mod scratch;
 mod status;
 mod work;
 
@@ -27,6 +30,7 @@ pub use batch::Batch;
 use doorbell::Doorbell;
 use hardware::Hardware;
 pub use packet::Packet;
+use schedule::Schedule;
 use status::Status;
 pub use work::{Completion, Dependency};
 
@@ -36,6 +40,7 @@ pub use work::{Completion, Dependency};
 pub struct QueueOptions {
     packets: u32,
     priority: u32,
+    timestamps: bool,
 }
 
 impl Default for QueueOptions {
@@ -43,6 +48,7 @@ impl Default for QueueOptions {
         Self {
             packets: 1024,
             priority: 7,
+            timestamps: false,
         }
     }
 }
@@ -57,6 +63,11 @@ impl QueueOptions {
     pub fn priority(self, priority: u32) -> Self {
         Self { priority, ..self }
     }
+
+    /// Whether the GPU records when work starts and ends, for [`Completion::timestamps`].
+    pub fn timestamps(self, timestamps: bool) -> Self {
+        Self { timestamps, ..self }
+    }
 }
 
 /// A ring of AQL packets that the GPU runs. Any number of threads can submit to it at once.
@@ -70,6 +81,10 @@ pub struct Queue {
     legacy_index: Mutex<u64>,
     ring: Arc<Allocation>,
     status: Arc<Status>,
+    schedule: Mutex<Schedule>,
+    /// How many of the GPU's modules had been loaded when it last invalidated the code caches.
+    fresh_modules: AtomicU64,
+    timestamps: bool,
 }
 
 /// What an AQL doorbell takes.

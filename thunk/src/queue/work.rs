@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::status::Status;
 use crate::driver::lock;
-use crate::{Buffer, Gpu, Result, Signal};
+use crate::error::ensure;
+use crate::{Buffer, Error, Gpu, Result, Signal};
 
 /// What the GPU may touch while it does a piece of work.
 #[derive(Debug, Default)]
@@ -42,7 +44,11 @@ impl InFlight {
         }
         list.push_back(work.clone());
         let status = status.clone();
-        Completion { work, status }
+        Completion {
+            work,
+            status,
+            start: None,
+        }
     }
 }
 
@@ -61,6 +67,8 @@ impl Work {
 pub struct Completion {
     work: Arc<Work>,
     status: Arc<Status>,
+    /// The signal that has the time of its start, if the queue records times.
+    start: Option<Signal>,
 }
 
 impl Completion {
@@ -78,6 +86,34 @@ impl Completion {
     /// [`Duration::MAX`] is for ever.
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         (self.work.done).wait_with(timeout, Some(&self.status.stopped), || self.is_complete())
+    }
+
+    /// When the work's first kernel started, or without one its last step, and when it all ended,
+    /// in ticks of the GPU's clock.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("x86-desktop").unwrap(), &[])?;
+    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// let queue = gpu.queue_with(kfd_thunk::QueueOptions::default().timestamps(true))?;
+    /// let done = queue.batch().submit()?;
+    /// done.wait(Duration::from_secs(10))?;
+    ///
+    /// let ticks = done.timestamps()?;
+    /// println!("it took {:?}", gpu.duration_of(ticks.end - ticks.start)?);
+    /// assert!(ticks.end <= gpu.clocks()?.gpu);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn timestamps(&self) -> Result<Range<u64>> {
+        let Some(start) = &self.start else {
+            return Err(Error::Invalid("the queue records no timestamps".into()));
+        };
+        ensure!(self.is_complete()?, "the work has not completed");
+        Ok(start.timestamps()?.start..self.work.done.timestamps()?.end)
+    }
+
+    pub(super) fn started_by(self, start: Option<Signal>) -> Self {
+        Self { start, ..self }
     }
 }
 

@@ -1,0 +1,212 @@
+//! Code that has been loaded onto a GPU.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use kfd_sys::Errno;
+use kfd_sys::aql::pm4_invalidate_code_caches;
+use kfd_sys::kfd::SetXnackMode;
+use kfd_sys::sysfs::Capability;
+use memmap2::Mmap;
+
+use crate::code::{CodeError, CodeObject, Global, KernelInfo, Target};
+use crate::{Buffer, Error, Gpu, Memory, Result};
+
+/// A code object in a GPU's memory, from [`Gpu::load`]. Clones share it.
+///
+/// Its kernels, its globals and submitted work keep that memory alive.
+#[derive(Clone)]
+pub struct Module(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    pub image: Buffer,
+    /// PM4 that invalidates the caches through which the GPU reads code.
+    pub invalidate: Buffer,
+    /// It was the GPU's first module, or its second, and so on.
+    pub serial: u64,
+    pub gpu: Gpu,
+    target: Target,
+    /// In order of name, as are the globals.
+    kernels: Vec<KernelInfo>,
+    globals: Vec<Global>,
+}
+
+/// A kernel of a [`Module`], for a [`Launch`](crate::Launch).
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) module: Module,
+    index: usize,
+}
+
+impl Gpu {
+    /// What code must be built for: the real chip, and the modes that it is in (SET_XNACK_MODE).
+    pub fn target(&self) -> Result<Target> {
+        let sramecc = (self.node().capability()).contains(Capability::SRAM_EDCSUPPORTED);
+        let mut target = Target::of_gpu(self.gfx(), sramecc, false);
+        if let Some(xnack) = &mut target.xnack {
+            // SAFETY: with a negative mode, the call only fills in its argument.
+            *xnack = match unsafe { self.driver().call(SetXnackMode { xnack_enabled: -1 }) } {
+                Ok(mode) => mode.xnack_enabled > 0,
+                // A driver that is built without SVM refuses the question, and never retries.
+                Err(Error::Call { .. }) => false,
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(target)
+    }
+
+    /// Loads a code object, or from an offload bundle the one that suits this GPU best.
+    ///
+    /// Code for another target is refused before anything is allocated. The image goes into system
+    /// memory, which the GPU caches, so this needs no BAR and no queue.
+    ///
+    /// ```
+    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("x86-desktop").unwrap(), &[])?;
+    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// let module = gpu.load(include_bytes!("../examples/kernels/vector_add.hsaco"))?;
+    /// assert_eq!(module.target().to_string(), "gfx1100");
+    /// assert_eq!(module.kernel("vector_add")?.info().wave_size, 32);
+    ///
+    /// let refusal = gpu.load(include_bytes!("../tests/kernels/ids-gfx803.co")).unwrap_err();
+    /// assert_eq!(refusal.to_string(), "the GPU is gfx1100, and the code is for gfx803");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn load(&self, code: &[u8]) -> Result<Module> {
+        let object = CodeObject::select(code, &self.target()?)?;
+        let (bytes, alignment) = (object.image_bytes(), object.image_alignment());
+        let slack = alignment.saturating_sub(self.driver().page_size);
+        let memory = self.alloc(Memory::CODE, bytes + slack)?;
+        let image = memory.slice(
+            (memory.address() as usize).wrapping_neg() % alignment,
+            bytes,
+        )?;
+        // The driver has zeroed it, as it does all system memory.
+        object.write_image(image.address(), |offset, piece| image.write(offset, piece))?;
+
+        let commands = pm4_invalidate_code_caches(self.gfx().major.into());
+        let memory = Memory::CONTROL.label("cache commands");
+        let invalidate = self.alloc(memory, size_of_val(commands))?;
+        invalidate.write(0, commands)?;
+
+        let (mut kernels, mut globals) = (object.kernels().to_vec(), object.globals().to_vec());
+        kernels.sort_by(|a, b| a.name.cmp(&b.name));
+        globals.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Module(Arc::new(Loaded {
+            image,
+            invalidate,
+            // A queue that sees this count invalidates its caches after the image was written.
+            serial: self.0.modules.fetch_add(1, Ordering::Release) + 1,
+            gpu: self.clone(),
+            target: object.target(),
+            kernels,
+            globals,
+        })))
+    }
+
+    /// [`load`](Self::load) from a file. It is mapped, so of a bundle little but this GPU's part
+    /// is read.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes to the file or truncates it during the call. Where that cannot be known,
+    /// pass what [`std::fs::read`] returns to [`load`](Self::load).
+    pub unsafe fn load_file(&self, path: impl AsRef<Path>) -> Result<Module> {
+        let path = path.as_ref();
+        // SAFETY: the caller keeps the file as it is, and the mapping ends with this call.
+        let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
+        self.load(&mapped.map_err(|error| Error::Read {
+            path: path.to_owned(),
+            errno: error.raw_os_error().map_or(Errno::EINVAL, Errno),
+        })?)
+    }
+}
+
+impl Module {
+    /// What the code was built for.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+
+    /// Where its image is. The start stands for address 0 in the code object.
+    pub fn addresses(&self) -> Range<u64> {
+        let image = &self.0.image;
+        image.address()..image.address() + image.len() as u64
+    }
+
+    /// Its kernels, in order of name.
+    pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel> {
+        (0..self.0.kernels.len()).map(|index| self.kernel_at(index))
+    }
+
+    /// The kernel with this name, which for C++ is the mangled one.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        match (self.0.kernels).binary_search_by_key(&name, |kernel| &kernel.name) {
+            Ok(index) => Ok(self.kernel_at(index)),
+            Err(_) => Err(CodeError::NoSuchKernel(name.into()).into()),
+        }
+    }
+
+    /// The memory of an exported variable. It is never code or a kernel's descriptor.
+    ///
+    /// The GPU caches it: a kernel sees what the CPU wrote before the launch was submitted, and the
+    /// CPU sees what a kernel wrote once that has completed.
+    ///
+    /// ```
+    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("orion-o6").unwrap(), &[])?;
+    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// let module = gpu.load(include_bytes!("../tests/kernels/globals.co"))?;
+    /// let mut table = [0u32; 4];
+    /// module.global("table")?.read(0, &mut table)?;
+    /// assert_eq!(table, [10, 20, 30, 40]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn global(&self, name: &str) -> Result<Buffer> {
+        let Loaded { globals, image, .. } = &*self.0;
+        match globals.binary_search_by_key(&name, |global| &global.name) {
+            Ok(index) => image.slice(
+                globals[index].offset as usize,
+                globals[index].bytes as usize,
+            ),
+            Err(_) => Err(CodeError::NoSuchGlobal(name.into()).into()),
+        }
+    }
+
+    fn kernel_at(&self, index: usize) -> Kernel {
+        let module = self.clone();
+        Kernel { module, index }
+    }
+}
+
+impl Kernel {
+    /// Its arguments, and what it needs.
+    pub fn info(&self) -> &KernelInfo {
+        &self.module.0.kernels[self.index]
+    }
+
+    /// The address of its descriptor: a dispatch packet's `kernel_object`.
+    pub fn address(&self) -> u64 {
+        self.module.0.image.address() + self.info().descriptor_offset
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Module({}, {:#x})",
+            self.target(),
+            self.0.image.address()
+        )
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({}, {:#x})", self.info().name, self.address())
+    }
+}

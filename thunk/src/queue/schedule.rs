@@ -1,0 +1,117 @@
+//! How the GPU schedules a queue: its priority, and the compute units that it may use.
+#![allow(unsafe_code)]
+
+use std::sync::MutexGuard;
+
+use kfd_sys::kfd::{SetCuMask, UpdateQueue};
+
+use super::Queue;
+use crate::Result;
+use crate::driver::{lock, user_pointer};
+use crate::error::ensure;
+
+/// The driver reads no more of a mask than this.
+const MASK_WORDS: usize = 32;
+
+/// What has been changed since the queue was made.
+#[derive(Default)]
+pub(super) struct Schedule {
+    priority: Option<u32>,
+    cu_mask: Option<Vec<u32>>,
+}
+
+impl Queue {
+    /// Changes its priority, from 0, the lowest, to 15 (UPDATE_QUEUE).
+    ///
+    /// Before gfx9, Linux 6.12 and later answer `EFAULT`, because this call does not allow for a
+    /// doubled ring. There, use [`QueueOptions::priority`](crate::QueueOptions::priority).
+    pub fn set_priority(&self, priority: u32) -> Result<()> {
+        let most = kfd_sys::kfd::MAX_QUEUE_PRIORITY;
+        ensure!(
+            priority <= most,
+            "a priority is 0 to {most}, not {priority}"
+        );
+        let mut schedule = self.schedule()?;
+        self.send_priority(priority)?;
+        schedule.priority = Some(priority);
+        Ok(())
+    }
+
+    /// Confines its kernels to the compute units whose bits are set (SET_CU_MASK).
+    ///
+    /// The driver deals the bits out among the XCCs, and then among their shader engines. Each XCC
+    /// needs a unit, and from gfx10 units go in pairs. Bits beyond the GPU's last are ignored.
+    ///
+    /// ```
+    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("x86-desktop").unwrap(), &[])?;
+    /// # let queue = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?.queue()?;
+    /// queue.set_cu_mask(&[0xffff])?;
+    /// assert!(queue.set_cu_mask(&[0b0110]).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
+        let (mut words, xccs) = (self.every_unit(), self.gpu().node().xccs() as usize);
+        for (index, word) in words.iter_mut().enumerate() {
+            *word &= mask.get(index).unwrap_or(&0);
+        }
+        let has = |unit: usize| words[unit / 32] >> (unit % 32) & 1 != 0;
+        // The driver would accept it, and the first kernel would never finish.
+        ensure!(
+            (0..xccs).all(|xcc| (xcc..32 * words.len()).step_by(xccs).any(has)),
+            "the mask {mask:x?} leaves an XCC with no compute unit"
+        );
+        ensure!(
+            self.gpu().gfx().major < 10 || words.iter().all(|w| (w ^ w >> 1) & 0x5555_5555 == 0),
+            "the mask {mask:x?} splits a pair of compute units"
+        );
+        let mut schedule = self.schedule()?;
+        self.send_cu_mask(&mut words)?;
+        schedule.cu_mask = Some(words);
+        Ok(())
+    }
+
+    /// Has the driver take the queue off the hardware and put it back, by repeating a setting.
+    pub(super) fn remap(&self) -> Result<()> {
+        let mut schedule = self.schedule()?;
+        match self.gpu().gfx().major {
+            // See `set_priority`. Elsewhere a mask is avoided, since it can keep a debugger out.
+            ..=8 => self.send_cu_mask(schedule.cu_mask.get_or_insert_with(|| self.every_unit())),
+            _ => self.send_priority(schedule.priority.unwrap_or(self.arguments().queue_priority)),
+        }
+    }
+
+    fn schedule(&self) -> Result<MutexGuard<'_, Schedule>> {
+        self.gpu().driver().check_process()?;
+        Ok(lock(&self.schedule))
+    }
+
+    fn every_unit(&self) -> Vec<u32> {
+        let units = self.gpu().node().compute_units().unwrap_or(u32::MAX);
+        let word = |first| u32::MAX >> 32u32.saturating_sub(units - first);
+        (0..units).step_by(32).take(MASK_WORDS).map(word).collect()
+    }
+
+    fn send_priority(&self, queue_priority: u32) -> Result<()> {
+        let created = self.arguments();
+        // The driver wants the size of the ring's mapping exactly, and ours fill their pages.
+        let args = UpdateQueue {
+            queue_id: created.queue_id,
+            ring_base_address: created.ring_base_address,
+            ring_size: created.ring_size,
+            queue_percentage: created.queue_percentage,
+            queue_priority,
+        };
+        // SAFETY: the queue keeps the ring that it has.
+        unsafe { self.gpu().driver().call(args) }.map(drop)
+    }
+
+    fn send_cu_mask(&self, words: &mut [u32]) -> Result<()> {
+        let args = SetCuMask {
+            queue_id: self.arguments().queue_id,
+            num_cu_mask: 32 * words.len() as u32,
+            cu_mask_ptr: user_pointer(words),
+        };
+        // SAFETY: the array has as many bits as the argument says.
+        unsafe { self.gpu().driver().call(args) }.map(drop)
+    }
+}
