@@ -197,9 +197,10 @@ impl Launch {
         let declared =
             (info.arguments.iter()).filter(|a| !matches!(a.kind, ArgumentKind::Hidden(_)));
         let (name, count, given) = (&info.name, declared.clone().count(), self.arguments.len());
+        let plural = if count == 1 { "" } else { "s" };
         ensure!(
             count == given,
-            "{name} takes {count} arguments, not {given}"
+            "{name} takes {count} argument{plural}, not {given}"
         );
 
         let mut lds = u64::from(info.lds_bytes) + u64::from(self.dynamic_lds);

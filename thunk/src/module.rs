@@ -189,6 +189,9 @@ impl Kernel {
     }
 
     /// The address of its descriptor: a dispatch packet's `kernel_object`.
+    ///
+    /// Whoever builds that packet also sees to [scratch](crate::Queue::reserve_scratch) and to
+    /// [instruction caches](pm4_invalidate_code_caches), as a batch does for its own.
     pub fn address(&self) -> u64 {
         self.module.0.image.address() + self.info().descriptor_offset
     }
