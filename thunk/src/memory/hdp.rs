@@ -34,7 +34,7 @@ impl Gpu {
 impl Hdp {
     /// Pushes the CPU's earlier writes to VRAM through to the memory. No system call is made.
     pub fn flush(&self) -> Result<()> {
-        let register = (self.0.window()?).pointer(MMIO_REMAP_HDP_MEM_FLUSH_CNTL as usize)?;
+        let register = (self.0.window()?).pointer(MMIO_REMAP_HDP_MEM_FLUSH_CNTL)?;
         barrier::drain();
         // SAFETY: the pointer is aligned and inside the page, which `self` keeps mapped.
         unsafe { barrier::store_register32(register, 1) };

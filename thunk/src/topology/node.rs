@@ -35,7 +35,7 @@ impl PciAddress {
         let (device, function) = rest.split_once('.')?;
         let (bus, device, function) = (hex(bus)?, hex(device)?, hex(function)?);
         let domain = u32::from_str_radix(domain, 16).ok()?;
-        (bus < 256 && device < 32 && function < 8).then(|| Self {
+        (bus < 256 && device < 32 && function < 8).then_some(Self {
             domain,
             requester: bus << 8 | device << 3 | function,
         })
