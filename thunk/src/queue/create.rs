@@ -171,6 +171,7 @@ impl Gpu {
         };
         let window = status.page.window()?;
         window.write(0, queue.as_bytes())?;
+        window.store(status::SCRATCH_MAX_USE_INDEX, u64::MAX)?;
         let inactive = signal::contents(0, Some(&status.stopped));
         window.write(status::INACTIVE_SIGNAL, inactive.as_bytes())
     }

@@ -16,6 +16,8 @@ pub(super) const WRITE_INDEX: usize = offset_of!(AmdQueue, write_dispatch_id);
 pub(super) const READ_INDEX: usize = offset_of!(AmdQueue, read_dispatch_id);
 pub(super) const LEGACY_WRITE_INDEX: usize =
     offset_of!(AmdQueue, max_legacy_doorbell_dispatch_id_plus_1);
+/// The last packet that may use scratch, for firmware that lets a runtime take scratch back.
+pub(super) const SCRATCH_MAX_USE_INDEX: usize = offset_of!(AmdQueue, reserved3);
 pub(super) const DOORBELL_SIGNAL: usize = 3072;
 /// The signal to which firmware posts why it has stopped the queue.
 pub(super) const INACTIVE_SIGNAL: usize = DOORBELL_SIGNAL + size_of::<AmdSignal>();
