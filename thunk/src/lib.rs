@@ -42,6 +42,8 @@
 compile_error!("KFD serves only 64-bit, little-endian Linux processes");
 
 mod barrier;
+mod clock;
+pub mod code;
 pub mod door;
 mod driver;
 mod error;
@@ -50,7 +52,9 @@ mod fault;
 mod fork;
 mod gfx;
 mod gpu;
+mod launch;
 mod memory;
+mod module;
 mod process;
 mod queue;
 mod release;
@@ -59,6 +63,7 @@ mod signal;
 pub mod topology;
 mod wait;
 
+pub use clock::Clocks;
 pub use error::{Error, Refusal, Result};
 pub use event::Event;
 pub use fault::{GpuReset, MemoryFault, QueueFault};
@@ -66,7 +71,9 @@ pub use gfx::{Gfx, ParseGfxError};
 pub use gpu::Gpu;
 pub use kfd_sys as sys;
 pub use kfd_sys::Errno;
+pub use launch::Launch;
 pub use memory::{Buffer, BufferInfo, Hdp, Memory, Pages};
+pub use module::{Kernel, Module};
 pub use process::Kfd;
 pub use queue::{Batch, Completion, CopyBatch, CopyQueue, Dependency, Packet, Queue, QueueOptions};
 pub use release::{Hazard, KernelVersion};

@@ -1,9 +1,11 @@
 //! The GPUs: one thread that watches the running queues' doorbells, and works through their rings.
 
 mod aql;
+mod dispatch;
 mod memory;
 mod ring;
 mod sdma;
+mod stale;
 
 use std::thread;
 use std::time::Duration;
@@ -17,6 +19,7 @@ use crate::driver::{Device, Driver, Process};
 use memory::GpuMemory;
 pub(crate) use memory::{Access, Client, PageFault};
 pub(crate) use ring::{Format, Ring};
+pub(crate) use stale::{Shadow, watch_hdp};
 
 /// How many packets a queue runs before the next queue, and the driver, have a turn.
 const TURN: usize = 256;
@@ -29,8 +32,8 @@ const WILD_ADDRESS: u64 = 0x1234_0000;
 
 /// Why a queue does not get past a packet.
 #[derive(Clone, Copy, Debug)]
-enum Stop {
-    /// It waits for a producer or a signal, and will look again.
+pub(crate) enum Stop {
+    /// It waits for a producer, a signal or its waves, and will look again.
     Waiting,
     PageFault(PageFault),
     /// The IOMMU refused the DMA behind an access.
@@ -46,7 +49,7 @@ enum Stop {
     Hung,
 }
 
-type Step<T = ()> = Result<T, Stop>;
+pub(crate) type Step<T = ()> = Result<T, Stop>;
 
 /// What a packet processor works with during one turn.
 struct Engine<'a> {
@@ -89,7 +92,7 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     };
     let (index, before) = (queue.device, queue.ring.read);
     let (machine, device) = (&driver.machine, &process.devices[index]);
-    let memory = GpuMemory::new(machine, &device.tables);
+    let memory = GpuMemory::new(driver, device);
     let outcome = Engine {
         driver,
         device,
@@ -98,7 +101,9 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     }
     .take_turn();
     let stop = match outcome {
-        Ok(()) | Err(Stop::Waiting) => return queue.ring.read != before,
+        Ok(()) | Err(Stop::Waiting) => {
+            return queue.ring.read != before || queue.ring.progress.is_running();
+        }
         Err(stop) => stop,
     };
 

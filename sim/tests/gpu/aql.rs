@@ -223,6 +223,13 @@ fn a_packet_that_cannot_run_raises_an_exception_if_the_runtime_is_enabled() {
             (code * u64::from(has_code), signal(&mut client, GTT, 1));
         rig.submit(&KernelDispatch {
             header: Header(kind.0.into()),
+            setup: 1,
+            workgroup_size_x: 1,
+            workgroup_size_y: 1,
+            workgroup_size_z: 1,
+            grid_size_x: 1,
+            grid_size_y: 1,
+            grid_size_z: 1,
             kernel_object,
             completion_signal,
             ..Default::default()
@@ -233,7 +240,7 @@ fn a_packet_that_cannot_run_raises_an_exception_if_the_runtime_is_enabled() {
         }
         assert_eq!(word(reasons).load(Acquire), wanted.mask());
         assert_eq!((rig.read_index(), value(completion_signal)), (0, 1));
-        assert_eq!(log(&sim).contains("cannot run shaders"), has_code);
+        assert_eq!(log(&sim).contains("kfd-sim:"), has_code);
     }
 }
 

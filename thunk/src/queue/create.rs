@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::aql::{
@@ -12,7 +13,7 @@ use kfd_sys::{Errno, Plain};
 
 use super::hardware::Hardware;
 use super::status::{self, Status};
-use super::{DoorbellKind, Queue, QueueOptions};
+use super::{DoorbellKind, Queue, QueueOptions, scratch};
 use crate::error::ensure;
 use crate::memory::Allocation;
 use crate::rules::{QueueSizes, Switch};
@@ -33,10 +34,11 @@ impl Gpu {
     /// Its context-save area takes from 4 MiB of system memory on a small APU to 177 MiB on an MI300.
     pub fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
         let (ring_bytes, priority) = (options.ring_bytes(self)?, options.priority);
+        let timestamps = options.timestamps;
         let ring = self.aql_ring(ring_bytes)?;
         let status = Status::new(self)?;
         let kind = DoorbellKind::of(self.node());
-        self.fill_status_page(&status, &ring)?;
+        self.fill_status_page(&status, &ring, timestamps)?;
 
         let request = Request {
             gpu: self,
@@ -71,6 +73,9 @@ impl Gpu {
             legacy_index: Mutex::new(0),
             ring,
             status,
+            schedule: Mutex::default(),
+            fresh_modules: AtomicU64::new(0),
+            timestamps,
         })
     }
 
@@ -125,11 +130,13 @@ impl Gpu {
     }
 
     /// Writes `amd_queue_t`, which firmware finds by way of the read index.
-    fn fill_status_page(&self, status: &Status, ring: &Allocation) -> Result<()> {
+    fn fill_status_page(&self, status: &Status, ring: &Allocation, timestamps: bool) -> Result<()> {
         let (node, apertures) = (self.node(), &self.device().apertures);
         let count = |key| node.properties.nonzero(key).unwrap_or(1);
         let waves_per_cu = count("max_waves_per_simd").saturating_mul(count("simd_per_cu"));
         let page = status.page.address();
+        let mut queue_properties = QueueProperties::IS_PTR64;
+        queue_properties.set(QueueProperties::ENABLE_PROFILING, timestamps);
         let queue = AmdQueue {
             hsa_queue: HsaQueue {
                 kind: MULTIPLE_PRODUCERS,
@@ -144,12 +151,14 @@ impl Gpu {
             max_cu_id: node.compute_units().unwrap_or(0).saturating_sub(1),
             max_wave_id: waves_per_cu - 1,
             read_dispatch_id_field_base_byte_offset: status::READ_INDEX as u32,
-            queue_properties: QueueProperties::IS_PTR64,
+            scratch_resource_descriptor: scratch::descriptor(self.gfx(), 0, 0),
+            queue_properties,
             queue_inactive_signal: page + status::INACTIVE_SIGNAL as u64,
             ..Default::default()
         };
         let window = status.page.window()?;
         window.write(0, queue.as_bytes())?;
+        window.store(status::SCRATCH_MAX_USE_INDEX, u64::MAX)?;
         let inactive = signal::contents(0, Some(&status.stopped));
         window.write(status::INACTIVE_SIGNAL, inactive.as_bytes())
     }

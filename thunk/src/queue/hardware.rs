@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kfd_sys::kfd::{CreateQueue, DestroyQueue};
 
 use super::doorbell::Doorbell;
+use super::scratch::Scratch;
 use super::status::Status;
 use super::work::InFlight;
 use crate::driver::report_leak;
@@ -20,6 +21,7 @@ pub(super) struct Hardware {
     /// The arguments, as the driver left them.
     pub created: CreateQueue,
     pub in_flight: InFlight,
+    pub scratch: Scratch,
     /// Empty once the queue has been destroyed.
     buffers: Vec<Arc<Allocation>>,
     /// A queue that runs on may still set its event, and its shaders may ring its doorbell.
@@ -43,6 +45,7 @@ impl Hardware {
                 gpu: gpu.clone(),
                 created,
                 in_flight: InFlight::default(),
+                scratch: Scratch::default(),
                 buffers,
                 attached: None,
             }),
@@ -87,7 +90,7 @@ impl Hardware {
         let held = (buffers, attached, mem::take(&mut self.in_flight));
         if result.is_err() {
             // Until the driver confirms, the GPU may still be fetching and running packets.
-            mem::forget(held);
+            mem::forget((held, mem::take(&mut self.scratch)));
         }
         result.map(drop)
     }

@@ -3,10 +3,13 @@
 
 mod batch;
 mod create;
+mod dispatch;
 mod doorbell;
 mod hardware;
 mod packet;
 mod ring;
+mod schedule;
+mod scratch;
 mod sdma;
 mod status;
 mod work;
@@ -28,6 +31,7 @@ pub use batch::Batch;
 use doorbell::Doorbell;
 use hardware::Hardware;
 pub use packet::Packet;
+use schedule::Schedule;
 pub use sdma::{CopyBatch, CopyQueue};
 use status::Status;
 pub use work::{Completion, Dependency};
@@ -38,6 +42,7 @@ pub use work::{Completion, Dependency};
 pub struct QueueOptions {
     packets: u32,
     priority: u32,
+    timestamps: bool,
 }
 
 impl Default for QueueOptions {
@@ -45,6 +50,7 @@ impl Default for QueueOptions {
         Self {
             packets: 1024,
             priority: 7,
+            timestamps: false,
         }
     }
 }
@@ -58,6 +64,11 @@ impl QueueOptions {
     /// From 0, the lowest, to 15. The default is 7.
     pub fn priority(self, priority: u32) -> Self {
         Self { priority, ..self }
+    }
+
+    /// Whether the GPU records when work starts and ends, for [`Completion::timestamps`].
+    pub fn timestamps(self, timestamps: bool) -> Self {
+        Self { timestamps, ..self }
     }
 
     fn ring_bytes(self, gpu: &Gpu) -> Result<usize> {
@@ -84,6 +95,10 @@ pub struct Queue {
     legacy_index: Mutex<u64>,
     ring: Arc<Allocation>,
     status: Arc<Status>,
+    schedule: Mutex<Schedule>,
+    /// How many of the GPU's modules had been loaded when it last invalidated the code caches.
+    fresh_modules: AtomicU64,
+    timestamps: bool,
 }
 
 /// What an AQL doorbell takes.
