@@ -33,14 +33,14 @@ pub unsafe trait Plain: Copy + Default + 'static {
     }
 }
 
-macro_rules! integers {
-    ($($integer:ty),*) => {$(
-        // SAFETY: an integer has no padding and no invalid values.
-        unsafe impl Plain for $integer {}
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        // SAFETY: a number has no padding and no invalid values.
+        unsafe impl Plain for $number {}
     )*};
 }
 
-integers!(u8, u16, u32, u64, i32, i64);
+numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
 
 // SAFETY: an array adds no padding between its elements, which are themselves `Plain`.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] where Self: Default {}

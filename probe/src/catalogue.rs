@@ -85,7 +85,9 @@ catalogue! {
         "The host's PCIe does not snoop the CPU's caches",
         "amdgpu assumes coherent DMA and never checks. On a Raspberry Pi or an RK3588 the GPU reads \
          stale packets and the CPU stale results, so a queue seems dead. When a queue stalls on \
-         such a board, this is given as the likely cause.",
+         such a board, this is given as the likely cause. The coherence stage shows it directly: \
+         fresh patterns repeatably arrive as the old ones, with the GPU's caches and the HDP buffer \
+         ruled out.",
         "Use a kernel that maps the GPU's system memory uncached. No barrier and no option of \
          ROCm's helps.",
         example: "kfdprobe --sim rpi5"
@@ -209,6 +211,25 @@ catalogue! {
          and a signal in system memory did not.",
         "Rule out the IOMMU, and check that the host's PCIe is cache-coherent.",
         example: "kfdprobe --sim orion-o6 --inject lost-writes"
+    }
+    DmaMismatch "dma-mismatch" {
+        "A copy completed, but delivered the wrong data",
+        "A copy engine moved a pattern between VRAM and system memory, and something else arrived. \
+         It was not repeatably the old contents, or the GPU could not read back its own writes \
+         either, so it is not put down to the CPU's caches.",
+        "Rule out the IOMMU, and then the link."
+    }
+    ShaderWrongResult "shader-wrong-result" {
+        "A kernel was reported complete, but its output is missing or wrong",
+        "Sixteen threads each store their index, and the CPU checks the buffer. If nothing at all \
+         was written, the packet was consumed and no wave ran, as on a virtual GPU.",
+        "Update linux-firmware and the kernel together, and report the output.",
+        example: "kfdprobe --sim orion-o6 --inject dead-shader"
+    }
+    QueueException "queue-exception" {
+        "The GPU stopped a queue over one of its packets",
+        "The driver or the firmware reported a malformed packet, an illegal instruction or a trap.",
+        "Update linux-firmware and the kernel together, and report the output."
     }
     InterruptLost "interrupt-lost" {
         "The packet completed, but its event never fired",

@@ -30,8 +30,10 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Climb from the platform to a running queue, and name the first step that fails
+    /// Climb from the platform to a running kernel, and name the first step that fails
     Check(CheckOptions),
+    /// Measure a GPU's dispatch latency, packet rate and copy bandwidth
+    Bench(DeviceOptions),
     /// Show nodes, memory, caches and links
     Topology,
     /// List what kfdprobe can find, or explain one finding at length
@@ -47,9 +49,6 @@ pub(crate) enum Command {
 #[derive(Debug, Default, PartialEq, Args)]
 #[command(next_help_heading = "Check options")]
 pub(crate) struct CheckOptions {
-    /// Check only this GPU; they count from 0, in the order of `kfdprobe topology`
-    #[arg(long, value_name = "N")]
-    pub gpu: Option<usize>,
     /// Stop after this stage
     #[arg(long, value_name = "STAGE")]
     pub until: Option<Stage>,
@@ -59,6 +58,16 @@ pub(crate) struct CheckOptions {
     /// Assume this ROCm's thunk instead of the installed one, such as 6.1.2
     #[arg(long, value_name = "VERSION")]
     pub rocm: Option<Version>,
+    #[command(flatten)]
+    pub device: DeviceOptions,
+}
+
+// For the commands that take steps on a GPU. A doc comment would become their help.
+#[derive(Debug, Default, PartialEq, Args)]
+pub(crate) struct DeviceOptions {
+    /// Use only this GPU; they count from 0, in the order of `kfdprobe topology`
+    #[arg(long, value_name = "N")]
+    pub gpu: Option<usize>,
     /// Where to record each step before taking it [default: ~/.local/state/kfdprobe/journal.jsonl]
     #[arg(long, value_name = "FILE")]
     pub journal: Option<PathBuf>,
@@ -109,7 +118,7 @@ impl Cli {
                 Ok((Command::Check(self.check), self.common))
             }
             Some(_) => Err(Fatal(
-                "--gpu, --until, --skip, --rocm, --journal and --force belong after `check`".into(),
+                "--gpu, --until, --skip, --rocm, --journal and --force go after the command that takes them, such as `check`".into(),
             )),
         }
     }

@@ -27,7 +27,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use cli::{Cli, Command};
+use check::Ladder;
+use cli::{CheckOptions, Cli, Command};
 
 /// Why a command could not do its job: bad usage, or input that cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +60,14 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<Health, Fatal> {
     let (command, common) = cli.into_parts()?;
     match command {
-        Command::Check(options) => check::run(&common, &options),
+        Command::Check(options) => check::run(Ladder::Check, &common, &options),
+        Command::Bench(device) => {
+            let options = CheckOptions {
+                device,
+                ..Default::default()
+            };
+            check::run(Ladder::Bench, &common, &options)
+        }
         Command::Topology => output::topology::run(&common),
         Command::Findings { id } => output::catalogue::run(&common, id.as_deref()),
         Command::Worker => check::worker::run(),

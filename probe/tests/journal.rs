@@ -126,6 +126,30 @@ fn teardown_is_journalled_too() {
 }
 
 #[test]
+fn bench_obeys_the_journal() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    check(&journal, "").assert_healthy(&[]);
+    let text = fs::read_to_string(&journal).unwrap();
+    let step = r#""step":"ring the doorbell for a kernel","call":null}"#;
+    fs::write(&journal, &text[..text.find(step).unwrap() + step.len()]).unwrap();
+    reboot(&journal);
+
+    let held = check(&journal, "bench");
+    assert_eq!(
+        (held.status, held.ids("error")),
+        (1, vec!["previous-run-died"])
+    );
+    assert_eq!(held.stages("not-run"), ["latency", "rate", "bandwidth"]);
+    assert_eq!(check(&journal, "bench --force").measured().len(), 6);
+    assert!(
+        fs::read_to_string(&journal)
+            .unwrap()
+            .contains("time copies to VRAM")
+    );
+}
+
+#[test]
 fn two_runs_do_not_share_a_journal() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");

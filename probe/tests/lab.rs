@@ -7,10 +7,11 @@ use std::process::Command;
 
 use common::{Checked, OVERRIDE, mentions};
 
-/// In a script, `check OPTIONS` prints a run's JSON and then its exit status.
+/// In a script, `check OPTIONS` prints a run's JSON and then its exit status. The lab's GPU
+/// runs no shader.
 const PRELUDE: &str = r#"cp "$PROBE" /usr/bin/kfdprobe
-check() { kfdprobe --json "$@"; echo $?; }
-as() { su "$1" -c '/usr/bin/kfdprobe --json'; echo $?; }
+check() { kfdprobe --json --skip shader "$@"; echo $?; }
+as() { su "$1" -c '/usr/bin/kfdprobe --json --skip shader'; echo $?; }
 switch() { echo "$2" >"/sys/module/amdgpu/parameters/lab_$1"; }
 "#;
 
@@ -20,24 +21,14 @@ struct Lab {
     probe: String,
 }
 
-/// The lab, or else the end of the test.
-macro_rules! lab {
-    () => {
-        match Lab::find() {
-            Some(lab) => lab,
-            None => return common::skip("kfdprobe on the real driver: `cross/test` runs this"),
-        }
-    };
-}
-
 impl Lab {
-    fn find() -> Option<Self> {
-        Some(Self {
-            command: env::var("KFD_LAB_RUN").ok()?,
-            kernel: env::var("KFD_LAB_KERNEL").unwrap_or_default(),
-            probe: env::var("KFDPROBE_AARCH64")
-                .expect("KFDPROBE_AARCH64 names the program to test"),
-        })
+    fn find() -> Self {
+        let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cross/test sets {name}"));
+        Self {
+            command: variable("KFD_LAB_RUN"),
+            kernel: variable("KFD_LAB_KERNEL"),
+            probe: variable("KFDPROBE_AARCH64"),
+        }
     }
 
     fn has_4k_pages(&self) -> bool {
@@ -82,8 +73,8 @@ impl Lab {
     /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
     fn assert_healthy(&self, options: &str, gfx: &str, domain: &str) {
         let (rocm, skipped) = match self.has_4k_pages() {
-            true => ("--rocm=sid", &[][..]),
-            false => ("", &["rocm"][..]),
+            true => ("--rocm=sid", &["shader"][..]),
+            false => ("", &["rocm", "shader"][..]),
         };
         let script = "check; as user; switch hide_cwsr_size 1; switch strict_cwsr 1; check";
         for checked in self.boot::<3>(&format!("{options} {rocm}"), script) {
@@ -104,16 +95,18 @@ impl Lab {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn every_chip_passes() {
-    let lab = lab!();
+    let lab = Lab::find();
     for gfx in ["gfx1102", "gfx1100", "gfx1201"] {
         lab.assert_healthy(&format!("--param lab_gpu={gfx}"), gfx, "none");
     }
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn every_kind_of_board_passes() {
-    let lab = lab!();
+    let lab = Lab::find();
     lab.assert_healthy("--iommu", "gfx1102", "DMA");
     lab.assert_healthy(
         "--iommu --append iommu.passthrough=1",
@@ -124,8 +117,9 @@ fn every_kind_of_board_passes() {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
-    let lab = lab!();
+    let lab = Lab::find();
     if !lab.has_4k_pages() {
         return common::skip("the founding case, which has 4K pages");
     }
@@ -138,14 +132,15 @@ fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
         "evidence",
         "thunk 6.2 (/usr/lib/aarch64-linux-gnu/libhsakmt.so"
     ));
-    no_override.assert_healthy(&[]);
-    lenient.assert_healthy(&[]);
+    no_override.assert_healthy(&["shader"]);
+    lenient.assert_healthy(&["shader"]);
 }
 
 /// AMD's runtime is the judge of what the `rocm` stage says that it would do.
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn the_rocm_stage_foretells_what_amds_runtime_does() {
-    let lab = lab!();
+    let lab = Lab::find();
     // In place of the probe's exit status, each run has 0 for success, 1 for a refused queue, or 2.
     let script = format!(
         r#"for strict in 0 1; do for version in 11.0.0 11.0.2; do
@@ -169,6 +164,23 @@ fn the_rocm_stage_foretells_what_amds_runtime_does() {
     }
 }
 
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn no_shader_runs_and_neither_command_says_that_one_did() {
+    let script = "kfdprobe --json; echo $?; kfdprobe bench --json; echo $?";
+    let [check, bench] = Lab::find().boot("", script);
+    check.assert_fault("shader", &["shader-wrong-result"]);
+    assert_eq!(
+        check.detail("shader"),
+        "the packet completed and nothing was written"
+    );
+    bench.assert_healthy(&[]);
+    assert_eq!(
+        bench.measured(),
+        ["barrier", "barriers", "to VRAM", "from VRAM", "within VRAM"]
+    );
+}
+
 fn each_fault_stops_at_its_stage(lab: &Lab, options: &str) {
     let script = "for fault in mes_timeout dead_doorbell lost_writes dead_interrupt; do
         switch $fault 1; check; switch $fault 0
@@ -183,22 +195,25 @@ fn each_fault_stops_at_its_stage(lab: &Lab, options: &str) {
     doorbell.assert_fault("doorbell", &["doorbell-lost"]);
     writes.assert_fault("signal", &["dma-writes-lost"]);
     interrupt.assert_fault("interrupt", &["interrupt-lost"]);
-    healed.assert_healthy(&["rocm"]);
+    healed.assert_healthy(&["rocm", "shader"]);
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn each_fault_is_found() {
-    each_fault_stops_at_its_stage(&lab!(), "");
+    each_fault_stops_at_its_stage(&Lab::find(), "");
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn each_fault_is_found_through_a_small_bar() {
-    each_fault_stops_at_its_stage(&lab!(), "--iommu --param lab_bar_mib=256");
+    each_fault_stops_at_its_stage(&Lab::find(), "--iommu --param lab_bar_mib=256");
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn a_missing_gpu_is_explained() {
-    let lab = lab!();
+    let lab = Lab::find();
     let [none] = lab.boot("--param lab_gpu=none", "check");
     none.assert_fault("topology", &["kfd-no-gpu"]);
     let [skipped] = lab.boot("--param lab_mec_version=500", "check");
@@ -206,9 +221,10 @@ fn a_missing_gpu_is_explained() {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn a_denied_gpu_is_explained() {
     let script = "as nobody; chmod 666 /dev/kfd; as nobody; rm /dev/kfd; check";
-    let [kfd, render, missing] = lab!().boot("", script);
+    let [kfd, render, missing] = Lab::find().boot("", script);
     for (checked, path) in [(kfd, "/dev/kfd"), (render, "/dev/dri/renderD128")] {
         checked.assert_fault("open", &["kfd-permission"]);
         let finding = checked.finding("kfd-permission");
@@ -222,10 +238,11 @@ fn a_denied_gpu_is_explained() {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn an_unreadable_log_is_unknown() {
     let script = "echo 1 >/proc/sys/kernel/dmesg_restrict; as user; switch mes_timeout 1; as user";
-    let [healthy, faulty] = lab!().boot("", script);
-    healthy.assert_healthy(&["rocm"]);
+    let [healthy, faulty] = Lab::find().boot("", script);
+    healthy.assert_healthy(&["rocm", "shader"]);
     assert_eq!(healthy.json["kernel_log"], "unknown");
     faulty.assert_fault("queue", &["mes-timeout"]);
     assert!(mentions(
@@ -236,10 +253,11 @@ fn an_unreadable_log_is_unknown() {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn another_devices_smmu_storm_is_not_the_gpus() {
     // The driver logs ten events in five seconds at most, so the runs must be long enough.
     let script = "edu-fault --storm >/dev/null & switch dead_doorbell 1; check; check";
-    let runs = lab!().boot::<2>("--iommu --device edu", script);
+    let runs = Lab::find().boot::<2>("--iommu --device edu", script);
     runs.iter()
         .for_each(|run| run.assert_fault("doorbell", &["doorbell-lost"]));
     assert_eq!(runs[0].json["gpus"][0]["stream_id"], "0x100");
@@ -256,8 +274,9 @@ fn another_devices_smmu_storm_is_not_the_gpus() {
 }
 
 #[test]
+#[ignore = "needs the lab: cross/test runs it"]
 fn a_kill_is_told_from_a_reboot() {
-    let lab = lab!();
+    let lab = Lab::find();
     let disk = tempfile::tempdir().unwrap();
     let disk = disk.path().canonicalize().unwrap();
     let options = format!("--share {0} --env JOURNAL={0}/journal", disk.display());
@@ -266,7 +285,7 @@ fn a_kill_is_told_from_a_reboot() {
         kill -9 $!; wait; switch dead_doorbell 0"#;
 
     let [killed] = lab.boot(&options, &format!("{die}; check --journal $JOURNAL; {die}"));
-    killed.assert_healthy(&["rocm"]);
+    killed.assert_healthy(&["rocm", "shader"]);
     let facts = &killed.finding("previous-run-died")["facts"];
     assert_eq!(
         (&facts["stage"], &facts["rebooted"]),
@@ -280,7 +299,7 @@ fn a_kill_is_told_from_a_reboot() {
         (1, vec!["previous-run-died"])
     );
     assert_eq!(held.stages("not-run")[0], "doorbell");
-    forced.assert_healthy(&["rocm"]);
-    cleared.assert_healthy(&["rocm"]);
+    forced.assert_healthy(&["rocm", "shader"]);
+    cleared.assert_healthy(&["rocm", "shader"]);
     assert_eq!(cleared.ids("warning"), [""; 0]);
 }

@@ -6,6 +6,7 @@ mod common;
 
 use command::{check, kfdprobe, run};
 use common::{OVERRIDE, mentions};
+use serde_json::json;
 
 #[test]
 fn healthy_boards_pass_every_stage_in_order() {
@@ -14,7 +15,8 @@ fn healthy_boards_pass_every_stage_in_order() {
         checked.assert_healthy(&[]);
         assert_eq!(
             checked.stages("pass").join(" "),
-            "platform driver topology open vm memory events rocm queue doorbell signal interrupt"
+            "platform driver topology open vm memory events rocm queue doorbell signal interrupt \
+             dma coherence shader"
         );
         assert_eq!(
             (&checked.json["schema"], &checked.json["simulated"]),
@@ -92,7 +94,7 @@ fn lost_writes_are_told_from_a_lost_doorbell() {
 }
 
 #[test]
-fn a_lost_interrupt_stops_only_the_last_step() {
+fn a_lost_interrupt_is_told_from_both() {
     check("--sim x86-desktop --inject dead-interrupt")
         .assert_fault("interrupt", &["interrupt-lost"]);
 }
@@ -166,11 +168,80 @@ fn an_altra_gets_no_vram_write_without_force() {
 }
 
 #[test]
+fn stale_system_memory_is_incoherence() {
+    for (fault, stage, memory) in [
+        ("stale-reads", "coherence", json!(["GTT", "userptr"])),
+        ("stale-userptr", "coherence", json!(["userptr"])),
+        ("stale-writes", "dma", json!(["GTT", "userptr"])),
+    ] {
+        let checked = check(&format!("--sim orion-o6 --inject {fault}"));
+        checked.assert_fault(stage, &["pcie-not-coherent"]);
+        assert_eq!(
+            checked.finding("pcie-not-coherent")["facts"]["memory"],
+            memory
+        );
+    }
+}
+
+#[test]
+fn the_gpus_own_staleness_is_not_incoherence() {
+    let checked = check("--sim orion-o6 --inject stale-gpu-cache,stale-hdp");
+    checked.assert_healthy(&[]);
+    assert!(checked.detail("coherence").starts_with("no staleness seen"));
+}
+
+#[test]
+fn refused_userptr_dma_is_the_iommus_fault() {
+    check("--sim orion-o6 --inject userptr-dma-fault").assert_fault("dma", &["smmu-fault"]);
+}
+
+#[test]
+fn a_kernel_that_writes_nothing_has_not_passed() {
+    let checked = check("--sim orion-o6 --inject dead-shader");
+    checked.assert_fault("shader", &["shader-wrong-result"]);
+    assert_eq!(
+        checked.detail("shader"),
+        "the packet completed and nothing was written"
+    );
+}
+
+#[test]
+fn bench_measures_only_what_works() {
+    let healthy = check("bench --sim x86-desktop");
+    healthy.assert_healthy(&[]);
+    let all = [
+        "barrier",
+        "dispatch",
+        "barriers",
+        "to VRAM",
+        "from VRAM",
+        "within VRAM",
+    ];
+    assert_eq!(healthy.measured(), all);
+    assert!(
+        !check("bench --sim x86-desktop --inject dead-shader")
+            .measured()
+            .contains(&"dispatch")
+    );
+    let broken = check("bench --sim orion-o6 --inject mes-timeout");
+    broken.assert_fault("queue", &["mes-timeout"]);
+    assert_eq!(broken.measured(), [""; 0]);
+}
+
+#[test]
 fn what_is_left_out_is_never_shown_as_passed() {
     let checked = check("--sim orion-o6 --skip driver,memory --skip queue --until signal");
     assert_eq!(
         checked.stages("skipped"),
-        ["driver", "memory", "queue", "interrupt"]
+        [
+            "driver",
+            "memory",
+            "queue",
+            "interrupt",
+            "dma",
+            "coherence",
+            "shader"
+        ]
     );
     assert_eq!(checked.stages("not-run"), ["doorbell", "signal"]);
     assert_eq!(

@@ -9,6 +9,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use indicatif::ProgressBar;
+
 use super::protocol::{self, Command, Job, Message};
 use super::{Heard, Observation};
 use crate::Fatal;
@@ -72,7 +74,7 @@ impl Child {
     /// Gives a command, and follows it to its end. `before` is called ahead of each step.
     pub(super) fn ask(&mut self, command: Command, mut before: impl FnMut(&Step)) -> Heard {
         let finishing = matches!(command, Command::Finish);
-        let (mut step, mut log) = (None, Vec::new());
+        let (mut step, mut log, mut bar) = (None, Vec::new(), None);
         // If it has died, the next receive says so.
         _ = protocol::send(&mut self.commands, &command);
         let mut deadline = Instant::now() + STEP_LIMIT;
@@ -92,6 +94,10 @@ impl Child {
                     let start = Instant::now();
                     _ = io::stderr().write_all(text.as_bytes());
                     deadline += start.elapsed();
+                }
+                // It is drawn only on a terminal, and clears itself when it is dropped.
+                Ok(Message::Progress(percent)) => {
+                    (bar.get_or_insert_with(|| ProgressBar::new(100))).set_position(percent.into());
                 }
                 Ok(Message::Log(lines)) => {
                     log.extend(

@@ -1,4 +1,4 @@
-//! `kfdprobe check`: climbing the stages, one worker at a time.
+//! `kfdprobe check` and `bench`: climbing the stages, one worker at a time.
 
 mod child;
 pub(crate) mod observation;
@@ -21,23 +21,28 @@ use child::Child;
 pub(crate) use observation::{Heard, Observation};
 use protocol::{Command, Job};
 use record::Recorder;
-pub(crate) use stage::{Stage, Status};
+pub(crate) use stage::{Ladder, Stage, Status};
 
-pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Health, Fatal> {
+pub(crate) fn run(
+    ladder: Ladder,
+    common: &Common,
+    options: &CheckOptions,
+) -> Result<Health, Fatal> {
     let source = common.source()?;
     // A board or a folder that cannot be had is bad usage, not a fault.
     source.connect()?;
-    let recorder = Recorder::open(&source, options.journal.as_deref())?;
+    let recorder = Recorder::open(&source, options.device.journal.as_deref())?;
     let mut check = Check {
         report: Report::start(common, &source, recorder.path())?,
         job: Job {
             source,
             verbose: common.verbose,
             node: None,
-            force: options.force,
+            force: options.device.force,
             may_write_vram: true,
             rocm: options.rocm,
         },
+        ladder,
         options,
         recorder,
         host: Host::default(),
@@ -50,6 +55,7 @@ pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Health, Fat
 }
 
 struct Check<'a> {
+    ladder: Ladder,
     options: &'a CheckOptions,
     job: Job,
     recorder: Recorder,
@@ -71,7 +77,7 @@ struct Climb {
 impl Check<'_> {
     fn report_earlier_runs(&mut self) {
         for unfinished in self.recorder.unfinished.clone() {
-            let mut stages = Stage::of_host().chain(Stage::of_gpu());
+            let mut stages = Stage::of_host().chain(self.ladder.stages());
             let held_back = stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
             let finding = diagnosis::journal::earlier_run(&unfinished, held_back);
             self.report.finding(finding);
@@ -113,17 +119,19 @@ impl Check<'_> {
                 ..Climb::default()
             });
         }
-        if let Some(index) = self.options.gpu.filter(|&index| index >= gpus.len()) {
+        if let Some(index) = self.options.device.gpu.filter(|&index| index >= gpus.len()) {
             let count = units::count(gpus.len(), "GPU");
             return Err(Fatal(format!(
                 "there is no GPU {index}: the topology has {count}, counting from 0"
             )));
         }
-        self.job.may_write_vram = self.options.force || !self.host.corrupts_write_combining();
+        self.job.may_write_vram =
+            self.options.device.force || !self.host.corrupts_write_combining();
         for (index, gpu) in gpus.iter().enumerate() {
             // A hidden GPU is tried only on request, which then shows what denies it.
             if self
                 .options
+                .device
                 .gpu
                 .map_or(!gpu.hidden, |chosen| chosen == index)
             {
@@ -144,7 +152,7 @@ impl Check<'_> {
     }
 
     fn climb(&mut self, mut climb: Climb) -> Result<(), Fatal> {
-        for stage in Stage::of_gpu() {
+        for stage in self.ladder.stages() {
             let verdict = match self.obstacle(&mut climb, stage, false) {
                 Some(verdict) => verdict,
                 None => self.take(&mut climb, stage)?,
@@ -161,7 +169,10 @@ impl Check<'_> {
 
     /// The whole stage is held back, since an object cannot be made without being torn down.
     fn bars(&self, unfinished: &Unfinished, stage: Stage) -> bool {
-        !self.options.force && unfinished.is_suspect() && unfinished.step.stage == stage.to_string()
+        let died_in = |stage: Stage| unfinished.step.stage == stage.to_string();
+        // A measurement does much of what any stage does, many times over.
+        let repeats = died_in(stage) || stage.is_measurement() && !died_in(Stage::Rocm);
+        !self.options.device.force && unfinished.is_suspect() && repeats
     }
 
     /// The verdict on a stage that is not to be run.
@@ -198,6 +209,9 @@ impl Check<'_> {
         };
         let heard = self.ask(climb, child, Command::Run(stage));
         self.host.learn(&heard.observation);
+        if let Observation::Measured(measurements, _) = &heard.observation {
+            self.report.measured(climb.gpu, measurements);
+        }
         let scene = Scene::new(&self.host, climb.gpu);
         let mut verdict = diagnosis::of_stage(scene, stage, &heard);
         if stage == Stage::Memory && verdict.status == Status::Pass && !self.job.may_write_vram {
@@ -262,7 +276,7 @@ impl Check<'_> {
         }
         // The stage that made an object answers for its teardown.
         let owner = heard.step.as_ref().map(|step| step.stage.as_str());
-        let stage = (Stage::of_gpu().find(|stage| Some(&*stage.to_string()) == owner))
+        let stage = (Stage::all().find(|stage| Some(&*stage.to_string()) == owner))
             .unwrap_or(Stage::Platform);
         let verdict = diagnosis::of_stage(Scene::new(&self.host, climb.gpu), stage, &heard);
         if verdict.status == Status::Fail {

@@ -30,6 +30,11 @@ pub(crate) enum Observation {
     Failed(Failure),
     Rocm(RocmTrial),
     Stalled(Stall),
+    /// Copies completed, but did not deliver what they were given.
+    Miscopied(Vec<Miscopy>),
+    WrongResult(ShaderOutput),
+    /// With a remark on what the figures are worth, if one is due.
+    Measured(Vec<Measurement>, Option<String>),
     /// The worker never finished its step.
     Hung(Duration),
     /// The worker died.
@@ -72,6 +77,9 @@ pub(crate) enum FailureKind {
         address: u64,
     },
     GpuReset,
+    QueueFault,
+    /// Submitted work did not complete.
+    Timeout,
     /// The CPU did not read back what it wrote.
     Mismatch,
     Other,
@@ -122,6 +130,8 @@ impl From<Error> for Failure {
                 address: fault.address,
             },
             Error::GpuReset(_) => FailureKind::GpuReset,
+            Error::QueueFault(_) => FailureKind::QueueFault,
+            Error::Timeout(_) | Error::QueueFull => FailureKind::Timeout,
             _ => FailureKind::Other,
         };
         Self {
@@ -213,4 +223,49 @@ pub(crate) enum Witness {
     FirstRanLate {
         requeued: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Direction {
+    /// The CPU writes system memory, and the GPU reads it.
+    ToGpu,
+    /// The GPU writes system memory, and the CPU reads it.
+    FromGpu,
+}
+
+/// Rounds of fresh patterns through one buffer, in one direction, of which some went wrong.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Miscopy {
+    /// `GTT` or `userptr`.
+    pub memory: String,
+    pub direction: Direction,
+    pub rounds: u32,
+    /// Rounds in which every wrong word was what had been there before, also at a second look.
+    pub stale_rounds: u32,
+    /// Rounds that were wrong at first, and right at the second look.
+    pub late_rounds: u32,
+    /// Rounds with words that had never been written there.
+    pub corrupt_rounds: u32,
+    /// Whether the GPU can read back what it has itself written to such memory.
+    pub gpu_round_trip: bool,
+    /// The first wrong word.
+    pub offset: usize,
+    pub expected: u64,
+    pub found: u64,
+}
+
+/// The output of a kernel whose packet completed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ShaderOutput {
+    pub expected: Vec<u32>,
+    pub found: Vec<u32>,
+    /// The buffer is as the CPU left it.
+    pub untouched: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Measurement {
+    pub name: String,
+    pub value: f64,
+    pub unit: String,
 }

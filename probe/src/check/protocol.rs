@@ -38,6 +38,8 @@ pub(super) enum Message {
     Step(Step),
     Log(Vec<String>),
     Trace(String),
+    /// How far a measurement has come, from 0 to 100.
+    Progress(u8),
     Done(Box<Observation>),
 }
 

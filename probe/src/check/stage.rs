@@ -33,23 +33,52 @@ pub(crate) enum Stage {
     Signal,
     /// Sleep until the GPU interrupts
     Interrupt,
+    /// Copy between VRAM and system memory, each way
+    Dma,
+    /// Look for stale data in each direction
+    Coherence,
+    /// Run a kernel, and check what it wrote
+    Shader,
+    #[value(skip)]
+    Latency,
+    #[value(skip)]
+    Rate,
+    #[value(skip)]
+    Bandwidth,
+}
+
+/// Which stages a command climbs on each GPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ladder {
+    Check,
+    /// Only what has been seen to work is measured.
+    Bench,
+}
+
+impl Ladder {
+    pub(crate) fn stages(self) -> impl Iterator<Item = Stage> {
+        let unmeasured = [Stage::Rocm, Stage::Coherence, Stage::Shader];
+        let all = Stage::all().filter(|&stage| stage >= Stage::Open);
+        all.filter(move |stage| match self {
+            Self::Check => !stage.is_measurement(),
+            Self::Bench => !unmeasured.contains(stage),
+        })
+    }
 }
 
 impl Stage {
-    /// Those that look at the machine as a whole.
-    pub(crate) fn of_host() -> impl Iterator<Item = Self> {
-        Self::value_variants()
-            .iter()
-            .copied()
-            .filter(|&stage| stage < Self::Open)
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let measurements = [Self::Latency, Self::Rate, Self::Bandwidth];
+        Self::value_variants().iter().copied().chain(measurements)
     }
 
-    /// Those that run once for each GPU.
-    pub(crate) fn of_gpu() -> impl Iterator<Item = Self> {
-        Self::value_variants()
-            .iter()
-            .copied()
-            .filter(|&stage| stage >= Self::Open)
+    /// Those that look at the machine as a whole.
+    pub(crate) fn of_host() -> impl Iterator<Item = Self> {
+        Self::all().filter(|&stage| stage < Self::Open)
+    }
+
+    pub(crate) fn is_measurement(self) -> bool {
+        self >= Self::Latency
     }
 
     /// The stage without which this one cannot run, or would do what was asked not to be done.
@@ -59,7 +88,7 @@ impl Stage {
             Self::Vm => Some(Self::Open),
             Self::Memory | Self::Events | Self::Rocm | Self::Queue => Some(Self::Vm),
             Self::Doorbell => Some(Self::Queue),
-            Self::Signal | Self::Interrupt => Some(Self::Doorbell),
+            _ => Some(Self::Doorbell),
         }
     }
 
@@ -71,8 +100,7 @@ impl Stage {
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value()
-            .map_or(Ok(()), |value| f.pad(value.get_name()))
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 

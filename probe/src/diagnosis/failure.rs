@@ -98,6 +98,15 @@ pub(super) fn finding(scene: Scene<'_>, failure: &Failure) -> Finding {
             .inferred("Any process's hang can cause a reset, so this step need not be what did.")
             .remedy("Read what dmesg has before \"GPU reset begin\".")
             .remedy("Stop other programs that use the GPU, and run the check again."),
+        FailureKind::QueueFault => Finding::error(Id::QueueException, "The GPU stopped the queue over one of the probe's packets.")
+            .inferred("Either the packet is wrong for this firmware, which is a fault of kfdprobe's, or the GPU read something other than the CPU wrote.")
+            .remedy("Update linux-firmware and the kernel together.")
+            .remedy(REPORT),
+        FailureKind::Timeout => Finding::error(Id::QueueStalled, "Work did not complete, and the evidence does not say where it was lost.")
+            .remedies(scene.try_as_root())
+            .remedy("Stop other programs that use the GPU, and run the check again.")
+            .remedies(scene.try_passthrough())
+            .remedy(REPORT),
         FailureKind::Mismatch => {
             Finding::error(Id::MemoryMismatch, "The CPU read back something other than it wrote.")
                 .inferred("No GPU work had touched the buffer. In VRAM, all ones means that the card is not answering.")

@@ -8,6 +8,7 @@ pub(crate) mod journal;
 mod rocm;
 mod scene;
 mod stall;
+mod work;
 
 use crate::check::{Heard, Observation, Stage, Status};
 use crate::finding::Finding;
@@ -73,6 +74,9 @@ pub(crate) fn of_stage(scene: Scene<'_>, stage: Stage, heard: &Heard) -> Verdict
         Observation::Rocm(trial) => rocm::verdict(scene, trial),
         Observation::Failed(failure) => failure::verdict(scene, failure, heard, &other_lines),
         Observation::Stalled(stall) => stall::verdict(scene, stall),
+        Observation::Miscopied(miscopies) => work::miscopied(scene, miscopies),
+        Observation::WrongResult(output) => work::wrong_result(scene, output),
+        Observation::Measured(figures, remark) => work::measured(figures, remark.as_deref()),
         Observation::Hung(_) | Observation::Crashed { .. } => failure::lost(stage, heard),
     };
     if let Some(symptom) = verdict

@@ -7,6 +7,13 @@ use crate::check::Status;
 use crate::check::observation::{Stall, Witness};
 use crate::finding::Finding;
 
+pub(super) const COHERENCE_CURES: [&str; 2] = [
+    "Use a kernel that maps the GPU's system memory uncached; for the Raspberry Pi, see \
+     https://github.com/raspberrypi/linux/pull/7072. It is not known to cover the ordinary pages \
+     (userptr) that ROCm also uses.",
+    "Or move the card to a host with coherent PCIe. No barrier or ROCm setting can make up for it.",
+];
+
 pub(super) fn verdict(scene: Scene<'_>, stall: &Stall) -> Verdict {
     let Stall {
         packet, read_index, ..
@@ -117,13 +124,15 @@ pub(super) fn put_cause_first(verdict: &mut Verdict, scene: Scene<'_>, iommu: Ve
     let symptom = verdict.findings.first().map(|finding| finding.id);
     let guessed = matches!(
         symptom,
-        Some(Id::DoorbellLost | Id::DmaWritesLost | Id::QueueStalled)
+        Some(Id::DoorbellLost | Id::DmaWritesLost | Id::DmaMismatch | Id::QueueStalled)
     );
     let from_dma = guessed
         || matches!(
             symptom,
             Some(Id::MesTimeout | Id::HiqTimeout | Id::GpuPageFault)
         );
+    // These were seen for themselves, and need no guess at coherence put before them.
+    let seen = matches!(symptom, Some(Id::PcieNotCoherent | Id::ShaderWrongResult));
     if from_dma && causes.is_empty() {
         causes.extend(scene.incoherence().map(|how| not_coherent(scene, how)));
     }
@@ -148,16 +157,19 @@ pub(super) fn put_cause_first(verdict: &mut Verdict, scene: Scene<'_>, iommu: Ve
         _ => {}
     }
     // An IOMMU fault cannot make the driver refuse a call, so beside a refusal it comes second.
-    let at = if from_dma { 0 } else { verdict.findings.len() };
+    let at = if from_dma || seen {
+        0
+    } else {
+        verdict.findings.len()
+    };
     verdict.findings.splice(at..at, causes);
     verdict.findings.extend(bystanders);
 }
 
-pub(super) fn not_coherent(scene: Scene<'_>, how: String) -> Finding {
-    Finding::error(Id::PcieNotCoherent, "The GPU did not respond, most likely because this host's PCIe is not cache-coherent.")
+fn not_coherent(scene: Scene<'_>, how: String) -> Finding {
+    Finding::error(Id::PcieNotCoherent, "The GPU's DMA went wrong, most likely because this host's PCIe is not cache-coherent.")
         .observed(how)
-        .inferred("amdgpu assumes that the GPU sees what is in the CPU's caches, and maps its rings cached. Here the GPU would read stale packets, and the CPU stale results. That is the likely cause, not a proven one.")
+        .inferred("amdgpu assumes that the GPU sees what is in the CPU's caches, and maps system memory cached. Here the GPU would read stale packets, and the CPU stale results. That is the likely cause, not a proven one.")
         .remedies(scene.try_as_root())
-        .remedy("Use a kernel that maps the GPU's system memory uncached; for the Raspberry Pi, see https://github.com/raspberrypi/linux/pull/7072. It is not known to cover the ordinary pages that ROCm also uses.")
-        .remedy("Or move the card to a host with coherent PCIe. No barrier or ROCm setting can make up for it.")
+        .remedies(COHERENCE_CURES.map(String::from))
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::SCHEMA;
 use super::page::Page;
+use crate::check::observation::Measurement;
 use crate::check::{Stage, Status};
 use crate::cli::Common;
 use crate::diagnosis::{Host, Scene};
@@ -40,6 +41,7 @@ pub(crate) struct Report {
     journal: Option<String>,
     gpus: Vec<Value>,
     stages: Vec<StageLine>,
+    measurements: Vec<Value>,
     findings: Vec<Finding>,
     /// Whether the last thing written was a blank line, or nothing.
     spaced: bool,
@@ -58,6 +60,7 @@ impl Report {
             journal: journal.map(|path| path.display().to_string()),
             gpus: Vec::new(),
             stages: Vec::new(),
+            measurements: Vec::new(),
             findings: Vec::new(),
             spaced: true,
         };
@@ -106,6 +109,14 @@ impl Report {
             status,
             detail,
         });
+    }
+
+    /// Text has them in their stage's line.
+    pub(crate) fn measured(&mut self, gpu: Option<usize>, measurements: &[Measurement]) {
+        for Measurement { name, value, unit } in measurements {
+            (self.measurements)
+                .push(json!({"gpu": gpu, "name": name, "value": value, "unit": unit}));
+        }
     }
 
     /// A stage has not passed if what it made cannot be torn down.
@@ -182,6 +193,7 @@ impl Report {
                 "kernel_log": if log_unreadable.is_some() { "unknown" } else { "watched" },
                 "gpus": self.gpus,
                 "stages": self.stages,
+                "measurements": self.measurements,
                 "findings": self.findings,
             }));
         }

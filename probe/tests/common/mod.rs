@@ -60,6 +60,26 @@ impl Checked {
         found.unwrap_or_else(|| panic!("no {id} in {:#}", self.json))
     }
 
+    /// A stage's one line.
+    pub fn detail(&self, stage: &str) -> &str {
+        let found = self
+            .list("stages")
+            .iter()
+            .find(|line| line["name"] == stage);
+        found.unwrap()["detail"].as_str().unwrap()
+    }
+
+    /// The names of the figures that are numbers above zero.
+    pub fn measured(&self) -> Vec<&str> {
+        let figures = self
+            .list("measurements")
+            .iter()
+            .filter(|figure| figure["value"].as_f64() > Some(0.0));
+        figures
+            .map(|figure| figure["name"].as_str().unwrap())
+            .collect()
+    }
+
     /// No fault, and every stage passed but these, which were skipped.
     #[track_caller]
     pub fn assert_healthy(&self, skipped: &[&str]) {

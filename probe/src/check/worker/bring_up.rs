@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kfd_thunk::{Buffer, Errno, Error, Kfd, Memory};
 
+use super::copies::pattern;
 use super::link::{Announcing, step};
 use super::{Outcome, Worker, earlier};
 use crate::check::observation::{Failure, FailureKind};
@@ -146,9 +147,7 @@ impl Worker {
 }
 
 fn keeps_a_pattern(buffer: &Buffer, name: &str) -> Result<(), Failure> {
-    // Every word differs, so that a store to the wrong address shows too.
-    let words = (1..).map(|index: u64| index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let written: Vec<_> = words.take(buffer.len() / size_of::<u64>()).collect();
+    let written = pattern(0, buffer.len() / size_of::<u64>());
     let mut read = vec![0u64; written.len()];
     buffer.write(0, &written)?;
     buffer.read(0, &mut read)?;

@@ -1,9 +1,12 @@
 //! The child process that takes the steps. It observes, and leaves all judgement to its parent.
 
 mod bring_up;
+mod copies;
 mod link;
+mod measure;
 mod packets;
 mod rocm;
+mod shader;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -101,6 +104,12 @@ impl Worker {
             Stage::Doorbell => self.doorbell(),
             Stage::Signal => self.signal(),
             Stage::Interrupt => self.interrupt(),
+            Stage::Dma => self.dma(),
+            Stage::Coherence => self.coherence(),
+            Stage::Shader => self.shader(),
+            Stage::Latency => self.latency(),
+            Stage::Rate => self.rate(),
+            Stage::Bandwidth => self.bandwidth(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
-use kfd_thunk::{Error, Memory, Queue, Signal};
+use kfd_thunk::{Completion, Error, Memory, Queue, Signal};
 
 use super::link::step;
 use super::{Outcome, Worker, earlier};
@@ -13,7 +13,7 @@ use crate::check::observation::{Failure, Stall, Witness};
 use crate::check::{Observation, Stage};
 
 /// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A packet that has been submitted.
@@ -68,7 +68,7 @@ impl Worker {
         }
     }
 
-    fn running_queue(&self) -> Result<&Queue, Failure> {
+    pub(super) fn running_queue(&self) -> Result<&Queue, Failure> {
         earlier(&self.made.queue)
     }
 
@@ -121,6 +121,14 @@ impl Worker {
                 return Ok(false);
             }
             thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Waits without relying on an interrupt.
+    pub(super) fn complete(&self, work: &Completion) -> Result<(), Failure> {
+        match self.poll(PATIENCE, || Ok(work.is_complete()?))? {
+            true => Ok(()),
+            false => Err(Error::Timeout(PATIENCE).into()),
         }
     }
 
