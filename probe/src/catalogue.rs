@@ -181,10 +181,17 @@ catalogue! {
     }
     GfxOverrideMismatch "gfx-override-mismatch" {
         "HSA_OVERRIDE_GFX_VERSION names no target that this GPU can stand in for",
-        "The thunk wants three decimal numbers. With anything else, even an empty value, it finds no \
-         GPU at all.",
-        "Unset the variable, or write it as MAJOR.MINOR.STEPPING: gfx90a is 9.0.10.",
-        example: "HSA_OVERRIDE_GFX_VERSION=gfx1100 kfdprobe --sim orion-o6"
+        "A GPU cannot run the code of another generation. And the thunk wants three decimal numbers: \
+         with anything else, even an empty value, it finds no GPU at all.",
+        "Unset the variable and build for the real chip, or name a chip of the same generation, as \
+         MAJOR.MINOR.STEPPING: gfx90a is 9.0.10.",
+        example: "HSA_OVERRIDE_GFX_VERSION=10.3.0 kfdprobe --sim x86-desktop"
+    }
+    RocmTooOld "rocm-too-old" {
+        "The installed runtime does not know this chip",
+        "ROCr has a table of chips, and does not start on one that is not in it. ROCr 6.1 lacks \
+         gfx950, and everything after gfx1151.",
+        "Use a newer ROCm."
     }
     QueueRuleBroken "queue-rule-broken" {
         "The driver refused a queue for a known reason",

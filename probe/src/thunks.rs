@@ -87,6 +87,11 @@ impl Thunk {
         THUNKS.iter().find(|thunk| thunk.series == version.series)
     }
 
+    /// `HSA_OVERRIDE_GFX_VERSION_N` came with the release that stopped sizing by the override.
+    pub(crate) fn reads_per_node_override(&self) -> bool {
+        !self.sizes_by_override
+    }
+
     /// The calculation that it makes for a chip, under this override.
     pub(crate) fn formula(&self, real: Gfx, posing_as: Option<Gfx>, page_size: usize) -> Formula {
         let gfx = posing_as.filter(|_| self.sizes_by_override).unwrap_or(real);
@@ -107,6 +112,11 @@ impl Thunk {
         }
         Some(sizes)
     }
+}
+
+/// Whether this ROCr is known to have no entry for the chip, without which it cannot start.
+pub(crate) fn runtime_lacks(runtime: Version, gfx: Gfx) -> bool {
+    runtime.series < (6, 2) && (gfx == GFX950 || gfx > GFX1151)
 }
 
 /// Reads the override as the thunk does: three decimal numbers, and nothing after them.

@@ -54,6 +54,14 @@ fn reboot(journal: &Path) {
     .unwrap();
 }
 
+/// Leaves the journal as if the machine had died in this step of a healthy run.
+fn die_at(journal: &Path, step: &str) {
+    check(journal, "").assert_healthy(&[]);
+    let text = fs::read_to_string(journal).unwrap();
+    fs::write(journal, &text[..text.find(step).unwrap() + step.len()]).unwrap();
+    reboot(journal);
+}
+
 #[test]
 fn after_a_kill_the_step_is_named_once_and_tried_again() {
     let folder = tempfile::tempdir().unwrap();
@@ -111,11 +119,10 @@ fn after_a_reboot_the_stage_needs_force() {
 fn teardown_is_journalled_too() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");
-    check(&journal, "").assert_healthy(&[]);
-    let text = fs::read_to_string(&journal).unwrap();
-    let step = r#""stage":"queue","step":"destroy the queue","call":"DESTROY_QUEUE"}"#;
-    fs::write(&journal, &text[..text.find(step).unwrap() + step.len()]).unwrap();
-    reboot(&journal);
+    die_at(
+        &journal,
+        r#""stage":"queue","step":"destroy the queue","call":"DESTROY_QUEUE"}"#,
+    );
 
     let held = check(&journal, "");
     assert_eq!(
@@ -129,11 +136,10 @@ fn teardown_is_journalled_too() {
 fn bench_obeys_the_journal() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");
-    check(&journal, "").assert_healthy(&[]);
-    let text = fs::read_to_string(&journal).unwrap();
-    let step = r#""step":"ring the doorbell for a kernel","call":null}"#;
-    fs::write(&journal, &text[..text.find(step).unwrap() + step.len()]).unwrap();
-    reboot(&journal);
+    die_at(
+        &journal,
+        r#""step":"ring the doorbell for a kernel","call":null}"#,
+    );
 
     let held = check(&journal, "bench");
     assert_eq!(
@@ -147,6 +153,47 @@ fn bench_obeys_the_journal() {
             .unwrap()
             .contains("time copies to VRAM")
     );
+}
+
+#[test]
+fn a_death_in_the_rocm_stage_holds_back_our_own_queue() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    die_at(&journal, r#"percentage 0","call":"CREATE_QUEUE"}"#);
+    assert_eq!(
+        check(&journal, "").stages("not-run")[..2],
+        ["rocm", "queue"]
+    );
+}
+
+#[test]
+fn a_card_that_has_moved_is_a_warning_until_forced() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    die_at(&journal, r#""call":"ACQUIRE_VM"}"#);
+    fs::write(
+        &journal,
+        fs::read_to_string(&journal)
+            .unwrap()
+            .replace("0000:c1:", "0000:09:"),
+    )
+    .unwrap();
+    for (options, warns) in [("", true), ("--force", true), ("", false)] {
+        let checked = check(&journal, options);
+        checked.assert_healthy(&[]);
+        assert_eq!(checked.ids("warning").contains(&"previous-run-died"), warns);
+    }
+}
+
+#[test]
+fn output_never_overwrites_the_journal() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    let (status, _, error) = run(kfdprobe("--sim orion-o6 --journal")
+        .arg(&journal)
+        .arg("-o")
+        .arg(&journal));
+    assert!(status == 2 && error.contains("overwrite"), "{error}");
 }
 
 #[test]

@@ -271,6 +271,11 @@ fn another_devices_smmu_storm_is_not_the_gpus() {
         (&"0x10".into(), &false.into())
     );
     assert_eq!(facts["event_name"], "F_TRANSLATION");
+    assert!(runs.iter().any(|run| mentions(
+        run.finding("doorbell-lost"),
+        "inference",
+        "is unknown"
+    )));
 }
 
 #[test]
@@ -302,4 +307,33 @@ fn a_kill_is_told_from_a_reboot() {
     forced.assert_healthy(&["rocm", "shader"]);
     cleared.assert_healthy(&["rocm", "shader"]);
     assert_eq!(cleared.ids("warning"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn root_and_user_share_a_journal_in_the_users_home() {
+    // As `sudo -E` has it. Then the journal is made root's, with a death before a reboot in it.
+    let script = r#"mkdir /tmp/state; chown user /tmp/state; export XDG_STATE_HOME=/tmp/state
+        check; as user; cd /tmp/state/kfdprobe
+        sed -i -e 's/"boot_id":"/&earlier/' -e '/ACQUIRE_VM/q' journal.jsonl; chown root journal.jsonl
+        as user"#;
+    let [root, user, read_only] = Lab::find().boot("", script);
+    assert_eq!(root.json["journal"], "/tmp/state/kfdprobe/journal.jsonl");
+    assert_eq!(user.json["journal"], root.json["journal"]);
+    assert_eq!(read_only.ids("warning"), ["journal-unavailable"]);
+    assert_eq!(
+        (read_only.ids("error"), read_only.stages("not-run")[0]),
+        (vec!["previous-run-died"], "vm")
+    );
+}
+
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn a_runtime_older_than_the_chip_is_warned_of() {
+    let script = "kfdprobe --json --until rocm; hsa-test >/dev/null 2>&1; echo $?";
+    let [run] = Lab::find().boot("--rocm --param lab_gpu=gfx1201", script);
+    assert!(
+        run.status != 0 && run.ids("warning").contains(&"rocm-too-old"),
+        "{run:?}"
+    );
 }

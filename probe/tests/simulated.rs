@@ -62,6 +62,29 @@ fn an_override_towards_fewer_registers_has_no_kernel_cure() {
 }
 
 #[test]
+fn an_override_that_cannot_work_is_a_fault_even_if_the_queue_is_accepted() {
+    for setting in [
+        "=10.3.0",
+        "=63.255.255",
+        "=gfx1100",
+        "=",
+        "_1=junk",
+        "_1=9.0.0",
+    ] {
+        check(&format!(
+            "{OVERRIDE}{setting} --sim x86-desktop --until rocm"
+        ))
+        .assert_fault("rocm", &["gfx-override-mismatch"]);
+    }
+    for (setting, version) in [("_2=junk", "6.4"), ("_1=junk", "6.2"), ("=11.0.1", "6.4")] {
+        check(&format!(
+            "{OVERRIDE}{setting} --sim x86-desktop --rocm {version}"
+        ))
+        .assert_healthy(&[]);
+    }
+}
+
+#[test]
 fn a_thunk_that_is_not_known_is_skipped() {
     for version in ["5.2.3", "12.0"] {
         check(&format!(
@@ -192,7 +215,8 @@ fn the_gpus_own_staleness_is_not_incoherence() {
 
 #[test]
 fn refused_userptr_dma_is_the_iommus_fault() {
-    check("--sim orion-o6 --inject userptr-dma-fault").assert_fault("dma", &["smmu-fault"]);
+    check("--sim orion-o6 --inject userptr-dma-fault")
+        .assert_fault("dma", &["smmu-fault", "dma-mismatch"]);
 }
 
 #[test]

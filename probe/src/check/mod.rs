@@ -9,11 +9,12 @@ pub(crate) mod worker;
 
 use std::mem;
 
+use crate::catalogue::Id;
 use crate::cli::{CheckOptions, Common};
 use crate::diagnosis::{self, Host, Scene, Verdict};
 use crate::facts::Gpu;
 use crate::finding::Finding;
-use crate::journal::{Record, Subject, Unfinished};
+use crate::journal::{Record, Step, Subject, Unfinished};
 use crate::machine::Source;
 use crate::output::Report;
 use crate::{Fatal, Health, units};
@@ -31,7 +32,11 @@ pub(crate) fn run(
     let source = common.source()?;
     // A board or a folder that cannot be had is bad usage, not a fault.
     source.connect()?;
-    let recorder = Recorder::open(&source, options.device.journal.as_deref())?;
+    let recorder = Recorder::open(
+        &source,
+        options.device.journal.as_deref(),
+        common.output.as_deref(),
+    )?;
     let mut check = Check {
         report: Report::start(common, &source, recorder.path())?,
         job: Job {
@@ -47,8 +52,15 @@ pub(crate) fn run(
         recorder,
         host: Host::default(),
     };
-    check.report_earlier_runs();
+    check.report_earlier_runs(|_, subject| subject.is_none().then_some(true));
+    check.report_journal_trouble();
     let blocker = check.look_at_host()?;
+    check.report_earlier_runs(|check, subject| {
+        Some(blocker.is_none() && check.will_try(subject.as_ref()?))
+    });
+    if blocker.is_none() && options.device.force {
+        check.forget_absent_gpus();
+    }
     check.try_gpus(blocker)?;
     check.report_journal_trouble();
     check.report.finish(&check.host)
@@ -75,14 +87,41 @@ struct Climb {
 }
 
 impl Check<'_> {
-    fn report_earlier_runs(&mut self) {
+    /// `ahead` picks the subjects to report, and says of each whether this run is about to try it.
+    fn report_earlier_runs(&mut self, ahead: impl Fn(&Self, &Subject) -> Option<bool>) {
         for unfinished in self.recorder.unfinished.clone() {
+            let Some(ahead) = ahead(self, &unfinished.gpu) else {
+                continue;
+            };
             let mut stages = Stage::of_host().chain(self.ladder.stages());
-            let held_back = stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
+            let held_back = ahead && stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
             let finding = diagnosis::journal::earlier_run(&unfinished, held_back);
             self.report.finding(finding);
         }
-        self.report_journal_trouble();
+    }
+
+    /// A card that has been moved or removed could never clear its record by surviving a run.
+    fn forget_absent_gpus(&mut self) {
+        let present: Vec<_> = self.host.gpus.list.iter().map(Gpu::identity).collect();
+        for Unfinished { gpu, .. } in self.recorder.unfinished.clone() {
+            if !present.is_empty() && gpu.as_ref().is_some_and(|gpu| !present.contains(gpu)) {
+                self.recorder.write(&Record::Gone { gpu });
+            }
+        }
+    }
+
+    /// A hidden GPU is tried only on request, which then shows what denies it.
+    fn chosen_gpus(&self) -> Vec<(usize, Gpu)> {
+        let choice = self.options.device.gpu;
+        let gpus = self.host.gpus.list.iter().cloned().enumerate();
+        gpus.filter(|(index, gpu)| choice.map_or(!gpu.hidden, |chosen| chosen == *index))
+            .collect()
+    }
+
+    fn will_try(&self, identity: &str) -> bool {
+        self.chosen_gpus()
+            .iter()
+            .any(|(_, gpu)| gpu.identity() == identity)
     }
 
     fn report_journal_trouble(&mut self) {
@@ -111,7 +150,7 @@ impl Check<'_> {
     }
 
     fn try_gpus(&mut self, blocker: Option<String>) -> Result<(), Fatal> {
-        let gpus = self.host.gpus.list.clone();
+        let gpus = &self.host.gpus.list;
         if blocker.is_some() || gpus.is_empty() {
             let blocker = blocker.or(Some("there is no GPU".into()));
             return self.climb(Climb {
@@ -127,16 +166,8 @@ impl Check<'_> {
         }
         self.job.may_write_vram =
             self.options.device.force || !self.host.corrupts_write_combining();
-        for (index, gpu) in gpus.iter().enumerate() {
-            // A hidden GPU is tried only on request, which then shows what denies it.
-            if self
-                .options
-                .device
-                .gpu
-                .map_or(!gpu.hidden, |chosen| chosen == index)
-            {
-                self.try_gpu(index, gpu)?;
-            }
+        for (index, gpu) in self.chosen_gpus() {
+            self.try_gpu(index, &gpu)?;
         }
         Ok(())
     }
@@ -164,14 +195,24 @@ impl Check<'_> {
     }
 
     fn is_wanted(&self, stage: Stage) -> bool {
-        !self.options.skip.contains(&stage) && self.options.until.is_none_or(|last| stage <= last)
+        let skipped = stage >= Stage::Open && self.options.skip.contains(&stage);
+        !skipped && self.options.until.is_none_or(|last| stage <= last)
     }
 
     /// The whole stage is held back, since an object cannot be made without being torn down.
     fn bars(&self, unfinished: &Unfinished, stage: Stage) -> bool {
-        let died_in = |stage: Stage| unfinished.step.stage == stage.to_string();
-        // A measurement does much of what any stage does, many times over.
-        let repeats = died_in(stage) || stage.is_measurement() && !died_in(Stage::Rocm);
+        let Step {
+            stage: died_in,
+            call,
+            ..
+        } = &unfinished.step;
+        let repeats = match stage {
+            _ if *died_in == stage.to_string() => true,
+            // It makes the same calls as `rocm`, and in earnest.
+            Stage::Queue => *died_in == Stage::Rocm.to_string() && call.is_some(),
+            // A measurement does much of what any stage does, many times over.
+            _ => stage.is_measurement(),
+        };
         !self.options.device.force && unfinished.is_suspect() && repeats
     }
 
@@ -253,7 +294,8 @@ impl Check<'_> {
 
     fn announce(&mut self, climb: &Climb, findings: Vec<Finding>) {
         for finding in findings {
-            if finding.is_error() {
+            // The loss of a worker has a record of its own.
+            if finding.is_error() && !matches!(finding.id, Id::StepHung | Id::StepCrashed) {
                 let (id, summary) = (finding.id.name().to_owned(), finding.summary.clone());
                 self.recorder.write(&Record::Found { id, summary });
             }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use kfd_thunk::rules::{Rule, Violation};
+use kfd_thunk::sys::Ioctl;
+use kfd_thunk::sys::kfd::DestroyQueue;
 use kfd_thunk::{Error, Hazard};
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +47,13 @@ pub(crate) enum Observation {
 }
 
 impl Observation {
+    pub(crate) fn is_success(&self) -> bool {
+        match self {
+            Self::Rocm(trial) => matches!(trial.answer, RocmAnswer::Accepted(_)),
+            other => matches!(other, Self::Worked(_) | Self::Measured(..)),
+        }
+    }
+
     /// What became of the worker, if it is gone.
     pub(crate) fn loss(&self) -> Option<String> {
         match self {
@@ -73,6 +82,7 @@ pub(crate) enum FailureKind {
     TrapAreaHazard,
     NoAddresses,
     QueueRefused(Vec<BrokenRule>),
+    QueueNotDestroyed,
     MemoryFault {
         address: u64,
     },
@@ -129,6 +139,10 @@ impl From<Error> for Failure {
             Error::MemoryFault(fault) => FailureKind::MemoryFault {
                 address: fault.address,
             },
+            Error::Call {
+                name: DestroyQueue::NAME,
+                ..
+            } => FailureKind::QueueNotDestroyed,
             Error::GpuReset(_) => FailureKind::GpuReset,
             Error::QueueFault(_) => FailureKind::QueueFault,
             Error::Timeout(_) | Error::QueueFull => FailureKind::Timeout,
@@ -163,7 +177,9 @@ pub(crate) struct WrongSize {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RocmTrial {
     pub rocm: Rocm,
-    /// The value of `HSA_OVERRIDE_GFX_VERSION`.
+    /// `HSA_OVERRIDE_GFX_VERSION`, or this node's own variant of it.
+    pub variable: String,
+    /// Its value.
     pub gfx_override: Option<String>,
     pub under_sudo: bool,
     pub answer: RocmAnswer,

@@ -19,8 +19,20 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn open(source: &Source, chosen: Option<&Path>) -> Result<Self, Fatal> {
+    pub(super) fn open(
+        source: &Source,
+        chosen: Option<&Path>,
+        output: Option<&Path>,
+    ) -> Result<Self, Fatal> {
         let default = Journal::default_path();
+        if let Some(output) =
+            output.filter(|o| is_same(o, chosen) || is_same(o, default.as_deref()))
+        {
+            return Err(Fatal(format!(
+                "-o would overwrite the journal {}",
+                output.display()
+            )));
+        }
         let machine = match (source, chosen) {
             (Source::Live, _) => "live".to_owned(),
             (Source::Folder(_), Some(_)) => {
@@ -50,9 +62,10 @@ impl Recorder {
                 journal: Some(journal),
                 unfinished,
             }),
-            Err(journal::Error::Io(error)) if chosen.is_none() => {
-                Ok(Self::without(&format!("{}: {error}", path.display())))
-            }
+            Err(journal::Error::Io(error)) if chosen.is_none() => Ok(Self {
+                unfinished: Journal::look_back(path, &machine).unwrap_or_default(),
+                ..Self::without(&format!("{}: {error}", path.display()))
+            }),
             Err(error) => Err(Fatal(format!(
                 "cannot use the journal {}: {error}",
                 path.display()

@@ -1,7 +1,7 @@
 //! A step that gave an error, or never came back.
 
-use kfd_thunk::Errno;
 use kfd_thunk::rules::Rule;
+use kfd_thunk::{Errno, Gfx};
 
 use super::{Scene, Verdict, access};
 use crate::catalogue::Id;
@@ -47,16 +47,28 @@ pub(super) fn verdict(
 /// The driver accepted the request, and then the GPU's scheduler did not answer.
 fn scheduler_timeout(scene: Scene<'_>, failure: &Failure, log: &[String]) -> Option<Finding> {
     let message = log.iter().find_map(|line| log::mes_timeout(line));
-    let finding = match Errno(failure.errno?) {
-        Errno::ETIME if message.is_none() => Finding::error(
-            Id::HiqTimeout,
-            "The GPU's hardware scheduler did not answer the driver.",
-        ),
-        errno if errno == Errno::ETIMEDOUT || errno == Errno::ETIME => Finding::error(
+    let on_queue = matches!(
+        failure.kind,
+        FailureKind::QueueRefused(_) | FailureKind::QueueNotDestroyed
+    );
+    let has_mes = scene
+        .gfx()
+        .and_then(|gfx| gfx.parse().ok())
+        .map(Gfx::has_mes);
+    let mes = || {
+        Finding::error(
             Id::MesTimeout,
             "The GPU's MES scheduler did not answer the driver.",
         )
-        .fact("message", message),
+        .fact("message", message)
+    };
+    let finding = match (Errno(failure.errno?), has_mes) {
+        (Errno::ETIME | Errno::ETIMEDOUT, _) if message.is_some() => mes(),
+        (Errno::ETIMEDOUT, Some(true)) if on_queue => mes(),
+        (Errno::ETIME, Some(false)) if on_queue => Finding::error(
+            Id::HiqTimeout,
+            "The GPU's hardware scheduler did not answer the driver.",
+        ),
         _ => return None,
     };
     let finding = finding
@@ -114,7 +126,7 @@ pub(super) fn finding(scene: Scene<'_>, failure: &Failure) -> Finding {
                 .remedy("Reseat the card or its riser, or set a lower PCIe speed in the firmware.")
         }
         FailureKind::Other if scene.gpu.is_some_and(|gpu| gpu.hidden) => access::hidden(Severity::Error, 1),
-        FailureKind::Other => Finding::error(Id::StepFailed, "A step failed, and the evidence does not show why.")
+        FailureKind::QueueNotDestroyed | FailureKind::Other => Finding::error(Id::StepFailed, "A step failed, and the evidence does not show why.")
             .remedies(scene.try_as_root())
             .remedy(DRIVER_DEBUG)
             .remedy(REPORT),

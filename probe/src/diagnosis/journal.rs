@@ -13,6 +13,7 @@ pub(crate) fn earlier_run(unfinished: &Unfinished, held_back: bool) -> Finding {
     let Unfinished {
         gpu,
         step,
+        reached,
         rebooted,
         how,
         found,
@@ -40,7 +41,7 @@ pub(crate) fn earlier_run(unfinished: &Unfinished, held_back: bool) -> Finding {
                 .map(|fault| format!("Before that, it had found {fault}")),
         )
         .observed(match rebooted {
-            Some(true) => "The boot id changed before the next run: the machine was rebooted.",
+            Some(true) => "The boot id has changed: the machine was rebooted.",
             Some(false) => "The boot id is the same: the machine stayed up.",
             None => "The boot id is unknown.",
         });
@@ -50,7 +51,7 @@ pub(crate) fn earlier_run(unfinished: &Unfinished, held_back: bool) -> Finding {
         (true, _) => finding
             .inferred("That step may have locked or crashed the machine. The journal shows where, not why; a power cut, or a kill followed by a restart, looks the same.")
             .remedy("Look for the kernel's last words: `journalctl -k -b -1`, and /sys/fs/pstore. If there are none, attach a serial console or netconsole.")
-            .remedies(held_back.then(|| format!("Then run with --force to try the {stage} stage again. Until a run has survived it, it is left out."))),
+            .remedy(format!("Then run with --force, as far as the {reached} stage. Until such a run has survived, the {stage} stage is left out on that GPU; if the GPU is gone, --force forgets it.")),
     };
     finding
         .fact("stage", stage.clone())

@@ -1,6 +1,7 @@
 //! From what was observed to what it means. Every function here is pure.
 
 mod access;
+mod cause;
 mod failure;
 pub(crate) mod host;
 mod iommu;
@@ -86,7 +87,7 @@ pub(crate) fn of_stage(scene: Scene<'_>, stage: Stage, heard: &Heard) -> Verdict
     {
         quote_log(symptom, scene, &other_lines);
     }
-    stall::put_cause_first(&mut verdict, scene, iommu);
+    cause::put_first(&mut verdict, scene, &heard.observation, iommu);
     verdict
 }
 

@@ -1,12 +1,13 @@
 //! Whether the installed ROCm would get its queue.
 
-use kfd_thunk::Errno;
+use kfd_thunk::{Errno, Gfx};
 
 use super::{Scene, Verdict, failure};
 use crate::catalogue::Id;
+use crate::check::Status;
 use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
 use crate::finding::{Finding, Severity};
-use crate::thunks::OVERRIDE;
+use crate::thunks::{self, OVERRIDE};
 
 const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a path not yet tried \
     on this board. Save your work, and see first whether the stages after this one pass.";
@@ -49,13 +50,24 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
                 finding.fact("errno", refusal.errno.map(|errno| -errno))
             });
             Verdict::new(
-                super::Status::Fail,
+                Status::Fail,
                 format!("{assumed}: the driver refuses its queue"),
             )
             .with(findings)
         }
     };
-    let mut verdict = verdict.with(fixed_page_size(scene, trial));
+    let mut verdict = verdict
+        .with(fixed_page_size(scene, trial))
+        .with(unknown_chip(scene, trial));
+    if verdict.status != Status::Skipped
+        && let Some(cause) = other_generation(scene, trial)
+    {
+        verdict.findings.insert(0, cause);
+        if verdict.status == Status::Pass {
+            verdict.status = Status::Fail;
+            verdict.line += ", but the override is for another generation";
+        }
+    }
     for finding in &mut verdict.findings {
         *finding = (finding
             .clone()
@@ -75,7 +87,7 @@ fn assumptions(trial: &RocmTrial) -> String {
         .map_or("of unknown version".into(), |version| version.to_string());
     let library = trial.rocm.library.as_deref().unwrap_or("--rocm");
     let variable = match &trial.gfx_override {
-        Some(value) => format!("{OVERRIDE}={value}"),
+        Some(value) => format!("{}={value}", trial.variable),
         None if trial.under_sudo => format!("no {OVERRIDE} (sudo drops it; use sudo -E)"),
         None => format!("no {OVERRIDE}"),
     };
@@ -86,7 +98,10 @@ fn bad_override(scene: Scene<'_>, trial: &RocmTrial) -> Finding {
     let value = trial.gfx_override.as_deref().unwrap_or_default();
     Finding::error(
         Id::GfxOverrideMismatch,
-        format!("{OVERRIDE} is not a version, so ROCm will find no GPU."),
+        format!(
+            "{} is not a version, so ROCm will find no GPU.",
+            trial.variable
+        ),
     )
     .observed(format!("Its value is {value:?}."))
     .inferred("The thunk wants three decimal numbers, and gives up on anything else.")
@@ -135,7 +150,7 @@ fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize, refusal: &Fa
         .filter(|_| finding.id == Id::PageSizeMismatch);
     finding
         .observed(format!("CREATE_QUEUE with {argument} {sent:#x} fails with {errno:?}. With {accepted:#x}, and nothing else changed, it succeeds."))
-        .inferred("ROCm reports this as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
+        .inferred("ROCm reports such a refusal as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
         .remedy(UNTRIED)
         .fact("actual_bytes", sent)
         .fact("expected_bytes", accepted)
@@ -193,4 +208,38 @@ fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
         .remedy("Use ROCm 6.2 or later.")
         .remedy(FOUR_K);
     Some(finding.fact("page_size", scene.host.platform.page_size))
+}
+
+fn chips(scene: Scene<'_>, trial: &RocmTrial) -> Option<(Gfx, Option<Gfx>)> {
+    let posing_as = trial
+        .gfx_override
+        .as_deref()
+        .and_then(thunks::parse_override);
+    Some((scene.gfx()?.parse().ok()?, posing_as))
+}
+
+/// Each generation has instruction encodings of its own.
+fn other_generation(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
+    let (real, posing_as) = chips(scene, trial)?;
+    let other = posing_as.filter(|other| other.major != real.major)?;
+    let variable = &trial.variable;
+    let summary = format!("{variable} has this {real} pose as {other}, whose code it cannot run.");
+    let finding = Finding::error(Id::GfxOverrideMismatch, summary)
+        .observed(format!("Its value is {}.", trial.gfx_override.as_deref()?))
+        .inferred("ROCm would load that chip's kernels, and the two generations encode instructions differently. Expect faults or hangs.")
+        .remedy(format!("Unset {variable}, and build for the real chip: --offload-arch={real}."))
+        .remedy(UNTRIED);
+    Some(finding)
+}
+
+fn unknown_chip(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
+    let ((real, posing_as), runtime) = (chips(scene, trial)?, trial.rocm.runtime?);
+    let gfx = posing_as.unwrap_or(real);
+    thunks::runtime_lacks(runtime, gfx).then(|| {
+        let summary = format!("ROCr {runtime} is older than {gfx}, and is expected to fail in hsa_init.");
+        Finding::new(Severity::Warning, Id::RocmTooOld, summary)
+            .observed(format!("The runtime is {runtime}."))
+            .inferred("This goes by the runtime's version alone: it was not run, and may have been patched.")
+            .remedy("Use ROCm 6.4 or later.")
+    })
 }

@@ -1,18 +1,10 @@
-//! A packet that did not complete: where it was lost, and what is likely to be behind that.
+//! A packet that did not complete, and where it was lost.
 
 use super::failure::REPORT;
 use super::{Scene, Verdict};
 use crate::catalogue::Id;
-use crate::check::Status;
 use crate::check::observation::{Stall, Witness};
 use crate::finding::Finding;
-
-pub(super) const COHERENCE_CURES: [&str; 2] = [
-    "Use a kernel that maps the GPU's system memory uncached; for the Raspberry Pi, see \
-     https://github.com/raspberrypi/linux/pull/7072. It is not known to cover the ordinary pages \
-     (userptr) that ROCm also uses.",
-    "Or move the card to a host with coherent PCIe. No barrier or ROCm setting can make up for it.",
-];
 
 pub(super) fn verdict(scene: Scene<'_>, stall: &Stall) -> Verdict {
     let Stall {
@@ -111,65 +103,9 @@ fn signal_lost(scene: Scene<'_>) -> Finding {
 fn interrupt_lost(scene: Scene<'_>) -> Finding {
     Finding::error(Id::InterruptLost, "The packet completed, but its interrupt never woke the waiting thread.")
         .observed("The signal's event did not fire.")
-        .inferred("The GPU and its DMA work. The interrupt is lost between the card and the driver.")
+        .inferred("The packet ran and its signal arrived. What is lost is the interrupt, or the GPU's record of it, between the card and the driver.")
         .remedies(scene.try_as_root())
         .remedy("See whether amdgpu's count in /proc/interrupts rises during a check. If not, the board's MSI routing is at fault.")
         .remedy(format!("{}, to use the legacy interrupt line.", scene.boot_with("amdgpu.msi=0")))
         .remedy("Meanwhile, HSA_ENABLE_INTERRUPT=0 makes ROCm poll instead, at the cost of a busy CPU.")
-}
-
-/// Adds the stage's IOMMU findings, and puts a known cause of broken DMA before its symptom.
-pub(super) fn put_cause_first(verdict: &mut Verdict, scene: Scene<'_>, iommu: Vec<Finding>) {
-    let (mut causes, bystanders): (Vec<_>, Vec<_>) = iommu.into_iter().partition(Finding::is_error);
-    let symptom = verdict.findings.first().map(|finding| finding.id);
-    let guessed = matches!(
-        symptom,
-        Some(Id::DoorbellLost | Id::DmaWritesLost | Id::DmaMismatch | Id::QueueStalled)
-    );
-    let from_dma = guessed
-        || matches!(
-            symptom,
-            Some(Id::MesTimeout | Id::HiqTimeout | Id::GpuPageFault)
-        );
-    // These were seen for themselves, and need no guess at coherence put before them.
-    let seen = matches!(symptom, Some(Id::PcieNotCoherent | Id::ShaderWrongResult));
-    if from_dma && causes.is_empty() {
-        causes.extend(scene.incoherence().map(|how| not_coherent(scene, how)));
-    }
-
-    match causes.first_mut() {
-        // Where a packet was lost is only a guess, which a known cause replaces.
-        Some(cause) if guessed => {
-            let symptom = verdict.findings.remove(0);
-            cause.evidence.extend(symptom.evidence);
-            cause
-                .facts
-                .insert("symptom".into(), symptom.id.name().into());
-        }
-        Some(cause) if verdict.status != Status::Fail => {
-            verdict.status = Status::Fail;
-            verdict.line = format!(
-                "{}, but the IOMMU refused some of the GPU's DMA",
-                verdict.line
-            );
-            cause.inference.push("The stage itself completed.".into());
-        }
-        _ => {}
-    }
-    // An IOMMU fault cannot make the driver refuse a call, so beside a refusal it comes second.
-    let at = if from_dma || seen {
-        0
-    } else {
-        verdict.findings.len()
-    };
-    verdict.findings.splice(at..at, causes);
-    verdict.findings.extend(bystanders);
-}
-
-fn not_coherent(scene: Scene<'_>, how: String) -> Finding {
-    Finding::error(Id::PcieNotCoherent, "The GPU's DMA went wrong, most likely because this host's PCIe is not cache-coherent.")
-        .observed(how)
-        .inferred("amdgpu assumes that the GPU sees what is in the CPU's caches, and maps system memory cached. Here the GPU would read stale packets, and the CPU stale results. That is the likely cause, not a proven one.")
-        .remedies(scene.try_as_root())
-        .remedies(COHERENCE_CURES.map(String::from))
 }

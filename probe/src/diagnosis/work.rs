@@ -1,7 +1,7 @@
 //! Work that completed: what was wrong with its results, or how fast it was.
 
+use super::cause::COHERENCE_CURES;
 use super::failure::REPORT;
-use super::stall::COHERENCE_CURES;
 use super::{Scene, Verdict};
 use crate::catalogue::Id;
 use crate::check::observation::{Direction, Measurement, Miscopy, ShaderOutput};

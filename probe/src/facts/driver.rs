@@ -25,7 +25,8 @@ pub(crate) struct Driver {
     pub config: Option<Config>,
     /// AMD's display and accelerator functions. `None` if the PCI bus cannot be listed.
     pub cards: Option<Vec<Card>>,
-    /// Why the kernel log cannot be read, if it cannot.
+    pub log_readable: bool,
+    /// Why the kernel log cannot be read, if that has been tried and failed.
     pub log_unreadable: Option<String>,
     /// The lines in which KFD turned a GPU down.
     pub rejections: Vec<String>,
@@ -49,6 +50,7 @@ impl Driver {
             config: Config::read(files),
             cards: Card::all(files),
             rejections: log.iter().flatten().filter(rejects).cloned().collect(),
+            log_readable: log.is_ok(),
             log_unreadable: log.err().map(|errno| match errno {
                 Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
                 Errno::ENOENT => "there is no /dev/kmsg".to_owned(),

@@ -190,7 +190,7 @@ impl Report {
                 "schema": SCHEMA,
                 "simulated": self.simulated,
                 "journal": self.journal,
-                "kernel_log": if log_unreadable.is_some() { "unknown" } else { "watched" },
+                "kernel_log": if host.driver.log_readable { "watched" } else { "unknown" },
                 "gpus": self.gpus,
                 "stages": self.stages,
                 "measurements": self.measurements,
@@ -204,8 +204,19 @@ impl Report {
             rest += &format!(" IOMMU faults are unknown (kernel log: {reason}).");
         }
         let simulated = if self.simulated { " (simulated)" } else { "" };
+        let blocked = self.stages.iter().any(|line| line.status == Status::NotRun);
+        let extent = if blocked {
+            " in the stages that ran"
+        } else {
+            ""
+        };
         match faults[..] {
-            [] => self.text(BOLD, &format!("No fault found{simulated}. "), 2, &rest),
+            [] => self.text(
+                BOLD,
+                &format!("No fault found{extent}{simulated}. "),
+                2,
+                &rest,
+            ),
             _ => self.text(
                 RED,
                 &format!("Fault found{simulated}: "),

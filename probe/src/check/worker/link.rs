@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use kfd_thunk::Errno;
 use kfd_thunk::door::{Backing, Door, Files};
-use kfd_thunk::sys::{Request, drm, kfd};
+use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
+use kfd_thunk::{Errno, Error};
 use serde::de::DeserializeOwned;
 
 use crate::check::Stage;
@@ -19,6 +20,19 @@ use crate::journal::Step;
 
 /// The step that the parent last let us take.
 static CURRENT: Mutex<Option<Step>> = Mutex::new(None);
+
+/// Whether that step has the CPU touch the card between its calls.
+static TOUCHES_CARD: AtomicBool = AtomicBool::new(false);
+/// The first release that has failed since the last look. A destructor cannot return it.
+static FAILED_RELEASE: Mutex<Option<Error>> = Mutex::new(None);
+
+const RELEASES: [&str; 5] = [
+    kfd::UnmapMemoryFromGpu::NAME,
+    kfd::FreeMemoryOfGpu::NAME,
+    kfd::DestroyEvent::NAME,
+    kfd::DestroyQueue::NAME,
+    "munmap",
+];
 
 pub(super) fn send(message: &Message) {
     if protocol::send(&mut io::stdout().lock(), message).is_err() {
@@ -37,6 +51,7 @@ pub(super) fn orphaned() -> ! {
 
 /// Says what is about to be done, and returns once that is on the disk.
 pub(super) fn step(stage: Stage, action: impl Into<String>) {
+    TOUCHES_CARD.store(false, Ordering::Relaxed);
     announce(|_| {
         Some(Step {
             stage: stage.to_string(),
@@ -44,6 +59,46 @@ pub(super) fn step(stage: Stage, action: impl Into<String>) {
             call: None,
         })
     });
+}
+
+/// A step in which the CPU touches the card. The journal also has the end of each of its calls,
+/// so that no call is blamed for what follows it.
+pub(super) fn card_step(stage: Stage, action: &str) {
+    step(stage, action);
+    TOUCHES_CARD.store(true, Ordering::Relaxed);
+}
+
+pub(super) fn take_failed_release() -> Option<Error> {
+    FAILED_RELEASE
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .take()
+}
+
+fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
+    let at = |call: Option<&str>| {
+        announce(|step| {
+            Some(Step {
+                call: call.map(str::to_owned),
+                ..step?.clone()
+            })
+        });
+    };
+    at(Some(name));
+    let result = make();
+    if let Err(errno) = result
+        && RELEASES.contains(&name)
+        && !matches!(errno, Errno::EINTR | Errno::EAGAIN)
+    {
+        let mut failed = FAILED_RELEASE
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        failed.get_or_insert(Error::Call { name, errno });
+    }
+    if TOUCHES_CARD.load(Ordering::Relaxed) {
+        at(None);
+    }
+    result
 }
 
 /// A call that is repeated, as a poll is, counts as one step.
@@ -72,7 +127,7 @@ impl Write for TraceWriter {
     }
 }
 
-/// A door that makes a step of each ioctl.
+/// A door that makes a step of each ioctl, mmap and munmap.
 #[derive(Debug)]
 pub(super) struct Announcing(pub Arc<dyn Door>);
 
@@ -111,15 +166,9 @@ unsafe impl Door for Announcing {
         } else {
             drm::name_of
         };
-        let call = name_of(request.number()).map(str::to_owned);
-        announce(|step| {
-            Some(Step {
-                call,
-                ..step?.clone()
-            })
-        });
         // SAFETY: the caller has the same duty.
-        unsafe { self.0.ioctl(fd, request, args) }
+        let make = || unsafe { self.0.ioctl(fd, request, args) };
+        call(name_of(request.number()).unwrap_or("ioctl"), make)
     }
 
     fn reserve(&self, hint: usize, bytes: usize) -> Result<usize, Errno> {
@@ -127,18 +176,31 @@ unsafe impl Door for Announcing {
     }
 
     unsafe fn map(&self, address: usize, bytes: usize, backing: Backing) -> Result<(), Errno> {
-        announce(|step| {
-            Some(Step {
-                call: Some("mmap".into()),
-                ..step?.clone()
-            })
-        });
         // SAFETY: the caller has the same duty.
-        unsafe { self.0.map(address, bytes, backing) }
+        call("mmap", || unsafe { self.0.map(address, bytes, backing) })
     }
 
     unsafe fn release(&self, address: usize, bytes: usize) -> Result<(), Errno> {
         // SAFETY: the caller has the same duty.
-        unsafe { self.0.release(address, bytes) }
+        call("munmap", || unsafe { self.0.release(address, bytes) })
     }
+}
+
+#[test]
+fn a_failed_release_is_remembered_once_and_other_failures_are_not() {
+    assert_eq!(
+        call(kfd::CreateQueue::NAME, || Err(Errno::EINVAL)),
+        Err(Errno::EINVAL)
+    );
+    assert_eq!(
+        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EINTR)),
+        Err(Errno::EINTR)
+    );
+    assert!(take_failed_release().is_none());
+    assert_eq!(
+        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EBUSY)),
+        Err(Errno::EBUSY)
+    );
+    assert_eq!(take_failed_release().unwrap().errno(), Some(Errno::EBUSY));
+    assert!(take_failed_release().is_none());
 }

@@ -51,6 +51,11 @@ pub(crate) fn run() -> Result<Health, Fatal> {
             Some(Command::Finish) => (worker.tear_down(), true),
             _ => link::orphaned(),
         };
+        // A stage has not passed if what it made could not be released.
+        let outcome = match (outcome, link::take_failed_release()) {
+            (Ok(seen), Some(error)) if seen.is_success() => Err(error.into()),
+            (outcome, _) => outcome,
+        };
         log.flush();
         link::send(&Message::Done(Box::new(
             outcome.unwrap_or_else(Observation::Failed),

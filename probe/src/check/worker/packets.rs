@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
 use kfd_thunk::{Completion, Error, Memory, Queue, Signal};
 
-use super::link::step;
+use super::link::{card_step, step};
 use super::{Outcome, Worker, earlier};
 use crate::check::observation::{Failure, Stall, Witness};
 use crate::check::{Observation, Stage};
@@ -15,6 +15,14 @@ use crate::check::{Observation, Stage};
 /// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
 pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
+
+/// For one effect of a packet to catch up with another.
+const GRACE: Duration = Duration::from_millis(100);
+/// How often a wait asks the driver for faults. Each time is a step in the journal.
+const FAULT_INTERVAL: Duration = Duration::from_millis(250);
+
+const RING: &str = "ring the doorbell for a barrier packet";
+const SLOW: &str = "the GPU ran a barrier packet, but only at the last moment";
 
 /// A packet that has been submitted.
 struct Sent {
@@ -34,6 +42,7 @@ impl Worker {
             Witness::Ran => {
                 Observation::Worked("the GPU took a packet, as a signal in VRAM shows".into())
             }
+            Witness::NotNeeded => Observation::Worked(SLOW.into()),
             _ => Observation::Stalled(stall),
         })
     }
@@ -45,27 +54,36 @@ impl Worker {
                 "the GPU counted down a signal in system memory".into(),
             ));
         }
-        self.examine(Stage::Signal, &sent).map(Observation::Stalled)
+        Ok(match self.examine(Stage::Signal, &sent)? {
+            Stall {
+                completed: true, ..
+            } => Observation::Worked(SLOW.into()),
+            stall => Observation::Stalled(stall),
+        })
     }
 
     pub(super) fn interrupt(&mut self) -> Outcome {
         step(Stage::Interrupt, "create a signal with an event");
         let gpu = self.gpu()?;
         let event = self.made.event.insert(gpu.event()?).clone();
-        let sent = self.send(
-            Stage::Interrupt,
-            gpu.signal_in(Memory::GTT, Some(&event), 1)?,
-        )?;
+        let signal = gpu.signal_in(Memory::GTT, Some(&event), 1)?;
+        let sent = self.send(Stage::Interrupt, RING, signal)?;
         step(Stage::Interrupt, "sleep until the GPU interrupts");
-        match event.wait(PATIENCE) {
-            Ok(()) if sent.signal.load()? == 0 => Ok(Observation::Worked(
-                "the GPU's interrupt woke a sleeping thread".into(),
-            )),
-            Ok(()) | Err(Error::Timeout(_)) => self
-                .examine(Stage::Interrupt, &sent)
-                .map(Observation::Stalled),
-            Err(error) => Err(error.into()),
+        let fires = |patience| match event.wait(patience) {
+            Err(Error::Timeout(_)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        };
+        let mut fired = fires(PATIENCE)?;
+        // Neither the signal nor the event is given up on just because the other came first.
+        if self.poll(GRACE, || Ok(sent.signal.load()? == 0))? {
+            fired = fired || fires(GRACE)?;
         }
+        Ok(match self.examine(Stage::Interrupt, &sent)? {
+            Stall {
+                completed: true, ..
+            } if fired => Observation::Worked("the GPU's interrupt woke a sleeping thread".into()),
+            stall => Observation::Stalled(stall),
+        })
     }
 
     pub(super) fn running_queue(&self) -> Result<&Queue, Failure> {
@@ -76,10 +94,10 @@ impl Worker {
     fn send_polled(&mut self, stage: Stage) -> Result<Sent, Failure> {
         step(stage, "create a signal in system memory");
         let signal = self.gpu()?.signal_in(Memory::GTT, None, 1)?;
-        self.send(stage, signal)
+        self.send(stage, RING, signal)
     }
 
-    fn send(&mut self, stage: Stage, signal: Signal) -> Result<Sent, Failure> {
+    fn send(&mut self, stage: Stage, action: &str, signal: Signal) -> Result<Sent, Failure> {
         let packet = Barrier {
             header: Header::new(
                 PacketType::BARRIER_AND,
@@ -91,7 +109,7 @@ impl Worker {
             ..Default::default()
         };
         self.made.signals.push(signal.clone());
-        step(stage, "ring the doorbell for a barrier packet");
+        card_step(stage, action);
         // SAFETY: the packet names only the signal, which `Made` keeps until the queue is gone.
         let index = unsafe { self.running_queue()?.publish(&[packet.into()]) }?;
         Ok(Sent { index, signal })
@@ -107,15 +125,16 @@ impl Worker {
         patience: Duration,
         done: impl Fn() -> Result<bool, Failure>,
     ) -> Result<bool, Failure> {
-        let start = Instant::now();
+        let (start, mut next_check) = (Instant::now(), FAULT_INTERVAL);
         loop {
             // Asked after the clock, so that a worker that was held up still looks once more.
             let late = start.elapsed() >= patience;
             if done()? {
                 return Ok(true);
             }
-            if start.elapsed() > Duration::from_millis(100) {
+            if start.elapsed() > next_check {
                 self.running_queue()?.check()?;
+                next_check = start.elapsed() + FAULT_INTERVAL;
             }
             if late {
                 return Ok(false);
@@ -156,16 +175,20 @@ impl Worker {
                 "on this board, writing to VRAM needs --force".into(),
             ));
         }
-        step(stage, "create a signal in VRAM");
+        card_step(stage, "create a signal in VRAM");
         let gpu = self.gpu()?;
         let signal = match gpu.signal_in(Memory::WINDOWED_VRAM, None, 1) {
             Ok(signal) => signal,
             Err(error) => return Ok(Witness::Unavailable(error.to_string())),
         };
-        let witness = self.send(stage, signal)?;
+        let witness = self.send(
+            stage,
+            "ring the doorbell again, and watch the signal in VRAM",
+            signal,
+        )?;
         let ran = self.poll(WITNESS_PATIENCE, || Ok(witness.signal.load()? == 0))?;
         // The GPU's writes to system memory may trail its write to VRAM.
-        let late = self.poll(Duration::from_millis(50), || self.shows_life(first))?;
+        let late = self.poll(GRACE, || self.shows_life(first))?;
         Ok(match (late, ran) {
             (true, _) => Witness::FirstRanLate {
                 requeued: gpu.node().has_large_bar() == Some(false),

@@ -49,15 +49,24 @@ impl Worker {
                 "no ROCm found; --rocm VERSION assumes one".into(),
             ));
         };
-        let gfx_override = variable(thunks::OVERRIDE);
+        let (gpu, thunk) = (self.gpu()?, rocm.thunk.and_then(Thunk::of));
+        let per_node = format!("{}_{}", thunks::OVERRIDE, gpu.node().index);
+        let name = match thunk.is_some_and(Thunk::reads_per_node_override)
+            && variable(&per_node).is_some()
+        {
+            true => per_node,
+            false => thunks::OVERRIDE.to_owned(),
+        };
+        let gfx_override = variable(&name);
         let posing_as = gfx_override.as_deref().map(thunks::parse_override);
-        let answer = match (rocm.thunk.and_then(Thunk::of), posing_as) {
+        let answer = match (thunk, posing_as) {
             (None, _) => RocmAnswer::Unknown,
             (Some(_), Some(None)) => RocmAnswer::BadOverride,
-            (Some(thunk), _) => ask_driver(&self.gpu()?, thunk, posing_as.flatten())?,
+            (Some(thunk), _) => ask_driver(&gpu, thunk, posing_as.flatten())?,
         };
         Ok(Observation::Rocm(RocmTrial {
             rocm,
+            variable: name,
             gfx_override,
             under_sudo: variable("SUDO_USER").is_some(),
             answer,

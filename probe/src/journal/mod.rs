@@ -1,0 +1,222 @@
+//! A record of each step, on disk before the step is taken, for when the machine does not survive.
+//!
+//! The file is JSON Lines, and is only appended to. `docs/journal.md` describes the format.
+
+mod replay;
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, chown};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, fmt};
+
+use nix::sys::statfs::{self, FsType};
+use nix::unistd::geteuid;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use replay::Unfinished;
+use replay::replay;
+
+const VERSION: u32 = 1;
+/// How every journal starts, whatever its version.
+const MAGIC: &[u8] = br#"{"event":"run","kfdprobe_journal":"#;
+/// Beyond this, a journal that has nothing left to tell is started afresh.
+const COMPACT_BYTES: usize = 1 << 20;
+const MAX_BYTES: u64 = 64 << 20;
+const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
+
+/// One thing that is done to the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Step {
+    /// The stage that it belongs to. For teardown, the stage that made the object.
+    pub stage: String,
+    /// Such as "create an AQL queue".
+    #[serde(rename = "step")]
+    pub action: String,
+    /// The ioctl within the action, if it has come to one.
+    pub call: Option<String>,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.action)?;
+        self.call.iter().try_for_each(|call| write!(f, " ({call})"))
+    }
+}
+
+/// A GPU's PCI address, or `None` for the stages that look at the host.
+pub(crate) type Subject = Option<String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub(crate) enum Record {
+    Run {
+        kfdprobe_journal: u32,
+        /// `live`, or `sim:` and a board. Runs on one say nothing about another.
+        machine: String,
+        boot_id: Option<String>,
+        unix_time: u64,
+    },
+    Begin {
+        gpu: Subject,
+        #[serde(flatten)]
+        step: Step,
+    },
+    /// A fault, in case its report never reaches the screen.
+    Found { id: String, summary: String },
+    /// The probe outlived the step, but its worker did not come back.
+    Lost { gpu: Subject, how: String },
+    /// The worker has exited.
+    Done { gpu: Subject },
+    /// A forced run found no such GPU any more, so what was unfinished on it is forgotten.
+    Gone { gpu: Subject },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("another kfdprobe is using it")]
+    InUse,
+    #[error("it is not a kfdprobe journal, and has been left as it is")]
+    Foreign,
+    #[error("a newer kfdprobe wrote it (format {0}), and it has been left as it is")]
+    Newer(u32),
+}
+
+pub(crate) struct Journal {
+    file: File,
+    pub path: PathBuf,
+}
+
+impl Journal {
+    /// In the XDG state folder, if the environment says where that is.
+    pub(crate) fn default_path() -> Option<PathBuf> {
+        let absolute = |path: &PathBuf| path.is_absolute();
+        let state = (env::var_os("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(absolute))
+        .or_else(|| Some(env::home_dir().filter(absolute)?.join(".local/state")))?;
+        Some(state.join("kfdprobe/journal.jsonl"))
+    }
+
+    /// Starts a run, and returns what earlier runs on this machine left unfinished.
+    pub(crate) fn open(path: &Path, machine: &str) -> Result<(Self, Vec<Unfinished>), Error> {
+        let path = std::path::absolute(path)?;
+        let mut file = create_durably(&path)?;
+        // A file system that cannot lock is no reason to do without a journal.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(Error::InUse);
+        }
+        let contents = read(&file)?;
+        let (records, boot_id) = (parse(&contents)?, boot_id());
+        let unfinished = replay(&records, machine, boot_id.as_deref());
+        let only_ours =
+            (records.iter()).all(|r| !matches!(r, Record::Run { machine: m, .. } if m != machine));
+        if contents.len() > COMPACT_BYTES && unfinished.is_empty() && only_ours {
+            file.set_len(0)?;
+        } else if contents.last().is_some_and(|&byte| byte != b'\n') {
+            file.write_all(b"\n")?;
+        }
+
+        let mut journal = Self { file, path };
+        journal.write(&Record::Run {
+            kfdprobe_journal: VERSION,
+            machine: machine.to_owned(),
+            boot_id,
+            unix_time: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .map_or(0, |time| time.as_secs()),
+        })?;
+        Ok((journal, unfinished))
+    }
+
+    /// What earlier runs left unfinished, for when the journal can be read but not written: it may
+    /// be root's, or the disk may be full, or read-only after the crash.
+    pub(crate) fn look_back(path: &Path, machine: &str) -> Result<Vec<Unfinished>, Error> {
+        let records = parse(&read(&File::open(path)?)?)?;
+        Ok(replay(&records, machine, boot_id().as_deref()))
+    }
+
+    /// Returns once the record is on the disk.
+    pub(crate) fn write(&mut self, record: &Record) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        self.file.write_all(&line)?;
+        self.file.sync_data()
+    }
+
+    /// Whether a reboot would lose it.
+    pub(crate) fn is_volatile(&self) -> bool {
+        statfs::fstatfs(&self.file).is_ok_and(|found| {
+            [statfs::TMPFS_MAGIC, RAMFS_MAGIC].contains(&found.filesystem_type())
+        })
+    }
+}
+
+fn read(file: &File) -> io::Result<Vec<u8>> {
+    let mut contents = Vec::new();
+    file.take(MAX_BYTES).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+fn boot_id() -> Option<String> {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(id.trim().to_owned())
+}
+
+/// A new file survives a crash only if the folders that lead to it are synced too.
+fn create_durably(path: &Path) -> Result<File, Error> {
+    match fs::metadata(path) {
+        Ok(existing) if !existing.is_file() => return Err(Error::Foreign),
+        _ => {}
+    }
+    let missing = path.ancestors().take_while(|path| !path.exists()).count();
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?;
+    // Under `sudo -E` this is the user's home, where their own runs must be able to follow.
+    let owner = path
+        .ancestors()
+        .nth(missing)
+        .and_then(|folder| folder.metadata().ok());
+    if let Some(owner) = owner.filter(|_| geteuid().is_root()) {
+        for made in path.ancestors().take(missing) {
+            _ = chown(made, Some(owner.uid()), Some(owner.gid()));
+        }
+    }
+    for folder in path.ancestors().skip(1).take(missing) {
+        // Not every file system can sync a folder.
+        _ = File::open(folder).and_then(|folder| folder.sync_all());
+    }
+    Ok(file)
+}
+
+/// A crash can leave a line cut short, or a run of NULs. Such lines are passed over.
+fn parse(contents: &[u8]) -> Result<Vec<Record>, Error> {
+    let lines = || {
+        contents
+            .split(|&byte| byte == b'\n' || byte == 0)
+            .filter(|l| !l.is_empty())
+    };
+    if lines()
+        .next()
+        .is_some_and(|first| !first.starts_with(MAGIC) && !MAGIC.starts_with(first))
+    {
+        return Err(Error::Foreign);
+    }
+    let version = |line: &[u8]| {
+        let rest = str::from_utf8(line.strip_prefix(MAGIC)?).ok()?;
+        rest.split([',', '}']).next()?.parse::<u32>().ok()
+    };
+    match lines().filter_map(version).max() {
+        Some(newer) if newer > VERSION => Err(Error::Newer(newer)),
+        _ => Ok(lines()
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect()),
+    }
+}
