@@ -1,0 +1,152 @@
+/* Does with AMD's runtime what thunk.rs does with ours, which describes the arguments. */
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TRY(call) check(!((call) & ~HSA_STATUS_INFO_BREAK), #call)
+#define BURSTS 15
+
+static hsa_agent_t cpu, gpu;
+static hsa_amd_memory_pool_t pool;
+static hsa_queue_t *queue;
+
+static void check(int passed, const char *what)
+{
+	if (!passed) {
+		fprintf(stderr, "rocr: failed: %s\n", what);
+		exit(1);
+	}
+}
+
+static hsa_status_t note_agent(hsa_agent_t agent, void *unused)
+{
+	hsa_device_type_t type;
+
+	(void)unused;
+	TRY(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+	*(type == HSA_DEVICE_TYPE_GPU ? &gpu : &cpu) = agent;
+	return HSA_STATUS_SUCCESS;
+}
+
+/* A CPU's first pool is fine-grained system memory, and a GPU's is coarse-grained VRAM. */
+static hsa_status_t first_pool(hsa_amd_memory_pool_t found, void *unused)
+{
+	(void)unused;
+	pool = found;
+	return HSA_STATUS_INFO_BREAK;
+}
+
+/* What HIP does for each packet: claim a slot, see that it is free, fill it and ring. */
+static void publish_barrier(hsa_signal_t done)
+{
+	uint64_t index = hsa_queue_add_write_index_screlease(queue, 1);
+	hsa_barrier_and_packet_t *packet = queue->base_address;
+
+	while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size)
+		continue;
+	packet += index & (queue->size - 1);
+	memset(&packet->reserved1, 0, sizeof(*packet) - sizeof(uint32_t));
+	packet->completion_signal = done;
+	__atomic_store_n((uint32_t *)packet, HSA_PACKET_TYPE_BARRIER_AND, __ATOMIC_RELEASE);
+	hsa_signal_store_screlease(queue->doorbell_signal, index);
+}
+
+static void publish(void)
+{
+	publish_barrier((hsa_signal_t){});
+}
+
+static void cycle_gtt(void)
+{
+	void *buffer;
+
+	TRY(hsa_amd_memory_pool_allocate(pool, 4096, 0, &buffer));
+	TRY(hsa_amd_agents_allow_access(1, &gpu, NULL, buffer));
+	TRY(hsa_amd_memory_pool_free(buffer));
+}
+
+static void cycle_vram(void)
+{
+	void *buffer;
+
+	TRY(hsa_amd_memory_pool_allocate(pool, 4096, 0, &buffer));
+	TRY(hsa_amd_memory_pool_free(buffer));
+}
+
+static void cycle_signal(void)
+{
+	hsa_signal_t signal;
+
+	TRY(hsa_signal_create(1, 0, NULL, &signal));
+	TRY(hsa_signal_destroy(signal));
+}
+
+static double nanoseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static double time_burst(int length, void (*operation)(void))
+{
+	double start;
+
+	while (hsa_queue_load_read_index_scacquire(queue) < hsa_queue_load_write_index_relaxed(queue))
+		continue;
+	start = nanoseconds();
+	for (int i = 0; i < length; i++)
+		operation();
+	return (nanoseconds() - start) / length;
+}
+
+static void measure(int length, void (*operation)(void))
+{
+	double times[BURSTS];
+
+	for (int i = 0; i < BURSTS; i++)
+		time_burst(length, operation);
+	printf("warm: %d\n", BURSTS * length);
+	for (int i = 0; i < BURSTS; i++)
+		times[i] = time_burst(length, operation);
+	for (int i = 0; i < BURSTS; i++)
+		printf("time: %.0f\n", times[i]);
+}
+
+int main(int argc, char **argv)
+{
+	const char *work = argc > 1 ? argv[1] : "";
+	int length = argc > 2 ? atoi(argv[2]) : 1;
+	hsa_signal_t done;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	TRY(hsa_init());
+	TRY(hsa_iterate_agents(note_agent, NULL));
+	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
+	TRY(hsa_signal_create(1, 0, NULL, &done));
+	publish_barrier(done);
+	while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX,
+					 HSA_WAIT_STATE_BLOCKED))
+		continue;
+	puts("barrier: complete");
+
+	TRY(hsa_amd_agent_iterate_memory_pools(strcmp(work, "vram") ? cpu : gpu, first_pool, NULL));
+	if (!strcmp(work, "publish"))
+		measure(length, publish);
+	else if (!strcmp(work, "gtt"))
+		measure(length, cycle_gtt);
+	else if (!strcmp(work, "vram"))
+		measure(length, cycle_vram);
+	else if (!strcmp(work, "signal"))
+		measure(length, cycle_signal);
+	else if (!strcmp(work, "hold"))
+		pause();
+	else
+		check(!strcmp(work, "barrier"), "the work has a known name");
+	return 0;
+}
