@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let vector = || gpu.alloc(Memory::GTT, size_of::<[f32; N]>());
     let (a, b, c) = (vector()?, vector()?, vector()?);
-    let times = |k: f32| -> [u32; N] { std::array::from_fn(|i| (k * i as f32).to_bits()) };
+    let times = |k: f32| -> [f32; N] { std::array::from_fn(|i| k * i as f32) };
     a.write(0, &times(1.0))?;
     b.write(0, &times(0.5))?;
 
@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let done = unsafe { queue.batch().launch(&launch) }?.submit()?;
     done.wait(Duration::from_secs(10))?;
 
-    let mut sums = [0; N];
+    let mut sums = [0.0; N];
     c.read(0, &mut sums)?;
     if sums != times(1.5) {
         return Err("the kernel completed, but the sums are wrong".into());

@@ -22,8 +22,7 @@ const STACK_BYTES: u32 = 1024;
 ///
 /// use kfd_thunk::{Launch, Memory};
 ///
-/// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("orion-o6").unwrap(), &[])?;
-/// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+/// # let gpu = kfd_sim::open("orion-o6")?.acquire(0)?;
 /// // kernel void reverse_dynamic(global uint *data, local uint *lds)
 /// let module = gpu.load(include_bytes!("../tests/kernels/lds.co"))?;
 /// let (kernel, data) = (module.kernel("reverse_dynamic")?, gpu.alloc(Memory::GTT, 24)?);

@@ -66,8 +66,7 @@ impl Gpu {
     /// memory, which the GPU caches, so this needs no BAR and no queue.
     ///
     /// ```
-    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("x86-desktop").unwrap(), &[])?;
-    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// # let gpu = kfd_sim::open("x86-desktop")?.acquire(0)?;
     /// let module = gpu.load(include_bytes!("../examples/kernels/vector_add.hsaco"))?;
     /// assert_eq!(module.target().to_string(), "gfx1100");
     /// assert_eq!(module.kernel("vector_add")?.info().wave_size, 32);
@@ -157,8 +156,7 @@ impl Module {
     /// CPU sees what a kernel wrote once that has completed.
     ///
     /// ```
-    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("orion-o6").unwrap(), &[])?;
-    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// # let gpu = kfd_sim::open("orion-o6")?.acquire(0)?;
     /// let module = gpu.load(include_bytes!("../tests/kernels/globals.co"))?;
     /// let mut table = [0u32; 4];
     /// module.global("table")?.read(0, &mut table)?;

@@ -9,6 +9,7 @@ mod host;
 mod pool;
 mod svm;
 mod window;
+mod word;
 
 use kfd_sys::kfd::AllocFlags;
 
@@ -39,6 +40,7 @@ pub struct Memory {
     pub(crate) label: &'static str,
     dedicated: bool,
     cpu_visible: bool,
+    signals: bool,
 }
 
 impl Memory {
@@ -80,6 +82,7 @@ impl Memory {
             flags: (kind.union(AllocFlags::WRITABLE)).union(AllocFlags::NO_SUBSTITUTE),
             label,
             dedicated: false,
+            signals: false,
             cpu_visible: !kind.contains(AllocFlags::VRAM),
         }
     }
@@ -111,9 +114,17 @@ impl Memory {
         self
     }
 
+    /// Firmware may read a signal's mailbox address just after it has completed the signal. So a
+    /// signal's memory is only ever reused for another signal, and is not trimmed.
+    pub(crate) const fn for_signals(mut self) -> Self {
+        (self.signals, self.dedicated) = (true, false);
+        self.uncached().label("signal")
+    }
+
     /// Whether buffers of the two kinds can share one kernel object.
     fn is_like(self, other: Self) -> bool {
-        (self.flags, self.cpu_visible) == (other.flags, other.cpu_visible)
+        (self.flags, self.cpu_visible, self.signals)
+            == (other.flags, other.cpu_visible, other.signals)
     }
 
     /// What a fault report calls it.

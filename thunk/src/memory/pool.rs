@@ -94,7 +94,8 @@ impl Pool {
 
     /// Frees every slab that holds nothing.
     pub(super) fn trim(&self) {
-        for Class { slabs, free, .. } in lock(&self.0).iter_mut() {
+        let mut classes = lock(&self.0);
+        for Class { slabs, free, .. } in classes.iter_mut().filter(|class| !class.memory.signals) {
             for slab in slabs.iter_mut() {
                 slab.take_if(|slab| slab.tenants.iter().all(Option::is_none));
             }

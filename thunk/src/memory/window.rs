@@ -1,6 +1,6 @@
 //! The CPU's access to memory that a GPU shares.
 //!
-//! No reference to such memory is ever made, and every access is aligned and volatile. On arm64 a
+//! No reference to such memory is ever made, and every access is one aligned [`Word`]. On arm64 a
 //! BAR may be Device memory, where the unaligned stores of `memcpy` and the `DC ZVA` of `memset`
 //! raise SIGBUS, and a compiler turns plain loops into both.
 #![allow(unsafe_code)]
@@ -8,8 +8,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use kfd_sys::Plain;
-
+use super::word::Word;
 use crate::Result;
 use crate::error::ensure;
 
@@ -56,16 +55,16 @@ impl Window<'_> {
 
     /// Reads an integer in one access.
     #[inline]
-    pub(crate) fn load<T: Plain>(self, offset: usize) -> Result<T> {
-        // SAFETY: the pointer is aligned and inside the window, and any bytes make a `T`.
-        Ok(unsafe { self.pointer::<T>(offset)?.read_volatile() })
+    pub(crate) fn load<T: Word>(self, offset: usize) -> Result<T> {
+        // SAFETY: the pointer is aligned and inside the window.
+        Ok(unsafe { T::load(self.pointer(offset)?) })
     }
 
     /// Writes an integer in one access.
     #[inline]
-    pub(crate) fn store<T: Plain>(self, offset: usize, value: T) -> Result<()> {
+    pub(crate) fn store<T: Word>(self, offset: usize, value: T) -> Result<()> {
         // SAFETY: the pointer is aligned and inside the window.
-        unsafe { self.pointer::<T>(offset)?.write_volatile(value) };
+        unsafe { T::store(self.pointer(offset)?, value) };
         Ok(())
     }
 
@@ -76,11 +75,11 @@ impl Window<'_> {
         let (middle, end) = (start + head.len(), start + head.len() + words.len() * WORD);
         for (address, byte) in (start..).zip(head).chain((end..).zip(tail)) {
             // SAFETY: the byte is inside the window.
-            *byte = unsafe { at::<u8>(address).read_volatile() };
+            *byte = unsafe { u8::load(at(address)) };
         }
         for (index, word) in words.iter_mut().enumerate() {
             // SAFETY: the word is aligned and inside the window.
-            *word = unsafe { at::<u64>(middle + index * WORD).read_volatile() }.to_ne_bytes();
+            *word = unsafe { u64::load(at(middle + index * WORD)) }.to_ne_bytes();
         }
         Ok(())
     }
@@ -92,11 +91,11 @@ impl Window<'_> {
         let (middle, end) = (start + head.len(), start + head.len() + words.len() * WORD);
         for (address, &byte) in (start..).zip(head).chain((end..).zip(tail)) {
             // SAFETY: the byte is inside the window.
-            unsafe { at::<u8>(address).write_volatile(byte) };
+            unsafe { u8::store(at(address), byte) };
         }
         for (index, &word) in words.iter().enumerate() {
             // SAFETY: the word is aligned and inside the window.
-            unsafe { at::<u64>(middle + index * WORD).write_volatile(u64::from_ne_bytes(word)) };
+            unsafe { u64::store(at(middle + index * WORD), u64::from_ne_bytes(word)) };
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use kfd_sys::Errno;
 use kfd_sys::kfd::{CreateQueue, DestroyQueue};
 
 use super::doorbell::Doorbell;
@@ -55,6 +56,10 @@ impl Hardware {
                 let context =
                     Context::new(Some(gpu.node()), &mappings, kfd.page_size(), kfd.rules());
                 let broken = rules::explain(&args, &context, errno);
+                if matches!(errno, Errno::ETIMEDOUT | Errno::ETIME) {
+                    // The scheduler did not answer, so it may have taken the queue all the same.
+                    mem::forget(buffers);
+                }
                 Err(Error::QueueRefused(Box::new(Refusal {
                     errno,
                     args,

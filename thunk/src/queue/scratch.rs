@@ -8,6 +8,7 @@ use std::mem::{self, offset_of};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use kfd_sys::Plain;
 use kfd_sys::aql::AmdQueue;
 use kfd_sys::kfd::SetScratchBackingVa;
 
@@ -206,7 +207,7 @@ impl Queue {
 
         macro_rules! set {
             ($field:ident, $value:expr) => {
-                page.store(offset_of!(AmdQueue, $field), $value)?
+                page.write(offset_of!(AmdQueue, $field), $value.as_bytes())?
             };
         }
         set!(

@@ -93,8 +93,7 @@ impl Completion {
     ///
     /// ```
     /// # use std::time::Duration;
-    /// # let sim = kfd_sim::Sim::new(&kfd_sim::Board::named("x86-desktop").unwrap(), &[])?;
-    /// # let gpu = kfd_thunk::Kfd::with_door(std::sync::Arc::new(sim))?.acquire(0)?;
+    /// # let gpu = kfd_sim::open("x86-desktop")?.acquire(0)?;
     /// let queue = gpu.queue_with(kfd_thunk::QueueOptions::default().timestamps(true))?;
     /// let done = queue.batch().submit()?;
     /// done.wait(Duration::from_secs(10))?;

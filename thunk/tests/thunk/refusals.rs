@@ -141,9 +141,13 @@ mod simulated {
     fn a_scheduler_that_does_not_answer_is_not_blamed_on_the_arguments() {
         simulate(&desktop(), &[Fault::MesTimeout], |rig| {
             let gpu = rig.gpu();
+            let before = rig.live();
             let refusal = refusal(gpu.queue());
             assert_eq!((refusal.errno, refusal.broken.len()), (Errno::ETIMEDOUT, 0));
             assert!(refusal.to_string().contains("MES"), "{refusal}");
+            // It may have taken the queue all the same, so the queue's memory stays.
+            assert_ne!(rig.live(), before);
+            rig.allow_leaks();
 
             // A trial never reaches the scheduler.
             let sizes = QueueSizes::of(gpu.node(), 4 * KIB, rig.kfd.rules()).unwrap();

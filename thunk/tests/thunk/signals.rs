@@ -177,3 +177,16 @@ mod simulated {
         });
     }
 }
+
+#[test]
+fn a_signals_memory_is_reused_only_for_signals() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let signal = || gpu.signal_in(Memory::GTT, None, 1).unwrap().handle();
+        let freed = signal();
+        gpu.trim().unwrap();
+        let buffer = gpu.alloc(Memory::GTT.uncached(), 64).unwrap();
+        assert_ne!(buffer.address(), freed);
+        assert_eq!(signal(), freed);
+    });
+}
