@@ -124,6 +124,7 @@ impl Driver {
             SetMemoryPolicy::NAME        => with(bytes, |args| self.set_memory_policy(args)),
             SetScratchBackingVa::NAME    => with(bytes, |args| self.set_scratch_backing_va(args)),
             SetTrapHandler::NAME         => with(bytes, |args| self.set_trap_handler(args)),
+            SetXnackMode::NAME           => with(bytes, |args| self.set_xnack_mode(args)),
             RuntimeEnable::NAME          => with(bytes, |args| self.runtime_enable(args)),
 
             AllocMemoryOfGpu::NAME       => with(bytes, |args| self.allocate(caller, args)),

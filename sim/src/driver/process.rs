@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use kfd_sys::kfd::{
     self, AcquireVm, CachePolicy, GetClockCounters, GetProcessAperturesNew, GetVersion,
     ProcessDeviceApertures, RuntimeEnable, RuntimeMode, SetMemoryPolicy, SetScratchBackingVa,
-    SetTrapHandler,
+    SetTrapHandler, SetXnackMode,
 };
 use kfd_sys::{Errno, Plain};
 use kfd_thunk::Hazard;
@@ -164,6 +164,19 @@ impl Driver {
     }
 
     /// An unknown GPU is no error: its clock reads zero.
+    /// No simulated GPU retries a fault.
+    pub(super) fn set_xnack_mode(&self, args: &mut SetXnackMode) -> Outcome {
+        if args.xnack_enabled < 0 {
+            args.xnack_enabled = 0;
+            return Ok(());
+        }
+        ensure(
+            self.process().queues.values().next().is_none(),
+            Errno::EBUSY,
+        )?;
+        ensure(args.xnack_enabled == 0, Errno::EPERM)
+    }
+
     pub(super) fn get_clock_counters(&self, args: &mut GetClockCounters) -> Outcome {
         let gpu = self.process().find(args.gpu_id);
         args.gpu_clock_counter = gpu.map_or(0, |_| self.machine.gpu_clock());

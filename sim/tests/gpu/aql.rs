@@ -223,7 +223,7 @@ fn a_packet_that_cannot_run_raises_an_exception_if_the_runtime_is_enabled() {
             (code * u64::from(has_code), signal(&mut client, GTT, 1));
         rig.submit(&KernelDispatch {
             header: Header(kind.0.into()),
-            setup: 1,
+            setup: (kind == PacketType::KERNEL_DISPATCH).into(),
             workgroup_size_x: 1,
             workgroup_size_y: 1,
             workgroup_size_z: 1,

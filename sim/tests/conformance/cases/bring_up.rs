@@ -124,6 +124,12 @@ cases! {
         |c| c.call(SetTrapHandler { gpu_id: c.gpu_id, ..Default::default() })
         => |_| Failed(Errno::ESRCH);
 
+    "ask for the XNACK mode"
+        |c| c.call(SetXnackMode { xnack_enabled: -1 }).map(|mode| assert_eq!(mode.xnack_enabled, 0))
+        => |_| Accepted;
+    "turn XNACK on, on a chip without it" |c| c.call(SetXnackMode { xnack_enabled: 1 })
+        => |_| Failed(Errno::EPERM);
+
     "clocks" (Opened) |c| c.call(GetClockCounters { gpu_id: c.gpu_id, ..Default::default() })
         .map(|clocks| assert!(clocks.gpu_clock_counter != 0 && clocks.system_clock_freq == 1_000_000_000))
         => |_| Accepted;
