@@ -83,10 +83,7 @@ impl Driver {
     /// Comes before any ioctl, any touch of mapped memory, and any lock.
     #[inline]
     pub(crate) fn check_process(&self) -> Result<()> {
-        match self.generation.is_current() {
-            true => Ok(()),
-            false => Err(Error::Forked),
-        }
+        self.generation.check()
     }
 
     /// Makes an ioctl, and returns the arguments as the driver left them.

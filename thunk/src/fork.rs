@@ -7,6 +7,8 @@
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 
+use crate::{Error, Result};
+
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
 /// One process in a line of forks.
@@ -29,8 +31,11 @@ impl Generation {
     }
 
     #[inline]
-    pub(crate) fn is_current(self) -> bool {
-        self.0 == FORKS.load(Ordering::Relaxed)
+    pub(crate) fn check(self) -> Result<()> {
+        match self.0 == FORKS.load(Ordering::Relaxed) {
+            true => Ok(()),
+            false => Err(Error::Forked),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use kfd_sys::kfd::{self, AllocFlags, ContextSaveAreaHeader, CreateQueue, QueueTy
 use kfd_sys::{Errno, Plain};
 
 use super::hardware::Hardware;
+use super::mapped::Addresses;
 use super::status::{self, Status};
 use super::{DoorbellKind, Queue, QueueOptions, scratch};
 use crate::error::ensure;
@@ -71,7 +72,7 @@ impl Gpu {
             doorbell,
             kind,
             legacy_index: Mutex::new(0),
-            ring,
+            addresses: Addresses::of(&ring, &status)?,
             status,
             schedule: Mutex::default(),
             fresh_modules: AtomicU64::new(0),

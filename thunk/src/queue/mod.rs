@@ -6,6 +6,7 @@ mod create;
 mod dispatch;
 mod doorbell;
 mod hardware;
+mod mapped;
 mod packet;
 mod ring;
 mod schedule;
@@ -15,21 +16,20 @@ mod status;
 mod work;
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kfd_sys::aql::PACKET_BYTES;
 
-use crate::driver::lock;
 use crate::error::ensure;
-use crate::memory::Allocation;
 use crate::topology::Node;
 use crate::wait::Wakers;
-use crate::{Error, Gpu, Result, barrier};
+use crate::{Error, Gpu, Result};
 pub use batch::Batch;
 use doorbell::Doorbell;
 use hardware::Hardware;
+use mapped::{Addresses, Mapped};
 pub use packet::Packet;
 use schedule::Schedule;
 pub use sdma::{CopyBatch, CopyQueue};
@@ -93,7 +93,7 @@ pub struct Queue {
     kind: DoorbellKind,
     /// The highest index that a doorbell from before gfx9 has been given.
     legacy_index: Mutex<u64>,
-    ring: Arc<Allocation>,
+    addresses: Addresses,
     status: Arc<Status>,
     schedule: Mutex<Schedule>,
     /// How many of the GPU's modules had been loaded when it last invalidated the code caches.
@@ -135,7 +135,7 @@ impl Queue {
 
     /// How many packets the ring holds.
     pub fn capacity(&self) -> usize {
-        self.ring.bytes() / PACKET_BYTES
+        self.addresses.capacity
     }
 
     /// How many packets the GPU says that it has taken from the ring.
@@ -172,7 +172,11 @@ impl Queue {
             (1..=capacity).contains(&count),
             "this ring takes 1 to {capacity} packets at once, not {count}"
         );
-        ring::push(&self.mapped()?, packets).ok_or(Error::QueueFull)
+        // With `ok_or`, every success would make an error and call its destructor.
+        match ring::push(&Mapped::of(self)?, packets) {
+            Some(first) => Ok(first),
+            None => Err(Error::QueueFull),
+        }
     }
 
     /// [`publish`](Self::publish), but it waits up to `timeout` for room.
@@ -190,20 +194,6 @@ impl Queue {
     /// not, everything that the queue may still use is leaked.
     pub fn destroy(mut self) -> Result<()> {
         self.hardware.destroy()
-    }
-
-    #[inline]
-    fn mapped(&self) -> Result<Mapped<'_>> {
-        let page = self.status.page.window()?;
-        Ok(Mapped {
-            queue: self,
-            slots: self.ring.window()?.pointer(0)?,
-            read_index: page.pointer(status::READ_INDEX)?,
-            // SAFETY: the word is aligned, in system memory that `self` keeps mapped, and the GPU
-            // only reads it.
-            write_index: unsafe { AtomicU64::from_ptr(page.pointer(status::WRITE_INDEX)?) },
-            legacy_write_index: page.pointer(status::LEGACY_WRITE_INDEX)?,
-        })
     }
 }
 
@@ -237,110 +227,5 @@ fn retry_while_full<T: Default>(
     match gpu.wait_until(timeout, Wakers::default(), attempt) {
         Err(Error::Timeout(_)) => Err(Error::QueueFull),
         outcome => outcome.map(|()| submitted),
-    }
-}
-
-/// The real ring. Its pointers are aligned, and good for as long as it borrows the queue.
-struct Mapped<'q> {
-    queue: &'q Queue,
-    slots: *mut [u64; 8],
-    read_index: *mut u64,
-    write_index: &'q AtomicU64,
-    legacy_write_index: *mut u64,
-}
-
-impl ring::Ring for Mapped<'_> {
-    #[inline]
-    fn capacity(&self) -> u64 {
-        self.queue.capacity() as u64
-    }
-
-    #[inline]
-    fn read_index(&self) -> u64 {
-        // SAFETY: see the type.
-        unsafe { self.read_index.read_volatile() }
-    }
-
-    #[inline]
-    fn write_index(&self) -> u64 {
-        self.write_index.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn claim(&self, from: u64, to: u64) -> bool {
-        (self.write_index)
-            .compare_exchange_weak(from, to, Ordering::Relaxed, Ordering::Relaxed)
-            .is_ok()
-    }
-
-    #[inline]
-    fn write_body(&self, slot: usize, Packet(words): &Packet) {
-        // SAFETY: `slot` is below the capacity, and this thread has claimed it.
-        unsafe {
-            let start = self.slots.add(slot).cast::<u64>();
-            start
-                .cast::<u32>()
-                .add(1)
-                .write_volatile((words[0] >> 32) as u32);
-            for (index, &word) in words.iter().enumerate().skip(1) {
-                start.add(index).write_volatile(word);
-            }
-        }
-    }
-
-    #[inline]
-    fn write_header(&self, slot: usize, Packet(words): &Packet) {
-        // SAFETY: `slot` is below the capacity, and this thread has claimed it.
-        unsafe {
-            self.slots
-                .add(slot)
-                .cast::<u32>()
-                .write_volatile(words[0] as u32)
-        };
-    }
-
-    #[inline]
-    fn observe(&self) {
-        barrier::observe();
-    }
-
-    #[inline]
-    fn publish(&self) {
-        barrier::publish();
-    }
-
-    #[inline]
-    fn ring_doorbell(&self, last: u64) {
-        match self.queue.kind {
-            // SAFETY: `mapped` has checked the process, and the packets are in the ring.
-            DoorbellKind::LastPacket => unsafe { self.queue.doorbell.ring(last) },
-            _ => self.ring_legacy_doorbell(last + 1),
-        }
-    }
-}
-
-impl Mapped<'_> {
-    /// These doorbells must never go backwards, and the GPU keeps its own copy of their value.
-    #[cold]
-    fn ring_legacy_doorbell(&self, next: u64) {
-        let mut highest = lock(&self.queue.legacy_index);
-        if next <= *highest {
-            return;
-        }
-        *highest = next;
-        let value = match self.queue.kind {
-            DoorbellKind::RingOffset => {
-                next % (2 * self.queue.capacity() as u64) * (PACKET_BYTES / 4) as u64
-            }
-            _ => next,
-        };
-        barrier::publish();
-        // SAFETY: see the type; `mapped` has checked the process; the packets are in the ring.
-        unsafe {
-            self.legacy_write_index.write_volatile(next);
-            self.queue.doorbell.ring(value);
-        }
-        // The next holder of the lock must not overtake this store on the bus.
-        barrier::publish();
     }
 }
