@@ -13,7 +13,7 @@ use kfd_sys::kfd::AvailableMemory;
 use crate::driver::{Driver, Since, lock};
 use crate::memory::{AddressSpace, Allocation, Pool};
 use crate::process::Device;
-use crate::signal::SharedEvents;
+use crate::signal::{SharedEvents, SpareSignals};
 use crate::topology::{GpuId, Node};
 use crate::wait::Alarms;
 use crate::{Gfx, Kfd, Result};
@@ -26,6 +26,7 @@ pub struct Gpu(pub(crate) Arc<Shared>);
 
 /// Nothing in here may hold a [`Gpu`], or it would never be dropped.
 pub(crate) struct Shared {
+    pub spare_signals: SpareSignals,
     pub pool: Arc<Pool>,
     pub events: SharedEvents,
     pub alarms: Mutex<Arc<Alarms>>,
@@ -57,6 +58,7 @@ impl Shared {
 impl Gpu {
     pub(crate) fn new(kfd: Kfd, index: usize, render_node: RawFd) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
+            spare_signals: SpareSignals::default(),
             pool: Arc::default(),
             events: SharedEvents::default(),
             alarms: Mutex::new(Alarms::new(&kfd.0.space)?),

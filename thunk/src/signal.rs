@@ -4,11 +4,12 @@ use std::fmt;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use kfd_sys::aql::{AmdSignal, SignalKind};
 
+use crate::driver::lock;
 use crate::error::ensure;
 use crate::event::{RawEvent, Reset};
 use crate::wait::Wakers;
@@ -18,14 +19,38 @@ pub(crate) const VALUE: usize = offset_of!(AmdSignal, value);
 
 /// An HSA signal. Clones share it, and submitted work holds a clone.
 #[derive(Clone)]
-pub struct Signal(Arc<Inner>);
+pub struct Signal {
+    inner: Arc<Inner>,
+    gpu: Gpu,
+}
 
 struct Inner {
     memory: Buffer,
     event: Option<Arc<RawEvent>>,
     /// Threads that may be asleep, for a store by the CPU to wake.
     waiters: AtomicU32,
-    gpu: Gpu,
+    /// [`Gpu::signal`] made it, and can hand it out again.
+    reusable: bool,
+}
+
+/// Signals that have been dropped, kept whole. Every batch makes one, so it has to be cheap.
+#[derive(Default)]
+pub(crate) struct SpareSignals(Mutex<Vec<Arc<Inner>>>);
+
+impl SpareSignals {
+    /// As many as a default ring has packets. Any more go back to the pool.
+    const MOST: usize = 1024;
+
+    fn take(&self) -> Option<Arc<Inner>> {
+        lock(&self.0).pop()
+    }
+
+    fn keep(&self, signal: &Arc<Inner>) {
+        let mut spares = lock(&self.0);
+        if spares.len() < Self::MOST {
+            spares.push(signal.clone());
+        }
+    }
 }
 
 /// The few events that a GPU's signals share, since a process can have only 4095.
@@ -51,9 +76,16 @@ impl Gpu {
     ///
     /// It comes from a pool, with no system call once the pool is warm.
     pub fn signal(&self, value: i64) -> Result<Signal> {
-        let memory = self.alloc(Memory::CONTROL.label("signal"), size_of::<AmdSignal>())?;
+        self.driver().check_process()?;
+        if let Some(spare) = self.0.spare_signals.take() {
+            // The rest of it is as it was made, or is the GPU's to write before it is read.
+            spare.memory.window()?.store(VALUE, value)?;
+            return Ok(Signal::of(self, spare));
+        }
+        let memory = self.alloc(Memory::CONTROL.for_signals(), size_of::<AmdSignal>())?;
         let event = self.0.events.for_signal_at(self, memory.address())?;
-        Signal::new(self, memory, Some(event), value)
+        let inner = Inner::new(memory, Some(event), value, true)?;
+        Ok(Signal::of(self, inner))
     }
 
     /// Makes a signal in the memory of your choice, which the CPU must be able to reach.
@@ -65,11 +97,12 @@ impl Gpu {
             memory.is_cpu_visible(),
             "the CPU must be able to reach a signal"
         );
-        let memory = self.alloc(memory.uncached().label("signal"), size_of::<AmdSignal>())?;
+        let memory = self.alloc(memory.for_signals(), size_of::<AmdSignal>())?;
         if event.is_some() {
             self.kfd().0.event_page.map_on(self)?;
         }
-        Signal::new(self, memory, event.map(|event| event.raw.clone()), value)
+        let event = event.map(|event| event.raw.clone());
+        Ok(Signal::of(self, Inner::new(memory, event, value, false)?))
     }
 }
 
@@ -84,45 +117,57 @@ pub(crate) fn contents(value: i64, event: Option<&RawEvent>) -> AmdSignal {
     }
 }
 
-impl Signal {
-    fn new(gpu: &Gpu, memory: Buffer, event: Option<Arc<RawEvent>>, value: i64) -> Result<Self> {
+impl Inner {
+    fn new(
+        memory: Buffer,
+        event: Option<Arc<RawEvent>>,
+        value: i64,
+        reusable: bool,
+    ) -> Result<Arc<Self>> {
         memory.write(0, &[contents(value, event.as_deref())])?;
-        Ok(Self(Arc::new(Inner {
+        Ok(Arc::new(Self {
             memory,
             event,
             waiters: AtomicU32::new(0),
-            gpu: gpu.clone(),
-        })))
+            reusable,
+        }))
+    }
+}
+
+impl Signal {
+    fn of(gpu: &Gpu, inner: Arc<Inner>) -> Self {
+        let gpu = gpu.clone();
+        Self { inner, gpu }
     }
 
     /// The `hsa_signal_t` that stands for it in a packet.
     pub fn handle(&self) -> u64 {
-        self.0.memory.address()
+        self.inner.memory.address()
     }
 
     /// The event that the GPU sets when it changes the signal.
     pub(crate) fn event(&self) -> Option<&RawEvent> {
-        self.0.event.as_deref()
+        self.inner.event.as_deref()
     }
 
     /// Its value. What the GPU wrote before changing it can be read afterwards.
     #[inline]
     pub fn load(&self) -> Result<i64> {
-        let value = self.0.memory.window()?.load(VALUE)?;
+        let value = self.inner.memory.window()?.load(VALUE)?;
         barrier::observe();
         Ok(value)
     }
 
     /// Sets its value, after every earlier write of this thread, and wakes its waiters.
     pub fn store(&self, value: i64) -> Result<()> {
-        let window = self.0.memory.window()?;
+        let window = self.inner.memory.window()?;
         barrier::publish();
         window.store(VALUE, value)?;
-        self.0.memory.flush(VALUE)?;
+        self.inner.memory.flush(VALUE)?;
         // With the fence in `wait_with`: either the waiter sees the value, or we see the waiter.
         fence(Ordering::SeqCst);
-        match &self.0.event {
-            Some(event) if self.0.waiters.load(Ordering::Relaxed) > 0 => event.set(),
+        match &self.inner.event {
+            Some(event) if self.inner.waiters.load(Ordering::Relaxed) > 0 => event.set(),
             _ => Ok(()),
         }
     }
@@ -145,27 +190,39 @@ impl Signal {
         done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
         let success = self.event();
-        self.0.waiters.fetch_add(1, Ordering::Relaxed);
+        self.inner.waiters.fetch_add(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let result = (self.0.gpu).wait_until(timeout, Wakers { success, failure }, done);
-        self.0.waiters.fetch_sub(1, Ordering::Relaxed);
+        let result = (self.gpu).wait_until(timeout, Wakers { success, failure }, done);
+        self.inner.waiters.fetch_sub(1, Ordering::Relaxed);
         result
     }
 
     /// The start and end of the packet that completed it, if its queue records them.
     pub(crate) fn timestamps(&self) -> Result<Range<u64>> {
-        let window = self.0.memory.window()?;
+        let window = self.inner.memory.window()?;
         let start = window.load(offset_of!(AmdSignal, start_ts))?;
         Ok(start..window.load(offset_of!(AmdSignal, end_ts))?)
     }
 
     /// Lets another GPU use it. A [`Batch`](crate::Batch) does this itself.
     pub fn map_on(&self, gpu: &Gpu) -> Result<()> {
-        if Arc::ptr_eq(&self.0.gpu.0, &gpu.0) {
+        if Arc::ptr_eq(&self.gpu.0, &gpu.0) {
             return Ok(());
         }
-        self.0.memory.map_on(gpu)?;
+        self.inner.memory.map_on(gpu)?;
         gpu.kfd().0.event_page.map_on(gpu)
+    }
+}
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        // If the last two clones go at once, both may miss this, and the memory goes to the pool.
+        let is_last = Arc::strong_count(&self.inner) == 1;
+        if is_last && self.inner.reusable && self.gpu.driver().check_process().is_ok() {
+            // With the release in each other clone's drop: its stores precede the next owner's.
+            fence(Ordering::Acquire);
+            self.gpu.0.spare_signals.keep(&self.inner);
+        }
     }
 }
 

@@ -63,7 +63,7 @@ impl Gpu {
         })
     }
 
-    /// Gives the pool's unused memory back to the driver.
+    /// Gives the pool's unused memory back to the driver, except what has held signals.
     pub fn trim(&self) -> Result<()> {
         self.driver().check_process()?;
         self.0.pool.trim();

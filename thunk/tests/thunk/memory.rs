@@ -189,6 +189,36 @@ fn a_warm_pool_makes_no_call_and_trimming_empties_it() {
 }
 
 #[test]
+fn buffers_and_signals_come_and_go_without_a_call() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let cycle = || {
+            for memory in [Memory::GTT, Memory::VRAM] {
+                gpu.alloc(memory, 4 * KIB).unwrap();
+            }
+            gpu.signal(1).unwrap();
+        };
+        cycle();
+        assert_eq!(rig.calls_of(|| (0..100).for_each(|_| cycle())), [""; 0]);
+    });
+}
+
+#[test]
+fn a_signal_is_reused_only_once_its_last_clone_is_gone() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let survivor = gpu.signal(1).unwrap().clone();
+        let handle = survivor.handle();
+        let other = gpu.signal(2).unwrap();
+        assert_ne!(other.handle(), handle);
+
+        drop(survivor);
+        let reused = gpu.signal(3).unwrap();
+        assert_eq!((reused.handle(), reused.load().unwrap()), (handle, 3));
+    });
+}
+
+#[test]
 fn a_slice_is_bounded_and_keeps_the_whole_alive() {
     everywhere(|rig| {
         let whole = rig.gpu().alloc(Memory::GTT.dedicated(), 16).unwrap();
