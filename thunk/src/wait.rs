@@ -1,9 +1,9 @@
 //! Waiting for the GPU: spin briefly, then sleep, and wake for a fault.
 #![allow(unsafe_code)]
 
-use std::hint;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{hint, thread};
 
 use kfd_sys::kfd::{EventData, EventType, WaitEvents, WaitResult};
 
@@ -15,6 +15,8 @@ use crate::{Error, Gpu, GpuReset, MemoryFault, Result};
 
 /// About what an interrupt and a wake-up cost, so spinning at most doubles the time lost.
 const SPIN: Duration = Duration::from_micros(20);
+/// How long a wait with no event naps before it sleeps in the driver, where a fault can wake it.
+const NAPS: Duration = Duration::from_millis(4);
 /// The longest sleep when no event is sure to end it.
 const POLL: Duration = Duration::from_millis(1);
 /// The two alarms, a signal's event and a queue's.
@@ -91,6 +93,18 @@ impl Gpu {
         let (deadline, spin) = (Deadline::after(timeout), Deadline::after(SPIN.min(timeout)));
         while !spin.left().is_zero() {
             hint::spin_loop();
+            if done()? {
+                return Ok(());
+            }
+        }
+
+        // The driver counts a timeout in ticks of up to 10 ms, in which a full ring would run dry.
+        // A nap is a quarter of the wait so far, so that is about all that it can lose.
+        while wakers.success.is_none()
+            && let waited = deadline.start.elapsed()
+            && waited < NAPS.min(timeout)
+        {
+            thread::sleep((waited / 4).min(deadline.left()));
             if done()? {
                 return Ok(());
             }
