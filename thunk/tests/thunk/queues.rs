@@ -1,13 +1,17 @@
 //! Submitting work.
 #![allow(unsafe_code)]
 
+#[path = "../../benches/publish/heap.rs"]
+mod heap;
+
+use std::mem::offset_of;
 use std::time::Duration;
 use std::{fs, thread};
 
-use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
-use kfd_thunk::{Error, Gpu, Packet, Queue, QueueOptions, Signal};
+use kfd_thunk::sys::aql::{AmdSignal, Barrier, FenceScope, Header, PacketType, SignalKind};
+use kfd_thunk::{Error, Gpu, Kfd, Memory, Packet, Queue, QueueOptions, Signal};
 
-use crate::harness::{MOMENT, PATIENCE, assert_fails, eventually, everywhere, in_lab};
+use crate::harness::{MOMENT, PATIENCE, assert_fails, eventually, everywhere, in_lab, skip};
 
 /// A barrier that waits for nothing and decrements the signal with this handle, unless that is 0.
 pub(crate) fn decrement(handle: u64) -> Packet {
@@ -25,6 +29,13 @@ fn smallest_queue(gpu: &Gpu) -> Queue {
 
 fn signals(gpu: &Gpu, count: usize) -> Vec<Signal> {
     (0..count).map(|_| gpu.signal(1).unwrap()).collect()
+}
+
+/// The lab polls a doorbell, so of rings that come out of order it may see only the earlier.
+fn any_doorbell(value: &str) {
+    if in_lab() {
+        fs::write("/sys/module/amdgpu/parameters/lab_any_doorbell", value).unwrap();
+    }
 }
 
 #[test]
@@ -93,19 +104,20 @@ fn work_waits_for_earlier_batches_and_for_other_queues() {
 }
 
 #[test]
-fn the_ring_wraps_and_publishing_makes_no_call() {
+fn the_ring_wraps_and_publishing_makes_no_call_or_allocation() {
     everywhere(|rig| {
         let gpu = rig.gpu();
-        let counter = gpu.signal_in(kfd_thunk::Memory::GTT, None, 0).unwrap();
+        let counter = gpu.signal_in(Memory::GTT, None, 0).unwrap();
         let queue = smallest_queue(&gpu);
         // An odd length straddles the ring's end, and five laps pass a doubled ring's too.
         let packets = vec![decrement(counter.handle()); queue.capacity() - 3];
         let length = packets.len() as u64;
         for lap in 0..5 {
-            let calls = rig.calls_of(|| {
+            let publish = || {
                 // SAFETY: the packets name only `counter`, which outlives the queue.
                 assert_eq!(unsafe { queue.publish(&packets) }.unwrap(), lap * length);
-            });
+            };
+            let calls = rig.calls_of(|| assert_eq!(heap::allocations_of(publish), 0));
             assert_eq!(calls, [""; 0]);
             let done = |value: i64| value.unsigned_abs() == (lap + 1) * length;
             counter.wait_for(PATIENCE, done).unwrap();
@@ -146,12 +158,6 @@ fn a_full_ring_takes_nothing_until_it_drains() {
 fn many_threads_share_one_queue() {
     const THREADS: i64 = 4;
     const EACH: i64 = 100;
-    // The lab polls a doorbell, so of rings that come out of order it may see only the earlier.
-    let any_doorbell = |value| {
-        if in_lab() {
-            fs::write("/sys/module/amdgpu/parameters/lab_any_doorbell", value).unwrap();
-        }
-    };
     everywhere(|rig| {
         any_doorbell("1");
         let gpu = rig.gpu();
@@ -172,12 +178,58 @@ fn many_threads_share_one_queue() {
     });
 }
 
+/// Each packet decrements a signal of its own, so a lost one cannot hide behind one that ran twice.
+fn assert_a_million_packets_run_once_each(gpu: &Gpu) {
+    const THREADS: usize = 8;
+    const PACKETS: usize = 1_000_000;
+    const STRIDE: usize = size_of::<AmdSignal>();
+    let signals = gpu.alloc(Memory::GTT, PACKETS * STRIDE).unwrap();
+    let queue = smallest_queue(gpu);
+    let produce = |first| {
+        for offset in (first..PACKETS).step_by(THREADS).map(|n| n * STRIDE) {
+            // The rest of a new kernel object is zero, which leaves the signal with no event.
+            let kind_and_value = [SignalKind::USER.0, 1];
+            signals.write(offset, &kind_and_value).unwrap();
+            let packet = decrement(signals.address() + offset as u64);
+            // SAFETY: the packet names only `signals`, which outlives the queue.
+            unsafe { queue.publish_within(&[packet], PATIENCE) }.unwrap();
+        }
+    };
+    thread::scope(|scope| {
+        for first in 0..THREADS {
+            scope.spawn(move || produce(first));
+        }
+    });
+    queue.batch().submit().unwrap().wait(PATIENCE).unwrap();
+
+    assert_eq!(queue.read_index().unwrap(), PACKETS as u64 + 1);
+    for packet in 0..PACKETS {
+        let (offset, mut value) = (packet * STRIDE + offset_of!(AmdSignal, value), [0_i64]);
+        signals.read(offset, &mut value).unwrap();
+        assert_eq!(1 - value[0], 1, "the runs of packet {packet}");
+    }
+}
+
+mod lab {
+    use super::*;
+
+    #[test]
+    #[ignore = "slow: cross/test runs it once, in a release build and a boot of its own"]
+    fn eight_threads_push_a_million_packets_through_one_page() {
+        if !in_lab() {
+            return skip("it needs the real driver, which cross/test supplies");
+        }
+        any_doorbell("1");
+        assert_a_million_packets_run_once_each(&Kfd::open().unwrap().acquire(0).unwrap());
+    }
+}
+
 mod simulated {
     use kfd_thunk::rules::Rule;
 
     use super::*;
     use crate::harness::{Rig, assert_runs_work, simulate};
-    use crate::machines::{CHIPS, KIB, card, machine, two_gpus};
+    use crate::machines::{CHIPS, KIB, card, desktop, machine, two_gpus};
 
     /// Every kernel works with 4K pages. With larger ones, some have bugs that no client avoids.
     fn assert_as_good_as_the_kernel(rig: &Rig, chip: &str, kernel: &str, page_kib: usize) {
@@ -205,6 +257,16 @@ mod simulated {
                 }
             }
         }
+    }
+
+    #[test]
+    fn eight_threads_push_a_million_packets_through_one_page() {
+        if in_lab() {
+            return skip("an emulated CPU is too slow for it, and the host runs it");
+        }
+        simulate(&desktop(), &[], |rig| {
+            assert_a_million_packets_run_once_each(&rig.gpu());
+        });
     }
 
     #[test]
