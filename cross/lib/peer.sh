@@ -5,12 +5,13 @@
 
 peer_cc() { aarch64-linux-gnu-gcc -O2 -Wall -Wextra -D_GNU_SOURCE "$@"; }
 
-# rocr_cc SUITE ARGS...: compiles with the headers and the library of that suite's ROCr.
+# rocr_cc SUITE ARGS...: compiles with the headers of that suite's ROCr, and without -c links it.
 rocr_cc() {
-	local root=${cache%/*}/kfd-kernel-lab/root-rocm-$1/tree
+	local root=${cache%/*}/kfd-kernel-lab/root-rocm-$1/tree link=()
 	[[ -f $root/usr/local/bin/hsa-test ]] || "$cross/lab/lab" build --rocm="$1"
-	peer_cc -idirafter "$root/usr/include" "${@:2}" -Wl,--unresolved-symbols=ignore-in-shared-libs \
-		"$root/usr/lib/aarch64-linux-gnu/libhsa-runtime64.so.1"
+	[[ $2 == -c ]] || link=('-Wl,--unresolved-symbols=ignore-in-shared-libs'
+		"$root/usr/lib/aarch64-linux-gnu/libhsa-runtime64.so.1")
+	peer_cc -idirafter "$root/usr/include" "${@:2}" "${link[@]}"
 }
 
 # thunk_rustc debug|release ARGS...: compiles with the kfd-thunk that cargo has built so.

@@ -27,10 +27,11 @@ function judge(holds) {
 }
 
 # A row whose target is that `peer` costs at most `most` times what `other` does. 0 is no target.
-function ratio_row(title, work, measure, peer, other, most,    ours, theirs) {
+function ratio_row(title, work, measure, peer, other, most,    ours, theirs, ratio) {
 	ours = median(work, peer, measure)
 	theirs = median(work, other, measure)
-	line(title, show(ours, measure), show(theirs, measure), NAME[other], sprintf("%.3f", ours / theirs),
+	ratio = sprintf(ours < theirs / 100 ? "%.4f" : "%.2f", ours / theirs)
+	line(title, show(ours, measure), show(theirs, measure), NAME[other], ratio,
 		most ? "<= " most : "-", most ? judge(ours <= most * theirs) : "-")
 }
 
