@@ -140,6 +140,10 @@ impl RawEvent {
         Ok((event, created.event_slot_index))
     }
 
+    pub(crate) fn is_in(&self, space: &Arc<AddressSpace>) -> bool {
+        Arc::ptr_eq(&self.space, space)
+    }
+
     pub(crate) fn set(&self) -> Result<()> {
         let args = SetEvent {
             event_id: self.id,

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use kfd_sys::kfd::AvailableMemory;
 
 use crate::driver::{Driver, Since, lock};
+use crate::event::RawEvent;
 use crate::memory::{AddressSpace, Allocation, Pool};
 use crate::process::Device;
 use crate::signal::{SharedEvents, SpareSignals};
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub pool: Arc<Pool>,
     pub events: SharedEvents,
     pub alarms: Mutex<Arc<Alarms>>,
+    pub stop_event: OnceLock<Arc<RawEvent>>,
     pub doorbells: OnDemand,
     pub registers: OnDemand,
     pub render_node: RawFd,
@@ -62,6 +64,7 @@ impl Gpu {
             pool: Arc::default(),
             events: SharedEvents::default(),
             alarms: Mutex::new(Alarms::new(&kfd.0.space)?),
+            stop_event: OnceLock::new(),
             doorbells: OnDemand::default(),
             registers: OnDemand::default(),
             render_node,

@@ -20,6 +20,7 @@ use crate::event::EventPage;
 use crate::fork::PerProcess;
 use crate::gpu::{Gpu, Shared};
 use crate::memory::AddressSpace;
+use crate::queue::Queues;
 use crate::rules::RuleSet;
 use crate::topology::{GpuId, Node, Topology};
 use crate::{Error, Gfx, Hazard, KernelVersion, Result};
@@ -37,6 +38,7 @@ pub(crate) struct Process {
     pub kernel: Option<KernelVersion>,
     pub devices: Vec<Device>,
     pub event_page: EventPage,
+    pub queues: Queues,
     runtime_enabled: Mutex<bool>,
 }
 
@@ -87,6 +89,7 @@ impl Kfd {
             space: AddressSpace::new(driver, devices.iter().map(|device| &device.apertures)),
             devices,
             event_page: EventPage::default(),
+            queues: Queues::default(),
             runtime_enabled: Mutex::new(false),
         })))
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem::offset_of;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -12,8 +12,7 @@ use kfd_sys::aql::{AmdSignal, SignalKind};
 use crate::driver::lock;
 use crate::error::ensure;
 use crate::event::{RawEvent, Reset};
-use crate::wait::Wakers;
-use crate::{Buffer, Event, Gpu, Memory, Result, barrier};
+use crate::{Buffer, Error, Event, Gpu, Memory, Result, barrier};
 
 pub(crate) const VALUE: usize = offset_of!(AmdSignal, value);
 
@@ -29,6 +28,9 @@ struct Inner {
     event: Option<Arc<RawEvent>>,
     /// Threads that may be asleep, for a store by the CPU to wake.
     waiters: AtomicU32,
+    /// Why work that was to change it never will, and a flag that spares looking there.
+    reason: Mutex<Option<Box<Error>>>,
+    abandoned: AtomicBool,
     /// [`Gpu::signal`] made it, and can hand it out again.
     reusable: bool,
 }
@@ -80,6 +82,7 @@ impl Gpu {
         if let Some(spare) = self.0.spare_signals.take() {
             // The rest of it is as it was made, or is the GPU's to write before it is read.
             spare.memory.window()?.store(VALUE, value)?;
+            spare.abandoned.store(false, Ordering::Relaxed);
             return Ok(Signal::of(self, spare));
         }
         let memory = self.alloc(Memory::CONTROL.for_signals(), size_of::<AmdSignal>())?;
@@ -96,6 +99,10 @@ impl Gpu {
         ensure!(
             memory.is_cpu_visible(),
             "the CPU must be able to reach a signal"
+        );
+        ensure!(
+            event.is_none_or(|event| event.raw.is_in(self.space())),
+            "the event and the GPU belong to different connections"
         );
         let memory = self.alloc(memory.for_signals(), size_of::<AmdSignal>())?;
         if event.is_some() {
@@ -129,6 +136,8 @@ impl Inner {
             memory,
             event,
             waiters: AtomicU32::new(0),
+            reason: Mutex::new(None),
+            abandoned: AtomicBool::new(false),
             reusable,
         }))
     }
@@ -161,6 +170,7 @@ impl Signal {
     /// Sets its value, after every earlier write of this thread, and wakes its waiters.
     pub fn store(&self, value: i64) -> Result<()> {
         let window = self.inner.memory.window()?;
+        self.inner.abandoned.store(false, Ordering::Relaxed);
         barrier::publish();
         window.store(VALUE, value)?;
         self.inner.memory.flush(VALUE)?;
@@ -172,29 +182,56 @@ impl Signal {
         }
     }
 
-    /// Waits until it is zero or less, the GPU faults, or the time is up. [`Duration::MAX`] is for
-    /// ever.
+    /// Waits until it is zero or less, or the time is up. [`Duration::MAX`] is for ever.
+    ///
+    /// It fails early if the GPU faults, or if a batch that was to change it never will, because a
+    /// queue has stopped. It goes on doing so until the next [`store`](Self::store).
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.wait_for(timeout, |value| value <= 0)
     }
 
     /// Waits until `wanted` accepts its value. A value that lasts only a moment may be missed.
     pub fn wait_for(&self, timeout: Duration, wanted: impl Fn(i64) -> bool) -> Result<()> {
-        self.wait_with(timeout, None, || Ok(wanted(self.load()?)))
+        self.wait_with(timeout, || {
+            let hopeful = self.check_abandoned();
+            Ok(wanted(self.load()?) || hopeful.map(|()| false)?)
+        })
     }
 
     pub(crate) fn wait_with(
         &self,
         timeout: Duration,
-        failure: Option<&RawEvent>,
         done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
-        let success = self.event();
         self.inner.waiters.fetch_add(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let result = (self.gpu).wait_until(timeout, Wakers { success, failure }, done);
+        let result = self.gpu.wait_until(timeout, self.event(), done);
         self.inner.waiters.fetch_sub(1, Ordering::Relaxed);
         result
+    }
+
+    pub(crate) fn abandon(&self, reason: &Error) {
+        *lock(&self.inner.reason) = Some(Box::new(reason.clone()));
+        self.inner.abandoned.store(true, Ordering::SeqCst);
+    }
+
+    pub(crate) fn check_abandoned(&self) -> Result<()> {
+        if !self.inner.abandoned.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        self.gpu.driver().check_process()?;
+        lock(&self.inner.reason)
+            .as_deref()
+            .cloned()
+            .map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.inner.memory.check_writable()
+    }
+
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.gpu
     }
 
     /// The start and end of the packet that completed it, if its queue records them.

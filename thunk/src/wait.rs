@@ -19,7 +19,7 @@ const SPIN: Duration = Duration::from_micros(20);
 const NAPS: Duration = Duration::from_millis(4);
 /// The longest sleep when no event is sure to end it.
 const POLL: Duration = Duration::from_millis(1);
-/// The two alarms, a signal's event and a queue's.
+/// The two alarms, a signal's event, and the one for stopped queues.
 const MOST_ENTRIES: usize = 4;
 
 /// The end of a timeout. One too long to represent never comes.
@@ -62,29 +62,25 @@ impl Alarms {
     }
 }
 
-/// The events that announce a change in what is being waited for.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Wakers<'a> {
-    /// Set when it has happened. Without one, it is polled.
-    pub success: Option<&'a RawEvent>,
-    /// Set when it never will.
-    pub failure: Option<&'a RawEvent>,
-}
-
 impl Gpu {
     /// Fails if this GPU has had a memory fault or a reset. Every wait makes this check too.
     pub fn check(&self) -> Result<()> {
         self.0.sleep(&mut [], Duration::ZERO).map(drop)
     }
 
-    /// Returns once `done` says so.
+    /// The same, for a fault that has been seen already.
+    pub(crate) fn known_fault(&self) -> Result<()> {
+        self.device().fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Returns once `done` says so. `event` announces a change in it; without one, it is polled.
     ///
     /// No wake-up is lost: an event's age is taken before `done` is asked, and the driver does not
     /// sleep on an event that has been set since. Drivers without ages are polled.
     pub(crate) fn wait_until(
         &self,
         timeout: Duration,
-        wakers: Wakers<'_>,
+        event: Option<&RawEvent>,
         mut done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
         if done()? {
@@ -100,7 +96,7 @@ impl Gpu {
 
         // The driver counts a timeout in ticks of up to 10 ms, in which a full ring would run dry.
         // A nap is a quarter of the wait so far, so that is about all that it can lose.
-        while wakers.success.is_none()
+        while event.is_none()
             && let waited = deadline.start.elapsed()
             && waited < NAPS.min(timeout)
         {
@@ -110,10 +106,15 @@ impl Gpu {
             }
         }
 
-        let sure_to_wake = wakers.success.is_some() && self.driver().has(Since::EventAge);
-        let events: Vec<_> = wakers.success.into_iter().chain(wakers.failure).collect();
+        let sure_to_wake = event.is_some() && self.driver().has(Since::EventAge);
+        let stops = sure_to_wake.then(|| self.stop_event()).transpose()?;
+        let events: Vec<_> = event
+            .into_iter()
+            .chain(stops.map(|stops| &**stops))
+            .collect();
         loop {
             let mut entries: Vec<_> = events.iter().map(|event| event.entry()).collect();
+            self.kfd().0.queues.look_for_stops();
             if done()? {
                 return Ok(());
             }

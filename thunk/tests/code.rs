@@ -65,7 +65,7 @@ fn headers_give_the_version_and_the_target() {
 
 #[test]
 fn every_entry_of_a_bundle_is_for_the_target_that_clang_names() {
-    for (file, count) in [(VECTOR_ADD, 33), (SCRATCH, 10), (HIP, 3)] {
+    for (file, count) in [(VECTOR_ADD, 35), (SCRATCH, 10), (HIP, 3)] {
         let followed = [file, b"more"].concat();
         let bundle = Bundle::parse(&followed).unwrap();
         assert_eq!(

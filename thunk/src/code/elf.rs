@@ -286,6 +286,12 @@ fn read_descriptor(kernel: &mut KernelInfo, image: &Image<'_>) -> Result<u64> {
         "kernel {name:?} cannot start at {entry:#x}"
     );
     let has = |property| descriptor.kernel_code_properties.contains(property);
+    let bytes = kernel.argument_bytes.max(descriptor.kernarg_size);
+    require!(
+        u64::from(bytes) <= super::metadata::MOST_ARGUMENT_BYTES,
+        "kernel {name:?} has {bytes} bytes of arguments"
+    );
+    kernel.argument_bytes = bytes;
     kernel.lds_bytes = descriptor.group_segment_fixed_size;
     kernel.scratch_bytes = descriptor.private_segment_fixed_size;
     kernel.dynamic_stack |= has(KernelCodeProperties::USES_DYNAMIC_STACK);

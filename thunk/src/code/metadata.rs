@@ -9,7 +9,7 @@ use super::{Argument, ArgumentKind, KernelInfo, Result, damaged, require};
 use crate::GPU_PAGE_BYTES;
 
 /// Far more than any compiler allows.
-const MOST_ARGUMENT_BYTES: u64 = 1 << 20;
+pub(super) const MOST_ARGUMENT_BYTES: u64 = 1 << 20;
 
 /// Hands each kernel to `found`, with the name of its descriptor's symbol.
 pub(super) fn read<'a>(

@@ -283,12 +283,9 @@ impl Allocation {
         driver.check_process()?;
         let mut mapped = lock(&self.mapped);
         let handle = match self.object {
-            None => return Ok(()),
+            // An SVM range ends with its pages, which may have been lent again by now.
+            None | Some(Object::Svm) => return Ok(()),
             Some(Object::Handle(handle)) => handle,
-            Some(Object::Svm) => {
-                let revoke = |&id| self.set_svm(SvmAttributeType::NO_ACCESS, id);
-                return mapped.iter().try_for_each(revoke);
-            }
         };
         let unmap = UnmapMemoryFromGpu {
             handle,

@@ -9,6 +9,7 @@ use kfd_sys::kfd::AllocFlags;
 use super::pool::{self, Lease};
 use super::window::check_range;
 use super::{Allocation, Memory, Window};
+use crate::error::ensure;
 use crate::{Gpu, Result, barrier};
 
 /// Memory that a GPU can reach.
@@ -140,6 +141,13 @@ impl Buffer {
     #[inline]
     pub(crate) fn window(&self) -> Result<Window<'_>> {
         self.allocation().window()?.part(self.offset, self.bytes)
+    }
+
+    /// A write that the GPU may not make would fault it for the rest of the process.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        let writable = self.allocation().flags().contains(AllocFlags::WRITABLE);
+        ensure!(writable, "the GPU may not write to {self:?}");
+        Ok(())
     }
 
     /// Whether its kernel object holds nothing else.

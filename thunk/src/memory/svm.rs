@@ -44,8 +44,8 @@ impl Gpu {
     ///
     /// # Safety
     ///
-    /// As for [`borrow_userptr`](Self::borrow_userptr). Also, no other live SVM buffer overlaps
-    /// these pages, since dropping either takes the GPU's access away.
+    /// As for [`borrow_userptr`](Self::borrow_userptr). The GPU keeps its access until the pages
+    /// are unmapped.
     pub unsafe fn borrow_svm(&self, memory: NonNull<[u8]>) -> Result<Buffer> {
         if !self.has_svm() {
             return Err(Error::Unsupported(format!(
@@ -96,8 +96,7 @@ impl Allocation {
             attribute: SvmAttribute { kind, value },
         };
         let request = Svm::REQUEST.with_size(size_of::<Call>());
-        // SAFETY: a `Call` has that size and begins with the arguments. Access is taken away only
-        // when the allocation is dropped.
+        // SAFETY: a `Call` has that size and begins with the arguments. No caller takes access away.
         unsafe {
             self.driver()
                 .call_in_place(request, (&raw mut call).cast::<Svm>())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kfd_sys::aql::PacketType;
 
 use super::dispatch::Needs;
-use super::work::Uses;
+use super::work::{Role, Uses};
 use super::{Completion, Dependency, Packet, Queue};
 use crate::error::ensure;
 use crate::{Buffer, Result, Signal};
@@ -42,7 +42,7 @@ impl Queue {
 impl Batch<'_> {
     /// Holds the later steps back until all of these are zero or complete.
     pub fn after_all(mut self, all: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
-        for handles in self.hold(all)?.chunks(BARRIER_SIGNALS) {
+        for handles in self.hold(Role::Gate, all)?.chunks(BARRIER_SIGNALS) {
             self.barrier(PacketType::BARRIER_AND, handles, 0);
         }
         Ok(self)
@@ -50,7 +50,7 @@ impl Batch<'_> {
 
     /// Holds the later steps back until any one of these, of which there are one to five, is.
     pub fn after_any(mut self, any: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
-        let handles = self.hold(any)?;
+        let handles = self.hold(Role::Alternative, any)?;
         let count = handles.len();
         ensure!(
             (1..=BARRIER_SIGNALS).contains(&count),
@@ -62,7 +62,9 @@ impl Batch<'_> {
 
     /// Subtracts one from a signal once the earlier steps have completed.
     pub fn decrement(mut self, signal: &Signal) -> Result<Self> {
-        let handle = self.uses.signal(self.queue.gpu(), signal.into())?;
+        let handle = self
+            .uses
+            .signal(self.queue.gpu(), Role::Output, signal.into())?;
         self.barrier(PacketType::BARRIER_AND, &[], handle);
         Ok(self)
     }
@@ -82,6 +84,7 @@ impl Batch<'_> {
     /// has no room for it in time, or with [`Error::ScratchBusy`](crate::Error::ScratchBusy).
     pub fn submit_within(mut self, timeout: Duration) -> Result<Completion> {
         let queue = self.queue;
+        queue.gpu().known_fault()?;
         let done = queue.gpu().signal(1)?;
         match self.packets.last_mut().map(Packet::completion_signal) {
             Some(unused @ 0) => *unused = done.handle(),
@@ -91,12 +94,15 @@ impl Batch<'_> {
         // SAFETY: the queue keeps `uses` and `done` until the last packet, which follows all the
         // others, has completed.
         unsafe { self.publish(&done, timeout) }?;
-        let completion = (queue.hardware.in_flight).add(&queue.status, done, self.uses);
-        Ok(completion.started_by(start))
+        Ok(Completion::of(&queue.in_flight, done, self.uses, start))
     }
 
-    fn hold(&mut self, signals: impl IntoIterator<Item: Into<Dependency>>) -> Result<Vec<u64>> {
-        let hold = |signal| self.uses.signal(self.queue.gpu(), signal);
+    fn hold(
+        &mut self,
+        role: Role,
+        signals: impl IntoIterator<Item: Into<Dependency>>,
+    ) -> Result<Vec<u64>> {
+        let hold = |signal| self.uses.signal(self.queue.gpu(), role, signal);
         signals.into_iter().map(Into::into).map(hold).collect()
     }
 

@@ -11,6 +11,7 @@ use kfd_sys::aql::{
 use kfd_sys::kfd::{self, AllocFlags, ContextSaveAreaHeader, CreateQueue, QueueType};
 use kfd_sys::{Errno, Plain};
 
+use super::flight::InFlight;
 use super::hardware::Hardware;
 use super::mapped::Addresses;
 use super::status::{self, Status};
@@ -51,7 +52,8 @@ impl Gpu {
             priority,
         };
         let mut hardware = request.send_each(&self.queue_sizes())?;
-        let doorbell = hardware.attach(&status)?;
+        let in_flight = InFlight::new(self, status.clone());
+        let doorbell = hardware.attach(&in_flight)?;
 
         // Shaders find the doorbell through a signal.
         let page = status.page.window()?;
@@ -69,6 +71,7 @@ impl Gpu {
         page.store(offset_of!(AmdQueue, hsa_queue.id), id)?;
         Ok(Queue {
             hardware,
+            in_flight,
             doorbell,
             kind,
             legacy_index: Mutex::new(0),

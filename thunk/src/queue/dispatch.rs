@@ -9,6 +9,7 @@ use kfd_sys::Plain;
 use kfd_sys::aql::{Pm4IndirectBuffer, pm4_legacy_slot};
 
 use super::scratch::Layout;
+use super::work::Role;
 use super::{Batch, Packet};
 use crate::error::ensure;
 use crate::{Launch, Memory, Module, Result, Signal};
@@ -85,7 +86,7 @@ impl Batch<'_> {
         };
         let gpu = self.queue.gpu();
         let signal = gpu.signal_in(Memory::CONTROL, None, 1)?;
-        *unused = self.uses.signal(gpu, (&signal).into())?;
+        *unused = self.uses.signal(gpu, Role::Output, (&signal).into())?;
         Ok(Some(signal))
     }
 

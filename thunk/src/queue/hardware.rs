@@ -8,9 +8,8 @@ use kfd_sys::Errno;
 use kfd_sys::kfd::{CreateQueue, DestroyQueue};
 
 use super::doorbell::Doorbell;
+use super::flight::InFlight;
 use super::scratch::Scratch;
-use super::status::Status;
-use super::work::InFlight;
 use crate::driver::report_leak;
 use crate::memory::Allocation;
 use crate::rules::{self, Context};
@@ -21,12 +20,11 @@ pub(super) struct Hardware {
     pub gpu: Gpu,
     /// The arguments, as the driver left them.
     pub created: CreateQueue,
-    pub in_flight: InFlight,
     pub scratch: Scratch,
     /// Empty once the queue has been destroyed.
     buffers: Vec<Arc<Allocation>>,
-    /// A queue that runs on may still set its event, and its shaders may ring its doorbell.
-    attached: Option<(Arc<Status>, Doorbell)>,
+    /// A queue that runs on may still do its work, and its shaders may ring its doorbell.
+    attached: Option<(Arc<InFlight>, Doorbell)>,
 }
 
 impl Hardware {
@@ -45,7 +43,6 @@ impl Hardware {
             Ok(created) => Ok(Self {
                 gpu: gpu.clone(),
                 created,
-                in_flight: InFlight::default(),
                 scratch: Scratch::default(),
                 buffers,
                 attached: None,
@@ -70,10 +67,10 @@ impl Hardware {
         }
     }
 
-    /// Maps the doorbell of a queue that is going to be used, and ties `status` to its end.
-    pub(super) fn attach(&mut self, status: &Arc<Status>) -> Result<Doorbell> {
+    /// Maps the doorbell of a queue that is going to be used, and ties its work to its end.
+    pub(super) fn attach(&mut self, in_flight: &Arc<InFlight>) -> Result<Doorbell> {
         let doorbell = Doorbell::of(&self.gpu, &self.created)?;
-        self.attached = Some((status.clone(), doorbell.clone()));
+        self.attached = Some((in_flight.clone(), doorbell.clone()));
         Ok(doorbell)
     }
 
@@ -89,13 +86,11 @@ impl Hardware {
         };
         // SAFETY: the id is this value's, and `&mut self` shows that nobody is submitting.
         let result = unsafe { self.gpu.driver().call(args) };
-        if let Some((status, _)) = &attached {
-            status.mark_destroyed();
-        }
-        let held = (buffers, attached, mem::take(&mut self.in_flight));
-        if result.is_err() {
+        match (&result, &attached) {
             // Until the driver confirms, the GPU may still be fetching and running packets.
-            mem::forget((held, mem::take(&mut self.scratch)));
+            (Err(_), _) => mem::forget((buffers, attached, mem::take(&mut self.scratch))),
+            (Ok(_), Some((in_flight, _))) => in_flight.end(&self.gpu),
+            (Ok(_), None) => {}
         }
         result.map(drop)
     }

@@ -5,6 +5,7 @@ mod batch;
 mod create;
 mod dispatch;
 mod doorbell;
+mod flight;
 mod hardware;
 mod mapped;
 mod packet;
@@ -24,10 +25,11 @@ use kfd_sys::aql::PACKET_BYTES;
 
 use crate::error::ensure;
 use crate::topology::Node;
-use crate::wait::Wakers;
 use crate::{Error, Gpu, Result};
 pub use batch::Batch;
 use doorbell::Doorbell;
+use flight::InFlight;
+pub(crate) use flight::Queues;
 use hardware::Hardware;
 use mapped::{Addresses, Mapped};
 pub use packet::Packet;
@@ -95,6 +97,7 @@ pub struct Queue {
     legacy_index: Mutex<u64>,
     addresses: Addresses,
     status: Arc<Status>,
+    in_flight: Arc<InFlight>,
     schedule: Mutex<Schedule>,
     /// How many of the GPU's modules had been loaded when it last invalidated the code caches.
     fresh_modules: AtomicU64,
@@ -224,7 +227,7 @@ fn retry_while_full<T: Default>(
         Err(Error::QueueFull) => status.check().map(|()| false),
         Err(error) => Err(error),
     };
-    match gpu.wait_until(timeout, Wakers::default(), attempt) {
+    match gpu.wait_until(timeout, None, attempt) {
         Err(Error::Timeout(_)) => Err(Error::QueueFull),
         outcome => outcome.map(|()| submitted),
     }

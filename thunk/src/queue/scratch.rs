@@ -16,7 +16,6 @@ use super::{Packet, Queue};
 use crate::driver::lock;
 use crate::error::ensure;
 use crate::memory::Allocation;
-use crate::wait::Wakers;
 use crate::{Error, Gfx, Gpu, Memory, Result, Signal, barrier};
 
 /// The width of `COMPUTE_TMPRING_SIZE.WAVES`. `WAVESIZE` comes next.
@@ -179,7 +178,7 @@ impl Queue {
             }
             then(&mut state)
         };
-        let outcome = (self.gpu()).wait_until(timeout, Wakers::default(), || match attempt() {
+        let outcome = (self.gpu()).wait_until(timeout, None, || match attempt() {
             Err(error @ (Error::ScratchBusy | Error::QueueFull)) => {
                 obstacle = error;
                 self.status.check().map(|()| false)

@@ -2,11 +2,10 @@
 
 use std::mem::offset_of;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use kfd_sys::aql::{AmdQueue, AmdSignal};
 
-use crate::event::{RawEvent, Reset};
+use crate::event::RawEvent;
 use crate::memory::Allocation;
 use crate::{Error, Gpu, Memory, QueueFault, Result, barrier, signal};
 
@@ -27,9 +26,8 @@ pub(super) const ERROR_WORD: usize = INACTIVE_SIGNAL + size_of::<AmdSignal>();
 /// What a waiter needs of a queue. It may outlive the queue.
 pub(super) struct Status {
     pub page: Arc<Allocation>,
-    /// Set, and left set, when the queue will do no more.
-    pub stopped: RawEvent,
-    destroyed: AtomicBool,
+    /// Set when this queue or any other stops.
+    pub stopped: Arc<RawEvent>,
 }
 
 /// The driver wants both indices in the first 4 KiB of a GTT buffer of exactly one page.
@@ -46,8 +44,7 @@ impl Status {
     pub(super) fn new(gpu: &Gpu) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             page: allocate_page(gpu)?,
-            stopped: RawEvent::signal(gpu, Reset::Explicitly)?,
-            destroyed: AtomicBool::new(false),
+            stopped: gpu.stop_event()?.clone(),
         }))
     }
 
@@ -58,7 +55,7 @@ impl Status {
         Ok(value)
     }
 
-    /// Fails if the queue will do no more.
+    /// Fails if the GPU has stopped the queue.
     pub(super) fn check(&self) -> Result<()> {
         let exceptions = self.word(ERROR_WORD)?;
         let firmware_code = self.word(INACTIVE_SIGNAL + signal::VALUE)?;
@@ -69,16 +66,6 @@ impl Status {
                 firmware_code,
             }));
         }
-        match self.destroyed.load(Ordering::Acquire) {
-            true => Err(Error::QueueDestroyed),
-            false => Ok(()),
-        }
-    }
-
-    /// Wakes whoever is waiting for work that the queue will now never do.
-    pub(super) fn mark_destroyed(&self) {
-        self.destroyed.store(true, Ordering::Release);
-        // If this fails, a waiter finds the flag when its timeout ends.
-        _ = self.stopped.set();
+        Ok(())
     }
 }

@@ -1,91 +1,76 @@
-//! Submitted work, which owns what it uses until it completes.
+//! What a piece of work uses, and the handle on its end.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::status::Status;
-use crate::driver::lock;
+use super::flight::{InFlight, Work};
 use crate::error::ensure;
 use crate::{Buffer, Error, Gpu, Result, Signal};
 
 /// What the GPU may touch while it does a piece of work.
 #[derive(Debug, Default)]
 pub(super) struct Uses {
-    pub buffers: Vec<Buffer>,
-    pub signals: Vec<Signal>,
+    buffers: Vec<Buffer>,
+    signals: Vec<(Role, Signal)>,
 }
 
-struct Work {
-    /// Only the GPU can change it, so 0 proves that the work is over.
-    done: Signal,
-    uses: Mutex<Uses>,
-}
-
-/// A queue's hold on its unfinished work.
-///
-/// It is the queue that holds it, not the [`Completion`], so forgetting or dropping that, or
-/// giving up on a wait, frees nothing.
-#[derive(Default)]
-pub(super) struct InFlight(Mutex<VecDeque<Arc<Work>>>);
-
-impl InFlight {
-    /// Takes charge of work that has just been submitted, and lets go of what has finished.
-    pub(super) fn add(&self, status: &Arc<Status>, done: Signal, uses: Uses) -> Completion {
-        let uses = Mutex::new(uses);
-        let work = Arc::new(Work { done, uses });
-        let mut list = lock(&self.0);
-        while let Some(oldest) = list.front()
-            && oldest.is_over()
-        {
-            list.pop_front();
-        }
-        list.push_back(work.clone());
-        let status = status.clone();
-        Completion {
-            work,
-            status,
-            start: None,
-        }
-    }
-}
-
-impl Work {
-    fn is_over(&self) -> bool {
-        let over = self.done.load().is_ok_and(|value| value == 0);
-        if over {
-            *lock(&self.uses) = Uses::default();
-        }
-        over
-    }
+/// What a signal is to the work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// It cannot go on until this is zero.
+    Gate,
+    /// It can go on once this or another is.
+    Alternative,
+    /// It changes this.
+    Output,
 }
 
 /// The end of some submitted work. Dropping it neither cancels the work nor waits for it.
 #[derive(Clone)]
 pub struct Completion {
     work: Arc<Work>,
-    status: Arc<Status>,
+    queue: Arc<InFlight>,
     /// The signal that has the time of its start, if the queue records times.
     start: Option<Signal>,
 }
 
 impl Completion {
-    /// Whether the work has completed, without a system call. It fails if the queue has stopped.
-    pub fn is_complete(&self) -> Result<bool> {
-        // In this order, a queue that stops just after this work does not count against it.
-        let running = self.status.check();
-        match self.work.is_over() {
-            true => Ok(true),
-            false => running.map(|()| false),
-        }
+    /// Hands work that has just been published to its queue.
+    pub(super) fn of(
+        queue: &Arc<InFlight>,
+        done: Signal,
+        uses: Uses,
+        start: Option<Signal>,
+    ) -> Self {
+        let (work, queue) = (queue.add(done, uses), queue.clone());
+        Self { work, queue, start }
     }
 
-    /// Waits until the work completes, its queue or GPU faults, or the time is up.
-    /// [`Duration::MAX`] is for ever.
+    /// Whether the work has completed. If so, what it and the queue's earlier work used is released.
+    ///
+    /// It does not ask the driver. So it fails if the queue has stopped, but learns of a memory
+    /// fault or a reset only once a wait or [`Gpu::check`] has.
+    pub fn is_complete(&self) -> Result<bool> {
+        // In this order, a queue that stops just after this work does not count against it.
+        let done = &self.work.done;
+        let running = (self.queue.status.check())
+            .and_then(|()| done.check_abandoned())
+            .and_then(|()| done.gpu().known_fault());
+        if !self.work.is_over() {
+            return running.map(|()| false);
+        }
+        self.work.release();
+        self.queue.reap();
+        Ok(true)
+    }
+
+    /// Waits until the work completes, or the time is up. [`Duration::MAX`] is for ever.
+    ///
+    /// It fails early if the GPU faults, or if its queue, or one whose work it waits for, stops.
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        (self.work.done).wait_with(timeout, Some(&self.status.stopped), || self.is_complete())
+        self.work.done.wait_with(timeout, || self.is_complete())
     }
 
     /// When the work's first kernel started, or without one its last step, and when it all ended,
@@ -110,10 +95,6 @@ impl Completion {
         ensure!(self.is_complete()?, "the work has not completed");
         Ok(start.timestamps()?.start..self.work.done.timestamps()?.end)
     }
-
-    pub(super) fn started_by(self, start: Option<Signal>) -> Self {
-        Self { start, ..self }
-    }
 }
 
 impl fmt::Debug for Completion {
@@ -122,9 +103,10 @@ impl fmt::Debug for Completion {
     }
 }
 
-/// Something that later work can wait for: a [`Signal`] reaching zero, or a [`Completion`].
+/// Something that later work can wait for: a [`Completion`], or a [`Signal`] being exactly zero.
+/// One that is counted down past zero holds the work back for good.
 #[derive(Clone, Debug)]
-pub struct Dependency(pub(super) Signal);
+pub struct Dependency(Signal);
 
 impl From<&Signal> for Dependency {
     fn from(signal: &Signal) -> Self {
@@ -140,14 +122,29 @@ impl From<&Completion> for Dependency {
 
 impl Uses {
     /// Holds a signal, makes sure that `gpu` can reach it, and returns its handle.
-    pub(super) fn signal(&mut self, gpu: &Gpu, Dependency(signal): Dependency) -> Result<u64> {
+    pub(super) fn signal(
+        &mut self,
+        gpu: &Gpu,
+        role: Role,
+        Dependency(signal): Dependency,
+    ) -> Result<u64> {
+        if role == Role::Output {
+            signal.check_writable()?;
+        }
         signal.map_on(gpu)?;
         let handle = signal.handle();
-        self.signals.push(signal);
+        self.signals.push((role, signal));
         Ok(handle)
     }
 
-    /// The same for a buffer, of which it returns the address.
+    pub(super) fn signals(&self, role: Role) -> impl Iterator<Item = &Signal> {
+        self.signals
+            .iter()
+            .filter(move |held| held.0 == role)
+            .map(|held| &held.1)
+    }
+
+    /// Holds a buffer, makes sure that `gpu` can reach it, and returns its address.
     pub(super) fn buffer(&mut self, gpu: &Gpu, buffer: &Buffer) -> Result<u64> {
         buffer.map_on(gpu)?;
         self.buffers.push(buffer.clone());

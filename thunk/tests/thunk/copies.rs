@@ -188,6 +188,8 @@ fn a_senseless_copy_never_reaches_the_gpu() {
             .unwrap();
         let buffer = gpu.alloc(Memory::GTT, 64).unwrap();
         let read_only = gpu.alloc(Memory::GTT.read_only(), 64).unwrap();
+        let timed = QueueOptions::default().timestamps(true);
+        assert_fails!(gpu.copy_queue_with(timed), Error::Invalid(_));
         let part = |offset, bytes| buffer.slice(offset, bytes).unwrap();
         assert_fails!(
             copies.batch().copy(&part(0, 8), &part(8, 9)),
@@ -215,5 +217,23 @@ fn a_senseless_copy_never_reaches_the_gpu() {
             .unwrap()
             .wait(PATIENCE)
             .unwrap();
+    });
+}
+
+#[test]
+fn waiting_for_later_work_releases_what_earlier_work_used() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let (copies, gate) = (gpu.copy_queue().unwrap(), gpu.signal(1).unwrap());
+        let buffer = gpu.alloc(Memory::VRAM, MIB).unwrap();
+        let batch = copies.batch().after_all([&gate]).unwrap();
+        batch.fill(&buffer, 0).unwrap().submit().unwrap();
+        let later = copies.batch().submit().unwrap();
+        assert_eq!(rig.calls_of(|| drop(buffer)), [""; 0]);
+        gate.store(0).unwrap();
+        assert!(
+            rig.calls_of(|| later.wait(PATIENCE).unwrap())
+                .contains(&"FREE_MEMORY_OF_GPU")
+        );
     });
 }

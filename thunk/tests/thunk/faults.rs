@@ -7,7 +7,9 @@ use kfd_thunk::sys::aql::{FenceScope, Header, PacketType};
 use kfd_thunk::sys::kfd::ExceptionCode;
 use kfd_thunk::{Error, Gpu, Memory, MemoryFault, Packet, Queue};
 
-use crate::harness::{MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, provokes};
+use crate::harness::{
+    MOMENT, PATIENCE, assert_fails, assert_runs_work, eventually, everywhere, provokes,
+};
 use crate::machines::KIB;
 use crate::queues::decrement;
 use crate::signals::wake_a_sleeper;
@@ -54,14 +56,82 @@ fn a_write_to_read_only_memory_faults_and_changes_nothing() {
     everywhere(|rig| {
         let gpu = rig.gpu();
         let queue = gpu.queue().unwrap();
-        let signal = gpu.signal_in(Memory::GTT.read_only(), None, 1).unwrap();
-        let work = queue.batch().decrement(&signal).unwrap().submit().unwrap();
+        let read_only = Memory::GTT.read_only();
+        let refused = queue
+            .batch()
+            .decrement(&gpu.signal_in(read_only, None, 1).unwrap());
+        assert_fails!(refused, Error::Invalid(_));
+        let (signal, gate) = (gpu.alloc(read_only, 64).unwrap(), gpu.signal(1).unwrap());
+        signal.write(0, &[1i64, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+        queue.batch().after_all([&gate]).unwrap().submit().unwrap();
+        // SAFETY: the packet names a signal that outlives the fault.
+        unsafe { queue.publish(&[decrement(signal.address())]) }.unwrap();
+        let work = queue.batch().submit().unwrap();
+        gate.store(0).unwrap();
         assert_fails!(work.wait(PATIENCE), Error::MemoryFault(_));
+        assert_fails!(work.is_complete(), Error::MemoryFault(_));
+        assert_fails!(queue.batch().submit(), Error::MemoryFault(_));
 
         let fault = await_memory_fault(&gpu);
-        assert_eq!(fault.address, signal.handle() & !0xfff);
-        assert_eq!(fault.buffer.unwrap().address, signal.handle());
-        assert_eq!(signal.load().unwrap(), 1);
+        assert_eq!(fault.address, signal.address() & !0xfff);
+        assert_eq!(fault.buffer.unwrap().address, signal.address());
+        let mut value = [0i64];
+        signal.read(8, &mut value).unwrap();
+        assert_eq!(value, [1]);
+    });
+}
+
+#[test]
+fn a_queue_fault_wakes_whoever_waits_for_its_work_however_indirectly() {
+    provokes("AQL packet 1 is malformed");
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        if !rig.audit.calls().contains(&"RUNTIME_ENABLE") {
+            return;
+        }
+        let (first, second) = (gpu.queue().unwrap(), gpu.copy_queue().unwrap());
+        let (gate, last) = (gpu.signal(1).unwrap(), gpu.signal(1).unwrap());
+        first.batch().after_all([&gate]).unwrap().submit().unwrap();
+        // SAFETY: the packet, of a type that does not exist, names nothing.
+        unsafe { first.publish(&[Packet([77, 0, 0, 0, 0, 0, 0, 0])]) }.unwrap();
+        let doomed = first.batch().submit().unwrap();
+        second
+            .batch()
+            .after_all([&doomed])
+            .unwrap()
+            .submit()
+            .unwrap();
+        let behind = second.batch().fence(&last, 0).unwrap().submit().unwrap();
+
+        let woken = wake_a_sleeper(rig, || last.wait(Duration::MAX), || gate.store(0).unwrap());
+        assert_fails!(woken, Error::QueueFault(_));
+        assert_fails!(behind.is_complete(), Error::QueueFault(_));
+    });
+}
+
+#[test]
+fn a_dropped_queue_fails_its_signals_until_they_are_stored_to() {
+    everywhere(|rig| {
+        let gpu = rig.gpu();
+        let (first, second) = (gpu.queue().unwrap(), gpu.queue().unwrap());
+        let [gate, middle, last] = [(); 3].map(|()| gpu.signal(1).unwrap());
+        let batch = first.batch().after_all([&gate]).unwrap();
+        batch.decrement(&middle).unwrap().submit().unwrap();
+        let woken = wake_a_sleeper(rig, || middle.wait(Duration::MAX), || drop(first));
+        assert_fails!(woken, Error::QueueDestroyed);
+
+        let submit = || {
+            let batch = second.batch().after_all([&middle]).unwrap();
+            batch.decrement(&last).unwrap().submit().unwrap();
+        };
+        assert_fails!(
+            wake_a_sleeper(rig, || last.wait(Duration::MAX), submit),
+            Error::QueueDestroyed
+        );
+        middle.store(1).unwrap();
+        assert_fails!(middle.wait(MOMENT), Error::Timeout(_));
+        middle.store(0).unwrap();
+        eventually(|| last.wait(MOMENT).is_ok());
     });
 }
 

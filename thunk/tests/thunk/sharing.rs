@@ -104,6 +104,8 @@ fn an_svm_range_has_one_address_and_survives_moving() {
         }
         let shared = shared.unwrap();
         assert_eq!(shared.address(), pages.as_ptr().addr().get() as u64);
+        // SAFETY: as above. Dropping this one must not take the pages from the other.
+        drop(unsafe { gpu.borrow_svm(pages.as_ptr()) }.unwrap());
         shared.write(0, &pattern(1, 128 * KIB)).unwrap();
         shared.prefetch(Some(&gpu)).unwrap();
         assert!(contents(&gpu, &shared) == pattern(1, 128 * KIB));

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use kfd_sys::Plain;
-use kfd_sys::kfd::AllocFlags;
 use kfd_sys::sdma::{self, CacheControl, Fence, Fill, Poll, Trap};
 
 use super::CopyQueue;
 use crate::error::ensure;
-use crate::queue::work::Uses;
+use crate::queue::work::{Role, Uses};
 use crate::{Buffer, Completion, Dependency, Gfx, Result, Signal, signal};
 
 /// Work that is being put together for a [`CopyQueue`].
@@ -21,7 +20,7 @@ pub struct CopyBatch<'q> {
     queue: &'q CopyQueue,
     packets: Vec<u8>,
     uses: Uses,
-    /// The GPU's caches have been invalidated since the last wait, and not yet written back.
+    /// The last step was a copy or a fill.
     moving: bool,
 }
 
@@ -84,8 +83,10 @@ impl CopyBatch<'_> {
         let gfx = self.queue.gpu().gfx();
         let twice = (gfx.major, gfx.minor) == (9, 0) && gfx != Gfx::new(9, 0, 10);
         for dependency in all {
-            let value =
-                self.uses.signal(self.queue.gpu(), dependency.into())? + signal::VALUE as u64;
+            let value = self
+                .uses
+                .signal(self.queue.gpu(), Role::Gate, dependency.into())?
+                + signal::VALUE as u64;
             // A poll sees 32 bits. A signal counts down, so its high half clears first.
             for half in [value + 4, value] {
                 (0..=u8::from(twice)).for_each(|_| self.push(Poll::new(half, 0)));
@@ -98,7 +99,10 @@ impl CopyBatch<'_> {
     ///
     /// This stores, where an AQL queue subtracts, because subtracting needs PCIe atomics.
     pub fn fence(mut self, signal: &Signal, value: u32) -> Result<Self> {
-        let address = self.uses.signal(self.queue.gpu(), signal.into())? + signal::VALUE as u64;
+        let address = self
+            .uses
+            .signal(self.queue.gpu(), Role::Output, signal.into())?
+            + signal::VALUE as u64;
         self.finish_moving();
         // With the high half last, a large value never passes through a small one that is wrong.
         self.push(Fence::new(self.major(), address, value));
@@ -118,6 +122,7 @@ impl CopyBatch<'_> {
     /// has no room for it in time.
     pub fn submit_within(mut self, timeout: Duration) -> Result<Completion> {
         let (queue, gfx) = (self.queue, self.queue.gpu().gfx());
+        queue.gpu().known_fault()?;
         let done = queue.gpu().signal(1)?;
         self.finish_moving();
         // One store, after which the signal may be another's: the rest touches only its event.
@@ -134,24 +139,23 @@ impl CopyBatch<'_> {
         // SAFETY: the packets stay inside what `uses` and `done` hold, and the queue keeps those
         // until the last fence has been written.
         unsafe { queue.publish_within(&self.packets, timeout) }?;
-        Ok((queue.hardware.in_flight).add(&queue.status, done, self.uses))
+        Ok(Completion::of(&queue.in_flight, done, self.uses, None))
     }
 
     fn destination(&mut self, buffer: &Buffer) -> Result<u64> {
-        ensure!(
-            buffer.allocation().flags().contains(AllocFlags::WRITABLE),
-            "the GPU may not write to {buffer:?}"
-        );
-        // From gfx10, the engine's accesses must be ordered against the shaders' caches by hand.
-        if !self.moving && self.major() >= 10 {
+        buffer.check_writable()?;
+        if std::mem::replace(&mut self.moving, true) {
+            // The engine overlaps one transfer with the next. A NOP makes it finish the first.
+            self.push(sdma::OP_NOP);
+        } else if self.major() >= 10 {
+            // From gfx10, its accesses must be ordered against the shaders' caches by hand.
             self.push(CacheControl::invalidate());
-            self.moving = true;
         }
         self.uses.buffer(self.queue.gpu(), buffer)
     }
 
     fn finish_moving(&mut self) {
-        if std::mem::take(&mut self.moving) {
+        if std::mem::take(&mut self.moving) && self.major() >= 10 {
             self.push(CacheControl::write_back());
         }
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use kfd_sys::kfd::{self, CreateQueue, QueueType};
 
 use super::doorbell::Doorbell;
+use super::flight::InFlight;
 use super::hardware::Hardware;
 use super::status::{self, Status};
 use super::{QueueOptions, retry_while_full};
@@ -45,6 +46,7 @@ pub struct CopyQueue {
     written: Mutex<u64>,
     ring: Arc<Allocation>,
     status: Arc<Status>,
+    in_flight: Arc<InFlight>,
 }
 
 impl Gpu {
@@ -57,6 +59,7 @@ impl Gpu {
 
     /// Makes an SDMA queue (CREATE_QUEUE), whose ring has 64 bytes for each of the options' packets.
     pub fn copy_queue_with(&self, options: QueueOptions) -> Result<CopyQueue> {
+        ensure!(!options.timestamps, "a copy queue records no timestamps");
         let memory = Memory::CONTROL.label("copy queue ring");
         let ring = Arc::new(Allocation::new(self, memory, options.ring_bytes(self)?)?);
         let status = Status::new(self)?;
@@ -74,8 +77,10 @@ impl Gpu {
         // SAFETY: the addresses are in these two buffers, and both pointers start at zero.
         let mut hardware =
             unsafe { Hardware::create(self, args, vec![ring.clone(), status.page.clone()]) }?;
+        let in_flight = InFlight::new(self, status.clone());
         Ok(CopyQueue {
-            doorbell: hardware.attach(&status)?,
+            doorbell: hardware.attach(&in_flight)?,
+            in_flight,
             hardware,
             written: Mutex::new(0),
             ring,
