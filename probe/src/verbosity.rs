@@ -21,6 +21,7 @@ pub(crate) fn install(verbose: u8, writer: impl for<'w> MakeWriter<'w> + Send + 
     let lines = (fmt::layer().with_writer(writer))
         .with_timer(fmt::time::uptime())
         .with_target(false)
+        .with_ansi(false)
         .log_internal_errors(false);
     _ = tracing_subscriber::registry()
         .with(lines)

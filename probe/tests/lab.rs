@@ -315,7 +315,7 @@ fn root_and_user_share_a_journal_in_the_users_home() {
     // As `sudo -E` has it. Then the journal is made root's, with a death before a reboot in it.
     let script = r#"mkdir /tmp/state; chown user /tmp/state; export XDG_STATE_HOME=/tmp/state
         check; as user; cd /tmp/state/kfdprobe
-        sed -i -e 's/"boot_id":"/&earlier/' -e '/ACQUIRE_VM/q' journal.jsonl; chown root journal.jsonl
+        sed -e 's/"boot_id":"/&earlier/' -e '/ACQUIRE_VM/q' journal.jsonl >cut; mv cut journal.jsonl
         as user"#;
     let [root, user, read_only] = Lab::find().boot("", script);
     assert_eq!(root.json["journal"], "/tmp/state/kfdprobe/journal.jsonl");

@@ -98,6 +98,7 @@ impl Child {
                 // It is drawn only on a terminal, and clears itself when it is dropped.
                 Ok(Message::Progress(percent)) => {
                     (bar.get_or_insert_with(|| ProgressBar::new(100))).set_position(percent.into());
+                    deadline = Instant::now() + STEP_LIMIT;
                 }
                 Ok(Message::Log(lines)) => {
                     log.extend(

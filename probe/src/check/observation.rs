@@ -262,8 +262,9 @@ pub(crate) struct Miscopy {
     pub late_rounds: u32,
     /// Rounds with words that had never been written there.
     pub corrupt_rounds: u32,
-    /// Whether the GPU can read back what it has itself written to such memory.
-    pub gpu_round_trip: bool,
+    /// Whether the GPU can read back what it has itself written to such memory. `None` if that
+    /// could not be told, because the buffer that would show it is unreliable too.
+    pub gpu_round_trip: Option<bool>,
     /// The first wrong word.
     pub offset: usize,
     pub expected: u64,

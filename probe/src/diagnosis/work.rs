@@ -16,36 +16,39 @@ pub(super) fn miscopied(scene: Scene<'_>, miscopies: &[Miscopy]) -> Verdict {
     let mut kinds: Vec<_> = miscopies.iter().map(|miscopy| &*miscopy.memory).collect();
     kinds.dedup();
     let memory = kinds.join(" and ");
-    let dma_works = miscopies.iter().all(|miscopy| miscopy.gpu_round_trip);
+    let trips = || miscopies.iter().map(|miscopy| miscopy.gpu_round_trip);
+    let dma_fails = trips().any(|trip| trip == Some(false));
     let stale = miscopies.iter().any(is_repeatably_stale);
     let corrupt = miscopies.iter().any(|miscopy| miscopy.corrupt_rounds > 0);
     let only_writes = miscopies
         .iter()
         .all(|miscopy| miscopy.direction == Direction::FromGpu);
 
-    let (line, finding) = if stale && dma_works && !corrupt {
+    let (line, finding) = if stale && !corrupt && !dma_fails {
         let finding = Finding::error(Id::PcieNotCoherent, format!("The CPU and the GPU do not see the same data in {memory} memory: the host's PCIe is not cache-coherent for it."))
-            .inferred("Every copy began by invalidating the GPU's caches, and the CPU never touched VRAM, so neither those nor the HDP buffer held the old data. The GPU does read back its own writes. That leaves the CPU's caches.")
+            .inferred("The GPU's caches are bypassed or invalidated for these copies, and the CPU never touched VRAM, so neither those nor the HDP buffer held the old data.")
+            .inferred(match trips().all(|trip| trip.is_some()) {
+                true => "The GPU does read back its own writes. That leaves the CPU's caches.",
+                false => "The CPU's caches are the likely cause, not a proven one: no system memory was reliable enough to show whether the GPU reads back its own writes.",
+            })
             .remedies((kinds == ["userptr"]).then(|| "GTT is not affected, so a runtime that stages all data through it can work. ROCm does not.".into()))
             .remedies(COHERENCE_CURES.map(String::from));
         (format!("{memory} memory is repeatably stale"), finding)
     } else {
-        let (id, summary, reasoning) = match (dma_works, stale && only_writes && !corrupt) {
-            (false, true) => (
-                Id::DmaWritesLost,
-                "never arrived",
-                "The GPU does not read back its own writes either, so the CPU's caches are not the cause.",
-            ),
-            (false, false) => (
-                Id::DmaMismatch,
-                "delivered the wrong data",
-                "The GPU does not read back its own writes either, so the CPU's caches are not the cause. The IOMMU or the link is.",
-            ),
-            (true, _) => (
-                Id::DmaMismatch,
-                "delivered the wrong data",
-                "It was not repeatably the old data, so this does not show incoherent caches. A link that corrupts or reorders writes would fit.",
-            ),
+        let (id, summary) = match dma_fails && stale && only_writes && !corrupt {
+            true => (Id::DmaWritesLost, "never arrived"),
+            false => (Id::DmaMismatch, "delivered the wrong data"),
+        };
+        let reasoning = match (dma_fails, corrupt) {
+            (true, _) => {
+                "The GPU does not read back its own writes either, so the CPU's caches are not the cause. The IOMMU or the link is."
+            }
+            (false, true) => {
+                "Some of it was never written there, which stale caches alone do not explain. A link that corrupts data would."
+            }
+            (false, false) => {
+                "It was not repeatably the old data, so this does not show incoherent caches. A link that reorders writes would fit too."
+            }
         };
         let finding = Finding::error(
             id,
@@ -144,7 +147,11 @@ mod tests {
     use super::*;
     use crate::diagnosis::Host;
 
-    fn id(direction: Direction, [stale, late, corrupt]: [u32; 3], gpu_round_trip: bool) -> Id {
+    fn id(
+        direction: Direction,
+        [stale, late, corrupt]: [u32; 3],
+        gpu_round_trip: Option<bool>,
+    ) -> Id {
         let miscopy = Miscopy {
             memory: "GTT".into(),
             direction,
@@ -163,12 +170,23 @@ mod tests {
     #[test]
     fn only_repeatable_staleness_is_incoherence() {
         for direction in [Direction::ToGpu, Direction::FromGpu] {
-            assert_eq!(id(direction, [2, 0, 0], true), Id::PcieNotCoherent);
+            assert_eq!(id(direction, [2, 0, 0], Some(true)), Id::PcieNotCoherent);
+            assert_eq!(id(direction, [8, 0, 0], None), Id::PcieNotCoherent);
             for rounds in [[1, 0, 0], [0, 8, 0], [7, 0, 1]] {
-                assert_eq!(id(direction, rounds, true), Id::DmaMismatch, "{rounds:?}");
+                assert_eq!(
+                    id(direction, rounds, Some(true)),
+                    Id::DmaMismatch,
+                    "{rounds:?}"
+                );
             }
         }
-        assert_eq!(id(Direction::ToGpu, [8, 0, 0], false), Id::DmaMismatch);
-        assert_eq!(id(Direction::FromGpu, [8, 0, 0], false), Id::DmaWritesLost);
+        assert_eq!(
+            id(Direction::ToGpu, [8, 0, 0], Some(false)),
+            Id::DmaMismatch
+        );
+        assert_eq!(
+            id(Direction::FromGpu, [8, 0, 0], Some(false)),
+            Id::DmaWritesLost
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! The `dma` and `coherence` stages: patterns through a copy engine, to and from system memory.
 //!
-//! The CPU never touches VRAM here, so the HDP buffer is on no path, and every copy starts by
-//! invalidating the GPU's caches. Each pattern passes through a *reference* buffer, in the same
-//! uncached GTT as the signals that earlier stages have shown to work.
+//! The CPU never touches VRAM here, so the HDP buffer is on no path. The buffers are coherent as
+//! far as the GPU's caches go, and from gfx10 each copy invalidates those too. Each pattern passes
+//! through a *reference* buffer, in the same kind of GTT as the signals of earlier stages.
 
 use std::thread;
 use std::time::Duration;
@@ -147,7 +147,7 @@ impl Relay<'_> {
                 stale_rounds: 0,
                 late_rounds: 0,
                 corrupt_rounds: 0,
-                gpu_round_trip: false,
+                gpu_round_trip: None,
                 offset: index * size_of::<u64>(),
                 expected: sent[index],
                 found: first[index],
@@ -167,26 +167,34 @@ impl Relay<'_> {
     }
 
     /// Whether the GPU gets back what it writes to such memory, when the CPU keeps out of it. If
-    /// so its DMA works, and whatever is stale is on the CPU's side.
-    fn gpu_round_trip(&mut self, memory: Memory) -> Result<bool, Failure> {
-        let buffer = self
-            .queue
-            .gpu()
-            .alloc(memory.dedicated(), self.vram.len())?;
-        let sent = self.fresh();
-        self.reference.write(0, &sent)?;
-        self.through_vram(&buffer, &self.reference)?;
-        let other = self.fresh();
-        self.reference.write(0, &other)?;
-        self.through_vram(&self.reference, &buffer)?;
-        Ok(read(&self.reference)? == sent)
+    /// so its DMA works, and whatever is stale is on the CPU's side. `None` if the reference buffer
+    /// is itself unreliable, for the CPU caches that too.
+    fn gpu_round_trip(&mut self, memory: Memory) -> Result<Option<bool>, Failure> {
+        let [control, subject] = [Memory::VRAM, memory];
+        let mut returns_from = |memory: Memory| {
+            let buffer = self
+                .queue
+                .gpu()
+                .alloc(memory.dedicated(), self.vram.len())?;
+            let (sent, other) = (self.fresh(), self.fresh());
+            self.reference.write(0, &sent)?;
+            self.through_vram(&buffer, &self.reference)?;
+            self.reference.write(0, &other)?;
+            self.through_vram(&self.reference, &buffer)?;
+            Ok::<_, Failure>(read(&self.reference)? == sent)
+        };
+        returns_from(control)?
+            .then(|| returns_from(subject))
+            .transpose()
     }
 
     fn through_vram(&self, to: &Buffer, from: &Buffer) -> Result<(), Failure> {
-        // The fill keeps a copy that does nothing from delivering an earlier pattern.
-        let batch = self.queue.batch().fill(&self.vram, 0xdead_beef)?;
-        let batch = batch.copy(&self.vram, from)?.copy(to, &self.vram)?;
-        self.worker.complete(&batch.submit()?)
+        // The fill keeps a copy that does nothing from delivering an earlier pattern. Each step is
+        // a batch of its own, so that a fence stands between it and the next.
+        self.queue.batch().fill(&self.vram, 0xdead_beef)?.submit()?;
+        self.queue.batch().copy(&self.vram, from)?.submit()?;
+        self.worker
+            .complete(&self.queue.batch().copy(to, &self.vram)?.submit()?)
     }
 
     fn fresh(&mut self) -> Vec<u64> {

@@ -7,7 +7,6 @@ use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
 use kfd_thunk::{Error, Memory, Packet};
 
 use super::link::{self, step};
-use super::packets::PATIENCE;
 use super::shader::StoreIndex;
 use super::{Outcome, Worker};
 use crate::check::observation::Measurement;
@@ -16,6 +15,8 @@ use crate::check::{Observation, Stage};
 
 /// How long each figure is sampled for.
 const SAMPLING: Duration = Duration::from_millis(500);
+/// For one sample: a 16 MiB copy over a slow link, on a GPU that others are using.
+const PATIENCE: Duration = Duration::from_secs(10);
 const FEWEST_SAMPLES: usize = 3;
 /// Enough that submitting it is a small part of its time, at PCIe speeds.
 const COPY_BYTES: usize = 16 << 20;
@@ -27,6 +28,7 @@ type Part = (u32, u32);
 fn median((part, parts): Part, mut work: impl FnMut() -> Result<(), Error>) -> Result<f64, Error> {
     // The first run grows pools, and each ioctl of that waits for the journal.
     work()?;
+    link::send(&Message::Progress((100 * part / parts) as u8));
     let (start, mut samples, mut shown) = (Instant::now(), Vec::new(), None);
     while start.elapsed() < SAMPLING || samples.len() < FEWEST_SAMPLES {
         let sample = Instant::now();
@@ -35,7 +37,8 @@ fn median((part, parts): Part, mut work: impl FnMut() -> Result<(), Error>) -> R
 
         let share = start.elapsed().div_duration_f64(SAMPLING).min(1.0);
         let percent = (100.0 * (f64::from(part) + share) / f64::from(parts)) as u8;
-        if shown.replace(percent) != Some(percent) {
+        // It also tells the parent that slow samples are no hang.
+        if shown.replace(percent) != Some(percent) || share >= 1.0 {
             link::send(&Message::Progress(percent));
         }
     }

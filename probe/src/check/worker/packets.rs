@@ -13,7 +13,7 @@ use crate::check::observation::{Failure, Stall, Witness};
 use crate::check::{Observation, Stage};
 
 /// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(3);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// For one effect of a packet to catch up with another.
