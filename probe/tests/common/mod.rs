@@ -13,7 +13,8 @@ pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// Says so where the test harness cannot hide it.
 pub fn skip(reason: &str) {
-    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+    let line = format!("\nskipped: {reason}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 #[derive(Debug)]
