@@ -240,10 +240,11 @@ catalogue! {
     }
     GpuPageFault "gpu-page-fault" {
         "The GPU's own MMU refused an access",
-        "The driver raised the memory-fault event and stopped the process's queues. The probe's \
-         packets name only mapped memory, so the GPU saw other page tables or other packets than \
-         the CPU wrote.",
-        "Update the kernel and linux-firmware, and report the log.",
+        "The driver raised the memory-fault event and stopped the process's queues. A trace \
+         names the buffer at the address. A check's own packets name only mapped memory, so there \
+         the GPU saw other page tables or other packets than the CPU wrote.",
+        "Mend a traced program's access. After a check, update the kernel and linux-firmware, and \
+         report the log.",
         example: "kfdprobe --sim orion-o6 --inject gpu-fault"
     }
     GpuReset "gpu-reset" {
@@ -259,6 +260,39 @@ catalogue! {
         "A buffer that no GPU work had touched did not keep a pattern. In VRAM, that points at the \
          BAR's mapping or the link; all ones means that the card is not answering.",
         "Check the link with lspci -vv, and reseat the card or its riser."
+    }
+
+    MemoryInUse "memory-in-use" {
+        "The driver would not unmap or free a buffer that is in use",
+        "A traced call gave EBUSY. Since Linux 6.12 a queue's buffers cannot be unmapped while the \
+         queue exists, and no buffer can be freed while it is mapped.",
+        "Destroy a queue before unmapping its buffers, and unmap a buffer before freeing it."
+    }
+    OutOfMemory "out-of-memory" {
+        "The driver has no more memory of one kind to give",
+        "A traced allocation gave ENOMEM. The limits on VRAM, GTT and userptr memory are shared by \
+         all processes. It is a fault only if no second try succeeds and the program fails.",
+        "Use less memory, or stop other programs that use the GPU."
+    }
+
+    // ---- Traces
+    CallRefused "call-refused" {
+        "The driver refused a traced call",
+        "The finding has the arguments, and the cause if they or the errno show one. It is a fault \
+         only if no second try succeeds, and the program fails or cannot work without the call.",
+        "Turn on the driver's debug messages, and trace again as root."
+    }
+    ProgramStopped "program-stopped" {
+        "A traced program timed out or was interrupted, and no queue is to blame",
+        "The finding has each queue's pointers and the call that each thread was in. It is a fault \
+         only if the program timed out with a thread stuck in the driver.",
+        "Look at what the program's threads wait for, with a debugger."
+    }
+    TraceCutOff "trace-cut-off" {
+        "A saved trace stops before its program ended",
+        "The tracer was killed, the machine locked, or the file was shortened. A trace made with \
+         --sync shows which calls were under way.",
+        "If the machine locked, trace again with --sync -o FILE, with a file on a disk."
     }
 
     // ---- The probe's own steps

@@ -1,6 +1,8 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{ArgAction, Args, Parser, Subcommand};
@@ -34,6 +36,17 @@ pub(crate) enum Command {
     Check(CheckOptions),
     /// Show nodes, memory, caches and links
     Topology,
+    /// Show a program's calls to the GPU driver, and say why one was refused
+    ///
+    /// The trace goes to standard error, or to the file that -o names; with --json it is JSON
+    /// Lines, which `explain` reads. The exit status is the program's, or 124 after --timeout.
+    Trace(TraceOptions),
+    /// Diagnose a trace that `trace --json` saved, even one that is cut off
+    Explain {
+        /// Standard input, without a file or with -
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// List what kfdprobe can find, or explain one finding at length
     Findings {
         /// A finding's id, such as cwsr-size-mismatch
@@ -65,6 +78,41 @@ pub(crate) struct CheckOptions {
     /// Also take steps that may crash or corrupt this machine
     #[arg(long)]
     pub force: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Trace options")]
+pub(crate) struct TraceOptions {
+    /// Show only the calls that were refused, or that report a fault
+    #[arg(long)]
+    pub failed: bool,
+    /// Show counts and time for each call, and peak memory, instead of the calls
+    #[arg(long)]
+    pub summary: bool,
+    /// Also write a timeline, which ui.perfetto.dev opens
+    #[arg(long, value_name = "FILE")]
+    pub timeline: Option<PathBuf>,
+    /// Write each call to disk before it is made, for a program that locks the machine
+    #[arg(long, conflicts_with_all = ["failed", "summary"])]
+    pub sync: bool,
+    /// After this long, show where each queue stands and kill the program
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// The program and its arguments
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        value_name = "PROGRAM",
+        help_heading = "Arguments"
+    )]
+    pub command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    (text.parse().ok())
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|time| !time.is_zero())
+        .ok_or("expected a positive number of seconds")
 }
 
 #[derive(Debug, Args)]

@@ -12,6 +12,7 @@ mod catalogue;
 mod check;
 mod cli;
 mod diagnosis;
+mod explain;
 mod facts;
 mod finding;
 mod journal;
@@ -19,6 +20,7 @@ mod log;
 mod machine;
 mod output;
 mod thunks;
+mod trace;
 mod units;
 mod verbosity;
 
@@ -61,6 +63,8 @@ fn run(cli: Cli) -> Result<Health, Fatal> {
     match command {
         Command::Check(options) => check::run(&common, &options),
         Command::Topology => output::topology::run(&common),
+        Command::Trace(options) => trace::run(&common, &options),
+        Command::Explain { files } => explain::run(&common, &files),
         Command::Findings { id } => output::catalogue::run(&common, id.as_deref()),
         Command::Worker => check::worker::run(),
     }

@@ -45,7 +45,11 @@ pub(super) fn verdict(
 }
 
 /// The driver accepted the request, and then the GPU's scheduler did not answer.
-fn scheduler_timeout(scene: Scene<'_>, failure: &Failure, log: &[String]) -> Option<Finding> {
+pub(super) fn scheduler_timeout(
+    scene: Scene<'_>,
+    failure: &Failure,
+    log: &[String],
+) -> Option<Finding> {
     let message = log.iter().find_map(|line| log::mes_timeout(line));
     let finding = match Errno(failure.errno?) {
         Errno::ETIME if message.is_none() => Finding::error(
@@ -113,7 +117,7 @@ pub(super) fn finding(scene: Scene<'_>, failure: &Failure) -> Finding {
 }
 
 /// The driver has refused sizes that were computed for the real chip.
-fn refusal(scene: Scene<'_>, broken: &[BrokenRule]) -> Finding {
+pub(super) fn refusal(scene: Scene<'_>, broken: &[BrokenRule]) -> Finding {
     let [rule] = broken else {
         let undecided = match broken {
             [] => "The arguments break no rule that is known.",

@@ -8,6 +8,10 @@ pub(crate) mod journal;
 mod rocm;
 mod scene;
 mod stall;
+pub(crate) mod trace;
+mod trace_errno;
+mod trace_queue;
+mod trace_work;
 
 use crate::check::{Heard, Observation, Stage, Status};
 use crate::finding::Finding;

@@ -10,7 +10,14 @@ use crate::thunks::OVERRIDE;
 
 const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a path not yet tried \
     on this board. Save your work, and see first whether the stages after this one pass.";
-const FOUR_K: &str = "Boot a kernel with 4K pages.";
+pub(super) const FOUR_K: &str = "Boot a kernel with 4K pages.";
+pub(super) const SIZES_FROM_KERNEL: &str =
+    "Use ROCm 7.2 or later, which takes the sizes from the kernel.";
+pub(super) const RING_CURES: [&str; 2] = [
+    "Use Linux 7.0 or later, which rounds the ring up to a page.",
+    FOUR_K,
+];
+pub(super) const FIXED_PAGE_CURES: [&str; 2] = ["Use ROCm 6.2 or later.", FOUR_K];
 
 pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
     let assumed = assumptions(trial);
@@ -35,7 +42,7 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
         } => {
             let mut findings: Vec<_> = wrong
                 .iter()
-                .map(|wrong| wrong_size(scene, area, wrong, refusal))
+                .map(|wrong| tried(wrong_size(scene, area, wrong), wrong, refusal))
                 .collect();
             if findings.is_empty() {
                 let message = format!(
@@ -97,17 +104,31 @@ fn bad_override(scene: Scene<'_>, trial: &RocmTrial) -> Finding {
     .remedy("Or write it as MAJOR.MINOR.STEPPING: gfx1100 is 11.0.0.")
 }
 
-fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize, refusal: &Failure) -> Finding {
+/// How to speak of a size, and its argument's name.
+fn names(size: Size) -> (&'static str, &'static str) {
+    match size {
+        Size::Ring => ("ring", "ring_size"),
+        Size::ControlStack => ("control stack", "ctl_stack_size"),
+        Size::ContextSave => ("context-save area", "ctx_save_restore_size"),
+    }
+}
+
+/// Adds the experiment that showed the size to be wrong.
+fn tried(finding: Finding, wrong: &WrongSize, refusal: &Failure) -> Finding {
+    let (WrongSize { sent, accepted, .. }, (_, argument)) = (wrong, names(wrong.size));
+    let errno = Errno(refusal.errno.unwrap_or(0));
+    finding
+        .observed(format!("CREATE_QUEUE with {argument} {sent:#x} fails with {errno:?}. With {accepted:#x}, and nothing else changed, it succeeds."))
+        .remedy(UNTRIED)
+}
+
+pub(super) fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize) -> Finding {
     let WrongSize {
         size,
         sent,
         accepted,
     } = *wrong;
-    let (part, argument) = match size {
-        Size::Ring => ("ring", "ring_size"),
-        Size::ControlStack => ("control stack", "ctl_stack_size"),
-        Size::ContextSave => ("context-save area", "ctx_save_restore_size"),
-    };
+    let (part, argument) = names(size);
     let summary = format!(
         "ROCm cannot create a queue: it asks for a {part} of {sent:#x} bytes, and the driver wants {accepted:#x}."
     );
@@ -115,28 +136,24 @@ fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize, refusal: &Fa
     let finding = match (size, scene.large_pages()) {
         (Size::Ring, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("ROCr makes a ring of 4096 bytes for itself. With {pages} its buffer is larger, and this kernel wants the two to be equal."))
-            .remedy("Use Linux 7.0 or later, which rounds the ring up to a page.")
-            .remedy(FOUR_K),
+            .remedies(RING_CURES.map(String::from)),
         (Size::ContextSave, _) | (Size::ControlStack, None) if for_wrong_chip => {
             wrong_chip(scene, Severity::Error, summary, area)
         }
         (_, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
-            .remedy("Use ROCm 7.2 or later, which takes the sizes from the kernel.")
+            .remedy(SIZES_FROM_KERNEL)
             .remedy(FOUR_K),
         (_, None) => Finding::error(Id::QueueRuleBroken, summary)
-            .remedy("Use ROCm 7.2 or later, which takes the sizes from the kernel."),
+            .remedy(SIZES_FROM_KERNEL),
     };
-    let errno = Errno(refusal.errno.unwrap_or(0));
     let page_size = scene
         .host
         .platform
         .page_size
         .filter(|_| finding.id == Id::PageSizeMismatch);
     finding
-        .observed(format!("CREATE_QUEUE with {argument} {sent:#x} fails with {errno:?}. With {accepted:#x}, and nothing else changed, it succeeds."))
         .inferred("ROCm reports this as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
-        .remedy(UNTRIED)
         .fact("actual_bytes", sent)
         .fact("expected_bytes", accepted)
         .fact("argument", argument)
@@ -190,7 +207,6 @@ fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
         .inferred(
             "This goes by the runtime's version alone: it was not run, and may have been patched.",
         )
-        .remedy("Use ROCm 6.2 or later.")
-        .remedy(FOUR_K);
+        .remedies(FIXED_PAGE_CURES.map(String::from));
     Some(finding.fact("page_size", scene.host.platform.page_size))
 }

@@ -1,0 +1,427 @@
+//! What a trace means. Records go in one at a time, from a running program or from a file.
+
+use std::collections::BTreeMap;
+
+use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, CreateQueue};
+use kfd_thunk::topology::{GpuId, Node, Properties};
+use kfd_thunk::{Errno, KernelVersion};
+use serde::Serialize;
+
+use super::{Host, Scene, quote_log, rocm, trace_errno, trace_queue, trace_work};
+use crate::catalogue::Id;
+use crate::facts::Gpu;
+use crate::finding::{Finding, Severity};
+use crate::thunks::Version;
+use crate::trace::record::{Call, Device, Header, Outcome, Raw, Record};
+use crate::trace::space::{KINDS, Space};
+use crate::units;
+
+/// Past this many different findings, the least serious make way.
+const MOST_FINDINGS: usize = 64;
+/// The driver's reason is among the last lines that it logs in a call.
+const LAST_LOG_LINES: usize = 8;
+
+/// What is said beside one call.
+#[derive(Debug, Serialize)]
+pub(crate) struct Reason {
+    pub why: String,
+    /// The queue rules that it may have broken: one, unless the arguments cannot decide.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<&'static str>,
+}
+
+/// How much a refusal matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Weight {
+    /// The finding's own severity stands, whatever happens next.
+    Settled,
+    /// No work can be done without the call, so it is a fault unless it succeeds later.
+    Vital,
+    /// It is a fault if it never succeeds and the program fails.
+    Ordinary,
+    /// Runtimes expect it, and go on.
+    Expected,
+}
+
+pub(super) struct Explained {
+    pub reason: Reason,
+    pub weight: Weight,
+    pub finding: Option<Finding>,
+}
+
+impl Explained {
+    pub(super) fn new(weight: Weight, why: impl Into<String>, finding: Option<Finding>) -> Self {
+        let reason = Reason {
+            why: why.into(),
+            rules: Vec::new(),
+        };
+        Self {
+            reason,
+            weight,
+            finding,
+        }
+    }
+}
+
+/// The machine and the process in which a call was made.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub header: &'a Header,
+    pub space: &'a Space,
+    host: &'a Host,
+    nodes: &'a [Node],
+    lossy: bool,
+}
+
+impl<'a> Setting<'a> {
+    pub(super) fn position(self, gpu_id: u32) -> Option<usize> {
+        self.nodes
+            .iter()
+            .position(|node| node.gpu_id == Some(GpuId(gpu_id)))
+    }
+
+    pub(super) fn node(self, gpu_id: u32) -> Option<&'a Node> {
+        self.nodes.get(self.position(gpu_id)?)
+    }
+
+    pub(super) fn scene(self, gpu_id: Option<u32>) -> Scene<'a> {
+        Scene::new(self.host, gpu_id.and_then(|id| self.position(id)))
+    }
+
+    pub(super) fn kernel(self) -> Option<KernelVersion> {
+        KernelVersion::parse(self.header.kernel.as_deref()?)
+    }
+
+    pub(super) fn page(self) -> u64 {
+        self.header.page_size as u64
+    }
+
+    /// Whether what the space lacks is really not there.
+    pub(super) fn saw_everything(self) -> bool {
+        !self.lossy && !self.space.incomplete
+    }
+
+    pub(super) fn thunk(self) -> Option<Version> {
+        self.space
+            .process
+            .runtime
+            .as_ref()?
+            .thunk
+            .as_ref()?
+            .parse()
+            .ok()
+    }
+}
+
+/// A finding whose severity waits for the end of the trace.
+struct Entry {
+    finding: Finding,
+    weight: Weight,
+    times: u64,
+    /// The process and the request whose later success would make up for it.
+    attempt: Option<(i32, Attempt)>,
+    recovered: bool,
+}
+
+/// A call's name, and what makes another call of that name a second try.
+type Attempt = (String, [u64; 2]);
+
+pub(crate) struct Analysis {
+    header: Header,
+    host: Host,
+    nodes: Vec<Node>,
+    spaces: BTreeMap<i32, Space>,
+    entries: Vec<Entry>,
+    /// With `--sync`, the call that each thread is in.
+    begun: BTreeMap<i32, Call>,
+    /// An old ROCr that ended, on large pages, before it had a queue.
+    stillborn: Option<Version>,
+    /// Calls are missing from the trace.
+    lossy: bool,
+    outcome: Option<Outcome>,
+}
+
+impl Analysis {
+    pub(crate) fn new(header: Header) -> Self {
+        let mut host = Host::default();
+        host.platform.kernel.clone_from(&header.kernel);
+        host.platform.page_size = Some(header.page_size);
+        host.platform.in_container = header.in_container;
+        host.driver.log_unreadable = (!header.kernel_log).then(|| "needs root".into());
+        let mut nodes = Vec::new();
+        for gpu in &header.gpus {
+            let lines = gpu
+                .properties
+                .iter()
+                .map(|(key, value)| format!("{key} {value}\n"));
+            let mut node = Node::default();
+            node.gpu_id = gpu.gpu_id.map(GpuId);
+            node.properties = Properties::parse(&lines.collect::<String>());
+            host.gpus.list.push(Gpu {
+                node: gpu.node,
+                gfx: node.gfx().map(|gfx| gfx.to_string()),
+                address: node.pci_address().map(|address| address.to_string()),
+                large_bar: gpu.large_bar,
+                ..Gpu::default()
+            });
+            nodes.push(node);
+        }
+        Self {
+            header,
+            host,
+            nodes,
+            spaces: BTreeMap::new(),
+            entries: Vec::new(),
+            begun: BTreeMap::new(),
+            stillborn: None,
+            lossy: false,
+            outcome: None,
+        }
+    }
+
+    /// Returns why a call was refused, or the exception that it reports.
+    pub(crate) fn take(&mut self, record: &Record) -> Option<Reason> {
+        match record {
+            Record::Call(call) => return self.call(call),
+            Record::Process(process) => {
+                _ = self.spaces.insert(process.pid, Space::new(process.clone()))
+            }
+            Record::Begin(call) => _ = self.begun.insert(call.tid, call.clone()),
+            Record::Snapshot(snapshot) => {
+                if let Some(finding) = trace_work::standstill(snapshot) {
+                    self.keep(finding, Weight::Settled, None);
+                }
+            }
+            Record::Gone(pid) => {
+                let space = self.spaces.remove(pid).filter(|space| !space.had_queue);
+                let rocr = space.and_then(|space| space.process.runtime?.rocr?.parse().ok());
+                self.stillborn = rocr.or(self.stillborn);
+            }
+            Record::Abridged(abridged) => self.lossy |= abridged,
+            Record::End(outcome) => self.outcome = Some(*outcome),
+        }
+        None
+    }
+
+    /// A line that held a call could not be read.
+    pub(crate) fn lose_call(&mut self) {
+        self.lossy = true;
+    }
+
+    fn call(&mut self, call: &Call) -> Option<Reason> {
+        self.begun.remove(&call.tid);
+        (call.device != Device::Other).then_some(())?;
+        self.spaces.entry(call.pid).or_default();
+        let setting = self.setting(call.pid)?;
+        let explained = match call.refusal() {
+            Some(errno) => Some(refusal(setting, call, errno)),
+            None => trace_work::exception(setting, call),
+        };
+        let page = self.header.page_size as u64;
+        self.spaces.get_mut(&call.pid)?.apply(call, page);
+
+        let Some(Explained {
+            reason,
+            weight,
+            finding,
+        }) = explained
+        else {
+            if call.succeeded() && self.entries.iter().any(|entry| !entry.recovered) {
+                let attempt = Some((call.pid, attempt(call)));
+                for entry in self
+                    .entries
+                    .iter_mut()
+                    .filter(|entry| entry.attempt == attempt)
+                {
+                    entry.recovered = true;
+                }
+            }
+            return None;
+        };
+        if let Some(mut finding) = finding {
+            if weight != Weight::Expected {
+                let last = &call.log[call.log.len().saturating_sub(LAST_LOG_LINES)..];
+                quote_log(&mut finding, Scene::new(&self.host, None), last);
+            }
+            let finding = finding
+                .fact("call", call.name())
+                .fact("errno", call.errno.filter(|&errno| errno != 0))
+                .fact("pid", call.pid);
+            self.keep(finding, weight, Some((call.pid, attempt(call))));
+        }
+        Some(reason)
+    }
+
+    fn keep(&mut self, finding: Finding, weight: Weight, attempt: Option<(i32, Attempt)>) {
+        let same = |old: &&mut Entry| {
+            (old.finding.id, &old.finding.summary) == (finding.id, &finding.summary)
+        };
+        if let Some(old) = self.entries.iter_mut().find(same) {
+            old.times += 1;
+            (old.attempt, old.recovered) = (attempt, false);
+            return;
+        }
+        self.entries.push(Entry {
+            finding,
+            weight,
+            times: 1,
+            attempt,
+            recovered: false,
+        });
+        if self.entries.len() > MOST_FINDINGS {
+            let slightness =
+                |&index: &usize| (self.entries[index].recovered, self.entries[index].weight);
+            let slightest = (0..self.entries.len()).max_by_key(slightness);
+            self.entries.remove(slightest.unwrap_or(MOST_FINDINGS));
+        }
+    }
+
+    fn setting(&self, pid: i32) -> Option<Setting<'_>> {
+        Some(Setting {
+            header: &self.header,
+            space: self.spaces.get(&pid)?,
+            host: &self.host,
+            nodes: &self.nodes,
+            lossy: self.lossy,
+        })
+    }
+
+    pub(crate) fn space(&self, pid: i32) -> Option<&Space> {
+        self.spaces.get(&pid)
+    }
+
+    pub(crate) fn reports_exception(&self, call: &Call) -> bool {
+        (self.setting(call.pid))
+            .is_some_and(|setting| trace_work::exception(setting, call).is_some())
+    }
+
+    /// Every queue that exists, with its process.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (i32, &CreateQueue)> {
+        (self.spaces.iter())
+            .flat_map(|(&pid, space)| space.queues.values().map(move |queue| (pid, queue)))
+    }
+
+    /// Over all processes, in the order of [`KINDS`].
+    pub(crate) fn memory_in_use(&self) -> [u64; KINDS.len()] {
+        let total = |kind: usize| {
+            self.spaces
+                .values()
+                .map(|s| s.in_use[kind])
+                .fold(0, u64::saturating_add)
+        };
+        std::array::from_fn(total)
+    }
+
+    /// Errors first, and otherwise in the order in which they happened.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let mut findings: Vec<_> = self.entries.iter().map(|entry| self.judge(entry)).collect();
+        if !findings.iter().any(Finding::is_error) {
+            findings.extend(self.old_runtime());
+        }
+        findings.extend(self.cut_off());
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+
+    fn judge(&self, entry: &Entry) -> Finding {
+        let mut finding = entry.finding.clone();
+        let failed = self
+            .outcome
+            .is_some_and(|outcome| outcome != Outcome::Exited(0));
+        let (severity, remark) = match (entry.weight, entry.recovered) {
+            (Weight::Settled, _) => (finding.severity, None),
+            (Weight::Expected, _) => (Severity::Note, None),
+            (_, true) => {
+                let severity = if failed {
+                    Severity::Warning
+                } else {
+                    Severity::Note
+                };
+                (
+                    severity,
+                    Some("A later call of the same kind succeeded.".into()),
+                )
+            }
+            (Weight::Vital, false) => (Severity::Error, None),
+            (Weight::Ordinary, false) => {
+                let severity = if failed {
+                    Severity::Error
+                } else {
+                    Severity::Warning
+                };
+                (
+                    severity,
+                    self.outcome
+                        .map(|outcome| format!("Later, the program {outcome}.")),
+                )
+            }
+        };
+        finding.severity = severity;
+        let again = (entry.times > 1).then(|| format!("This happened {} times.", entry.times));
+        finding.observed_all(again).observed_all(remark)
+    }
+
+    /// Its thunk turns down its 4096-byte requests, so the driver never hears of them.
+    fn old_runtime(&self) -> Option<Finding> {
+        let rocr = self.stillborn.filter(|version| version.series < (6, 2))?;
+        let pages = Scene::new(&self.host, None).large_pages()?;
+        let crashes = [libc::SIGABRT, libc::SIGSEGV];
+        let crashed = |signal| [Outcome::Killed(signal), Outcome::Exited(128 + signal)];
+        let outcome = self
+            .outcome
+            .filter(|how| crashes.into_iter().flat_map(crashed).any(|c| c == *how))?;
+        let summary = format!("ROCr {rocr} assumes 4K pages, and this kernel has {pages}.");
+        let finding = Finding::error(Id::PageSizeMismatch, summary)
+            .observed(format!("The program {outcome} before it had a queue, and no refused call accounts for that."))
+            .inferred("Before 6.2, ROCr allocates in units of 4096 bytes. Its thunk rejects those without asking the driver, and hsa_init aborts. This goes by the runtime's version.")
+            .remedies(rocm::FIXED_PAGE_CURES.map(String::from));
+        Some(finding.fact("page_size", self.header.page_size))
+    }
+
+    fn cut_off(&self) -> Option<Finding> {
+        self.outcome.is_none().then_some(())?;
+        let finding = Finding::new(
+            Severity::Warning,
+            Id::TraceCutOff,
+            "The trace stops before the program ended.",
+        );
+        let open = |call: &Call| {
+            format!(
+                "Thread {} had begun {}, and no result follows.",
+                call.tid,
+                call.name()
+            )
+        };
+        let last = self.begun.values().max_by_key(|call| call.time_ns);
+        let finding = match last {
+            Some(_) => finding.observed_all(self.begun.values().map(open)).inferred(format!(
+                "If the machine locked, suspect the {} under way, or work that was already on a queue: submitting takes no call.",
+                units::count(self.begun.len(), "call")
+            )),
+            None => finding.remedy("If the machine locked, trace again with --sync, so that the last call reaches the disk."),
+        };
+        Some(finding.fact("call", last.map(Call::name)))
+    }
+}
+
+fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
+    match call.sent::<CreateQueue>() {
+        Some(args) => trace_queue::refusal(setting, call, &args, errno),
+        None => trace_errno::refusal(setting, call, errno),
+    }
+}
+
+fn attempt(call: &Call) -> Attempt {
+    let name = call.name().into_owned();
+    if let Raw::Open { path, .. } = &call.raw {
+        (path.clone(), [0; 2])
+    } else if let Some(args) = call.sent::<CreateQueue>() {
+        (name, [args.gpu_id.into(), args.queue_type.0.into()])
+    } else if let Some(args) = call.sent::<AllocMemoryOfGpu>() {
+        // A runtime frees its caches, or falls back on another kind of memory.
+        (name, [args.gpu_id.into(), args.size])
+    } else {
+        let field = |name| trace_errno::field(call, name).unwrap_or(0);
+        (name, [field("gpu_id"), field("handle")])
+    }
+}

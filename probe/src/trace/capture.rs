@@ -1,0 +1,167 @@
+//! Deciding whether a system call is the GPU's, and copying out what it carries.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
+
+use kfd_thunk::sys::{Request, kfd};
+
+use super::record::{Bytes, Call, Device, Ioctl, Raw};
+use super::tracee::Tracee;
+use super::{filter, pointees};
+use crate::facts::Access;
+use crate::log::Follower;
+
+/// How many of the kernel's lines are kept for the calls that are under way.
+const MOST_LOG_LINES: usize = 32;
+
+pub(super) struct Capture {
+    started: Instant,
+    /// The device number of `/dev/kfd`, under whatever name it is opened.
+    kfd_number: Option<u64>,
+    follower: Option<Follower>,
+    log: VecDeque<String>,
+    lines_seen: u64,
+}
+
+impl Capture {
+    pub(super) fn new() -> Self {
+        let number = fs::read_to_string("/sys/class/kfd/kfd/dev")
+            .ok()
+            .and_then(|text| {
+                let (major, minor) = text.trim().split_once(':')?;
+                Some(libc::makedev(major.parse().ok()?, minor.parse().ok()?))
+            });
+        Self {
+            started: Instant::now(),
+            kfd_number: number,
+            follower: Follower::of_this_kernel(),
+            log: VecDeque::new(),
+            lines_seen: 0,
+        }
+    }
+
+    pub(super) fn reads_log(&self) -> bool {
+        self.follower.is_some()
+    }
+
+    pub(super) fn now(&self) -> u64 {
+        self.started.elapsed().as_nanos() as u64
+    }
+
+    /// The call that a thread is about to make, unless it has nothing to do with a GPU.
+    pub(super) fn begin(&self, tracee: Tracee, number: i64, arguments: [u64; 6]) -> Option<Call> {
+        let (device, fd, raw) = match (number, arguments) {
+            (libc::SYS_ioctl, [fd, request, address, ..]) => {
+                let request = Request(request as u32);
+                let device = tracee.device(fd as i32, self.kfd_number);
+                // The console's requests have KFD's letter too, but state no size.
+                let like_kfd = request.kind() == kfd::IOCTL_KIND
+                    && request.size() != 0
+                    && kfd::call(request.number()).is_some();
+                (device != Device::Other || like_kfd).then_some(())?;
+                let ioctl = Ioctl {
+                    request: request.0,
+                    address,
+                    sent: tracee.read(address, request.size()).map(Bytes),
+                    returned: None,
+                    pointed: BTreeMap::new(),
+                };
+                (device, Some(fd as i32), Raw::Ioctl(ioctl))
+            }
+            (libc::SYS_mmap, [address, length, protection, flags, fd, offset]) => {
+                let device = tracee.device(fd as i32, self.kfd_number);
+                (device != Device::Other).then_some(())?;
+                let (protection, flags) = (protection as i32, flags as i32);
+                let raw = Raw::Mmap {
+                    address,
+                    length,
+                    protection,
+                    flags,
+                    offset,
+                };
+                (device, Some(fd as i32), raw)
+            }
+            (_, [first, second, ..]) => {
+                let address = match number {
+                    libc::SYS_openat => second,
+                    _ if Some(number) == filter::OPEN => first,
+                    // The program has a filter of its own.
+                    _ => return None,
+                };
+                let path = tracee.path(address)?;
+                (
+                    Device::named(&path)?,
+                    None,
+                    Raw::Open { path, access: None },
+                )
+            }
+        };
+        Some(Call {
+            pid: tracee.0.as_raw(),
+            tid: tracee.0.as_raw(),
+            errno: None,
+            result: None,
+            time_ns: self.now(),
+            duration_ns: None,
+            device,
+            fd,
+            log: Vec::new(),
+            raw,
+        })
+    }
+
+    pub(super) fn finish(&self, tracee: Tracee, call: &mut Call, result: i64) {
+        call.duration_ns = Some(self.now().saturating_sub(call.time_ns));
+        let failed = (-4095..0).contains(&result);
+        call.errno = Some(if failed { result as i32 } else { 0 });
+        call.result = (!failed).then_some(result as u64);
+        match &mut call.raw {
+            Raw::Ioctl(ioctl) => {
+                let returned = tracee.read(ioctl.address, Request(ioctl.request).size());
+                ioctl.returned = returned
+                    .map(Bytes)
+                    .filter(|now| Some(now) != ioctl.sent.as_ref());
+                Self::follow_pointers(tracee, call);
+            }
+            Raw::Open { path, access } if result == -i64::from(libc::EACCES) => {
+                *access = Access::of(Path::new(path));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn follow_pointers(tracee: Tracee, call: &mut Call) {
+        let pointees = pointees::of(call);
+        if let Raw::Ioctl(ioctl) = &mut call.raw {
+            for pointee in pointees {
+                let bytes = tracee.read(pointee.address, pointee.bytes_to_read());
+                ioctl
+                    .pointed
+                    .insert(pointee.name.to_owned(), bytes.map(Bytes));
+            }
+        }
+    }
+
+    /// The present end of the kernel log.
+    pub(super) fn mark_log(&mut self) -> u64 {
+        for line in self.follower.iter_mut().flat_map(Follower::new_lines) {
+            if self.log.len() == MOST_LOG_LINES {
+                self.log.pop_front();
+            }
+            self.log.push_back(line);
+            self.lines_seen += 1;
+        }
+        self.lines_seen
+    }
+
+    pub(super) fn log_since(&mut self, mark: u64) -> Vec<String> {
+        let new = (self.mark_log() - mark) as usize;
+        self.log
+            .iter()
+            .skip(self.log.len().saturating_sub(new))
+            .cloned()
+            .collect()
+    }
+}

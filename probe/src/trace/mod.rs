@@ -1,0 +1,98 @@
+//! `kfdprobe trace`: any program's calls to the GPU driver, and why one was refused.
+//!
+//! ```text
+//! program ─► filter ─► engine ─► records ─┬─► diagnosis ─► findings
+//!                      saved trace ─┘     └─► decode ─► text, JSON Lines, summary, timeline
+//! ```
+
+mod capture;
+mod decode;
+mod engine;
+mod filter;
+mod launch;
+pub(crate) mod output;
+mod pointees;
+mod ptrace;
+mod queues;
+pub(crate) mod record;
+pub(crate) mod saved;
+mod signals;
+pub(crate) mod space;
+mod tracee;
+
+use std::path::Path;
+use std::{process, ptr};
+
+use kfd_thunk::door::{Door, Linux};
+use kfd_thunk::topology::{Node, Topology};
+
+use crate::cli::{Common, TraceOptions};
+use crate::diagnosis::trace::Analysis;
+use crate::facts::Platform;
+use crate::machine::Source;
+use crate::{Fatal, Health};
+use capture::Capture;
+use engine::Engine;
+use output::Output;
+use record::{GpuNode, Header, Outcome};
+
+/// As `timeout` exits.
+const TIMED_OUT: i32 = 124;
+
+/// Returns only if the program could not be traced. Otherwise this process ends as it did.
+pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Health, Fatal> {
+    if common.source()? != Source::Live {
+        return Err(Fatal(
+            "`trace` watches a program on this machine, so it takes neither --sim nor --root"
+                .into(),
+        ));
+    }
+    let capture = Capture::new();
+    let header = header(options, capture.reads_log());
+    let mut output = Output::open(common, options, &header)?;
+    let mut analysis = Analysis::new(header);
+
+    let child = launch::launch(&options.command)?;
+    let outcome = Engine::new(child.pid, capture, &mut analysis, &mut output).run(options.timeout);
+    if outcome != Outcome::TimedOut {
+        child.started()?;
+    }
+    output.finish(outcome, &analysis);
+    match outcome {
+        Outcome::Exited(status) => process::exit(status),
+        Outcome::Killed(signal) => signals::die_by(signal),
+        Outcome::TimedOut => process::exit(TIMED_OUT),
+    }
+}
+
+fn header(options: &TraceOptions, kernel_log: bool) -> Header {
+    let platform = Platform::read(&Linux, None);
+    let gpu = |node: &Node| GpuNode {
+        node: node.index,
+        gpu_id: node.gpu_id.map(|id| id.0),
+        large_bar: node.has_large_bar(),
+        properties: node
+            .properties
+            .iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    };
+    Header {
+        schema: record::SCHEMA,
+        kfdprobe: env!("CARGO_PKG_VERSION").into(),
+        command: options
+            .command
+            .iter()
+            .map(|word| word.display().to_string())
+            .collect(),
+        // The stack is at the top of user space.
+        address_bits: usize::BITS - ptr::from_ref(&platform).addr().leading_zeros(),
+        arch: platform.arch,
+        kernel: platform.kernel,
+        page_size: Linux.page_size(),
+        in_container: platform.in_container,
+        driver_present: Path::new("/sys/class/kfd").exists(),
+        kernel_log,
+        gpus: Topology::read(&Linux).map_or(Vec::new(), |all| all.gpus().map(gpu).collect()),
+    }
+}

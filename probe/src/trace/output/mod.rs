@@ -1,0 +1,151 @@
+//! Where a trace is written, and which of its records are.
+
+mod sink;
+mod summary;
+pub(crate) mod text;
+mod timeline;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::decode::{self, Item};
+use super::record::{Call, Header, Outcome, Record};
+use crate::Fatal;
+use crate::cli::{Common, TraceOptions};
+use crate::diagnosis::trace::{Analysis, Reason};
+use sink::Sink;
+use summary::Summary;
+use timeline::Timeline;
+
+pub(super) struct Output {
+    sink: Sink,
+    as_json: bool,
+    synchronous: bool,
+    /// Which calls get a line.
+    shows_refused: bool,
+    shows_others: bool,
+    summary: Option<Summary>,
+    timeline: Option<Timeline>,
+    calls: usize,
+    refused: usize,
+}
+
+#[derive(Serialize)]
+struct CallLine<'a> {
+    name: &'a str,
+    args: Item<'a>,
+    #[serde(flatten)]
+    call: &'a Call,
+    #[serde(flatten)]
+    reason: Option<&'a Reason>,
+}
+
+impl Output {
+    pub(super) fn open(
+        common: &Common,
+        options: &TraceOptions,
+        header: &Header,
+    ) -> Result<Self, Fatal> {
+        if options.sync && common.output.is_none() {
+            return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
+        }
+        let mut sink = Sink::open(common.output.as_deref(), options.sync)?;
+        let shows_others = !options.failed && !options.summary;
+        if common.json {
+            sink.json(header);
+            if !shows_others {
+                sink.json(&Record::Abridged(true));
+            }
+        }
+        sink.flush();
+        Ok(Self {
+            sink,
+            as_json: common.json,
+            synchronous: options.sync,
+            shows_refused: options.failed || !options.summary,
+            shows_others,
+            summary: options.summary.then(Summary::default),
+            timeline: options
+                .timeline
+                .as_deref()
+                .map(Timeline::create)
+                .transpose()?,
+            calls: 0,
+            refused: 0,
+        })
+    }
+
+    pub(super) fn is_synchronous(&self) -> bool {
+        self.synchronous
+    }
+
+    pub(super) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.record(record, reason, analysis);
+        }
+        match record {
+            Record::Call(call) => {
+                self.calls += 1;
+                self.refused += usize::from(call.refusal().is_some());
+                if let Some(summary) = &mut self.summary {
+                    summary.count(call, analysis);
+                }
+                let notable = call.refusal().is_some() || reason.is_some();
+                if self.shows_others || self.shows_refused && notable {
+                    self.call(call, reason, analysis, false);
+                }
+            }
+            Record::Begin(call) => {
+                self.call(call, None, analysis, true);
+                self.sink.flush();
+            }
+            _ if self.as_json => self.sink.json(record),
+            Record::Process(process) if self.shows_others => self.sink.line(text::process(process)),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, call: &Call, reason: Option<&Reason>, analysis: &Analysis, begun: bool) {
+        let args = decode::arguments(call, analysis.space(call.pid));
+        if !self.as_json {
+            return self.sink.line(text::call(call, &args, reason, begun));
+        }
+        let line = CallLine {
+            name: &call.name(),
+            args: Item::Struct(args),
+            call,
+            reason,
+        };
+        match begun {
+            true => self.sink.json(&json!({"begin": line})),
+            false => self.sink.json(&line),
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.sink.flush();
+    }
+
+    pub(super) fn finish(mut self, outcome: Outcome, analysis: &Analysis) {
+        let findings = analysis.findings();
+        if self.as_json {
+            if let Some(summary) = &self.summary {
+                self.sink.json(&json!({"summary": summary.json()}));
+            }
+            self.sink.json(&json!({"findings": findings}));
+        } else {
+            if let Some(summary) = &self.summary {
+                self.sink.line(summary.table());
+            }
+            let (calls, refused) = (crate::units::count(self.calls, "call"), self.refused);
+            self.sink.line(format_args!(
+                "\nThe program {outcome}. It made {calls} to the GPU driver, {refused} refused.\n"
+            ));
+            self.sink.line(text::findings(&findings).trim_end());
+        }
+        self.sink.flush();
+        if let Some(timeline) = self.timeline {
+            timeline.finish();
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Looking into a traced thread: its memory, its descriptors and its runtime.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::IoSliceMut;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use kfd_thunk::door::Linux;
+use kfd_thunk::sys::Plain;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+use super::record::{Device, Process, Runtime};
+use crate::facts::Rocm;
+
+const DRM_MAJOR: u32 = 226;
+/// Far longer than any path to a device node.
+const MOST_PATH_BYTES: usize = 512;
+
+#[derive(Clone, Copy)]
+pub(super) struct Tracee(pub Pid);
+
+/// The last answer, since working it out reads whole libraries.
+#[derive(Default)]
+pub(super) struct Runtimes(Option<(Vec<String>, Runtime)>);
+
+impl Tracee {
+    /// As many of the bytes as can be read.
+    fn read_some(self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let remote = [RemoteIoVec {
+            base: address as usize,
+            len: length,
+        }];
+        let read = process_vm_readv(self.0, &mut [IoSliceMut::new(&mut bytes)], &remote);
+        bytes.truncate(read.unwrap_or(0));
+        bytes
+    }
+
+    pub(super) fn read(self, address: u64, length: usize) -> Option<Vec<u8>> {
+        Some(self.read_some(address, length)).filter(|bytes| bytes.len() == length)
+    }
+
+    /// Also reads GPU buffers, which have no pages to pin and are reached through their driver.
+    pub(super) fn peek<T: Plain>(self, address: u64) -> Option<T> {
+        let bytes = self.read(address, size_of::<T>()).or_else(|| {
+            let mut bytes = vec![0; size_of::<T>()];
+            let memory = File::open(format!("/proc/{}/mem", self.0)).ok()?;
+            memory
+                .read_exact_at(&mut bytes, address)
+                .ok()
+                .map(|()| bytes)
+        })?;
+        Some(T::from_bytes(&bytes))
+    }
+
+    pub(super) fn path(self, address: u64) -> Option<String> {
+        let bytes = self.read_some(address, MOST_PATH_BYTES);
+        let end = memchr::memchr(0, &bytes)?;
+        Some(String::from_utf8_lossy(&bytes[..end]).into_owned())
+    }
+
+    /// What a descriptor is open on now.
+    ///
+    /// Asking the kernel each time costs far less than stopping at every close and dup, and is
+    /// also right for a descriptor that was inherited or passed over a socket.
+    pub(super) fn device(self, fd: i32, kfd_number: Option<u64>) -> Device {
+        let link = format!("/proc/{}/fd/{fd}", self.0);
+        let by_name = || Device::named(fs::read_link(&link).ok()?.to_str()?);
+        let by_number = || {
+            let node = fs::metadata(&link)
+                .ok()
+                .filter(|node| node.file_type().is_char_device())?;
+            match node.rdev() {
+                number if Some(number) == kfd_number => Some(Device::Kfd),
+                number => (libc::major(number) == DRM_MAJOR).then_some(Device::Render),
+            }
+        };
+        by_name().or_else(by_number).unwrap_or(Device::Other)
+    }
+
+    fn file(self, name: &str) -> String {
+        let bytes = fs::read(format!("/proc/{}/{name}", self.0)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub(super) fn process_id(self) -> i32 {
+        let status = self.file("status");
+        let group = status.lines().find_map(|line| line.strip_prefix("Tgid:"));
+        group
+            .and_then(|id| id.trim().parse().ok())
+            .unwrap_or(self.0.as_raw())
+    }
+
+    pub(super) fn describe(self, pid: i32, runtimes: &mut Runtimes) -> Process {
+        let environment: BTreeMap<_, _> = (self.file("environ").split('\0'))
+            .filter(|setting| setting.starts_with("HSA_"))
+            .filter_map(|setting| setting.split_once('='))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        let mut libraries: Vec<_> = (self.file("maps").lines())
+            .filter_map(|line| line.get(line.find('/')?..))
+            .filter(|path| path.contains("/libhsa-runtime64") || path.contains("/libhsakmt"))
+            .map(str::to_owned)
+            .collect();
+        libraries.dedup();
+        Process {
+            pid,
+            program: self.file("comm").trim_end().to_owned(),
+            environment,
+            runtime: runtimes.of(libraries),
+        }
+    }
+}
+
+impl Runtimes {
+    /// The versions of the libraries that are mapped, and never of others that are installed.
+    fn of(&mut self, mapped: Vec<String>) -> Option<Runtime> {
+        let first = mapped.first()?.clone();
+        if let Some((_, runtime)) = self.0.as_ref().filter(|(known, _)| *known == mapped) {
+            return Some(runtime.clone());
+        }
+        let folders = mapped
+            .iter()
+            .filter_map(|path| Path::new(path).parent()?.to_str());
+        let folders = folders.collect::<Vec<_>>().join(":");
+        let found = Rocm::find(&Linux, |name| {
+            (name == "LD_LIBRARY_PATH").then(|| folders.clone())
+        })
+        .filter(|rocm| {
+            rocm.library
+                .as_ref()
+                .is_some_and(|path| mapped.contains(path))
+        });
+        let runtime = Runtime {
+            thunk: found
+                .as_ref()
+                .and_then(|rocm| Some(rocm.thunk?.to_string())),
+            rocr: found
+                .as_ref()
+                .and_then(|rocm| Some(rocm.runtime?.to_string())),
+            library: found.and_then(|rocm| rocm.library).unwrap_or(first),
+        };
+        self.0 = Some((mapped, runtime.clone()));
+        Some(runtime)
+    }
+}
