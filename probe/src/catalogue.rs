@@ -1,6 +1,6 @@
 //! Every finding that the probe can give. Ids are stable: add new ones, and never rename one.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A finding in general, as `kfdprobe findings` shows it.
 #[derive(Debug, Serialize)]
@@ -20,8 +20,8 @@ macro_rules! catalogue {
     ($($name:ident $id:literal {
         $title:literal, $explanation:literal, $cure:literal $(, example: $example:literal)?
     })+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Id { $($name),+ }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        pub(crate) enum Id { $(#[serde(rename = $id)] $name),+ }
 
         /// In the order of [`Id`].
         pub(crate) const ENTRIES: &[Entry] = &[$(Entry {

@@ -19,7 +19,7 @@ use crate::units;
 /// Past this many different findings, the least serious make way.
 const MOST_FINDINGS: usize = 64;
 /// The driver's reason is among the last lines that it logs in a call.
-const LAST_LOG_LINES: usize = 8;
+const LAST_LOG_LINES: usize = 12;
 
 /// What is said beside one call.
 #[derive(Debug, Serialize)]
@@ -184,7 +184,7 @@ impl Analysis {
         match record {
             Record::Call(call) => return self.call(call),
             Record::Process(process) => {
-                _ = self.spaces.insert(process.pid, Space::new(process.clone()))
+                self.spaces.entry(process.pid).or_default().process = process.clone();
             }
             Record::Begin(call) => _ = self.begun.insert(call.tid, call.clone()),
             Record::Snapshot(snapshot) => {
@@ -201,6 +201,10 @@ impl Analysis {
             Record::End(outcome) => self.outcome = Some(*outcome),
         }
         None
+    }
+
+    pub(crate) fn lacks_calls(&self) -> bool {
+        self.lossy
     }
 
     /// A line that held a call could not be read.
@@ -341,6 +345,10 @@ impl Analysis {
                     severity,
                     Some("A later call of the same kind succeeded.".into()),
                 )
+            }
+            (_, false) if self.lossy => {
+                let remark = "Calls are missing from the trace, so a later success may not show.";
+                (Severity::Warning, Some(remark.into()))
             }
             (Weight::Vital, false) => (Severity::Error, None),
             (Weight::Ordinary, false) => {

@@ -138,7 +138,11 @@ fn origin(
     };
     let wrong = match violation.rule {
         // Here it is the mapping that was measured, and the ring's size that it should have had.
-        Rule::RingMapping if rounded_up && wanted == 4096 => wrong(Size::Ring, wanted, sent),
+        Rule::RingMapping
+            if rounded_up && wanted == 4096 && setting.space.process.runtime.is_some() =>
+        {
+            wrong(Size::Ring, wanted, sent)
+        }
         Rule::RingMapping if rounded_up && large_pages => {
             let summary = format!(
                 "A ring of {wanted:#x} bytes is smaller than a page, which this kernel refuses."

@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use super::capture::Capture;
 use super::output::Output;
 use super::ptrace::{self, Stop};
-use super::record::{Call, Cause, Outcome, Record, Snapshot};
+use super::record::{Call, Cause, Device, Outcome, Record, Snapshot};
 use super::tracee::{Runtimes, Tracee};
 use super::{queues, signals};
 use crate::diagnosis::trace::Analysis;
@@ -140,7 +140,9 @@ impl<'a> Engine<'a> {
         };
         let thread = self.threads.entry(tid).or_default();
         call.pid = *thread.pid.get_or_insert_with(|| tracee.process_id());
-        if self.introduced.insert(call.pid) {
+        // It may have used a render node for graphics before it loaded ROCm.
+        let opens_kfd = call.device == Device::Kfd && call.fd.is_none();
+        if self.introduced.insert(call.pid) || opens_kfd {
             let process = tracee.describe(call.pid, &mut self.runtimes);
             self.emit(Record::Process(process));
         }
@@ -160,9 +162,12 @@ impl<'a> Engine<'a> {
             return ptrace::resume(tid, 0);
         };
         self.capture.finish(Tracee(tid), &mut call, result);
-        if call.refusal().is_some() || self.analysis.reports_exception(&call) {
-            // Its line goes out ahead of whatever the program says about it.
+        let notable = call.refusal().is_some() || self.analysis.reports_exception(&call);
+        if notable {
             call.log = self.capture.log_since(mark);
+        }
+        if notable && self.output.is_shared() {
+            // Its line goes out ahead of whatever the program says about it.
             self.emit(Record::Call(call));
             self.output.flush();
             ptrace::resume(tid, 0);

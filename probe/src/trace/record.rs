@@ -48,7 +48,7 @@ pub(crate) struct GpuNode {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Record {
-    /// A process is about to make its first call.
+    /// A process is about to make its first call, or to open `/dev/kfd`.
     Process(Process),
     /// With `--sync`: this call is about to be made.
     Begin(Call),

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::record::{Header, Record, SCHEMA};
@@ -24,7 +25,8 @@ pub(crate) fn header(line: &[u8]) -> Option<Header> {
     (header.schema != 0 && header.page_size.is_power_of_two()).then_some(header)
 }
 
-/// Diagnoses the lines after the header afresh: the findings in the file are not consulted.
+/// Diagnoses the lines after the header afresh. Only if calls are missing from the file are its
+/// own findings given, since those were made from all of them.
 pub(crate) fn diagnose(header: Header, input: &mut dyn BufRead) -> io::Result<Vec<Finding>> {
     if header.schema != SCHEMA {
         let schema = header.schema;
@@ -40,6 +42,11 @@ pub(crate) fn diagnose(header: Header, input: &mut dyn BufRead) -> io::Result<Ve
         }
         // Whatever else is there is the program's standard error, or of a newer tracer.
         let value: Value = serde_json::from_slice(&line).unwrap_or_default();
+        if analysis.lacks_calls()
+            && let Some(Ok(findings)) = value.get("findings").map(Vec::deserialize)
+        {
+            return Ok(findings);
+        }
         let record = match value.get("raw") {
             Some(_) => serde_json::from_value(value).map(Record::Call),
             None => serde_json::from_value(value),

@@ -81,13 +81,6 @@ impl Buffer {
 }
 
 impl Space {
-    pub(crate) fn new(process: Process) -> Self {
-        Self {
-            process,
-            ..Self::default()
-        }
-    }
-
     pub(crate) fn event_type(&self, id: u32) -> EventType {
         self.events.get(&id).copied().unwrap_or(EventType::SIGNAL)
     }

@@ -79,6 +79,11 @@ impl Output {
         self.synchronous
     }
 
+    /// Whether the program writes to the same stream.
+    pub(super) fn is_shared(&self) -> bool {
+        self.sink.is_standard_error()
+    }
+
     pub(super) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {
         if let Some(timeline) = &mut self.timeline {
             timeline.record(record, reason, analysis);

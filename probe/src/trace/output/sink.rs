@@ -41,6 +41,10 @@ impl Sink {
         })
     }
 
+    pub(super) fn is_standard_error(&self) -> bool {
+        self.file.is_none()
+    }
+
     pub(super) fn line(&mut self, text: impl Display) {
         _ = write!(self.buffer, "{text}");
         self.end_line();
