@@ -1,14 +1,13 @@
 //! Deciding whether a system call is the GPU's, and copying out what it carries.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
 use kfd_thunk::sys::{Request, kfd};
 
 use super::record::{Bytes, Call, Device, Ioctl, Raw};
-use super::tracee::Tracee;
+use super::tracee::{Descriptors, Tracee};
 use super::{filter, pointees};
 use crate::facts::Access;
 use crate::log::Follower;
@@ -16,29 +15,29 @@ use crate::log::Follower;
 /// How many of the kernel's lines are kept for the calls that are under way.
 const MOST_LOG_LINES: usize = 32;
 
+/// In a burst of calls, the log's end is looked for only this often.
+const LOG_GRAIN_NS: u64 = 1_000_000;
+/// `_IOC_READ`: the driver copies the argument back.
+const COPIED_BACK: u32 = 1 << 31;
+
 pub(super) struct Capture {
     started: Instant,
-    /// The device number of `/dev/kfd`, under whatever name it is opened.
-    kfd_number: Option<u64>,
+    descriptors: Descriptors,
     follower: Option<Follower>,
     log: VecDeque<String>,
     lines_seen: u64,
+    log_read_ns: u64,
 }
 
 impl Capture {
     pub(super) fn new() -> Self {
-        let number = fs::read_to_string("/sys/class/kfd/kfd/dev")
-            .ok()
-            .and_then(|text| {
-                let (major, minor) = text.trim().split_once(':')?;
-                Some(libc::makedev(major.parse().ok()?, minor.parse().ok()?))
-            });
         Self {
             started: Instant::now(),
-            kfd_number: number,
+            descriptors: Descriptors::new(),
             follower: Follower::of_this_kernel(),
             log: VecDeque::new(),
             lines_seen: 0,
+            log_read_ns: 0,
         }
     }
 
@@ -51,11 +50,16 @@ impl Capture {
     }
 
     /// The call that a thread is about to make, unless it has nothing to do with a GPU.
-    pub(super) fn begin(&self, tracee: Tracee, number: i64, arguments: [u64; 6]) -> Option<Call> {
+    pub(super) fn begin(
+        &mut self,
+        tracee: Tracee,
+        number: i64,
+        arguments: [u64; 6],
+    ) -> Option<Call> {
         let (device, fd, raw) = match (number, arguments) {
             (libc::SYS_ioctl, [fd, request, address, ..]) => {
                 let request = Request(request as u32);
-                let device = tracee.device(fd as i32, self.kfd_number);
+                let device = self.descriptors.device(tracee, fd as i32);
                 // The console's requests have KFD's letter too, but state no size.
                 let like_kfd = request.kind() == kfd::IOCTL_KIND
                     && request.size() != 0
@@ -71,7 +75,7 @@ impl Capture {
                 (device, Some(fd as i32), Raw::Ioctl(ioctl))
             }
             (libc::SYS_mmap, [address, length, protection, flags, fd, offset]) => {
-                let device = tracee.device(fd as i32, self.kfd_number);
+                let device = self.descriptors.device(tracee, fd as i32);
                 (device != Device::Other).then_some(())?;
                 let (protection, flags) = (protection as i32, flags as i32);
                 let raw = Raw::Mmap {
@@ -117,7 +121,11 @@ impl Capture {
         let failed = (-4095..0).contains(&result);
         call.errno = Some(if failed { result as i32 } else { 0 });
         call.result = (!failed).then_some(result as u64);
+        let unchanged = call
+            .known()
+            .is_some_and(|known| known.request.0 & COPIED_BACK == 0);
         match &mut call.raw {
+            Raw::Ioctl(_) if unchanged => Self::follow_pointers(tracee, call),
             Raw::Ioctl(ioctl) => {
                 let returned = tracee.read(ioctl.address, Request(ioctl.request).size());
                 ioctl.returned = returned
@@ -144,8 +152,16 @@ impl Capture {
         }
     }
 
-    /// The present end of the kernel log.
+    /// The end of the kernel log.
     pub(super) fn mark_log(&mut self) -> u64 {
+        match self.now() - self.log_read_ns {
+            ..LOG_GRAIN_NS => self.lines_seen,
+            _ => self.read_log(),
+        }
+    }
+
+    fn read_log(&mut self) -> u64 {
+        self.log_read_ns = self.now();
         for line in self.follower.iter_mut().flat_map(Follower::new_lines) {
             if self.log.len() == MOST_LOG_LINES {
                 self.log.pop_front();
@@ -157,7 +173,7 @@ impl Capture {
     }
 
     pub(super) fn log_since(&mut self, mark: u64) -> Vec<String> {
-        let new = (self.mark_log() - mark) as usize;
+        let new = (self.read_log() - mark) as usize;
         self.log
             .iter()
             .skip(self.log.len().saturating_sub(new))

@@ -163,7 +163,8 @@ impl<'a> Engine<'a> {
         };
         self.capture.finish(Tracee(tid), &mut call, result);
         let notable = call.refusal().is_some() || self.analysis.reports_exception(&call);
-        if notable {
+        // Of a call that it does not have, a driver has nothing to say.
+        if notable && call.error() != Some(kfd_thunk::Errno::ENOTTY) {
             call.log = self.capture.log_since(mark);
         }
         if notable && self.output.is_shared() {

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use kfd_thunk::door::Linux;
 use kfd_thunk::sys::Plain;
+use nix::fcntl::readlinkat;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -20,6 +21,13 @@ const MOST_PATH_BYTES: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tracee(pub Pid);
+
+pub(super) struct Descriptors {
+    /// The device number of `/dev/kfd`, under whatever name it is opened.
+    kfd_number: Option<u64>,
+    /// The last thread's `/proc/TID/fd`, which saves walking there for every call.
+    folder: Option<(Pid, File)>,
+}
 
 /// The last answer, since working it out reads whole libraries.
 #[derive(Default)]
@@ -61,25 +69,6 @@ impl Tracee {
         Some(String::from_utf8_lossy(&bytes[..end]).into_owned())
     }
 
-    /// What a descriptor is open on now.
-    ///
-    /// Asking the kernel each time costs far less than stopping at every close and dup, and is
-    /// also right for a descriptor that was inherited or passed over a socket.
-    pub(super) fn device(self, fd: i32, kfd_number: Option<u64>) -> Device {
-        let link = format!("/proc/{}/fd/{fd}", self.0);
-        let by_name = || Device::named(fs::read_link(&link).ok()?.to_str()?);
-        let by_number = || {
-            let node = fs::metadata(&link)
-                .ok()
-                .filter(|node| node.file_type().is_char_device())?;
-            match node.rdev() {
-                number if Some(number) == kfd_number => Some(Device::Kfd),
-                number => (libc::major(number) == DRM_MAJOR).then_some(Device::Render),
-            }
-        };
-        by_name().or_else(by_number).unwrap_or(Device::Other)
-    }
-
     fn file(self, name: &str) -> String {
         let bytes = fs::read(format!("/proc/{}/{name}", self.0)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
@@ -111,6 +100,51 @@ impl Tracee {
             environment,
             runtime: runtimes.of(libraries),
         }
+    }
+}
+
+impl Descriptors {
+    pub(super) fn new() -> Self {
+        let kfd_number = fs::read_to_string("/sys/class/kfd/kfd/dev")
+            .ok()
+            .and_then(|text| {
+                let (major, minor) = text.trim().split_once(':')?;
+                Some(libc::makedev(major.parse().ok()?, minor.parse().ok()?))
+            });
+        Self {
+            kfd_number,
+            folder: None,
+        }
+    }
+
+    /// What a descriptor is open on now.
+    ///
+    /// Asking the kernel each time costs far less than stopping at every close and dup, and is
+    /// also right for a descriptor that was inherited or passed over a socket.
+    pub(super) fn device(&mut self, Tracee(tid): Tracee, fd: i32) -> Device {
+        let name = fd.to_string();
+        let read = |folder: &Option<(Pid, File)>| {
+            let (_, folder) = folder.as_ref().filter(|(owner, _)| *owner == tid)?;
+            readlinkat(folder, name.as_str()).ok()
+        };
+        let target = read(&self.folder).or_else(|| {
+            self.folder = File::open(format!("/proc/{tid}/fd"))
+                .ok()
+                .map(|folder| (tid, folder));
+            read(&self.folder)
+        });
+        let by_number = || {
+            let node = fs::metadata(format!("/proc/{tid}/fd/{fd}")).ok();
+            match node
+                .filter(|node| node.file_type().is_char_device())?
+                .rdev()
+            {
+                number if Some(number) == self.kfd_number => Some(Device::Kfd),
+                number => (libc::major(number) == DRM_MAJOR).then_some(Device::Render),
+            }
+        };
+        let by_name = target.and_then(|path| Device::named(path.to_str()?));
+        by_name.or_else(by_number).unwrap_or(Device::Other)
     }
 }
 

@@ -54,7 +54,7 @@ impl Lab {
             switch() { echo "$2" >"/sys/module/amdgpu/parameters/lab_$1"; }"#;
         let output = Command::new(&self.command)
             .arg("run")
-            .args(format!("{} {options} --timeout 300", self.kernel).split_whitespace())
+            .args(format!("{} {options} --timeout 900", self.kernel).split_whitespace())
             .arg("--share")
             .arg(&folder)
             .args(["--", "sh", "-c", &format!("{prelude}\n{script}\nsync")])

@@ -12,6 +12,7 @@ use serde_json::Value;
 pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// Says so where the test harness cannot hide it.
+#[allow(clippy::explicit_write, reason = "the harness captures eprintln")]
 pub fn skip(reason: &str) {
     writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
 }
