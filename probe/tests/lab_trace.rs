@@ -55,7 +55,8 @@ fn amds_runtime_is_traced(suite: &str) {
         assert!(ours.len() > 5);
         assert_eq!(ours, tally(theirs), "{program}");
 
-        for call in trace.calls() {
+        // A thread that is killed on its way into a call takes its arguments with it.
+        for call in trace.calls().filter(|call| !call["errno"].is_null()) {
             let text = call["args"].to_string();
             assert!(
                 !call["name"].to_string().contains("UNKNOWN") && !text.contains("unreadable"),
