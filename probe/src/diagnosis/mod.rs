@@ -9,6 +9,7 @@ pub(crate) mod journal;
 mod rocm;
 mod scene;
 mod stall;
+pub(crate) mod trace;
 mod work;
 
 use crate::check::{Heard, Observation, Stage, Status};
