@@ -12,7 +12,6 @@ use serde_json::Value;
 pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// Says so where the test harness cannot hide it.
-#[allow(clippy::explicit_write, reason = "the harness captures eprintln")]
 pub fn skip(reason: &str) {
     let line = format!("\nskipped: {reason}\n");
     std::io::stderr().write_all(line.as_bytes()).unwrap();

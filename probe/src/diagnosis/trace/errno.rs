@@ -3,10 +3,10 @@
 use kfd_thunk::Errno;
 use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, MapMemoryToGpu, Svm, UpdateQueue};
 
-use super::trace::{Explained, Setting, Weight};
-use super::{access, failure, rocm};
+use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::check::observation::{Failure, FailureKind};
+use crate::diagnosis::{access, failure, rocm};
 use crate::finding::Finding;
 use crate::trace::record::{Call, Device, Raw};
 use crate::trace::space::{KINDS, kind_of};

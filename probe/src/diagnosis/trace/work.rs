@@ -3,7 +3,7 @@
 use kfd_thunk::GPU_PAGE_BYTES;
 use kfd_thunk::sys::kfd::{EventData, EventType, MemoryErrorType, MemoryExceptionData, WaitEvents};
 
-use super::trace::{Explained, Setting, Weight};
+use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::finding::{Finding, Severity, hex};
 use crate::trace::record::{Call, Cause, QueueState, Snapshot};

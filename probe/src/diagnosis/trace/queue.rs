@@ -5,11 +5,11 @@ use kfd_thunk::rules::{self, Context, Formula, Rule, RuleSet, Violation};
 use kfd_thunk::sys::kfd::CreateQueue;
 use kfd_thunk::topology::Node;
 
-use super::trace::{Explained, Setting, Weight};
-use super::trace_errno::DRIVER_DEBUG;
-use super::{Scene, failure, rocm};
+use super::errno::DRIVER_DEBUG;
+use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::check::observation::{BrokenRule, Failure, FailureKind, SaveArea, Size, WrongSize};
+use crate::diagnosis::{Scene, failure, rocm};
 use crate::finding::Finding;
 use crate::thunks::{OVERRIDE, Thunk, parse_override};
 use crate::trace::record::Call;

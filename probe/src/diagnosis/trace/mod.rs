@@ -1,5 +1,9 @@
 //! What a trace means. Records go in one at a time, from a running program or from a file.
 
+mod errno;
+mod queue;
+mod work;
+
 use std::collections::BTreeMap;
 
 use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, CreateQueue};
@@ -7,7 +11,7 @@ use kfd_thunk::topology::{GpuId, Node, Properties};
 use kfd_thunk::{Errno, KernelVersion};
 use serde::Serialize;
 
-use super::{Host, Scene, quote_log, rocm, trace_errno, trace_queue, trace_work};
+use super::{Host, Scene, quote_log, rocm};
 use crate::catalogue::Id;
 use crate::facts::Gpu;
 use crate::finding::{Finding, Severity};
@@ -188,7 +192,7 @@ impl Analysis {
             }
             Record::Begin(call) => _ = self.begun.insert(call.tid, call.clone()),
             Record::Snapshot(snapshot) => {
-                if let Some(finding) = trace_work::standstill(snapshot) {
+                if let Some(finding) = work::standstill(snapshot) {
                     self.keep(finding, Weight::Settled, None);
                 }
             }
@@ -219,7 +223,7 @@ impl Analysis {
         let setting = self.setting(call.pid)?;
         let explained = match call.refusal() {
             Some(errno) => Some(refusal(setting, call, errno)),
-            None => trace_work::exception(setting, call),
+            None => work::exception(setting, call),
         };
         let page = self.header.page_size as u64;
         self.spaces.get_mut(&call.pid)?.apply(call, page);
@@ -295,8 +299,7 @@ impl Analysis {
     }
 
     pub(crate) fn reports_exception(&self, call: &Call) -> bool {
-        (self.setting(call.pid))
-            .is_some_and(|setting| trace_work::exception(setting, call).is_some())
+        (self.setting(call.pid)).is_some_and(|setting| work::exception(setting, call).is_some())
     }
 
     /// Every queue that exists, with its process.
@@ -414,8 +417,8 @@ impl Analysis {
 
 fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
     match call.sent::<CreateQueue>() {
-        Some(args) => trace_queue::refusal(setting, call, &args, errno),
-        None => trace_errno::refusal(setting, call, errno),
+        Some(args) => queue::refusal(setting, call, &args, errno),
+        None => errno::refusal(setting, call, errno),
     }
 }
 
@@ -429,7 +432,7 @@ fn attempt(call: &Call) -> Attempt {
         // A runtime frees its caches, or falls back on another kind of memory.
         (name, [args.gpu_id.into(), args.size])
     } else {
-        let field = |name| trace_errno::field(call, name).unwrap_or(0);
+        let field = |name| errno::field(call, name).unwrap_or(0);
         (name, [field("gpu_id"), field("handle")])
     }
 }
