@@ -5,18 +5,16 @@ use serde_json::json;
 
 use super::SCHEMA;
 use super::page::Page;
-use crate::catalogue::ENTRIES;
+use crate::catalogue::{SECTIONS, entries};
 use crate::cli::Common;
 use crate::{Fatal, Health};
 
 pub(crate) fn run(common: &Common, id: Option<&str>) -> Result<Health, Fatal> {
-    let chosen: Vec<_> = ENTRIES
-        .iter()
+    let chosen: Vec<_> = entries()
         .filter(|entry| id.is_none_or(|id| id == entry.id))
         .collect();
     if let (Some(id), []) = (id, &chosen[..]) {
-        let similar: Vec<_> = ENTRIES
-            .iter()
+        let similar: Vec<_> = entries()
             .map(|entry| entry.id)
             .filter(|known| known.contains(id))
             .collect();
@@ -44,8 +42,13 @@ pub(crate) fn run(common: &Common, id: Option<&str>) -> Result<Health, Fatal> {
         }
         _ => {
             let width = chosen.iter().map(|entry| entry.id.len()).max().unwrap_or(0);
-            for entry in chosen {
-                page.item(bold, &format!("{:width$}  ", entry.id), entry.title);
+            for section in SECTIONS {
+                page.gap();
+                page.item(bold, section.title, "");
+                for entry in section.entries {
+                    let label = format!("  {:width$}  ", entry.id);
+                    page.item(Style::new(), &label, entry.title);
+                }
             }
         }
     }

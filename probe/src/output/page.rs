@@ -15,17 +15,19 @@ use crate::cli::Common;
 const MOST_COLUMNS: usize = 100;
 
 /// Standard output, or the file that `-o` names.
-pub(super) struct Page {
+pub(crate) struct Page {
     file: Option<File>,
     colour: bool,
     /// Lines are wrapped only for a person: a terminal, or wherever `COLUMNS` is exported.
     columns: Option<usize>,
+    /// Whether the last thing written was a blank line, or nothing.
+    spaced: bool,
     /// The first write that failed. The steps go on, since a queue must still be torn down.
     trouble: Option<io::Error>,
 }
 
 impl Page {
-    pub(super) fn open(common: &Common) -> Result<Self, Fatal> {
+    pub(crate) fn open(common: &Common) -> Result<Self, Fatal> {
         let create = |path| {
             File::create(path).map_err(|e| {
                 Fatal(format!(
@@ -44,30 +46,38 @@ impl Page {
             columns: (columns.or(terminal.then(textwrap::termwidth)))
                 .map(|c| c.clamp(40, MOST_COLUMNS)),
             file,
+            spaced: true,
             trouble: None,
         })
     }
 
-    pub(super) fn is_terminal(&self) -> bool {
+    pub(crate) fn is_terminal(&self) -> bool {
         self.file.is_none() && io::stdout().is_terminal()
     }
 
-    pub(super) fn blank(&mut self) {
+    pub(crate) fn blank(&mut self) {
         self.write("\n");
     }
 
+    /// A blank line, unless there is one already.
+    pub(crate) fn gap(&mut self) {
+        if !self.spaced {
+            self.blank();
+        }
+    }
+
     /// Writes one line as it is.
-    pub(super) fn line(&mut self, text: &str) {
+    pub(crate) fn line(&mut self, text: &str) {
         self.write(&format!("{}\n", printable(text).trim_end()));
     }
 
     /// Writes `label` in a style, and then `text`, which wraps under itself.
-    pub(super) fn item(&mut self, style: Style, label: &str, text: &str) {
+    pub(crate) fn item(&mut self, style: Style, label: &str, text: &str) {
         self.hanging(style, label, label.len(), text);
     }
 
     /// The same, with later lines indented by `indent`.
-    pub(super) fn hanging(&mut self, style: Style, label: &str, indent: usize, text: &str) {
+    pub(crate) fn hanging(&mut self, style: Style, label: &str, indent: usize, text: &str) {
         let (text, indent) = (printable(text), " ".repeat(indent));
         let options = textwrap::Options::new(self.columns.unwrap_or(usize::MAX))
             .initial_indent(label)
@@ -80,12 +90,13 @@ impl Page {
         self.write(&format!("{style}{label}{style:#}{rest}\n"));
     }
 
-    pub(super) fn json(&mut self, value: &Value) {
+    pub(crate) fn json(&mut self, value: &Value) {
         self.write(&format!("{value:#}\n"));
     }
 
     /// Each piece is out before the next step is taken, in case the machine does not survive it.
     fn write(&mut self, text: &str) {
+        self.spaced = text == "\n";
         if self.trouble.is_some() {
             return;
         }
@@ -100,7 +111,7 @@ impl Page {
     }
 
     /// A reader that has gone away is no error.
-    pub(super) fn close(self) -> Result<(), Fatal> {
+    pub(crate) fn close(self) -> Result<(), Fatal> {
         match self.trouble {
             Some(error) if error.kind() != ErrorKind::BrokenPipe => {
                 Err(Fatal(format!("cannot write the output: {error}")))
@@ -110,7 +121,8 @@ impl Page {
     }
 }
 
-/// Text from logs and files stays text: nothing in it can command the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// Text from logs and files stays text: nothing in it can command the terminal, or reorder a line.
+pub(crate) fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| c.is_control() || reorders(c), " ")
 }

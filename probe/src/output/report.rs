@@ -9,19 +9,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::SCHEMA;
+use super::findings::{self, BOLD, PLAIN, RED};
 use super::page::Page;
 use crate::check::observation::Measurement;
 use crate::check::{Stage, Status};
 use crate::cli::Common;
 use crate::diagnosis::{Host, Scene};
-use crate::finding::{Finding, Severity, hex};
+use crate::finding::{Finding, hex};
 use crate::machine::Source;
 use crate::{Fatal, Health, units};
-
-const PLAIN: Style = Style::new();
-const BOLD: Style = Style::new().bold();
-const RED: Style = AnsiColor::Red.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 
 /// For a terminal, perhaps at the far end of ssh, to draw a fault before the machine can lock up.
 const TIME_TO_DRAW: Duration = Duration::from_millis(300);
@@ -43,8 +39,6 @@ pub(crate) struct Report {
     stages: Vec<StageLine>,
     measurements: Vec<Value>,
     findings: Vec<Finding>,
-    /// Whether the last thing written was a blank line, or nothing.
-    spaced: bool,
 }
 
 impl Report {
@@ -62,7 +56,6 @@ impl Report {
             stages: Vec::new(),
             measurements: Vec::new(),
             findings: Vec::new(),
-            spaced: true,
         };
         if let Some(caveat) = source.caveat() {
             report.text(PLAIN, "", 0, &caveat);
@@ -148,31 +141,9 @@ impl Report {
         if self.findings.iter().any(same) {
             return;
         }
-        let (style, word) = match finding.severity {
-            Severity::Error => (RED, "error"),
-            Severity::Warning => (YELLOW, "warning"),
-            Severity::Note => (BOLD, "note"),
-        };
-        self.space();
-        self.text(
-            style,
-            &format!("{word}[{}]: ", finding.id.name()),
-            2,
-            &finding.summary,
-        );
-        for (label, lines) in [
-            ("  observed: ", &finding.evidence),
-            ("  inferred: ", &finding.inference),
-        ] {
-            lines
-                .iter()
-                .for_each(|line| self.text(PLAIN, label, label.len(), line));
+        if !self.as_json {
+            findings::write(&mut self.page, &finding);
         }
-        for (number, line) in (1..).zip(&finding.remedy) {
-            let label = format!("  remedy {number}: ");
-            self.text(BOLD, &label, label.len(), line);
-        }
-        self.space();
         if finding.is_error() && !self.as_json && self.page.is_terminal() {
             thread::sleep(TIME_TO_DRAW);
         }
@@ -182,8 +153,7 @@ impl Report {
     pub(crate) fn finish(mut self, host: &Host) -> Result<Health, Fatal> {
         // The sort is stable, so causes stay ahead of their consequences.
         self.findings.sort_by_key(|finding| finding.severity);
-        let errors = self.findings.iter().filter(|finding| finding.is_error());
-        let faults: Vec<_> = errors.map(|finding| finding.id.name()).collect();
+        let faults = findings::faults(&self.findings);
         let log_unreadable = host.driver.log_unreadable.as_ref();
         if self.as_json {
             self.page.json(&json!({
@@ -225,11 +195,7 @@ impl Report {
             ),
         }
         self.page.close()?;
-        Ok(if faults.is_empty() {
-            Health::NoFault
-        } else {
-            Health::Fault
-        })
+        Ok(findings::health(&self.findings))
     }
 
     fn tally(&self) -> String {
@@ -253,13 +219,12 @@ impl Report {
     fn text(&mut self, style: Style, label: &str, indent: usize, text: &str) {
         if !self.as_json {
             self.page.hanging(style, label, indent, text);
-            self.spaced = false;
         }
     }
 
     fn space(&mut self) {
-        if !std::mem::replace(&mut self.spaced, true) {
-            self.page.blank();
+        if !self.as_json {
+            self.page.gap();
         }
     }
 }

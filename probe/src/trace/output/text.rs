@@ -3,14 +3,10 @@
 use std::fmt::{self, Display};
 
 use crate::diagnosis::trace::Reason;
-use crate::finding::{Finding, Severity};
+use crate::finding::Finding;
+use crate::output::{findings, printable};
 use crate::trace::decode::{self, Fields};
 use crate::trace::record::{Call, Device, Process, Raw};
-
-/// Nothing from a program or a file can command the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
 
 pub(super) fn process(process: &Process) -> String {
     let mut line = format!("process {}: {}", process.pid, process.program);
@@ -60,36 +56,13 @@ pub(super) fn call(
 }
 
 /// Each finding, and then the verdict.
-pub(crate) fn findings(findings: &[Finding]) -> String {
+pub(crate) fn findings(found: &[Finding]) -> String {
     let mut text = String::new();
-    let mut faults = Vec::new();
-    for finding in findings {
-        let id = finding.id.name();
-        let word = match finding.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-            Severity::Note => "note",
-        };
-        let mut line = |label: &str, line: &str| text += &format!("{label}: {}\n", printable(line));
-        line(&format!("{word}[{id}]"), &finding.summary);
-        finding
-            .evidence
-            .iter()
-            .for_each(|seen| line("  observed", seen));
-        finding
-            .inference
-            .iter()
-            .for_each(|guess| line("  inferred", guess));
-        for (number, remedy) in (1..).zip(&finding.remedy) {
-            line(&format!("  remedy {number}"), remedy);
+    for finding in found {
+        for (_, label, line) in findings::rows(finding) {
+            text += &format!("{label}{}\n", printable(line));
         }
         text.push('\n');
-        if finding.is_error() && !faults.contains(&id) {
-            faults.push(id);
-        }
     }
-    match faults[..] {
-        [] => text + "No fault found.\n",
-        _ => text + &format!("Fault found: {}.\n", faults.join(", ")),
-    }
+    text + &findings::verdict(found) + "\n"
 }

@@ -1,0 +1,42 @@
+//! Software.
+
+section! {
+    "Software"
+
+    RocmTooOld "rocm-too-old" {
+        "The installed runtime does not know this chip",
+        "ROCr has a table of chips, and does not start on one that is not in it. ROCr 6.1 lacks \
+         gfx950, and everything after gfx1151.",
+        "Use a newer ROCm."
+    }
+    IsaMismatch "isa-mismatch" {
+        "The program has no code for this GPU",
+        "GPU code is built for particular chips. HIP says \"invalid device function\" or \"no \
+         binary for GPU\" at the first launch, after enumeration and allocation have worked.",
+        "Rebuild with --offload-arch for this chip."
+    }
+    TensileLibraryMissing "tensile-library-missing" {
+        "rocBLAS or hipBLASLt has no Tensile library for this GPU",
+        "These libraries load their kernels from a folder, with files for each chip, at the first \
+         call.",
+        "Install a build that has this chip."
+    }
+    KernelRegression "kernel-regression" {
+        "A new build's kernels spill registers or lose occupancy",
+        "The evidence is static: it comes from the code objects of two builds, not from a timing.",
+        "Time the kernels that are named, and compare the compilers' options."
+    }
+    X86OnlyBuild "x86-only-build" {
+        "ROCm's source fails to build on another architecture",
+        "ROCr and CLR use x86 intrinsics, headers and compiler flags. No option works around \
+         that.",
+        "Patch the source. The fences need stand-ins that reach a PCIe device: dmb oshst or \
+         stronger."
+    }
+    RuntimeFailed "runtime-failed" {
+        "ROCm reported an error, and nothing shows why",
+        "The runtime's statuses are vague: \"out of resources\" stands for most refusals by the \
+         driver.",
+        "Run kfdprobe, and then `kfdprobe trace --failed -- PROGRAM`."
+    }
+}

@@ -1,0 +1,69 @@
+//! Findings as people read them.
+
+use anstyle::{AnsiColor, Style};
+
+use super::Page;
+use crate::Health;
+use crate::finding::{Finding, Severity};
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const RED: Style = AnsiColor::Red.on_default().bold();
+const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+
+/// The headline and then each part: a style, a label, and its text.
+pub(crate) fn rows(finding: &Finding) -> Vec<(Style, String, &str)> {
+    let (style, word) = match finding.severity {
+        Severity::Error => (RED, "error"),
+        Severity::Warning => (YELLOW, "warning"),
+        Severity::Note => (BOLD, "note"),
+    };
+    let headline = format!("{word}[{}]: ", finding.id.name());
+    let mut rows = vec![(style, headline, &*finding.summary)];
+    for (label, lines) in [
+        ("  observed: ", &finding.evidence),
+        ("  inferred: ", &finding.inference),
+    ] {
+        rows.extend(lines.iter().map(|line| (PLAIN, label.into(), &**line)));
+    }
+    for (number, line) in (1..).zip(&finding.remedy) {
+        rows.push((BOLD, format!("  remedy {number}: "), line));
+    }
+    rows
+}
+
+/// One finding, between blank lines.
+pub(crate) fn write(page: &mut Page, finding: &Finding) {
+    page.gap();
+    for (index, (style, label, text)) in rows(finding).into_iter().enumerate() {
+        let indent = if index == 0 { 2 } else { label.len() };
+        page.hanging(style, &label, indent, text);
+    }
+    page.gap();
+}
+
+/// The ids of the errors, each once.
+pub(crate) fn faults(findings: &[Finding]) -> Vec<&'static str> {
+    let mut ids = Vec::new();
+    for finding in findings.iter().filter(|finding| finding.is_error()) {
+        if !ids.contains(&finding.id.name()) {
+            ids.push(finding.id.name());
+        }
+    }
+    ids
+}
+
+/// The last line of a diagnosis.
+pub(crate) fn verdict(findings: &[Finding]) -> String {
+    match &faults(findings)[..] {
+        [] => "No fault found.".into(),
+        ids => format!("Fault found: {}.", ids.join(", ")),
+    }
+}
+
+pub(crate) fn health(findings: &[Finding]) -> Health {
+    match findings.iter().any(Finding::is_error) {
+        true => Health::Fault,
+        false => Health::NoFault,
+    }
+}
