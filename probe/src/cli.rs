@@ -49,11 +49,18 @@ pub(crate) enum Command {
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Show which GPUs a binary has code for, and what its kernels use
+    Isa(crate::isa::Options),
+    /// Make one file for a bug report, which --from reads on another machine
+    Report(crate::report::Options),
     /// List what kfdprobe can find, or explain one finding at length
     Findings {
         /// A finding's id, such as cwsr-size-mismatch
         id: Option<String>,
     },
+    /// Write the files that a package ships
+    #[command(hide = true)]
+    Generate(crate::generate::Options),
     /// The child in which `check` runs its stages
     #[command(hide = true)]
     Worker,

@@ -15,10 +15,13 @@ mod diagnosis;
 mod explain;
 mod facts;
 mod finding;
+mod generate;
+mod isa;
 mod journal;
 mod log;
 mod machine;
 mod output;
+mod report;
 mod thunks;
 mod trace;
 mod units;
@@ -74,6 +77,9 @@ fn run(cli: Cli) -> Result<Health, Fatal> {
         Command::Trace(options) => trace::run(&common, &options),
         Command::Explain { files } => explain::run(&common, &files),
         Command::Findings { id } => output::catalogue::run(&common, id.as_deref()),
+        Command::Isa(options) => isa::run(&common, &options),
+        Command::Report(options) => report::run(&common, &options),
+        Command::Generate(options) => generate::run(&common, &options),
         Command::Worker => check::worker::run(),
     }
 }

@@ -125,7 +125,8 @@ fn one_finding_is_explained_at_length() {
         status == 0 && text.contains("hsaKmtCreateQueue") && text.contains("Cure:"),
         "{text}"
     );
-    let listed = run(&mut kfdprobe("findings")).1.lines().count();
+    let (_, list, _) = run(&mut kfdprobe("findings"));
+    let listed = list.lines().filter(|line| line.starts_with("  ")).count();
     assert_eq!(
         listed,
         check("findings").json["findings"].as_array().unwrap().len()
