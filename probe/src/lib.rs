@@ -10,6 +10,7 @@
 mod boards;
 mod catalogue;
 mod check;
+mod chips;
 mod cli;
 mod diagnosis;
 mod explain;
