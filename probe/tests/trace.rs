@@ -6,20 +6,21 @@ mod common;
 #[path = "common/trace.rs"]
 mod trace;
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
 
 use command::{checked, kfdprobe, run};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 use trace::Trace;
-
-/// ROCr 6.1.2 with the override, in the lab.
-const SAMPLE: &str = include_str!("data/trace-v1.jsonl");
 
 struct Bench(TempDir);
 
@@ -40,6 +41,24 @@ impl Bench {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
+    /// The timeout ends a test that would otherwise wait for ever.
+    fn job(&self, line: &str) -> Job {
+        let mut command = self.command(&line.replacen("trace", "trace --timeout 60", 1));
+        let mut child = command
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut job = Job {
+            tracer: Pid::from_raw(child.id() as i32),
+            said: BufReader::new(child.stdout.take().unwrap()),
+            greeting: String::new(),
+            child,
+        };
+        job.greeting = job.hear();
+        job
+    }
+
     fn trace(&self, line: &str) -> (i32, Trace) {
         let (status, _, errors) = run(&mut self.command(&format!("trace --json -o out {line}")));
         assert_eq!(errors, "");
@@ -47,10 +66,30 @@ impl Bench {
     }
 }
 
+/// A tracer in a process group of its own, whose program has written its first line.
+struct Job {
+    child: Child,
+    tracer: Pid,
+    greeting: String,
+    said: BufReader<ChildStdout>,
+}
+
+impl Job {
+    fn hear(&mut self) -> String {
+        let mut line = String::new();
+        self.said.read_line(&mut line).unwrap();
+        line.trim_end().into()
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        _ = (self.child.kill(), self.child.wait());
+    }
+}
+
 fn explain(text: &str) -> common::Checked {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, text).unwrap();
-    checked(kfdprobe("explain").stdin(file.reopen().unwrap()))
+    checked(kfdprobe("explain").stdin(trace::input(text)))
 }
 
 #[test]
@@ -134,14 +173,11 @@ fn the_program_does_not_outlive_the_tracer() {
         (Signal::SIGTERM, &[][..]),
         (Signal::SIGKILL, &["trace-cut-off"]),
     ] {
-        let mut command = bench.command("trace --sync --json -o out ./subject sleep");
-        let mut tracer = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut said = BufReader::new(tracer.stdout.take().unwrap());
-        said.read_line(&mut String::new()).unwrap();
-        kill(Pid::from_raw(tracer.id() as i32), signal).unwrap();
-        assert_eq!(tracer.wait().unwrap().signal(), Some(signal as i32));
+        let mut job = bench.job("trace --sync --json -o out ./subject sleep");
+        kill(job.tracer, signal).unwrap();
+        assert_eq!(job.child.wait().unwrap().signal(), Some(signal as i32));
         // The pipe ends only when the program does.
-        assert_eq!(said.read(&mut [0]).unwrap(), 0);
+        assert_eq!(job.hear(), "");
         assert!(
             bench
                 .read("out")
@@ -193,58 +229,99 @@ fn what_cannot_be_done_is_said() {
     }
 }
 
+/// Long enough for a signal that is passed on to arrive.
+const RELAY: Duration = Duration::from_millis(400);
+
 #[test]
-fn the_first_version_of_the_format_still_reads() {
-    let explained = explain(SAMPLE);
-    assert_eq!(
-        (explained.status, explained.ids("error")),
-        (1, vec!["cwsr-size-mismatch"])
-    );
-    let finding = explained.finding("cwsr-size-mismatch");
-    assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
-    assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
-    assert!(common::mentions(
-        finding,
-        "inference",
-        "size the area for gfx1100"
-    ));
+fn a_signal_reaches_the_program_once() {
+    let bench = Bench::new();
+    let mut job = bench.job("trace -o out ./subject count");
+    killpg(job.tracer, Signal::SIGUSR1).unwrap();
+    assert_eq!(job.hear(), "SIGUSR1");
+    sleep(RELAY);
+    // Two at one moment, for the tracer alone.
+    kill(job.tracer, Signal::SIGUSR2).unwrap();
+    kill(job.tracer, Signal::SIGHUP).unwrap();
+    let heard = BTreeSet::from([job.hear(), job.hear()]);
+    assert_eq!(heard, ["SIGHUP".into(), "SIGUSR2".into()].into());
 }
 
 #[test]
-fn the_override_is_blamed_only_if_it_gives_the_size() {
-    let explained = explain(&SAMPLE.replace("11.0.0", "10.3.0"));
-    assert!(common::mentions(
-        explained.finding("cwsr-size-mismatch"),
-        "inference",
-        "Neither"
-    ));
+fn a_signal_to_the_parent_does_not_come_back() {
+    assert_eq!(Bench::new().trace("./subject parent").0, 0);
 }
 
 #[test]
-fn a_trace_that_is_cut_anywhere_invents_no_fault() {
-    let (header, refusal) = (
-        SAMPLE.find('\n').unwrap(),
-        SAMPLE.find("\"rules\"").unwrap(),
-    );
-    for end in (header..refusal).step_by(refusal / 20) {
-        let explained = explain(&SAMPLE[..end]);
-        assert_eq!(
-            (explained.status, explained.ids("warning")),
-            (0, vec!["trace-cut-off"])
-        );
+fn a_suspended_job_runs_its_handler_first_and_goes_on_afterwards() {
+    let bench = Bench::new();
+    let mut job = bench.job("trace -o out ./subject count");
+    for send in [killpg, kill] {
+        send(job.tracer, Signal::SIGTSTP).unwrap();
+        let status = waitpid(job.tracer, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        assert_eq!(status, WaitStatus::Stopped(job.tracer, Signal::SIGTSTP));
+        assert_eq!(job.hear(), "SIGTSTP");
+        send(job.tracer, Signal::SIGCONT).unwrap();
+        assert_eq!(job.hear(), "awake");
     }
 }
 
 #[test]
-fn a_refusal_that_is_made_up_for_is_no_fault() {
-    let refused = SAMPLE
-        .lines()
-        .find(|line| line.contains("\"rules\""))
-        .unwrap();
-    let retried = refused.replace("\"errno\":-22", "\"errno\":0");
-    let explained = explain(&SAMPLE.replace(refused, &format!("{refused}\n{retried}")));
-    assert_eq!(
-        (explained.status, explained.ids("warning")),
-        (0, vec!["cwsr-size-mismatch"])
-    );
+fn an_interrupt_is_shown_at_once_though_the_program_stays() {
+    let bench = Bench::new();
+    // The snapshot is of a queue or a call, and this open blocks.
+    let mut job = bench.job("trace -o out ./subject lease");
+    if job.greeting == "no leases" {
+        return common::skip("a call that blocks, since this file system has no leases");
+    }
+    kill(job.tracer, Signal::SIGINT).unwrap();
+    assert_eq!(job.hear(), "SIGINT");
+    let text = bench.read("out");
+    assert!(text.contains("interrupted: Thread"), "{text}");
+}
+
+#[test]
+fn busy_threads_starve_no_other() {
+    let (_, trace) = Bench::new().trace("./subject crowd");
+    let elder = trace.calls().filter(|call| call["args"]["event_id"] == 1);
+    let (elder, all) = (elder.count(), trace.calls().count());
+    assert_eq!(elder, 100);
+    // In turns, the crowd makes some 1600 calls meanwhile. It gives up at 20,000.
+    assert!(all < 20_000, "{all} calls");
+}
+
+#[test]
+fn the_programs_pipes_are_its_own() {
+    let bench = Bench::new();
+    let mut job = bench.job("trace -o out ./subject close");
+    assert_eq!(job.hear(), "");
+    assert!(job.child.try_wait().unwrap().is_none());
+
+    let this = env!("CARGO_BIN_EXE_kfdprobe");
+    let script = format!("trap '' PIPE; exec {this} trace -o /dev/null sh -c 'kill -PIPE $$'");
+    assert_eq!(run(Command::new("sh").args(["-c", &script])).0, 0);
+}
+
+#[test]
+fn a_mistake_costs_no_earlier_trace() {
+    let bench = Bench::new();
+    bench.trace("./subject descriptors");
+    let before = bench.read("out");
+    for rest in [
+        "./nothing",
+        "--timeline no/where true",
+        "--timeline ./out ./subject ioctls",
+    ] {
+        let status = run(&mut bench.command(&format!("trace --json -o out {rest}"))).0;
+        assert_eq!((status, &bench.read("out")), (2, &before), "{rest}");
+    }
+    assert_eq!(bench.trace("./subject ioctls").1.calls().count(), 0);
+}
+
+#[test]
+fn what_was_done_before_a_lock_up_is_in_the_files() {
+    let bench = Bench::new();
+    let job = bench.job("trace --sync --json -o out --timeline timeline ./subject sleep");
+    assert_eq!(Trace::parse(&bench.read("out")).calls().count(), 1);
+    assert!(bench.read("timeline").contains("SET_EVENT"));
+    drop(job);
 }

@@ -5,14 +5,17 @@ use std::mem;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use kfd_thunk::sys::kfd::WaitEvents;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::capture::Capture;
 use super::output::Output;
-use super::ptrace::{self, Stop};
+use super::ptrace::{self, Stop, Stops};
 use super::record::{Call, Cause, Device, Outcome, Record, Snapshot};
+use super::relay::Relay;
+use super::signals::Sent;
 use super::tracee::{Runtimes, Tracee};
 use super::{queues, signals};
 use crate::diagnosis::trace::Analysis;
@@ -26,10 +29,12 @@ const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Thread {
-    /// Looked up at its first call to the GPU.
+    /// Looked up when it is first needed.
     pid: Option<i32>,
     /// The call that it is in, and the kernel log's position when that began.
     call: Option<(Call, u64)>,
+    /// Job control has stopped it.
+    suspended: bool,
 }
 
 pub(super) struct Engine<'a> {
@@ -41,6 +46,7 @@ pub(super) struct Engine<'a> {
     /// The processes that have a `Process` record, and have not ended.
     introduced: BTreeSet<i32>,
     runtimes: Runtimes,
+    relay: Relay,
     outcome: Option<Outcome>,
     interrupted: Option<Instant>,
     killed: Option<Instant>,
@@ -61,6 +67,7 @@ impl<'a> Engine<'a> {
             threads: BTreeMap::from([(program, Thread::default())]),
             introduced: BTreeSet::new(),
             runtimes: Runtimes::default(),
+            relay: Relay::default(),
             outcome: None,
             interrupted: None,
             killed: None,
@@ -70,12 +77,10 @@ impl<'a> Engine<'a> {
     /// Returns when the program and all its descendants have ended.
     pub(super) fn run(mut self, timeout: Option<Duration>) -> Outcome {
         let started = Instant::now();
-        signals::listen();
+        let mut stops = Stops::default();
         loop {
-            let stop = ptrace::wait();
-            if let Some(caught) = signals::caught() {
-                self.relay(&caught);
-            }
+            let stop = stops.next(self.threads.len() > 1);
+            signals::caught().for_each(|sent| self.catch(sent));
             match stop {
                 Ok((tid, stop)) => self.handle(tid, stop),
                 Err(Errno::EINTR) => {}
@@ -83,6 +88,7 @@ impl<'a> Engine<'a> {
             }
             if signals::ticked() {
                 self.output.flush();
+                self.pass_on();
                 match self.killed {
                     None if timeout.is_some_and(|limit| started.elapsed() >= limit) => {
                         self.expire()
@@ -101,7 +107,7 @@ impl<'a> Engine<'a> {
     }
 
     fn handle(&mut self, tid: Pid, stop: Stop) {
-        self.threads.entry(tid).or_default();
+        self.threads.entry(tid).or_default().suspended = matches!(stop, Stop::Suspended);
         match stop {
             Stop::Ended(outcome) => {
                 self.forget(tid);
@@ -114,6 +120,7 @@ impl<'a> Engine<'a> {
             Stop::Entry { number, arguments } => self.enter(tid, number, arguments),
             Stop::Exit(result) => self.leave(tid, result),
             Stop::Exec { former } => {
+                self.output.begin(self.analysis.header());
                 self.forget(former);
                 self.forget(tid);
                 self.threads.insert(tid, Thread::default());
@@ -121,16 +128,31 @@ impl<'a> Engine<'a> {
             }
             Stop::Signal(signal) => {
                 // Now, while the process still has its memory.
-                if self.introduced.contains(&tid.as_raw())
-                    && signals::INTERRUPTS.iter().any(|&s| s as i32 == signal)
+                if signals::INTERRUPTS.iter().any(|&s| s as i32 == signal) {
+                    let pid = self.process_of(tid);
+                    if self.introduced.contains(&pid) {
+                        self.interrupt();
+                    }
+                }
+                if self.relay.owes()
+                    && self.process_of(tid) == self.program.as_raw()
+                    && let Some(sent) = ptrace::signal(tid)
                 {
-                    self.interrupt();
+                    self.relay.delivered(sent);
                 }
                 ptrace::resume(tid, signal);
             }
-            Stop::Suspended => ptrace::await_continue(tid),
+            Stop::Suspended => {
+                self.process_of(tid);
+                ptrace::await_continue(tid);
+            }
             Stop::Other => ptrace::resume(tid, 0),
         }
+    }
+
+    fn process_of(&mut self, tid: Pid) -> i32 {
+        let thread = self.threads.entry(tid).or_default();
+        *thread.pid.get_or_insert_with(|| Tracee(tid).process_id())
     }
 
     fn enter(&mut self, tid: Pid, number: i64, arguments: [u64; 6]) {
@@ -138,18 +160,19 @@ impl<'a> Engine<'a> {
         let Some(mut call) = self.capture.begin(tracee, number, arguments) else {
             return ptrace::resume(tid, 0);
         };
-        let thread = self.threads.entry(tid).or_default();
-        call.pid = *thread.pid.get_or_insert_with(|| tracee.process_id());
+        call.pid = self.process_of(tid);
         // It may have used a render node for graphics before it loaded ROCm.
         let opens_kfd = call.device == Device::Kfd && call.fd.is_none();
         if self.introduced.insert(call.pid) || opens_kfd {
             let process = tracee.describe(call.pid, &mut self.runtimes);
             self.emit(Record::Process(process));
         }
+        // A wait often outlasts its process, and then it is too late to read what it waited for.
+        if self.output.is_synchronous() || call.sent::<WaitEvents>().is_some() {
+            Capture::follow_pointers(tracee, &mut call);
+        }
         if self.output.is_synchronous() {
-            let mut begun = call.clone();
-            Capture::follow_pointers(tracee, &mut begun);
-            self.emit(Record::Begin(begun));
+            self.emit(Record::Begin(call.clone()));
         }
         let mark = self.capture.mark_log();
         call.time_ns = self.capture.now();
@@ -167,8 +190,8 @@ impl<'a> Engine<'a> {
         if notable && call.error() != Some(kfd_thunk::Errno::ENOTTY) {
             call.log = self.capture.log_since(mark);
         }
-        if notable && self.output.is_shared() {
-            // Its line goes out ahead of whatever the program says about it.
+        if notable && self.output.is_shared() || self.output.is_synchronous() {
+            // Its line goes out ahead of what the program says about it, or does to the machine.
             self.emit(Record::Call(call));
             self.output.flush();
             ptrace::resume(tid, 0);
@@ -194,18 +217,33 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// A signal to the tracer is meant for the program, or else for what it has left running.
-    fn relay(&mut self, caught: &signals::Caught) {
-        if signals::INTERRUPTS.contains(&caught.signal) {
+    fn catch(&mut self, sent: Sent) {
+        if signals::INTERRUPTS.contains(&sent.signal) {
             self.interrupt();
         }
-        if self.outcome.is_some() {
-            let processes = self.threads.keys().map(|&tid| Tracee(tid).process_id());
-            for pid in processes.collect::<BTreeSet<_>>() {
-                _ = kill(Pid::from_raw(pid), caught.signal);
-            }
-        } else if !caught.from_terminal {
-            _ = kill(self.program, caught.signal);
+        let from_inside = (sent.sender).is_some_and(|pid| self.threads.contains_key(&pid));
+        if self.outcome.is_none() || from_inside {
+            return self.relay.caught(sent, from_inside);
+        }
+        // What the program has left running may have left the job too.
+        let processes = self.threads.keys().map(|&tid| Tracee(tid).process_id());
+        for pid in processes.collect::<BTreeSet<_>>() {
+            _ = kill(Pid::from_raw(pid), sent.signal);
+        }
+        if sent.signal == Signal::SIGTSTP {
+            signals::suspend();
+        }
+    }
+
+    fn pass_on(&mut self) {
+        let running = self.threads.contains_key(&self.program);
+        for signal in self.relay.due().filter(|_| running) {
+            _ = kill(self.program, signal);
+        }
+        // Only after the program, which may have a handler to run first.
+        let stopped = |t: &Thread| t.suspended && t.pid == Some(self.program.as_raw());
+        if self.threads.values().any(stopped) && self.relay.follows_stop() {
+            signals::suspend();
         }
     }
 

@@ -10,9 +10,9 @@ use std::{fs, ptr};
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, Pid, fork};
+use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork};
 
-use super::filter;
+use super::{filter, signals};
 use crate::Fatal;
 
 /// The step at which the child gave up.
@@ -63,6 +63,11 @@ pub(super) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
         _ = waitpid(pid, None);
         return Err(forbidden(errno));
     }
+    // When the program closes one of these, the other end of its pipe must find out.
+    if let Ok(null) = fs::File::open("/dev/null") {
+        _ = (dup2_stdin(&null), dup2_stdout(&null));
+    }
+    signals::listen();
     opener.write_all(&[0]).map_err(|error| fatal(&error))?;
     Ok(Child { pid, name, excuse })
 }
@@ -87,12 +92,9 @@ fn become_program(
         let install = || unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) } == 0;
         // Only root may have a filter and still gain privileges.
         let step = if install() || nix::sys::prctl::set_no_new_privs().is_ok() && install() {
-            // SAFETY: the default action runs no code of ours; Rust's runtime had it ignored.
-            // `argv` is C strings that the caller keeps alive, and ends with a null.
-            unsafe {
-                libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-                libc::execvp(argv[0], argv.as_ptr());
-            }
+            signals::restore_pipe();
+            // SAFETY: `argv` is C strings that the caller keeps alive, and ends with a null.
+            unsafe { libc::execvp(argv[0], argv.as_ptr()) };
             EXECUTING
         } else {
             FILTERING

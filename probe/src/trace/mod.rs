@@ -15,6 +15,7 @@ mod pointees;
 mod ptrace;
 mod queues;
 pub(crate) mod record;
+mod relay;
 pub(crate) mod saved;
 mod signals;
 pub(crate) mod space;
@@ -49,7 +50,7 @@ pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Health, Fat
     }
     let capture = Capture::new();
     let header = header(options, capture.reads_log());
-    let mut output = Output::open(common, options, &header)?;
+    let mut output = Output::open(common, options)?;
     let mut analysis = Analysis::new(header);
 
     let child = launch::launch(&options.command)?;

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::mem;
 
 use nix::errno::Errno;
@@ -11,6 +12,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::record::Outcome;
+use super::signals::Sent;
 
 pub(super) enum Stop {
     /// The filter has picked out a call, which has not been made yet.
@@ -33,19 +35,52 @@ pub(super) enum Stop {
     Ended(Outcome),
 }
 
-/// The next stop of any thread. `ECHILD` means that none is left.
-pub(super) fn wait() -> Result<(Pid, Stop), Errno> {
+/// The statuses that have been collected, and not yet looked at.
+#[derive(Default)]
+pub(super) struct Stops(VecDeque<(Pid, i32)>);
+
+impl Stops {
+    /// The next stop of any thread. `ECHILD` means that none is left.
+    ///
+    /// The kernel always reports the youngest thread that is ready, so a few busy ones would starve
+    /// the rest. If there are `several`, all that are ready are served before any is served again.
+    pub(super) fn next(&mut self, several: bool) -> Result<(Pid, Stop), Errno> {
+        let (tid, status) = match self.0.pop_front() {
+            Some(collected) => collected,
+            None => {
+                let first = wait(0)?;
+                while several
+                    && let Ok((tid, status)) = wait(libc::WNOHANG)
+                    && tid.as_raw() != 0
+                {
+                    self.0.push_back((tid, status));
+                }
+                first
+            }
+        };
+        // A thread that is heard of again was killed at this stop.
+        if libc::WIFSTOPPED(status) && self.0.iter().any(|&(other, _)| other == tid) {
+            return self.next(several);
+        }
+        Ok((tid, stop(tid, status)))
+    }
+}
+
+fn wait(flags: i32) -> Result<(Pid, i32), Errno> {
     let mut status = 0;
     // SAFETY: `status` outlives the call.
-    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL) })?;
-    let tid = Pid::from_raw(tid);
+    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | flags) })?;
+    Ok((Pid::from_raw(tid), status))
+}
+
+fn stop(tid: Pid, status: i32) -> Stop {
     if libc::WIFEXITED(status) {
-        return Ok((tid, Stop::Ended(Outcome::Exited(libc::WEXITSTATUS(status)))));
+        return Stop::Ended(Outcome::Exited(libc::WEXITSTATUS(status)));
     }
     if libc::WIFSIGNALED(status) {
-        return Ok((tid, Stop::Ended(Outcome::Killed(libc::WTERMSIG(status)))));
+        return Stop::Ended(Outcome::Killed(libc::WTERMSIG(status)));
     }
-    let stop = match (status >> 16, libc::WSTOPSIG(status)) {
+    match (status >> 16, libc::WSTOPSIG(status)) {
         (libc::PTRACE_EVENT_SECCOMP, _) => system_call(tid),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => system_call(tid),
         (0, signal) => Stop::Signal(signal),
@@ -55,8 +90,12 @@ pub(super) fn wait() -> Result<(Pid, Stop), Errno> {
         }
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => Stop::Suspended,
         _ => Stop::Other,
-    };
-    Ok((tid, stop))
+    }
+}
+
+/// The signal at which a thread has stopped, with its sender.
+pub(super) fn signal(tid: Pid) -> Option<Sent> {
+    Sent::of(&ptrace::getsiginfo(tid).ok()?)
 }
 
 fn system_call(tid: Pid) -> Stop {

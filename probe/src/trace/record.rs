@@ -9,6 +9,7 @@ use kfd_thunk::sys::{self, Plain, Request, drm, kfd};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::signals::INTERRUPTS;
 use crate::facts::Access;
 
 /// The version of the format. Keys and kinds of line may be added, but none is renamed or removed.
@@ -275,6 +276,11 @@ impl Call {
         })
     }
 
+    /// When the tracer saw it return.
+    pub(crate) fn end_ns(&self) -> u64 {
+        self.time_ns.saturating_add(self.duration_ns.unwrap_or(0))
+    }
+
     pub(super) fn blocked(&self, now_ns: u64) -> Blocked {
         let for_ms = now_ns.saturating_sub(self.time_ns) / 1_000_000;
         Blocked {
@@ -288,6 +294,19 @@ impl Call {
 impl Ioctl {
     pub(crate) fn latest(&self) -> Option<&[u8]> {
         Some(&self.returned.as_ref().or(self.sent.as_ref())?.0)
+    }
+}
+
+impl Outcome {
+    /// Whether the program failed by itself, and was not ended by a person or a closed pipe.
+    pub(crate) fn is_failure(self) -> bool {
+        let mut outside = INTERRUPTS.into_iter().chain([Signal::SIGPIPE]);
+        self != Self::Exited(0) && !outside.any(|signal| self.is_by(signal))
+    }
+
+    /// Whether this signal ended the program, or the program's shell says so.
+    pub(crate) fn is_by(self, signal: Signal) -> bool {
+        self == Self::Killed(signal as i32) || self == Self::Exited(128 + signal as i32)
     }
 }
 

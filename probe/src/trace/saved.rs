@@ -2,10 +2,11 @@
 
 use std::io::{self, BufRead, Read};
 
+use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::record::{Header, Record, SCHEMA};
+use super::record::{Call, Header, Record, SCHEMA};
 use crate::diagnosis::trace::Analysis;
 use crate::finding::Finding;
 
@@ -26,35 +27,54 @@ pub(crate) fn header(line: &[u8]) -> Option<Header> {
 }
 
 /// Diagnoses the lines after the header afresh. Only if calls are missing from the file are its
-/// own findings given, since those were made from all of them.
+/// own findings given, since those were made from all of them. Further traces may follow it.
 pub(crate) fn diagnose(header: Header, input: &mut dyn BufRead) -> io::Result<Vec<Finding>> {
-    if header.schema != SCHEMA {
-        let schema = header.schema;
+    let (mut findings, mut next) = (Vec::new(), Some(header));
+    while let Some(header) = next {
+        next = one_trace(header, input, &mut findings)?;
+    }
+    findings.sort_by_key(|finding| finding.severity);
+    Ok(findings)
+}
+
+/// Returns the header of the next.
+fn one_trace(
+    first: Header,
+    input: &mut dyn BufRead,
+    findings: &mut Vec<Finding>,
+) -> io::Result<Option<Header>> {
+    if first.schema != SCHEMA {
+        let schema = first.schema;
         return Err(io::Error::other(format!(
             "this trace has schema {schema}, and this kfdprobe reads only schema {SCHEMA}"
         )));
     }
-    let mut analysis = Analysis::new(header);
-    loop {
+    let (mut analysis, mut saved) = (Analysis::new(first), None);
+    let next = loop {
         let line = line(input)?;
         if line.is_empty() {
-            return Ok(analysis.findings());
+            break None;
         }
         // Whatever else is there is the program's standard error, or of a newer tracer.
-        let value: Value = serde_json::from_slice(&line).unwrap_or_default();
-        if analysis.lacks_calls()
-            && let Some(Ok(findings)) = value.get("findings").map(Vec::deserialize)
+        let json = &line[memmem::find(&line, b"{\"").unwrap_or(0)..];
+        let value: Value = serde_json::from_slice(json).unwrap_or_default();
+        if value.get("schema").is_some()
+            && let Some(next) = header(json)
         {
-            return Ok(findings);
+            break Some(next);
         }
-        let record = match value.get("raw") {
-            Some(_) => serde_json::from_value(value).map(Record::Call),
-            None => serde_json::from_value(value),
-        };
-        match record {
-            Ok(record) => _ = analysis.take(&record),
-            Err(_) if memchr::memmem::find(&line, b"\"tid\":").is_some() => analysis.lose_call(),
-            Err(_) => {}
+        if let Some(list) = value.get("findings") {
+            saved = Vec::deserialize(list).ok().or(saved);
+        } else if let Ok(call) = Call::deserialize(&value) {
+            analysis.take_saved(&call, value["why"].as_str());
+        } else if let Ok(record) = Record::deserialize(&value) {
+            analysis.take(&record);
+        } else if line.ends_with(b"\n") && memmem::find(&line, b"\"tid\":").is_some() {
+            // A last line that is torn only moves the cut.
+            analysis.lose_call();
         }
-    }
+    };
+    let saved = saved.filter(|_| analysis.lacks_calls());
+    findings.extend(saved.unwrap_or_else(|| analysis.findings()));
+    Ok(next)
 }

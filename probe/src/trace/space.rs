@@ -33,6 +33,7 @@ pub(crate) struct Buffer {
     /// It came as a dma-buf, and is another's memory.
     pub imported: bool,
     pub mapped_on: BTreeSet<u32>,
+    made_ns: u64,
     pub freed_ns: Option<u64>,
 }
 
@@ -46,6 +47,8 @@ struct SvmRange {
 #[derive(Debug, Default)]
 pub(crate) struct Space {
     pub process: Process,
+    /// What GET_VERSION has answered.
+    pub minor_version: Option<u32>,
     pub acquired: BTreeSet<u32>,
     pub buffers: BTreeMap<u64, Buffer>,
     /// The latest is last.
@@ -61,6 +64,8 @@ pub(crate) struct Space {
     pub in_use: [u64; KINDS.len()],
     /// Those that are not signals.
     events: BTreeMap<u32, EventType>,
+    /// When each queue was made.
+    queues_made_ns: BTreeMap<u32, u64>,
     svm: BTreeMap<u64, SvmRange>,
     last_dmabuf: Option<GetDmabufInfo>,
 }
@@ -75,8 +80,9 @@ impl Buffer {
         self.address.saturating_add(self.bytes)
     }
 
+    /// One that was given no address is only a handle, and a null pointer is not in it.
     pub(crate) fn contains(&self, address: u64) -> bool {
-        (self.address..self.end()).contains(&address)
+        self.address != 0 && (self.address..self.end()).contains(&address)
     }
 }
 
@@ -111,6 +117,7 @@ impl Space {
             flags,
             imported: false,
             mapped_on: BTreeSet::new(),
+            made_ns: call.end_ns(),
             freed_ns: None,
         };
         if let Some(args) = call.returned::<AllocMemoryOfGpu>() {
@@ -121,6 +128,7 @@ impl Space {
                 args.gpu_id,
                 args.flags,
             );
+            self.free(args.handle, call.time_ns);
             if let Some(kind) = kind_of(new.flags) {
                 self.in_use[kind] = self.in_use[kind].saturating_add(new.bytes);
             }
@@ -142,6 +150,7 @@ impl Space {
                 args.gpu_id,
                 info.flags,
             );
+            self.free(args.handle, call.time_ns);
             self.buffers.insert(
                 args.handle,
                 Buffer {
@@ -150,16 +159,9 @@ impl Space {
                 },
             );
         } else if let Some(args) = call.sent::<FreeMemoryOfGpu>()
-            && let Some(mut old) = self.buffers.remove(&args.handle)
+            && (self.buffers.get(&args.handle)).is_some_and(|old| old.made_ns <= call.time_ns)
         {
-            if let Some(kind) = kind_of(old.flags).filter(|_| !old.imported) {
-                self.in_use[kind] = self.in_use[kind].saturating_sub(old.bytes);
-            }
-            if self.freed.len() == MOST_FREED {
-                self.freed.pop_front();
-            }
-            old.freed_ns = Some(call.time_ns);
-            self.freed.push_back(old);
+            self.free(args.handle, call.time_ns);
         } else if let Some(args) = call.sent::<Svm>().filter(|args| args.op == SvmOp::SET_ATTR) {
             let argument = call.ioctl().and_then(|ioctl| ioctl.latest());
             self.set_svm(&args, argument.unwrap_or_default());
@@ -169,17 +171,40 @@ impl Space {
         }
     }
 
+    /// The driver gives a handle out again at once, so another thread's allocation can be seen to
+    /// return before the call that freed it does. Then the allocation ends the old buffer.
+    fn free(&mut self, handle: u64, time_ns: u64) {
+        let Some(mut old) = self.buffers.remove(&handle) else {
+            return;
+        };
+        if let Some(kind) = kind_of(old.flags).filter(|_| !old.imported) {
+            self.in_use[kind] = self.in_use[kind].saturating_sub(old.bytes);
+        }
+        if self.freed.len() == MOST_FREED {
+            self.freed.pop_front();
+        }
+        old.freed_ns = Some(time_ns);
+        self.freed.push_back(old);
+    }
+
     fn apply_to_objects(&mut self, call: &Call) {
-        if let Some(args) = call.sent::<AcquireVm>() {
+        if let Some(args) = call.returned::<GetVersion>() {
+            self.minor_version = Some(args.minor_version);
+        } else if let Some(args) = call.sent::<AcquireVm>() {
             self.acquired.insert(args.gpu_id);
         } else if let Some(args) = call.returned::<CreateQueue>() {
             self.queues.insert(args.queue_id, args);
+            self.queues_made_ns.insert(args.queue_id, call.end_ns());
             self.had_queue = true;
         } else if let Some(args) = call.sent::<UpdateQueue>()
             && let Some(queue) = self.queues.get_mut(&args.queue_id)
         {
             (queue.ring_base_address, queue.ring_size) = (args.ring_base_address, args.ring_size);
-        } else if let Some(args) = call.sent::<DestroyQueue>() {
+        } else if let Some(args) = call.sent::<DestroyQueue>()
+            // Ids are given out again as handles are.
+            && self.queues_made_ns.get(&args.queue_id) <= Some(&call.time_ns)
+        {
+            self.queues_made_ns.remove(&args.queue_id);
             self.queues.remove(&args.queue_id);
         } else if let (Some(sent), Some(args)) =
             (call.sent::<CreateEvent>(), call.returned::<CreateEvent>())

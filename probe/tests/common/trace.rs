@@ -5,6 +5,7 @@
     reason = "each test program uses a part of this"
 )]
 
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
@@ -38,6 +39,13 @@ impl Trace {
             .map(|finding| finding["id"].as_str().unwrap())
             .collect()
     }
+}
+
+/// Something to give a command as its standard input.
+pub fn input(bytes: impl AsRef<[u8]>) -> File {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    file.reopen().unwrap()
 }
 
 /// Builds `tests/data/NAME.c` into a folder.

@@ -37,6 +37,42 @@ static void *exec_self(void *self)
 	return NULL;
 }
 
+static void say(const char *line) { dprintf(1, "%s\n", line); }
+
+static void say_signal(int signal)
+{
+	dprintf(1, "SIG%s\n", signal == SIGUSR1 ? "USR1" : signal == SIGUSR2 ? "USR2" :
+			      signal == SIGHUP ? "HUP" : signal == SIGINT ? "INT" : "TSTP");
+	if (signal == SIGTSTP) {
+		raise(SIGSTOP);
+		say("awake");
+	}
+}
+
+static void *elder(void *start)
+{
+	pthread_barrier_wait(start);
+	hundred_calls((void *)1);
+	exit(0);
+}
+
+static void *one_of_the_crowd(void *start)
+{
+	static _Atomic int calls;
+
+	pthread_barrier_wait(start);
+	while (calls++ < 20000)
+		set_event(kfd, 2);
+	return NULL;
+}
+
+/* Stays in the open for as long as the lease is held. */
+static void *open_leased(void *unused)
+{
+	open("kfd", O_RDWR);
+	return unused;
+}
+
 int main(int argc, char **argv)
 {
 	uint32_t gpus[] = { 7, 9 };
@@ -116,6 +152,34 @@ int main(int argc, char **argv)
 		set_event(kfd, 1);
 		printf("%d\n", getpid());
 		fflush(stdout);
+		pause();
+	} else if (IS("count") || IS("lease")) {
+		for (int *s = (int[]){ SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGTSTP, 0 }; *s; s++)
+			signal(*s, say_signal);
+		if (IS("lease")) {
+			close(kfd);
+			signal(SIGIO, SIG_IGN);
+			kfd = open("kfd", O_RDONLY);
+			if (fcntl(kfd, F_SETLEASE, F_RDLCK))
+				return say("no leases"), 1;
+			pthread_create(threads, NULL, open_leased, NULL);
+			while (fcntl(kfd, F_GETLEASE) == F_RDLCK)
+				usleep(1000);
+		}
+		for (say("ready");;)
+			pause();
+	} else if (IS("parent")) {
+		kill(getppid(), SIGUSR1);
+		usleep(400000);
+	} else if (IS("close")) {
+		say("ready");
+		close(1);
+		pause();
+	} else if (IS("crowd")) {
+		pthread_barrier_t start;
+		pthread_barrier_init(&start, NULL, 17);
+		for (int i = 0; i < 17; i++)
+			pthread_create(threads, NULL, i ? one_of_the_crowd : elder, &start);
 		pause();
 	} else if (IS("ioctls")) {
 		while (count--)

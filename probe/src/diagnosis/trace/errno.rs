@@ -31,7 +31,6 @@ const MEANINGS: &[(&str, Errno, &str)] = &[
     ("FREE_MEMORY_OF_GPU", Errno::EBUSY, "the buffer is still mapped on a GPU"),
     ("UPDATE_QUEUE", Errno::EFAULT, "the queue is unknown, or the ring is not one whole mapping"),
     ("CREATE_EVENT", Errno::EINVAL, "the event page was given before, or is too small, or its handle is unknown"),
-    ("CREATE_EVENT", Errno::ENOSPC, "the process has used all its signal events"),
     ("CREATE_EVENT", Errno::ENOMEM, "no event page was given, or there is no memory"),
     ("WAIT_EVENTS", Errno::EINVAL, "an event does not exist, or was destroyed during the wait"),
     ("WAIT_EVENTS", Errno::EIO, "an event was destroyed during the wait"),
@@ -48,6 +47,18 @@ const PROBES: &[(&str, Errno, &str)] = &[
     ("SET_XNACK_MODE", Errno::EPERM, "this GPU or kernel cannot retry faults"),
     ("SVM", Errno::EPERM, "this kernel has no SVM"),
     ("ALLOC_QUEUE_GWS", Errno::ENODEV, "this GPU has no global wave sync"),
+    ("CREATE_EVENT", Errno::ENOSPC, "the process has used all its signal events, so further signals are polled"),
+];
+
+/// The minor version that brought each call. Until Linux 6.17.8, a call that is unknown is EINVAL.
+const SINCE: &[(&str, u32)] = &[
+    ("SVM", 5),
+    ("AVAILABLE_MEMORY", 9),
+    ("EXPORT_DMABUF", 12),
+    ("RUNTIME_ENABLE", 13),
+    ("DBG_TRAP", 13),
+    ("CREATE_PROCESS", 19),
+    ("PROFILER", 23),
 ];
 
 /// An integer argument, by its name.
@@ -78,9 +89,15 @@ pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explai
         return explained;
     }
     let unknown = call.ioctl().is_some() && (call.known().is_none() || errno == Errno::ENOTTY);
+    let too_new = |&(call, since): &(&str, u32)| {
+        call == name && (setting.space.minor_version).is_some_and(|minor| minor < since)
+    };
     let probe = match call.device {
         Device::Render if call.ioctl().is_some() => {
             Some("the render node's refusals are not diagnosed")
+        }
+        _ if errno == Errno::EINVAL && SINCE.iter().any(too_new) => {
+            Some("the driver's version is older than this call")
         }
         _ if unknown => Some("whatever is behind this descriptor does not have this call"),
         _ => look_up(PROBES),

@@ -1,14 +1,16 @@
 //! What a trace means. Records go in one at a time, from a running program or from a file.
 
 mod errno;
+mod ledger;
 mod queue;
 mod work;
 
 use std::collections::BTreeMap;
 
-use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, CreateQueue};
+use kfd_thunk::sys::kfd::CreateQueue;
 use kfd_thunk::topology::{GpuId, Node, Properties};
 use kfd_thunk::{Errno, KernelVersion};
+use nix::sys::signal::Signal;
 use serde::Serialize;
 
 use super::{Host, Scene, quote_log, rocm};
@@ -16,12 +18,12 @@ use crate::catalogue::Id;
 use crate::facts::Gpu;
 use crate::finding::{Finding, Severity};
 use crate::thunks::Version;
-use crate::trace::record::{Call, Device, Header, Outcome, Raw, Record};
+use crate::trace::record::{Call, Device, Header, Outcome, Record};
 use crate::trace::space::{KINDS, Space};
 use crate::units;
+use ledger::{Ledger, Weight};
+pub(crate) use work::positions;
 
-/// Past this many different findings, the least serious make way.
-const MOST_FINDINGS: usize = 64;
 /// The driver's reason is among the last lines that it logs in a call.
 const LAST_LOG_LINES: usize = 12;
 
@@ -32,19 +34,6 @@ pub(crate) struct Reason {
     /// The queue rules that it may have broken: one, unless the arguments cannot decide.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<&'static str>,
-}
-
-/// How much a refusal matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Weight {
-    /// The finding's own severity stands, whatever happens next.
-    Settled,
-    /// No work can be done without the call, so it is a fault unless it succeeds later.
-    Vital,
-    /// It is a fault if it never succeeds and the program fails.
-    Ordinary,
-    /// Runtimes expect it, and go on.
-    Expected,
 }
 
 pub(super) struct Explained {
@@ -117,25 +106,12 @@ impl<'a> Setting<'a> {
     }
 }
 
-/// A finding whose severity waits for the end of the trace.
-struct Entry {
-    finding: Finding,
-    weight: Weight,
-    times: u64,
-    /// The process and the request whose later success would make up for it.
-    attempt: Option<(i32, Attempt)>,
-    recovered: bool,
-}
-
-/// A call's name, and what makes another call of that name a second try.
-type Attempt = (String, [u64; 2]);
-
 pub(crate) struct Analysis {
     header: Header,
     host: Host,
     nodes: Vec<Node>,
     spaces: BTreeMap<i32, Space>,
-    entries: Vec<Entry>,
+    ledger: Ledger,
     /// With `--sync`, the call that each thread is in.
     begun: BTreeMap<i32, Call>,
     /// An old ROCr that ended, on large pages, before it had a queue.
@@ -175,7 +151,7 @@ impl Analysis {
             host,
             nodes,
             spaces: BTreeMap::new(),
-            entries: Vec::new(),
+            ledger: Ledger::default(),
             begun: BTreeMap::new(),
             stillborn: None,
             lossy: false,
@@ -186,14 +162,14 @@ impl Analysis {
     /// Returns why a call was refused, or the exception that it reports.
     pub(crate) fn take(&mut self, record: &Record) -> Option<Reason> {
         match record {
-            Record::Call(call) => return self.call(call),
+            Record::Call(call) => return self.call(call, None),
             Record::Process(process) => {
                 self.spaces.entry(process.pid).or_default().process = process.clone();
             }
             Record::Begin(call) => _ = self.begun.insert(call.tid, call.clone()),
             Record::Snapshot(snapshot) => {
                 if let Some(finding) = work::standstill(snapshot) {
-                    self.keep(finding, Weight::Settled, None);
+                    self.ledger.keep(finding, Weight::Settled, None);
                 }
             }
             Record::Gone(pid) => {
@@ -216,7 +192,12 @@ impl Analysis {
         self.lossy = true;
     }
 
-    fn call(&mut self, call: &Call) -> Option<Reason> {
+    /// The same for a call in a file, with what the tracer said of it.
+    pub(crate) fn take_saved(&mut self, call: &Call, said: Option<&str>) {
+        self.call(call, said.filter(|_| self.lossy));
+    }
+
+    fn call(&mut self, call: &Call, said: Option<&str>) -> Option<Reason> {
         self.begun.remove(&call.tid);
         (call.device != Device::Other).then_some(())?;
         self.spaces.entry(call.pid).or_default();
@@ -227,26 +208,19 @@ impl Analysis {
         };
         let page = self.header.page_size as u64;
         self.spaces.get_mut(&call.pid)?.apply(call, page);
+        if call.succeeded() {
+            self.ledger.succeeded(call);
+        }
 
-        let Some(Explained {
+        let Explained {
             reason,
             weight,
             finding,
-        }) = explained
-        else {
-            if call.succeeded() && self.entries.iter().any(|entry| !entry.recovered) {
-                let attempt = Some((call.pid, attempt(call)));
-                for entry in self
-                    .entries
-                    .iter_mut()
-                    .filter(|entry| entry.attempt == attempt)
-                {
-                    entry.recovered = true;
-                }
-            }
-            return None;
-        };
+        } = explained?;
         if let Some(mut finding) = finding {
+            let said = said.filter(|&said| said != reason.why);
+            (finding.inference)
+                .extend(said.map(|said| format!("The tracer, which saw every call, said: {said}")));
             if weight != Weight::Expected {
                 let last = &call.log[call.log.len().saturating_sub(LAST_LOG_LINES)..];
                 quote_log(&mut finding, Scene::new(&self.host, None), last);
@@ -255,33 +229,13 @@ impl Analysis {
                 .fact("call", call.name())
                 .fact("errno", call.errno.filter(|&errno| errno != 0))
                 .fact("pid", call.pid);
-            self.keep(finding, weight, Some((call.pid, attempt(call))));
+            self.ledger.keep(finding, weight, Some(call));
         }
         Some(reason)
     }
 
-    fn keep(&mut self, finding: Finding, weight: Weight, attempt: Option<(i32, Attempt)>) {
-        let same = |old: &&mut Entry| {
-            (old.finding.id, &old.finding.summary) == (finding.id, &finding.summary)
-        };
-        if let Some(old) = self.entries.iter_mut().find(same) {
-            old.times += 1;
-            (old.attempt, old.recovered) = (attempt, false);
-            return;
-        }
-        self.entries.push(Entry {
-            finding,
-            weight,
-            times: 1,
-            attempt,
-            recovered: false,
-        });
-        if self.entries.len() > MOST_FINDINGS {
-            let slightness =
-                |&index: &usize| (self.entries[index].recovered, self.entries[index].weight);
-            let slightest = (0..self.entries.len()).max_by_key(slightness);
-            self.entries.remove(slightest.unwrap_or(MOST_FINDINGS));
-        }
+    pub(crate) fn header(&self) -> &Header {
+        &self.header
     }
 
     fn setting(&self, pid: i32) -> Option<Setting<'_>> {
@@ -321,7 +275,7 @@ impl Analysis {
 
     /// Errors first, and otherwise in the order in which they happened.
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let mut findings: Vec<_> = self.entries.iter().map(|entry| self.judge(entry)).collect();
+        let mut findings = self.ledger.judge(self.outcome, self.lossy);
         if !findings.iter().any(Finding::is_error) {
             findings.extend(self.old_runtime());
         }
@@ -330,57 +284,12 @@ impl Analysis {
         findings
     }
 
-    fn judge(&self, entry: &Entry) -> Finding {
-        let mut finding = entry.finding.clone();
-        let failed = self
-            .outcome
-            .is_some_and(|outcome| outcome != Outcome::Exited(0));
-        let (severity, remark) = match (entry.weight, entry.recovered) {
-            (Weight::Settled, _) => (finding.severity, None),
-            (Weight::Expected, _) => (Severity::Note, None),
-            (_, true) => {
-                let severity = if failed {
-                    Severity::Warning
-                } else {
-                    Severity::Note
-                };
-                (
-                    severity,
-                    Some("A later call of the same kind succeeded.".into()),
-                )
-            }
-            (_, false) if self.lossy => {
-                let remark = "Calls are missing from the trace, so a later success may not show.";
-                (Severity::Warning, Some(remark.into()))
-            }
-            (Weight::Vital, false) => (Severity::Error, None),
-            (Weight::Ordinary, false) => {
-                let severity = if failed {
-                    Severity::Error
-                } else {
-                    Severity::Warning
-                };
-                (
-                    severity,
-                    self.outcome
-                        .map(|outcome| format!("Later, the program {outcome}.")),
-                )
-            }
-        };
-        finding.severity = severity;
-        let again = (entry.times > 1).then(|| format!("This happened {} times.", entry.times));
-        finding.observed_all(again).observed_all(remark)
-    }
-
     /// Its thunk turns down its 4096-byte requests, so the driver never hears of them.
     fn old_runtime(&self) -> Option<Finding> {
         let rocr = self.stillborn.filter(|version| version.series < (6, 2))?;
         let pages = Scene::new(&self.host, None).large_pages()?;
-        let crashes = [libc::SIGABRT, libc::SIGSEGV];
-        let crashed = |signal| [Outcome::Killed(signal), Outcome::Exited(128 + signal)];
-        let outcome = self
-            .outcome
-            .filter(|how| crashes.into_iter().flat_map(crashed).any(|c| c == *how))?;
+        let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
+        let outcome = self.outcome.filter(crashed)?;
         let summary = format!("ROCr {rocr} assumes 4K pages, and this kernel has {pages}.");
         let finding = Finding::error(Id::PageSizeMismatch, summary)
             .observed(format!("The program {outcome} before it had a queue, and no refused call accounts for that."))
@@ -419,20 +328,5 @@ fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
     match call.sent::<CreateQueue>() {
         Some(args) => queue::refusal(setting, call, &args, errno),
         None => errno::refusal(setting, call, errno),
-    }
-}
-
-fn attempt(call: &Call) -> Attempt {
-    let name = call.name().into_owned();
-    if let Raw::Open { path, .. } = &call.raw {
-        (path.clone(), [0; 2])
-    } else if let Some(args) = call.sent::<CreateQueue>() {
-        (name, [args.gpu_id.into(), args.queue_type.0.into()])
-    } else if let Some(args) = call.sent::<AllocMemoryOfGpu>() {
-        // A runtime frees its caches, or falls back on another kind of memory.
-        (name, [args.gpu_id.into(), args.size])
-    } else {
-        let field = |name| errno::field(call, name).unwrap_or(0);
-        (name, [field("gpu_id"), field("handle")])
     }
 }

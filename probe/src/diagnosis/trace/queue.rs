@@ -2,7 +2,7 @@
 
 use kfd_thunk::Errno;
 use kfd_thunk::rules::{self, Context, Formula, Rule, RuleSet, Violation};
-use kfd_thunk::sys::kfd::CreateQueue;
+use kfd_thunk::sys::kfd::{CreateQueue, QueueType};
 use kfd_thunk::topology::Node;
 
 use super::errno::DRIVER_DEBUG;
@@ -24,6 +24,7 @@ pub(super) fn refusal(
     let broken = broken_rules(setting, args, errno);
     let listed = broken.iter().map(ToString::to_string).collect::<Vec<_>>();
     let why = match (&listed[..], rules::other_cause(errno)) {
+        ([], None) if !setting.saw_everything() => "the trace lacks what would show why".into(),
         ([], Some(cause)) => format!("the arguments break no rule; {errno:?} means that {cause}"),
         ([], None) => "no known rule explains it".into(),
         (listed, _) => listed.join("; or "),
@@ -44,8 +45,9 @@ pub(super) fn refusal(
             .fact("sent", violation.sent)
             .fact("wanted", violation.wanted.value()),
         _ => failure::scheduler_timeout(scene, &failure, &call.log).unwrap_or_else(|| {
-            let summary =
-                format!("The driver refused a queue with {errno:?}, and no one rule explains it.");
+            let summary = format!(
+                "The driver refused a queue with {errno:?}, and the trace does not decide why."
+            );
             Finding::error(Id::QueueCreateFailed, summary).remedy(DRIVER_DEBUG)
         }),
     };
@@ -75,7 +77,13 @@ pub(super) fn refusal(
         .fact("kernel", scene.kernel())
         .fact("thunk", setting.thunk().map(|version| version.to_string()))
         .fact("override", posing.cloned());
-    let mut explained = Explained::new(Weight::Vital, why, Some(finding));
+    // All processes share a few SDMA queues. Without one, ROCr copies with a shader.
+    let computes = [QueueType::COMPUTE, QueueType::COMPUTE_AQL].contains(&args.queue_type);
+    let weight = match errno {
+        Errno::ENOMEM if !computes => Weight::Ordinary,
+        _ => Weight::Vital,
+    };
+    let mut explained = Explained::new(weight, why, Some(finding));
     explained.reason.rules = broken
         .iter()
         .map(|violation| violation.rule.name())

@@ -1,12 +1,13 @@
 //! What became of a traced program's work: a memory fault, a reset, or a standstill.
 
 use kfd_thunk::GPU_PAGE_BYTES;
-use kfd_thunk::sys::kfd::{EventData, EventType, MemoryErrorType, MemoryExceptionData, WaitEvents};
+use kfd_thunk::sys::kfd::{EventData, EventType, MemoryErrorType, MemoryExceptionData};
+use kfd_thunk::sys::kfd::{WaitEvents, WaitResult};
 
 use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::finding::{Finding, Severity, hex};
-use crate::trace::record::{Call, Cause, QueueState, Snapshot};
+use crate::trace::record::{Blocked, Call, Cause, QueueState, Snapshot};
 use crate::trace::space::{Buffer, KINDS, kind_of};
 use crate::units;
 
@@ -17,12 +18,15 @@ const STUCK_MS: u64 = 12_000;
 
 /// The exception that a wait has returned, if any.
 pub(super) fn exception(setting: Setting<'_>, call: &Call) -> Option<Explained> {
-    call.sent::<WaitEvents>().filter(|_| call.succeeded())?;
+    let wait = call.returned::<WaitEvents>()?;
+    (call.succeeded() && wait.wait_result == WaitResult::COMPLETE).then_some(())?;
+    // The driver writes only to the events that were set. The rest hold what the program left.
+    let is_gpu = |id| id != 0 && (setting.header.gpus.is_empty() || setting.node(id).is_some());
     let finding = call.array("events").find_map(|event: EventData| {
         let (fault, reset) = (event.memory_exception(), event.hw_exception());
         match setting.space.event_type(event.event_id) {
-            EventType::MEMORY if fault.gpu_id != 0 => Some(memory_fault(setting, &fault)),
-            EventType::HW_EXCEPTION if reset.gpu_id != 0 => Some(
+            EventType::MEMORY if is_gpu(fault.gpu_id) => Some(memory_fault(setting, &fault)),
+            EventType::HW_EXCEPTION if is_gpu(reset.gpu_id) => Some(
                 Finding::error(Id::GpuReset, "The GPU was reset while the program ran.")
                     .observed(format!("A wait returned {reset:?}."))
                     .inferred("Any process's hang can cause a reset, so this program need not be what did.")
@@ -61,11 +65,13 @@ fn memory_fault(setting: Setting<'_>, fault: &MemoryExceptionData) -> Finding {
     let freed = space.freed.iter().rfind(|buffer| buffer.contains(address));
     let before = (space.buffers.values())
         .filter(|buffer| {
-            address
-                .checked_sub(buffer.end())
-                .is_some_and(|gap| gap < NEAR)
+            buffer.address != 0 && (address.checked_sub(buffer.end())).is_some_and(|gap| gap < NEAR)
         })
         .max_by_key(|buffer| buffer.end());
+    let past = |buffer: &Buffer| {
+        let gap = address - buffer.end();
+        format!("{gap:#x} bytes past the end of {}", describe(buffer))
+    };
     let (relation, buffer, place, remedy) = if let Some(buffer) = inside {
         let (state, remedy) = match buffer.mapped_on.contains(&fault.gpu_id) {
             true => ("", "Check that the buffer's flags allow the access."),
@@ -98,15 +104,10 @@ fn memory_fault(setting: Setting<'_>, fault: &MemoryExceptionData) -> Finding {
             "Check that the range is still mapped, and that this GPU has access to it.",
         )
     } else if let Some(buffer) = before {
-        let place = format!(
-            "{:#x} bytes past the end of {}",
-            address - buffer.end(),
-            describe(buffer)
-        );
         (
             "past",
             before,
-            place,
+            past(buffer),
             "Check the bounds of the work that uses that buffer.",
         )
     } else {
@@ -128,6 +129,13 @@ fn memory_fault(setting: Setting<'_>, fault: &MemoryExceptionData) -> Finding {
     .fact("relation", relation)
     .fact("buffer", buffer.map(|buffer| hex(buffer.address)))
     .fact("buffer_bytes", buffer.map(|buffer| buffer.bytes));
+    if let Some(buffer) = before.filter(|_| relation == "freed") {
+        let also = format!("It is also {}, so it may be an overrun.", past(buffer));
+        finding = finding.inferred(also);
+    }
+    if !setting.saw_everything() {
+        finding = finding.inferred("The trace does not show all of this process's mappings.");
+    }
     finding.gpu = setting.position(fault.gpu_id);
     match address == fault.va {
         true => finding,
@@ -189,17 +197,15 @@ pub(super) fn standstill(snapshot: &Snapshot) -> Option<Finding> {
             }
         }
     };
-    let threads = blocked.iter().map(|t| {
-        format!(
-            "Thread {} had been in {} for {} ms.",
-            t.tid, t.call, t.for_ms
-        )
+    Some(finding.observed_all(positions(snapshot)))
+}
+
+/// A line for each queue, and for each thread that is in a call.
+pub(crate) fn positions(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let threads = (snapshot.blocked.iter()).map(|Blocked { tid, call, for_ms }| {
+        format!("Thread {tid} had been in {call} for {for_ms} ms.")
     });
-    Some(
-        finding
-            .observed_all(queues.iter().map(queue_line))
-            .observed_all(threads),
-    )
+    snapshot.queues.iter().map(queue_line).chain(threads)
 }
 
 fn queue_line(queue: &QueueState) -> String {

@@ -5,20 +5,23 @@ mod summary;
 pub(crate) mod text;
 mod timeline;
 
+use std::mem;
+
 use serde::Serialize;
 use serde_json::json;
 
 use super::decode::{self, Item};
-use super::record::{Call, Header, Outcome, Record};
+use super::record::{Call, Cause, Header, Outcome, Record};
 use crate::Fatal;
 use crate::cli::{Common, TraceOptions};
-use crate::diagnosis::trace::{Analysis, Reason};
+use crate::diagnosis::trace::{Analysis, Reason, positions};
 use sink::Sink;
 use summary::Summary;
 use timeline::Timeline;
 
 pub(super) struct Output {
     sink: Sink,
+    begun: bool,
     as_json: bool,
     synchronous: bool,
     /// Which calls get a line.
@@ -41,38 +44,47 @@ struct CallLine<'a> {
 }
 
 impl Output {
-    pub(super) fn open(
-        common: &Common,
-        options: &TraceOptions,
-        header: &Header,
-    ) -> Result<Self, Fatal> {
+    pub(super) fn open(common: &Common, options: &TraceOptions) -> Result<Self, Fatal> {
         if options.sync && common.output.is_none() {
             return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
         }
-        let mut sink = Sink::open(common.output.as_deref(), options.sync)?;
-        let shows_others = !options.failed && !options.summary;
-        if common.json {
-            sink.json(header);
-            if !shows_others {
-                sink.json(&Record::Abridged(true));
-            }
+        let sink = Sink::open(common.output.as_deref(), options.sync)?;
+        let timeline = (options.timeline.as_deref())
+            .map(|path| Sink::open(Some(path), false))
+            .transpose()?;
+        if sink.identity().is_some()
+            && sink.identity() == timeline.as_ref().and_then(Sink::identity)
+        {
+            return Err(Fatal("-o and --timeline name the same file".into()));
         }
-        sink.flush();
         Ok(Self {
             sink,
+            begun: false,
             as_json: common.json,
             synchronous: options.sync,
             shows_refused: options.failed || !options.summary,
-            shows_others,
+            shows_others: !options.failed && !options.summary,
             summary: options.summary.then(Summary::default),
-            timeline: options
-                .timeline
-                .as_deref()
-                .map(Timeline::create)
-                .transpose()?,
+            timeline: timeline.map(Timeline::new),
             calls: 0,
             refused: 0,
         })
+    }
+
+    /// The program has started. Until then nothing is written, so a typing error costs no file.
+    pub(super) fn begin(&mut self, header: &Header) {
+        if mem::replace(&mut self.begun, true) {
+            return;
+        }
+        self.sink.empty();
+        if self.as_json {
+            self.sink.json(header);
+            if !self.shows_others {
+                self.sink.json(&Record::Abridged(true));
+            }
+        }
+        self.timeline.iter_mut().for_each(Timeline::begin);
+        self.flush();
     }
 
     pub(super) fn is_synchronous(&self) -> bool {
@@ -85,6 +97,9 @@ impl Output {
     }
 
     pub(super) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {
+        if !self.begun {
+            return;
+        }
         if let Some(timeline) = &mut self.timeline {
             timeline.record(record, reason, analysis);
         }
@@ -106,6 +121,12 @@ impl Output {
             }
             _ if self.as_json => self.sink.json(record),
             Record::Process(process) if self.shows_others => self.sink.line(text::process(process)),
+            // The program may not end: Python cannot act on Ctrl-C while it waits for the GPU.
+            Record::Snapshot(snapshot) if snapshot.cause == Cause::Interrupt => {
+                for line in positions(snapshot) {
+                    self.sink.line(format_args!("interrupted: {line}"));
+                }
+            }
             _ => {}
         }
     }
@@ -129,9 +150,11 @@ impl Output {
 
     pub(super) fn flush(&mut self) {
         self.sink.flush();
+        self.timeline.iter_mut().for_each(Timeline::flush);
     }
 
     pub(super) fn finish(mut self, outcome: Outcome, analysis: &Analysis) {
+        self.begin(analysis.header());
         let findings = analysis.findings();
         if self.as_json {
             if let Some(summary) = &self.summary {

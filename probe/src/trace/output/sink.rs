@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::Serialize;
@@ -21,9 +22,10 @@ pub(super) struct Sink {
 }
 
 impl Sink {
+    /// The file keeps what it has until `empty`.
     pub(super) fn open(path: Option<&Path>, durable: bool) -> Result<Self, Fatal> {
         let create = |path: &Path| {
-            let file = File::create(path)
+            let file = (File::options().append(true).create(true).open(path))
                 .map_err(|error| Fatal(format!("cannot write {}: {error}", path.display())))?;
             // A new file outlives a crash only if its name does.
             if durable && let Ok(whole) = path.canonicalize() {
@@ -39,6 +41,17 @@ impl Sink {
             buffer: Vec::new(),
             broken: false,
         })
+    }
+
+    pub(super) fn empty(&self) {
+        // A pipe or a device cannot be, and need not be.
+        _ = self.file.as_ref().map(|file| file.set_len(0));
+    }
+
+    /// What tells one ordinary file from another.
+    pub(super) fn identity(&self) -> Option<(u64, u64)> {
+        let file = self.file.as_ref()?.metadata().ok()?;
+        file.is_file().then(|| (file.dev(), file.ino()))
     }
 
     pub(super) fn is_standard_error(&self) -> bool {

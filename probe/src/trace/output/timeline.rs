@@ -1,13 +1,11 @@
 //! The Trace Event format's JSON array, which Perfetto opens even without its closing bracket.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, FreeMemoryOfGpu};
 use serde_json::{Value, json};
 
 use super::sink::Sink;
-use crate::Fatal;
 use crate::diagnosis::trace::{Analysis, Reason};
 use crate::trace::decode::{self, Item};
 use crate::trace::record::Record;
@@ -19,13 +17,20 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn create(path: &Path) -> Result<Self, Fatal> {
-        let mut sink = Sink::open(Some(path), false)?;
-        sink.line("[");
-        Ok(Self {
+    pub(super) fn new(sink: Sink) -> Self {
+        Self {
             sink,
             separator: "",
-        })
+        }
+    }
+
+    pub(super) fn begin(&mut self) {
+        self.sink.empty();
+        self.sink.line("[");
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.sink.flush();
     }
 
     pub(super) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {

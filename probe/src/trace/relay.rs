@@ -1,0 +1,58 @@
+//! Whoever signals the tracer means the program, which is to get the signal exactly once.
+//!
+//! A signal to the whole job reaches both, and the tracer cannot tell it from one for itself alone.
+//! So it waits a moment to see whether the program gets the same signal from the same sender.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal::{self, SIGCONT, SIGINT, SIGQUIT, SIGTSTP};
+
+use super::signals::Sent;
+
+/// A copy that the program has not taken by then is still pending, and a second merges with it.
+const GRACE: Duration = Duration::from_millis(50);
+/// How long a program may take over Ctrl-Z. A later stop is someone else's doing.
+const TIME_TO_STOP: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Relay {
+    owed: Vec<(Sent, Instant)>,
+    asked_to_stop: Option<Instant>,
+}
+
+impl Relay {
+    /// The tracer has got a signal. What a traced process sends has reached whom it was meant for.
+    pub(super) fn caught(&mut self, sent: Sent, from_inside: bool) {
+        if let SIGTSTP | SIGCONT = sent.signal {
+            self.asked_to_stop = (sent.signal == SIGTSTP).then(Instant::now);
+            self.owed
+                .retain(|(owed, _)| !matches!(owed.signal, SIGTSTP | SIGCONT));
+        }
+        // A key signals the whole job. A hang-up may go to the session's leader alone.
+        let by_key = sent.sender.is_none() && matches!(sent.signal, SIGINT | SIGQUIT | SIGTSTP);
+        if !by_key && !from_inside && self.owed.iter().all(|(owed, _)| *owed != sent) {
+            self.owed.push((sent, Instant::now()));
+        }
+    }
+
+    pub(super) fn owes(&self) -> bool {
+        !self.owed.is_empty()
+    }
+
+    /// The program has got a signal.
+    pub(super) fn delivered(&mut self, sent: Sent) {
+        self.owed.retain(|(owed, _)| *owed != sent);
+    }
+
+    /// The signals to pass on now.
+    pub(super) fn due(&mut self) -> impl Iterator<Item = Signal> {
+        let due = self.owed.extract_if(.., |(_, at)| at.elapsed() >= GRACE);
+        due.map(|(sent, _)| sent.signal)
+    }
+
+    /// Whether the tracer should stop too, given that the program has. It does so only if it was
+    /// asked, since whoever stops the program alone will continue the program alone.
+    pub(super) fn follows_stop(&mut self) -> bool {
+        (self.asked_to_stop.take()).is_some_and(|at| at.elapsed() < TIME_TO_STOP)
+    }
+}
