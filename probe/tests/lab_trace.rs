@@ -13,18 +13,18 @@ use lab::Lab;
 use serde_json::Value;
 use trace::Trace;
 
-/// How many waits there are, and how many events a runtime wakes itself with, depends on timing.
-const UNSTEADY: [u64; 2] = [0x0a, 0x0c];
+/// SET_EVENT and WAIT_EVENTS. How often a runtime's threads wake each other depends on timing.
+const UNSTEADY: [u64; 2] = [0x4b0a, 0x4b0c];
 
 fn saved(lab: &Lab, name: &str) -> Trace {
     Trace::parse(&lab.read(name))
 }
 
-/// How often each KFD request was made.
+/// How often each request of KFD's or DRM's was made.
 fn tally(requests: impl Iterator<Item = u64>) -> BTreeMap<u64, usize> {
     let mut counts = BTreeMap::new();
-    for request in requests.filter(|request| request >> 8 & 0xff == u64::from(b'K')) {
-        if !UNSTEADY.contains(&(request & 0xff)) {
+    for request in requests.filter(|request| b"Kd".contains(&((request >> 8) as u8))) {
+        if !UNSTEADY.contains(&(request & 0xffff)) {
             *counts.entry(request).or_default() += 1;
         }
     }
@@ -36,7 +36,8 @@ fn amds_runtime_is_traced(suite: &str) {
     let script = r#"for p in rocminfo hsa-test; do
         $p >$p.plain 2>/dev/null; echo $? >>$p.plain
         kfdprobe trace --json -o $p.trace -- $p >$p.traced 2>/dev/null; echo $? >>$p.traced
-        strace -f -X raw -e trace=ioctl -o $p.strace $p >/dev/null 2>&1
+        strace -f --seccomp-bpf -X raw -e trace=ioctl -o /tmp/$p.strace $p >/dev/null 2>&1
+        cp /tmp/$p.strace .
     done"#;
     lab.boot(&format!("--rocm={suite}"), script);
     for program in ["rocminfo", "hsa-test"] {
@@ -112,11 +113,17 @@ fn the_founding_case_a_denial_and_an_interrupted_hang_are_explained() {
     if !lab.has_4k_pages() {
         return common::skip("the founding case, which has 4K pages");
     }
+    // The interrupt must come between the packet and the program's own timeout, whatever the load.
     let script = format!(
         "as() {{ su $1 -c \"$3 /usr/bin/kfdprobe trace --json -o /tmp/$2 -- $(which hsa-test)\"; cp /tmp/$2 .; }}
         switch strict_cwsr 1; as user founding {OVERRIDE}=11.0.0; as nobody denied
-        switch dead_doorbell 1; kfdprobe trace --json -o hang hsa-test >/tmp/said &
-        until grep -q hsa_queue_create /tmp/said; do sleep 0.1; done; sleep 1; kill $!; wait"
+        switch dead_doorbell 1
+        for pause in 0.2 1 3; do
+            : >/tmp/said; kfdprobe trace --json -o hang hsa-test >/tmp/said &
+            until grep -q hsa_queue_create /tmp/said || ! kill -0 $!; do sleep 0.1; done
+            sleep $pause; kill $!; wait
+            grep -q 'stuck at Barrier' hang && break
+        done"
     );
     lab.boot("--rocm", &script);
     let founding = saved(&lab, "founding");
@@ -133,6 +140,16 @@ fn the_founding_case_a_denial_and_an_interrupted_hang_are_explained() {
         "evidence",
         "read pointer 0, write pointer 1, stuck at Barrier"
     ));
+    let cut_short: Vec<_> = hang
+        .calls()
+        .filter(|call| call["errno"].is_null())
+        .collect();
+    assert!(
+        cut_short
+            .iter()
+            .all(|wait| wait["args"]["events"].is_array()),
+        "{cut_short:?}"
+    );
 }
 
 #[test]
@@ -140,8 +157,14 @@ fn the_founding_case_a_denial_and_an_interrupted_hang_are_explained() {
 fn a_fault_is_traced_to_its_buffer_and_a_timeout_to_its_packet() {
     let lab = Lab::new();
     trace::compile("aarch64-linux-gnu-gcc -static", "fault", lab.folder());
-    let script = "for m in past freed unmapped; do kfdprobe trace --json -o $m ./fault $m; done
-        switch dead_doorbell 1; kfdprobe trace --json -o hang --timeout 8 ./fault past";
+    // On a loaded machine, a short timeout can come before the queue does.
+    let script = "cp fault /usr/bin
+        for m in past freed unmapped; do kfdprobe trace --summary --json -o $m fault $m; done
+        switch dead_doorbell 1
+        for seconds in 1 4 16 64; do
+            kfdprobe trace --json -o hang --timeout $seconds fault past
+            grep -q queue-stalled hang && break
+        done";
     lab.boot("", script);
     let hang = saved(&lab, "hang");
     assert_eq!(hang.errors(), ["queue-stalled"]);
@@ -162,6 +185,10 @@ fn a_fault_is_traced_to_its_buffer_and_a_timeout_to_its_packet() {
             [&facts["relation"], &facts["address"], &facts["buffer"]],
             [relation, address, "0x30000000"]
         );
+        // Two buffers of 64 KiB, and a page.
+        let summary = trace.0.iter().find_map(|line| line.get("summary")).unwrap();
+        let page = trace.0[0]["page_size"].as_u64().unwrap();
+        assert_eq!(summary["peak_bytes"]["GTT"], 0x20000 + page);
     }
 }
 

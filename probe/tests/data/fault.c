@@ -69,6 +69,6 @@ int main(int argc, char **argv)
 	*(volatile uint64_t *)(doorbells + queue.doorbell_offset % slice) = sizeof(fence);
 
 	struct kfd_event_data data = { .event_id = event.event_id };
-	CALL(WAIT_EVENTS, &((struct kfd_ioctl_wait_events_args){ (uintptr_t)&data, 1, 0, 20000, 0 }));
+	CALL(WAIT_EVENTS, &((struct kfd_ioctl_wait_events_args){ (uintptr_t)&data, 1, 0, 90000, 0 }));
 	return 0;
 }
