@@ -124,7 +124,7 @@ impl Target {
     }
 
     /// Of two targets that run on a GPU, the one for which this is greater suits it better.
-    pub(super) fn closeness(&self) -> impl Ord + use<> {
+    pub fn closeness(&self) -> impl Ord + use<> {
         let modes = self.sramecc.iter().chain(&self.xnack).count();
         match self.processor {
             Processor::Generic { version, .. } => (false, version, modes),

@@ -1,0 +1,336 @@
+//! Two builds of the same kernels, and which of them got worse.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::rc::Rc;
+
+use super::code::{Kernel, Object, Usage};
+use crate::catalogue::Id;
+use crate::finding::{Finding, Severity};
+use crate::units;
+
+/// Code that grows by less than a quarter, or by fewer bytes than this, is not worth a look.
+const LEAST_GROWTH: u64 = 256;
+
+/// One build's kernels, by symbol and then by the chip or the GPU that they are for.
+///
+/// Several source files can have a kernel of one name, so there may be several copies.
+#[derive(Debug, Default)]
+pub(super) struct Build(BTreeMap<String, BTreeMap<Rc<str>, Vec<Instance>>>);
+
+#[derive(Debug)]
+struct Instance {
+    file: Rc<Path>,
+    usage: Usage,
+}
+
+#[derive(Debug)]
+pub(super) struct Change {
+    pub file: Rc<Path>,
+    pub gfx: Rc<str>,
+    /// As it is in the new build.
+    pub kernel: Kernel,
+    pub old: Usage,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Comparison {
+    /// How many kernels are in both builds.
+    pub compared: usize,
+    pub improved: usize,
+    pub added: usize,
+    pub removed: usize,
+    /// Targets that only the old build has kernels for.
+    pub dropped: Vec<String>,
+    /// Worst first.
+    pub worse: Vec<Change>,
+}
+
+impl Build {
+    pub(super) fn add(&mut self, file: &Path, gfx: &str, object: &Object) {
+        let (file, gfx) = (Rc::<Path>::from(file), Rc::<str>::from(gfx));
+        for Kernel { symbol, usage } in &object.kernels {
+            // With -fgpu-rdc, clang ends a static kernel's name in a hash of the command line.
+            let stem = |mark| Some(symbol.split_once(mark)?.0);
+            let symbol = (stem(".intern.").or_else(|| stem(".static."))).unwrap_or(symbol);
+            let copies = self.0.entry(symbol.to_owned()).or_default();
+            let (file, usage) = (file.clone(), *usage);
+            (copies.entry(gfx.clone()).or_default()).push(Instance { file, usage });
+        }
+    }
+
+    fn targets(&self) -> BTreeSet<&str> {
+        (self.0.values().flat_map(|copies| copies.keys()))
+            .map(|gfx| &**gfx)
+            .collect()
+    }
+
+    fn len(&self) -> usize {
+        self.0
+            .values()
+            .flat_map(BTreeMap::values)
+            .map(Vec::len)
+            .sum()
+    }
+
+    pub(super) fn against(self, mut old: Self) -> Comparison {
+        let dropped = &old.targets() - &self.targets();
+        let mut result = Comparison {
+            dropped: dropped.into_iter().map(String::from).collect(),
+            ..Comparison::default()
+        };
+        let (new_kernels, old_kernels) = (self.len(), old.len());
+        for (symbol, targets) in self.0 {
+            let mut old_targets = old.0.remove(&symbol).unwrap_or_default();
+            for (gfx, new) in targets {
+                let old = old_targets.remove(&gfx).unwrap_or_default();
+                result.compared += new.len().min(old.len());
+                for (Instance { file, usage }, old) in differing(new, old) {
+                    if loss(&old, &usage).is_any() {
+                        let (gfx, symbol) = (gfx.clone(), symbol.clone());
+                        let kernel = Kernel { symbol, usage };
+                        result.worse.push(Change {
+                            file,
+                            gfx,
+                            kernel,
+                            old,
+                        });
+                    } else if loss(&usage, &old).is_any() {
+                        result.improved += 1;
+                    }
+                }
+            }
+        }
+        (result.added, result.removed) =
+            (new_kernels - result.compared, old_kernels - result.compared);
+        result.worse.sort_by_key(|change| Reverse(change.loss()));
+        result
+    }
+}
+
+/// Sets aside the copies that are alike in both builds, and pairs the rest from the worst down.
+/// So the order of linking does not matter.
+fn differing(mut new: Vec<Instance>, mut old: Vec<Instance>) -> Vec<(Instance, Usage)> {
+    new.retain(|copy| {
+        let twin = old.iter().position(|other| other.usage == copy.usage);
+        twin.map(|index| old.swap_remove(index)).is_none()
+    });
+    for copies in [&mut new, &mut old] {
+        copies.sort_by_key(|copy| Reverse(copy.usage.badness()));
+    }
+    (new.into_iter().zip(old.iter().map(|copy| copy.usage))).collect()
+}
+
+/// How a kernel got worse. The order of the fields is that of the ranking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Loss {
+    occupancy_percent: u32,
+    vgpr_spills: u32,
+    scratch_bytes: u32,
+    sgpr_spills: u32,
+    code_bytes: u64,
+}
+
+fn loss(old: &Usage, new: &Usage) -> Loss {
+    // Half as many waves of twice the size are no loss.
+    let lost = |width: fn(&Usage) -> u32| {
+        let (was, is) = (
+            old.occupancy?.waves * width(old),
+            new.occupancy?.waves * width(new),
+        );
+        (100 * was.saturating_sub(is)).checked_div(was)
+    };
+    let growth = new.code_bytes.saturating_sub(old.code_bytes);
+    // Kernels that were written in assembly often have no size.
+    let has_grown = old.code_bytes > 0 && growth >= LEAST_GROWTH.max(old.code_bytes / 4);
+    Loss {
+        occupancy_percent: lost(|_| 1).min(lost(|usage| usage.wave_size)).unwrap_or(0),
+        vgpr_spills: new.vgpr_spills.saturating_sub(old.vgpr_spills),
+        scratch_bytes: new.scratch_bytes.saturating_sub(old.scratch_bytes),
+        sgpr_spills: new.sgpr_spills.saturating_sub(old.sgpr_spills),
+        code_bytes: if has_grown { growth } else { 0 },
+    }
+}
+
+impl Loss {
+    fn is_any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Change {
+    fn loss(&self) -> Loss {
+        loss(&self.old, &self.kernel.usage)
+    }
+
+    /// Scalar registers spill into vector registers, and longer code is often faster. Neither
+    /// costs waves or trips to memory, so neither is a fault.
+    pub(super) fn is_regression(&self) -> bool {
+        let loss = self.loss();
+        loss.occupancy_percent > 0 || loss.vgpr_spills > 0 || loss.scratch_bytes > 0
+    }
+
+    fn describe(&self) -> String {
+        let (old, new, loss) = (&self.old, &self.kernel.usage, self.loss());
+        let waves = |usage: &Usage| usage.occupancy.map_or(0, |occupancy| occupancy.waves);
+        let parts: [(bool, &str, u64, u64); 5] = [
+            (
+                loss.occupancy_percent > 0,
+                "occupancy",
+                waves(old).into(),
+                waves(new).into(),
+            ),
+            (
+                loss.vgpr_spills > 0,
+                "VGPR spills",
+                old.vgpr_spills.into(),
+                new.vgpr_spills.into(),
+            ),
+            (
+                loss.scratch_bytes > 0,
+                "scratch bytes",
+                old.scratch_bytes.into(),
+                new.scratch_bytes.into(),
+            ),
+            (
+                loss.sgpr_spills > 0,
+                "SGPR spills",
+                old.sgpr_spills.into(),
+                new.sgpr_spills.into(),
+            ),
+            (
+                loss.code_bytes > 0,
+                "code bytes",
+                old.code_bytes,
+                new.code_bytes,
+            ),
+        ];
+        let parts: Vec<_> = (parts.iter().filter(|part| part.0))
+            .map(|(_, what, old, new)| format!("{what} {old} to {new}"))
+            .collect();
+        let name = self.kernel.short_name();
+        format!("{name} on {}: {}.", self.gfx, parts.join(", "))
+    }
+}
+
+impl Comparison {
+    pub(super) fn finding(&self, old: &Path) -> Option<Finding> {
+        let worst = self.worse.first()?;
+        let regressions = self
+            .worse
+            .iter()
+            .filter(|change| change.is_regression())
+            .count();
+        let (severity, count, what) = match regressions {
+            0 => (
+                Severity::Warning,
+                self.worse.len(),
+                "grew or spilled more scalar registers",
+            ),
+            count => (
+                Severity::Error,
+                count,
+                "lost occupancy, spilled more or took more scratch",
+            ),
+        };
+        let (kernels, old) = (units::count(count, "kernel"), old.display());
+        let summary = format!("{kernels} of {} {what}, against {old}.", self.compared);
+        let finding = Finding::new(severity, Id::KernelRegression, summary)
+            .observed_all(self.worse.iter().take(count.min(3)).map(Change::describe))
+            .inferred("This is static evidence from the code objects, not a timing. Such kernels are often slower, but not always.")
+            .remedy("Time these kernels in both builds, for instance with rocprofv3 --kernel-trace.")
+            .remedy("Compare the compilers and their options. -Rpass-analysis=kernel-resource-usage prints these figures during a build.")
+            .remedy("If a new compiler unrolls loops differently, try #pragma unroll with a count, or -mllvm --amdgpu-unroll-threshold-local=600, which cured llama.cpp on gfx1151.")
+            .fact("gfx", &*worst.gfx)
+            .fact("kernel", worst.kernel.name())
+            .fact("regressions", regressions)
+            .fact("compared", self.compared);
+        Some(finding)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::code::Built;
+    use super::super::occupancy::Occupancy;
+    use super::*;
+
+    fn usage(waves: u32, wave_size: u32, vgpr_spills: u32, code_bytes: u64) -> Usage {
+        let occupancy = Some(Occupancy {
+            waves,
+            most: 16,
+            limit: None,
+        });
+        Usage {
+            occupancy,
+            wave_size,
+            vgpr_spills,
+            code_bytes,
+            ..Usage::default()
+        }
+    }
+
+    fn build(kernels: &[(&str, Usage)]) -> Build {
+        let kernel = |&(symbol, usage): &(&str, Usage)| Kernel {
+            symbol: symbol.into(),
+            usage,
+        };
+        let object = Object {
+            built: Built::named("gfx1151"),
+            kernels: kernels.iter().map(kernel).collect(),
+            unread: None,
+        };
+        let mut build = Build::default();
+        build.add(Path::new("file"), "gfx1151", &object);
+        build
+    }
+
+    #[test]
+    fn lost_occupancy_ranks_before_spills_and_spills_before_growth() {
+        let fine = usage(16, 32, 0, 1000);
+        let changed = [
+            ("grown", usage(16, 32, 0, 2000)),
+            ("a little longer", usage(16, 32, 0, 1200)),
+            ("spilling", usage(16, 32, 9, 1000)),
+            ("wider", usage(8, 64, 0, 1000)),
+            ("halved", usage(8, 32, 0, 1000)),
+            ("quartered", usage(4, 32, 0, 1000)),
+            ("shorter", usage(16, 32, 0, 500)),
+        ];
+        let result = build(&changed).against(build(&changed.map(|(name, _)| (name, fine))));
+        let ranked: Vec<_> = (result
+            .worse
+            .iter()
+            .map(|c| (&*c.kernel.symbol, c.is_regression())))
+        .collect();
+        let expected = [
+            ("quartered", true),
+            ("halved", true),
+            ("spilling", true),
+            ("grown", false),
+        ];
+        assert_eq!(ranked, expected);
+        assert_eq!((result.compared, result.improved), (7, 1));
+    }
+
+    #[test]
+    fn copies_of_one_name_are_told_apart() {
+        let [light, middling, heavy] = [16, 8, 4].map(|waves| ("k", usage(waves, 32, 0, 1000)));
+        assert!(
+            build(&[light, heavy])
+                .against(build(&[heavy, light]))
+                .worse
+                .is_empty()
+        );
+        let result = build(&[middling, heavy]).against(build(&[heavy, light]));
+        assert_eq!((result.worse.len(), result.worse[0].old), (1, light.1));
+    }
+
+    #[test]
+    fn a_static_kernel_is_matched_without_its_hash() {
+        let [old, new] =
+            ["k.intern.1f", "k.intern.2e"].map(|name| build(&[(name, Usage::default())]));
+        assert_eq!(new.against(old).compared, 1);
+    }
+}

@@ -1,0 +1,296 @@
+//! Which files to read: those that are named, those in folders, and what they load in turn.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use walkdir::WalkDir;
+
+use super::code::Built;
+use super::gpus::Gpu;
+use super::libraries::{Linker, Needs};
+use super::scan::{ScanError, scan};
+use super::tensile::{self, Owner};
+use crate::Fatal;
+
+/// What is held against a GPU as a whole.
+#[derive(Debug)]
+pub(super) struct Unit {
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// What loads it, unless it was named or is in a folder that was.
+    pub needed_by: Option<PathBuf>,
+    pub files: Vec<Input>,
+}
+
+#[derive(Debug)]
+pub(super) enum Kind {
+    /// Each of its bundles must have code for the GPU.
+    File,
+    /// A folder's code objects that are named after chips. A program picks those for its own.
+    PerChip,
+    Tensile {
+        owner: Option<&'static Owner>,
+        targets: BTreeSet<Built>,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Input {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub identity: Identity,
+    /// It is an error if a file that was named is of some other kind.
+    pub named: bool,
+}
+
+/// A device and an inode.
+pub(super) type Identity = (u64, u64);
+
+#[derive(Debug, Default)]
+pub(super) struct Inputs {
+    pub units: Vec<Unit>,
+    /// Libraries that are needed, and are nowhere to be found.
+    pub missing: BTreeSet<String>,
+    /// Libraries whose Tensile folder is not beside them.
+    pub without_folder: Vec<(PathBuf, &'static Owner)>,
+    /// What cannot be read, and why.
+    pub errors: Vec<(PathBuf, String)>,
+    seen: HashSet<Identity>,
+}
+
+impl Inputs {
+    /// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
+    /// chip, so with `gpus`, its files for other chips are left out.
+    pub(super) fn gather(paths: &[PathBuf], linker: Option<&Linker>, gpus: &[Gpu]) -> Self {
+        let mut inputs = Self::default();
+        for path in paths {
+            match path.is_dir() {
+                true => inputs.add_folder(path),
+                false => inputs.add_file(path, true, None),
+            }
+        }
+        if let Some(linker) = linker {
+            for path in inputs.whole_files() {
+                inputs.add_libraries(&path, linker);
+            }
+            for path in inputs.whole_files() {
+                inputs.add_tensile_of(&path);
+            }
+        }
+        let is_wanted = |file: &Input| {
+            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            tensile::target_in(&name)
+                .is_none_or(|built| gpus.iter().any(|gpu| built.runs_on(&gpu.target())))
+        };
+        for unit in
+            (inputs.units.iter_mut()).filter(|unit| matches!(unit.kind, Kind::Tensile { .. }))
+        {
+            unit.files.retain(|file| gpus.is_empty() || is_wanted(file));
+        }
+        inputs
+    }
+
+    /// Opening the output empties it. So it may be the text of an earlier run that lies in one of
+    /// the folders, but no binary that is to be read.
+    pub(super) fn spare(&mut self, output: &Path) -> Result<(), Fatal> {
+        let Ok(identity) = fs::metadata(output).map(|file| (file.dev(), file.ino())) else {
+            return Ok(());
+        };
+        let is_foreign = |bytes: Mmap| matches!(scan(&bytes, &mut |_| {}), Err(ScanError::Foreign));
+        if let Some(file) = self.files().find(|file| file.identity == identity)
+            && (file.named || !map(&file.path).is_ok_and(is_foreign))
+        {
+            let path = file.path.display();
+            return Err(Fatal(format!(
+                "-o would overwrite {path}, which is to be read"
+            )));
+        }
+        for unit in &mut self.units {
+            unit.files.retain(|file| file.identity != identity);
+        }
+        Ok(())
+    }
+
+    /// The files that are read only because another loads them.
+    pub(super) fn libraries(&self) -> HashSet<Identity> {
+        let units = self.units.iter().filter(|unit| unit.needed_by.is_some());
+        units
+            .flat_map(|unit| &unit.files)
+            .map(|file| file.identity)
+            .collect()
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Input> {
+        self.units.iter().flat_map(|unit| &unit.files)
+    }
+
+    fn whole_files(&self) -> Vec<PathBuf> {
+        let files = (self.units.iter()).filter(|unit| matches!(unit.kind, Kind::File));
+        files.map(|unit| unit.path.clone()).collect()
+    }
+
+    /// `None` if it has been seen under any name, or cannot be read.
+    fn input(&mut self, path: &Path, named: bool) -> Option<Input> {
+        let why = match fs::metadata(path) {
+            Ok(file) if file.is_file() => {
+                let identity = (file.dev(), file.ino());
+                return self.seen.insert(identity).then(|| Input {
+                    path: path.to_owned(),
+                    bytes: file.len(),
+                    identity,
+                    named,
+                });
+            }
+            Ok(_) => "it is neither a regular file nor a folder".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        self.errors.push((path.to_owned(), why));
+        None
+    }
+
+    fn add_file(&mut self, path: &Path, named: bool, needed_by: Option<&Path>) {
+        if let Some(input) = self.input(path, named) {
+            self.add_unit(path, Kind::File, needed_by, vec![input]);
+        }
+    }
+
+    fn add_unit(&mut self, path: &Path, kind: Kind, needed_by: Option<&Path>, files: Vec<Input>) {
+        self.units.push(Unit {
+            path: path.to_owned(),
+            kind,
+            needed_by: needed_by.map(Path::to_owned),
+            files,
+        });
+    }
+
+    fn add_folder(&mut self, top: &Path) {
+        let (mut files, mut tensile_folder) = (Vec::new(), None);
+        for entry in sorted(top) {
+            match entry {
+                Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {
+                    let folder = entry.into_path();
+                    let of_one_chip =
+                        tensile_folder.is_some() && folder.parent() == tensile_folder.as_deref();
+                    if !of_one_chip && tensile::index(&folder).is_some() {
+                        self.add_tensile(&folder, Owner::of_folder(&folder), None);
+                        tensile_folder = Some(folder);
+                    }
+                }
+                Ok(entry) if entry.path().is_file() => files.push(entry),
+                Ok(_) => {}
+                Err(error) => self.add_walk_error(top, &error),
+            }
+        }
+        // A file goes by its own name rather than by a link's.
+        files.sort_by_key(|entry| entry.path_is_symlink());
+        for path in files.iter().map(|entry| entry.path()) {
+            let Some(folder) = per_chip_folder(top, path) else {
+                self.add_file(path, false, None);
+                continue;
+            };
+            let Some(input) = self.input(path, false) else {
+                continue;
+            };
+            let is_its =
+                |unit: &&mut Unit| matches!(unit.kind, Kind::PerChip) && unit.path == folder;
+            match self.units.iter_mut().rfind(is_its) {
+                Some(unit) => unit.files.push(input),
+                None => self.add_unit(&folder, Kind::PerChip, None, vec![input]),
+            }
+        }
+    }
+
+    fn add_walk_error(&mut self, top: &Path, error: &walkdir::Error) {
+        let why = (error.io_error()).map_or_else(|| error.to_string(), ToString::to_string);
+        self.errors
+            .push((error.path().unwrap_or(top).to_owned(), why));
+    }
+
+    /// Breadth first, and each name once, as the dynamic linker goes.
+    fn add_libraries(&mut self, program: &Path, linker: &Linker) {
+        // For a program, `$ORIGIN` is where it really is.
+        let real = match program.is_symlink() {
+            true => fs::canonicalize(program).unwrap_or_else(|_| program.to_owned()),
+            false => program.to_owned(),
+        };
+        let (mut queue, mut loaded) = (VecDeque::from([(real, Vec::new())]), HashSet::new());
+        while let Some((path, inherited)) = queue.pop_front() {
+            let Some(needs) = map(&path).ok().and_then(|file| Needs::read(&file)) else {
+                continue;
+            };
+            let rpath = Linker::rpath(&needs, &path, &inherited);
+            for name in (needs.libraries.iter()).filter(|&name| loaded.insert(name.clone())) {
+                match linker.find(name, &needs, &path, &rpath) {
+                    Some(library) => {
+                        self.add_file(&library, false, Some(&path));
+                        queue.push_back((library, rpath.clone()));
+                    }
+                    None if self.files().any(|file| file.path.ends_with(name)) => {}
+                    None => _ = self.missing.insert(name.to_string_lossy().into_owned()),
+                }
+            }
+        }
+    }
+
+    fn add_tensile_of(&mut self, library: &Path) {
+        let Some(owner) = Owner::of_library(library) else {
+            return;
+        };
+        match (owner.chosen_folder()).or_else(|| owner.usual_folder(library)) {
+            Some(folder) => self.add_tensile(&folder, Some(owner), Some(library)),
+            None => self.without_folder.push((library.to_owned(), owner)),
+        }
+    }
+
+    fn add_tensile(&mut self, folder: &Path, owner: Option<&'static Owner>, of: Option<&Path>) {
+        let mut files = Vec::new();
+        if let Ok(found) = fs::metadata(folder) {
+            if !self.seen.insert((found.dev(), found.ino())) {
+                return;
+            }
+            for entry in sorted(folder).max_depth(2) {
+                match entry {
+                    Ok(entry) if is_code_object(entry.path()) && entry.path().is_file() => {
+                        files.extend(self.input(entry.path(), false));
+                    }
+                    Ok(_) => {}
+                    Err(error) => self.add_walk_error(folder, &error),
+                }
+            }
+        }
+        let targets = tensile::index(folder).unwrap_or_default();
+        self.add_unit(folder, Kind::Tensile { owner, targets }, of, files);
+    }
+}
+
+fn sorted(folder: &Path) -> WalkDir {
+    WalkDir::new(folder).sort_by(|a, b| a.file_name().cmp(b.file_name()))
+}
+
+fn is_code_object(path: &Path) -> bool {
+    (path.extension()).is_some_and(|extension| extension == "co" || extension == "hsaco")
+}
+
+/// For `top/kernels/gfx942/gemm.co` and `top/kernels/gemm-gfx942.co`, it is `top/kernels`.
+fn per_chip_folder(top: &Path, file: &Path) -> Option<PathBuf> {
+    let inside = file
+        .strip_prefix(top)
+        .ok()
+        .filter(|_| is_code_object(file))?;
+    let names_chip = |part: &std::ffi::OsStr| part.to_str().and_then(tensile::target_in).is_some();
+    let depth = inside.iter().position(names_chip)?;
+    Some(top.iter().chain(inside.iter().take(depth)).collect())
+}
+
+/// Libraries run to gigabytes, of which only the tables and notes are ever touched.
+#[expect(unsafe_code)]
+pub(super) fn map(path: &Path) -> io::Result<Mmap> {
+    let file = File::open(path)?;
+    // SAFETY: the map is only read, and `-o` cannot name a file that is read. As with a linker's
+    // inputs, the user must not rewrite the file meanwhile.
+    unsafe { Mmap::map(&file) }
+}

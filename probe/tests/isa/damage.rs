@@ -1,0 +1,97 @@
+//! Files that are not what they should be.
+
+use serde_json::Value;
+
+use crate::bundles::{MAGIC, ZLIB, ZSTD, bundle, compress, end_to_end, targets, with_header};
+use crate::{Folder, GFX1102, LIBRARY, SPILLING, TILE};
+
+fn edited(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
+    let mut file = file.to_vec();
+    file[offset..][..bytes.len()].copy_from_slice(bytes);
+    file
+}
+
+#[test]
+fn each_fault_is_named() {
+    let (folder, size) = (Folder::new(), TILE.len() as u64);
+    let zlib = &compress(3, ZLIB, TILE)[32..];
+    let entry = |contents| bundle(&[("hip-amdgcn-amd-amdhsa--gfx1102", contents)]);
+    // The second of two entries is made to point at the first.
+    let twice = bundle(&[("a", GFX1102), ("b", b"")]);
+    let twice = edited(&twice, 57, &twice[32..48]);
+    #[rustfmt::skip]
+    let cases = [
+        (b"#!/bin/sh\n".to_vec(),                     "it is no 64-bit little-endian ELF file"),
+        (Vec::new(),                                  "it is no 64-bit"),
+        (edited(LIBRARY, 4, &[1]),                    "it is no 64-bit"),
+        (LIBRARY[..9000].to_vec(),                    "the file is damaged"),
+        (GFX1102[..2000].to_vec(),                    "the GPU code is damaged"),
+        (edited(GFX1102, 16, &[1]),                   "has not been linked"),
+        (TILE[..5000].to_vec(),                       "runs past its end"),
+        ([MAGIC, &[0xff; 8]].concat(),                "cannot have 18446744073709551615 entries"),
+        ([TILE, b"\0\0junk"].concat(),                "is no bundle"),
+        (twice,                                       "entries overlap"),
+        (entry(b"junk"),                              "for gfx1102, the GPU code is damaged"),
+        (b"CCOB\x03\0".to_vec(),                      "is cut short"),
+        (SPILLING[..999].to_vec(),                    "and there are 999"),
+        (edited(SPILLING, 4, &[4]),                   "has version 4"),
+        (edited(SPILLING, 6, &[7]),                   "neither zlib nor zstd"),
+        (edited(SPILLING, 32, b"junk"),               "cannot be unpacked"),
+        (edited(SPILLING, 16, &[0xff; 8]),            "cannot unpack to 18446744073709551615"),
+        (with_header(3, ZSTD, 9 << 30, &[0; 1 << 19]), "the limit is 8 GiB"),
+        (with_header(2, ZLIB, size + 1, zlib),        "and declares"),
+        (with_header(1, ZLIB, size - 1, zlib),        "more than the"),
+        (compress(3, ZLIB, SPILLING),                 "holds something else"),
+        (b"!<arch>\njunk".to_vec(),                   "the file is damaged"),
+    ];
+    for (contents, why) in cases {
+        folder.write("bad", &contents);
+        folder.assert_refused("isa bad", "kfdprobe: cannot read bad: ");
+        folder.assert_refused("isa bad", why);
+    }
+}
+
+#[test]
+fn a_declared_size_takes_no_memory() {
+    let folder = Folder::new();
+    let stream = [&compress(3, ZSTD, TILE)[32..], &[0; 1 << 18]].concat();
+    folder.write("bad", &with_header(3, ZSTD, 7 << 30, &stream));
+    let probe = env!("CARGO_BIN_EXE_kfdprobe");
+    folder.sh(&format!(
+        "ulimit -d 32768; '{probe}' isa bad 2>&1 | grep 'and declares 7516192768'"
+    ));
+}
+
+#[test]
+fn what_can_be_read_is_still_reported() {
+    let folder = Folder::new();
+    folder.write("half", &end_to_end(&[TILE, &TILE[..5000]]));
+    let (status, json, complaint) =
+        folder.run("isa half nowhere spilling.hsaco --gfx gfx1030 --json");
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((status, complaint.lines().count()), (2, 2), "{complaint}");
+    assert_eq!(targets(&json), ["gfx1030", "gfx1151"].repeat(2));
+    assert_eq!(json["unreadable"][1]["file"], "half");
+
+    let (status, text, _) = folder.run("isa . --gfx gfx1030");
+    assert!(
+        status == 2 && text.contains("No fault found in what could be read"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_name_cannot_command_the_terminal() {
+    let folder = Folder::new();
+    folder.write(
+        "odd/\x1b[2J",
+        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx\x1b[2J", b"")]),
+    );
+    for line in ["isa odd --all --gfx gfx1030", "isa odd", "isa odd --json"] {
+        let (status, text, complaint) = folder.run(line);
+        assert!(
+            status == 2 && !(text + &complaint).contains('\x1b'),
+            "{line}"
+        );
+    }
+}

@@ -1,0 +1,139 @@
+//! What each kernel uses, and what changed between two builds.
+
+use serde_json::json;
+
+use crate::bundles::{bundle, kernels, objects};
+use crate::common::mentions;
+use crate::{Folder, GENERIC, GFX803, GFX1102, SPILLING, TILE};
+
+#[test]
+fn a_kernel_has_its_name_and_figures() {
+    let json = Folder::new().json("isa libkernels.so").json;
+    let object = &objects(&json)[4];
+    assert_eq!(
+        (&object["file"], &object["gfx"]),
+        (&json!("libkernels.so"), &json!("gfx1100"))
+    );
+    let expected = json!({
+        "name": "stage<8192>(unsigned int*)", "symbol": "_Z5stageILi8192EEvPj",
+        "vgprs": 5, "agprs": 0, "sgprs": 4, "vgpr_spills": 0, "sgpr_spills": 0,
+        "scratch_bytes": 0, "dynamic_stack": false, "lds_bytes": 32768,
+        "wave_size": 32, "code_bytes": 88,
+        "occupancy": 2, "max_occupancy": 16, "limited_by": "lds",
+    });
+    assert_eq!(kernels(object)[1], expected);
+}
+
+#[test]
+fn the_summary_is_of_what_the_gpu_loads() {
+    let (status, text, _) = Folder::new().run("isa libkernels.so spilling.hsaco --gfx gfx1030");
+    assert_eq!(
+        (status, &*text),
+        (0, include_str!("../data/isa-summary.txt"))
+    );
+}
+
+#[test]
+fn kernels_are_listed_on_request() {
+    let folder = Folder::new();
+    let count = |line, name| folder.run(line).1.matches(name).count();
+    assert_eq!(
+        count("isa libkernels.so", "stage<8192>"),
+        1,
+        "once, on its worst target"
+    );
+    assert_eq!(count("isa libkernels.so --all", "stage<8192>"), 3);
+    assert_eq!(count("isa libkernels.so --all --gfx gfx90a", "stage<"), 2);
+    assert_eq!(
+        count("isa libkernels.so --kernel stage<64>", "(unsigned int*)"),
+        3
+    );
+    folder.assert_refused("isa libkernels.so --kernel gemm", "no kernel has \"gemm\"");
+}
+
+#[test]
+fn a_build_that_spills_is_flagged() {
+    let folder = Folder::new();
+    let checked = folder.json("isa spilling.hsaco --against tile.hsaco");
+    assert_eq!(
+        (checked.status, checked.ids("error")),
+        (1, vec!["kernel-regression"])
+    );
+    let finding = checked.finding("kernel-regression");
+    assert!(
+        mentions(finding, "evidence", "VGPR spills 0 to "),
+        "{finding:#}"
+    );
+    assert!(mentions(finding, "inference", "not a timing"));
+
+    let worse = checked.json["comparison"]["worse"].as_array().unwrap();
+    let waves =
+        |build: &str| Vec::from_iter(worse.iter().map(|change| &change[build]["occupancy"]));
+    assert_eq!(
+        (waves("old"), waves("new")),
+        (vec![&json!(16); 2], vec![&json!(8); 2])
+    );
+
+    let (status, text, _) = folder.run("isa spilling.hsaco --against tile.hsaco --gfx gfx1151");
+    assert_eq!(
+        (status, &*text),
+        (1, include_str!("../data/isa-against.txt"))
+    );
+}
+
+#[test]
+fn equal_and_better_builds_are_not() {
+    let folder = Folder::new();
+    folder.write("copy.hsaco", SPILLING);
+    for (line, improved) in [
+        ("isa copy.hsaco --against spilling.hsaco", 0),
+        ("isa spilling.hsaco --against spilling.hsaco", 0),
+        ("isa tile.hsaco --against spilling.hsaco", 2),
+    ] {
+        let checked = folder.json(line);
+        assert_eq!(
+            (checked.status, &checked.json["findings"]),
+            (0, &json!([])),
+            "{line}"
+        );
+        let comparison = &checked.json["comparison"];
+        assert_eq!(
+            (&comparison["compared"], &comparison["improved"]),
+            (&json!(2), &json!(improved))
+        );
+    }
+}
+
+#[test]
+fn folders_are_compared_whatever_their_files_are_called() {
+    let folder = Folder::new();
+    folder.write("old/one.hsaco", TILE);
+    folder.write("old/gone.co", GFX803);
+    folder.write("new/lib/two.hsaco", SPILLING);
+    let checked = folder.json("isa new --against old");
+    assert_eq!(
+        checked.finding("kernel-regression")["facts"]["regressions"],
+        2
+    );
+    assert_eq!(
+        checked.json["comparison"]["dropped_targets"],
+        json!(["gfx803"])
+    );
+}
+
+#[test]
+fn a_gpu_pairs_generic_code_with_its_own() {
+    let folder = Folder::new();
+    folder.write(
+        "new",
+        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx11-generic", GENERIC)]),
+    );
+    folder.write("old", GFX1102);
+    folder.assert_refused("isa new --against old", "nothing was compared");
+    let checked = folder.json("isa new --against old --gfx gfx1102");
+    assert!(checked.json["comparison"]["compared"].as_u64() > Some(0));
+    folder.assert_refused(
+        "isa new --against nowhere",
+        "cannot read nowhere: No such file",
+    );
+}

@@ -1,0 +1,166 @@
+//! What LLVM's tools say about a file.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::Value;
+
+use crate::bundles::{MAGIC, kernels, objects};
+use crate::{command, common};
+
+/// Our keys, and the metadata's.
+const FIGURES: [(&str, &str); 8] = [
+    ("vgprs", ".vgpr_count"),
+    ("agprs", ".agpr_count"),
+    ("sgprs", ".sgpr_count"),
+    ("vgpr_spills", ".vgpr_spill_count"),
+    ("sgpr_spills", ".sgpr_spill_count"),
+    ("scratch_bytes", ".private_segment_fixed_size"),
+    ("lds_bytes", ".group_segment_fixed_size"),
+    ("wave_size", ".wavefront_size"),
+];
+
+/// The tools, and a folder to run them in.
+pub(crate) struct Llvm {
+    tools: PathBuf,
+    folder: tempfile::TempDir,
+}
+
+impl Llvm {
+    /// `KFD_LLVM` is the folder of LLVM 22's programs.
+    pub(crate) fn find(check: &str) -> Option<Self> {
+        let Some(tools) = env::var_os("KFD_LLVM") else {
+            common::skip(&format!("{check} against LLVM, which `cross/isa` runs"));
+            return None;
+        };
+        let (tools, folder) = (tools.into(), tempfile::tempdir().unwrap());
+        Some(Self { tools, folder })
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.folder.path().join(name), contents).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.folder.path().join(name)).unwrap()
+    }
+
+    /// The exit status, standard output and standard error.
+    pub(crate) fn attempt(&self, line: &str) -> (i32, String, String) {
+        let mut words = line.split_whitespace();
+        let mut tool = Command::new(self.tools.join(words.next().unwrap()));
+        command::run(tool.args(words).current_dir(self.folder.path()))
+    }
+
+    /// Standard output, and then standard error.
+    #[track_caller]
+    pub(crate) fn run(&self, line: &str) -> String {
+        let (status, output, remarks) = self.attempt(line);
+        assert_eq!(status, 0, "{line}: {remarks}");
+        output + &remarks
+    }
+
+    pub(crate) fn isa(&self, arguments: &str) -> common::Checked {
+        let mut probe = command::kfdprobe(&format!("isa --no-deps {arguments}"));
+        command::checked(probe.current_dir(self.folder.path()))
+    }
+
+    /// Returns our JSON. The bundler reads one bundle, so the section is split for it.
+    pub(crate) fn assert_agrees_on_host_file(&self, file: &str) -> Value {
+        self.run(&format!(
+            "llvm-objcopy --dump-section .hip_fatbin=section {file} /dev/null"
+        ));
+        let section = self.read("section");
+        let starts_bundle = |&at: &usize| {
+            [MAGIC, b"CCOB"]
+                .iter()
+                .any(|m| section[at..].starts_with(m))
+        };
+        let mut starts: Vec<_> = (0..section.len())
+            .step_by(4096)
+            .filter(starts_bundle)
+            .collect();
+        starts.push(section.len());
+
+        let json = self.isa(file).json;
+        let mut ours = objects(&json);
+        for range in starts.windows(2) {
+            let mut bundle = &section[range[0]..range[1]];
+            // It takes the padding for part of a compressed stream.
+            if let Some(total) = bundle.strip_prefix(b"CCOB\x03\0\x01\0") {
+                bundle = &bundle[..u64::from_le_bytes(*total.first_chunk().unwrap()) as usize];
+            }
+            self.write("bundle", bundle);
+            ours = self.assert_starts_with_bundle("bundle", ours);
+        }
+        assert_eq!(
+            ours.len(),
+            0,
+            "{file} has more code objects than LLVM finds"
+        );
+        json
+    }
+
+    /// Returns those of our objects that follow the bundle's.
+    pub(crate) fn assert_starts_with_bundle<'a>(
+        &self,
+        bundle: &str,
+        ours: &'a [Value],
+    ) -> &'a [Value] {
+        let bundler = format!("clang-offload-bundler --type=o --input={bundle}");
+        let listed = self.run(&format!("{bundler} --list"));
+        let ids = listed.lines().filter(|id| !id.starts_with("host-"));
+        let ids: BTreeMap<_, _> = ids.map(|id| (id.split_once("--").unwrap().1, id)).collect();
+        let (ours, rest) = ours.split_at(ids.len());
+        let ours: BTreeMap<_, _> = ours
+            .iter()
+            .map(|o| (o["gfx"].as_str().unwrap(), o))
+            .collect();
+        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(ids.keys()));
+
+        let outputs = String::from_iter(ids.keys().map(|gfx| format!(" --output={gfx}")));
+        let targets = Vec::from_iter(ids.into_values()).join(",");
+        self.run(&format!(
+            "{bundler} --unbundle --targets={targets}{outputs}"
+        ));
+        for (gfx, object) in ours {
+            self.assert_agrees_on_object(gfx, object);
+        }
+        rest
+    }
+
+    pub(crate) fn assert_agrees_on_object(&self, file: &str, ours: &Value) {
+        let text = self.run(&format!("llvm-readelf --notes --dyn-syms {file}"));
+        let (mut theirs, mut sizes) = (Vec::<HashMap<_, _>>::new(), HashMap::new());
+        for line in text.lines() {
+            if line.starts_with("  - .") {
+                theirs.push(HashMap::new());
+            }
+            // A kernel's own keys are at this depth, and those of its arguments deeper.
+            let own = line.get(4..).filter(|rest| rest.starts_with('.'));
+            if let Some((key, value)) = own.and_then(|pair| pair.split_once(':')) {
+                theirs.last_mut().unwrap().insert(key, value.trim());
+            } else if let [_, _, size, "FUNC", .., name] =
+                Vec::from_iter(line.split_whitespace())[..]
+            {
+                sizes.insert(name, size);
+            }
+        }
+        assert_eq!(kernels(ours).len(), theirs.len(), "{file}");
+        for (ours, theirs) in kernels(ours).iter().zip(theirs) {
+            let name = theirs[".name"];
+            assert_eq!(ours["symbol"], name);
+            assert_eq!(ours["code_bytes"].to_string(), sizes[name], "{name}");
+            for (our_key, key) in FIGURES {
+                let figure = theirs.get(key).unwrap_or(&"0");
+                assert_eq!(
+                    &ours[our_key].to_string(),
+                    figure,
+                    "{key} of {name} in {file}"
+                );
+            }
+        }
+    }
+}
