@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::os::fd::RawFd;
 use std::path::Path;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
@@ -90,7 +90,13 @@ impl Rig {
     }
 
     fn mmap(&self, bytes: u64, backing: Backing) -> u64 {
-        let address = self.sim.reserve(0, bytes as usize).unwrap();
+        // Left to itself, arm64 maps above the GPU's aperture.
+        static NEXT: AtomicUsize = AtomicUsize::new(1 << 36);
+        let hint = NEXT.fetch_add(
+            (bytes as usize).next_multiple_of(1 << 16),
+            Ordering::Relaxed,
+        );
+        let address = self.sim.reserve(hint, bytes as usize).unwrap();
         // SAFETY: the reservation is new.
         unsafe { self.sim.map(address, bytes as usize, backing) }.unwrap();
         address as u64
