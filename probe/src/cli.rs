@@ -43,7 +43,10 @@ pub(crate) enum Command {
     /// The trace goes to standard error, or to the file that -o names; with --json it is JSON
     /// Lines, which `explain` reads. The exit status is the program's, or 124 after --timeout.
     Trace(TraceOptions),
-    /// Diagnose a trace that `trace --json` saved, even one that is cut off
+    /// Diagnose logs, a whole bug report, or a trace that `trace --json` saved
+    ///
+    /// It reads dmesg, journalctl, rocminfo, HIP's logs, programs' errors, strace and build logs,
+    /// however they were pasted. Several files are diagnosed together.
     Explain {
         /// Standard input, without a file or with -
         #[arg(value_name = "FILE")]

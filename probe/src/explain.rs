@@ -1,59 +1,238 @@
-//! `kfdprobe explain`: a diagnosis of what was saved earlier.
+//! `kfdprobe explain`: a diagnosis of logs, reports and saved traces.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, IsTerminal, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::cli::Common;
+use crate::diagnosis::log::{self as diagnosis, Harmless, Naming};
 use crate::finding::Finding;
-use crate::trace::{output, record, saved};
+use crate::log::{Digest, input};
+use crate::output::findings::{self, BOLD, PLAIN, RED};
+use crate::output::{Page, SCHEMA};
+use crate::trace::saved;
 use crate::{Fatal, Health};
+
+/// Everything that has been read. Logs are diagnosed together, and each trace by itself.
+#[derive(Default)]
+struct Inputs {
+    digest: Digest,
+    log_names: Vec<String>,
+    of_traces: Vec<Finding>,
+    /// Why the diagnosis may be incomplete.
+    gaps: Vec<String>,
+}
 
 pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Health, Fatal> {
     let standard_input = [PathBuf::from("-")];
-    let mut findings = Vec::new();
-    for path in if files.is_empty() {
+    let files = if files.is_empty() {
         &standard_input
     } else {
         files
-    } {
-        let (name, found) = match path == Path::new("-") {
-            true => ("standard input".into(), diagnose(&mut io::stdin().lock())),
-            false => (
-                path.display().to_string(),
-                File::open(path).and_then(|file| diagnose(&mut BufReader::new(file))),
-            ),
-        };
-        findings.extend(found.map_err(|error| Fatal(format!("cannot explain {name}: {error}")))?);
+    };
+    if let Some(path) =
+        (common.output.as_deref()).filter(|&to| files.iter().any(|f| is_same(f, to)))
+    {
+        return Err(Fatal(format!(
+            "-o would overwrite the input {}",
+            path.display()
+        )));
     }
+    let mut inputs = Inputs::default();
+    for path in files {
+        let name = match path == Path::new("-") {
+            true => "standard input".into(),
+            false => path.display().to_string(),
+        };
+        (open(path).and_then(|file| inputs.read(&name, file)))
+            .map_err(|error| Fatal(format!("cannot explain {name}: {error}")))?;
+    }
+    let (found, harmless) = inputs.diagnose();
 
-    let text = match common.json {
-        true => format!(
-            "{:#}\n",
-            json!({"schema": record::SCHEMA, "findings": findings})
-        ),
-        false => output::text::findings(&findings),
+    let mut page = Page::open(common)?;
+    match common.json {
+        true => page.json(&json!({
+            "schema": SCHEMA, "findings": found, "harmless": harmless, "gaps": inputs.gaps,
+        })),
+        false => write(&mut page, &found, &harmless, &inputs.gaps),
+    }
+    page.close().map(|()| findings::health(&found))
+}
+
+/// The findings for one input that is in memory, or why it is refused.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn of_bytes(bytes: &[u8]) -> io::Result<Vec<Finding>> {
+    let mut inputs = Inputs::default();
+    inputs.read("bytes", bytes)?;
+    Ok(inputs.diagnose().0)
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    let identity = |path| {
+        fs::metadata(path)
+            .ok()
+            .filter(|m| m.is_file())
+            .map(|m| (m.dev(), m.ino()))
     };
-    let written = match &common.output {
-        Some(path) => fs::write(path, text),
-        None => io::stdout().write_all(text.as_bytes()),
-    };
-    match written {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Fatal(format!("cannot write the output: {error}")))
+    identity(one).is_some_and(|one| Some(one) == identity(other))
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        if io::stdin().is_terminal() {
+            _ = writeln!(io::stderr(), "Paste the log, and end it with Ctrl-D.");
         }
-        _ if findings.iter().any(Finding::is_error) => Ok(Health::Fault),
-        _ => Ok(Health::NoFault),
+        return Ok(Box::new(io::stdin().lock()));
+    }
+    let file = File::open(path)?;
+    match file.metadata()? {
+        about if about.is_dir() => Err(io::Error::other("it is a folder; name the files in it")),
+        about if about.len() > input::MOST_BYTES => Err(input::too_large()),
+        _ => Ok(Box::new(file)),
     }
 }
 
-fn diagnose(input: &mut dyn BufRead) -> io::Result<Vec<Finding>> {
-    match saved::header(&saved::line(input)?) {
-        Some(header) => saved::diagnose(header, input),
-        None => Err(io::Error::other(
-            "it is not a trace. `kfdprobe trace --json -o FILE -- PROGRAM` saves one",
-        )),
+impl Inputs {
+    fn read(&mut self, name: &str, file: impl Read) -> io::Result<()> {
+        let mut text = BufReader::new(input::text(file)?);
+        let first_line = match text.fill_buf()?.starts_with(b"{") {
+            true => saved::line(&mut text)?,
+            false => Vec::new(),
+        };
+        if let Some(header) = saved::header(&first_line) {
+            self.of_traces.extend(saved::diagnose(header, &mut text)?);
+            return Ok(());
+        }
+        self.log_names.push(name.to_owned());
+        match self.digest.read(&mut Cursor::new(first_line).chain(text)) {
+            // That is how gzip says that it is cut off or damaged.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+                ) =>
+            {
+                self.gaps
+                    .push(format!("{name} could be read only in part: {error}."));
+                Ok(())
+            }
+            end => end,
+        }
+    }
+
+    fn diagnose(&mut self) -> (Vec<Finding>, Vec<Harmless>) {
+        let mut found = std::mem::take(&mut self.of_traces);
+        if self.log_names.is_empty() {
+            return (found, Vec::new());
+        }
+        if let count @ 1.. = self.digest.left_out {
+            self.gaps.push(format!("{count} more lines are left out: there are too many different faults of their kind."));
+        }
+        let (of_logs, harmless) = diagnosis::explain(&self.digest, Naming::Inputs(&self.log_names));
+        found.extend(of_logs);
+        (found, harmless)
+    }
+}
+
+fn write(page: &mut Page, found: &[Finding], harmless: &[Harmless], gaps: &[String]) {
+    for chain in found.chunk_by(|_, next| next.follows.is_some()) {
+        findings::write_chain(page, chain);
+    }
+    if !harmless.is_empty() {
+        page.item(BOLD, "No fault by themselves:", "");
+    }
+    for Harmless { place, text, why } in harmless {
+        page.hanging(PLAIN, "  ", 6, &format!("{place}: {text}"));
+        page.hanging(PLAIN.dimmed(), "    ^ ", 6, why);
+    }
+    page.gap();
+    for gap in gaps {
+        page.hanging(BOLD, "Incomplete: ", 2, gap);
+    }
+    let style = match findings::health(found) {
+        Health::Fault => RED,
+        Health::NoFault => BOLD,
+    };
+    page.item(style, &findings::verdict(found), "");
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    /// The lines of every field report and of a saved trace.
+    fn real_lines() -> Vec<Vec<u8>> {
+        let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
+        let mut paths: Vec<_> = (fs::read_dir(data.join("field-reports")).unwrap())
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.extension().unwrap() == "log")
+            .collect();
+        paths.sort();
+        paths.push(data.join("edu-7.3.log"));
+        let text: Vec<_> = paths
+            .iter()
+            .flat_map(|path| fs::read(path).unwrap())
+            .collect();
+        text.split_inclusive(|&byte| byte == b'\n')
+            .map(<[u8]>::to_vec)
+            .collect()
+    }
+
+    /// A real line, often with a piece of it replaced.
+    fn damaged_line() -> impl Strategy<Value = Vec<u8>> {
+        let odd = select(&[
+            &b""[..],
+            b"\n",
+            b"\xff",
+            b"\x1b[",
+            b"99999999999999999999",
+            b"-",
+            "é".as_bytes(),
+        ]);
+        (select(real_lines()), 0..200usize, 0..8usize, odd).prop_map(
+            |(mut line, at, length, odd)| {
+                if at + length < line.len() {
+                    line.splice(at..at + length, odd.iter().copied());
+                }
+                line
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 200,
+            rng_seed: RngSeed::Fixed(5),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn any_mix_of_lines_gives_causes_before_their_effects(
+            lines in prop::collection::vec(damaged_line(), 0..60),
+        ) {
+            let found = of_bytes(&lines.concat()).unwrap();
+            prop_assert!(found[0].follows.is_none());
+            for chain in found.chunk_by(|_, next| next.follows.is_some()) {
+                let follows_first = |effect: &Finding| effect.follows == Some(chain[0].id);
+                prop_assert!(chain[1..].iter().all(follows_first));
+            }
+        }
+
+        #[test]
+        fn noise_is_no_fault(
+            start in select(&[&b""[..], b"\x1f\x8b\x08\0", b"\xff\xfe", b"{"]),
+            noise in prop::collection::vec(any::<u8>(), 0..2000),
+        ) {
+            let found = of_bytes(&[start, &noise].concat()).unwrap_or_default();
+            prop_assert!(!found.iter().any(Finding::is_error));
+        }
     }
 }

@@ -20,6 +20,9 @@ pub(crate) struct Finding {
     pub severity: Severity,
     /// The GPU whose stages led to it.
     pub gpu: Option<usize>,
+    /// The earlier finding that this one is taken to be an effect of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Id>,
     /// One sentence that stands alone.
     pub summary: String,
     /// What was observed.
@@ -37,6 +40,7 @@ impl Finding {
             id,
             severity,
             gpu: None,
+            follows: None,
             summary: summary.into(),
             evidence: Vec::new(),
             inference: Vec::new(),
@@ -83,6 +87,21 @@ impl Finding {
             value => _ = self.facts.insert(key.to_owned(), value),
         }
         self
+    }
+
+    /// The same, unless the key has a value already.
+    pub(crate) fn or_fact(self, key: &str, value: impl Into<Value>) -> Self {
+        match self.facts.contains_key(key) {
+            true => self,
+            false => self.fact(key, value),
+        }
+    }
+
+    /// Takes those of another's facts that it does not have.
+    pub(crate) fn adopt_facts(&mut self, other: &Self) {
+        for (key, value) in &other.facts {
+            self.facts.entry(key).or_insert_with(|| value.clone());
+        }
     }
 }
 

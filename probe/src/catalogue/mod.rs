@@ -71,6 +71,11 @@ pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
     SECTIONS.iter().flat_map(|section| section.entries)
 }
 
+pub(crate) fn find(name: &str) -> Option<(Id, &'static Entry)> {
+    let entry = entries().find(|entry| entry.id == name)?;
+    Some((Id(entry.id), entry))
+}
+
 impl Id {
     pub(crate) fn name(self) -> &'static str {
         self.0
@@ -80,8 +85,7 @@ impl Id {
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        (entries().find(|entry| entry.id == name))
-            .map(|entry| Self(entry.id))
+        (find(&name).map(|(id, _)| id))
             .ok_or_else(|| de::Error::custom(format!("there is no finding {name:?}")))
     }
 }

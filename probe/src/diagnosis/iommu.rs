@@ -12,13 +12,11 @@ use crate::units;
 const ATS_EVENTS: [Option<u8>; 2] = [Some(0x05), Some(0x07)];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Owner {
+pub(super) enum Owner {
     Gpu,
     Other,
     /// The GPU's stream id is not known. On most boards its low bits are the requester id.
-    Unknown {
-        matches_requester: bool,
-    },
+    Unknown,
 }
 
 /// One finding for each device that had events.
@@ -40,7 +38,7 @@ pub(super) fn findings(scene: Scene<'_>, events: &[Event]) -> Vec<Finding> {
     }
     let fullest = |group: &[&Event]| {
         let event = group.iter().rev().max_by_key(|event| event.lines.len())?;
-        Some(finding(scene, event, group.len()))
+        Some(judge(scene, event, group.len()))
     };
     groups
         .iter()
@@ -48,19 +46,18 @@ pub(super) fn findings(scene: Scene<'_>, events: &[Event]) -> Vec<Finding> {
         .collect()
 }
 
+fn gpu_address(scene: Scene<'_>) -> Option<&str> {
+    let address = scene.card().map(|card| &*card.address);
+    address.or_else(|| scene.gpu?.address.as_deref())
+}
+
 fn owner(scene: Scene<'_>, event: &Event) -> Owner {
     let is = |gpu| if gpu { Owner::Gpu } else { Owner::Other };
-    let unknown = |matches_requester| Owner::Unknown { matches_requester };
-    let address = scene
-        .card()
-        .map(|card| &card.address)
-        .or(scene.gpu.and_then(|gpu| gpu.address.as_ref()));
-    let Some(address) = address else {
-        return unknown(false);
+    let Some(address) = gpu_address(scene) else {
+        return Owner::Unknown;
     };
-    // x86 leaves out domain 0.
     if let Some(client) = &event.client {
-        return is(client == address || Some(&**client) == address.strip_prefix("0000:"));
+        return is(client == address);
     }
     let iommu = scene.iommu();
     let smmus = iommu
@@ -71,35 +68,20 @@ fn owner(scene: Scene<'_>, event: &Event) -> Owner {
     }
     match iommu.and_then(|iommu| iommu.stream_id) {
         Some(id) => is(event.stream_id == Some(id)),
-        None => {
-            let requester = PciAddress::parse(address).map(|address| address.requester);
-            unknown(event.stream_id.map(|id| id as u16) == requester)
-        }
+        None => Owner::Unknown,
     }
 }
 
-fn finding(scene: Scene<'_>, event: &Event, count: usize) -> Finding {
-    let (id, unit) = match event.unit {
-        Unit::X86 => (Id::IommuFault, "IOMMU"),
-        Unit::SmmuV2 | Unit::SmmuV3 => (Id::SmmuFault, "SMMU"),
-    };
-    let stream = event.stream_id.map(|id| format!("stream {id:#x}"));
-    let who = [event.client.clone(), stream]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ");
+fn judge(scene: Scene<'_>, event: &Event, count: usize) -> Finding {
     let owner = owner(scene, event);
+    let judged = |severity| finding(event, count as u64, severity, owner);
     let finding = match owner {
-        Owner::Gpu => Finding::error(id, format!("The {unit} refused the GPU's DMA ({who})."))
-            .remedies(cures(scene, event)),
-        Owner::Other => Finding::new(
-            Severity::Note,
-            id,
-            format!("The {unit} refused DMA from another device ({who}), not from the GPU."),
-        ),
-        Owner::Unknown { matches_requester } => {
-            let (severity, odds) = match matches_requester {
+        Owner::Gpu => judged(Severity::Error).remedies(cures(scene, event)),
+        Owner::Other => judged(Severity::Note),
+        Owner::Unknown => {
+            let requester = gpu_address(scene).and_then(PciAddress::parse);
+            let stream = event.stream_id.map(|id| id as u16);
+            let (severity, odds) = match requester.is_some_and(|at| Some(at.requester) == stream) {
                 true => (
                     Severity::Warning,
                     "match the GPU's PCI address, so it may well be the GPU",
@@ -109,51 +91,69 @@ fn finding(scene: Scene<'_>, event: &Event, count: usize) -> Finding {
                     "do not match the GPU's PCI address, so it is probably another device",
                 ),
             };
-            let needs_root = scene
-                .iommu()
-                .is_some_and(|iommu| iommu.stream_id_needs_root);
-            Finding::new(
-                severity,
-                id,
-                format!("The {unit} refused DMA from {who}; whether that is the GPU is unknown."),
-            )
-            .inferred(format!(
-                "The GPU's own stream id {}. This one's low bits {odds}.",
-                if needs_root {
-                    "needs root"
-                } else {
-                    "is unknown"
-                }
-            ))
-            .remedies(needs_root.then(|| {
-                "Run `sudo -E kfdprobe`, which can read the GPU's stream id from ACPI.".into()
-            }))
+            let needs_root = (scene.iommu()).is_some_and(|iommu| iommu.stream_id_needs_root);
+            let own = if needs_root {
+                "needs root"
+            } else {
+                "is unknown"
+            };
+            judged(severity)
+                .inferred(format!(
+                    "The GPU's own stream id {own}. This one's low bits {odds}."
+                ))
+                .remedies(needs_root.then(|| {
+                    "Run `sudo -E kfdprobe`, which can read the GPU's stream id from ACPI.".into()
+                }))
         }
     };
-    let finding = finding.observed(format!(
-        "{}. {}",
-        units::count(count, "event"),
-        describe(event)
-    ));
     // Another device's storm is not worth the screen.
-    let lines = event
-        .lines
-        .iter()
-        .filter(|_| finding.severity != Severity::Note);
+    let lines = (event.lines.iter()).filter(|_| finding.severity != Severity::Note);
     let lines: Vec<_> = lines.map(|line| format!("Kernel log: {line}")).collect();
-    finding
-        .observed_all(lines)
+    finding.observed_all(lines)
+}
+
+/// What the event itself says, once it is settled whose it is.
+pub(super) fn finding(event: &Event, count: u64, severity: Severity, owner: Owner) -> Finding {
+    let (id, unit) = match event.unit {
+        Unit::X86 => (Id::IommuFault, "IOMMU"),
+        Unit::SmmuV2 | Unit::SmmuV3 => (Id::SmmuFault, "SMMU"),
+    };
+    let stream = event.stream_id.map(|id| format!("stream {id:#x}"));
+    let names: Vec<_> = [event.client.clone(), stream]
+        .into_iter()
+        .flatten()
+        .collect();
+    let who = match names.join(", ") {
+        who if who.is_empty() => "a device that the log does not name".into(),
+        who => who,
+    };
+    let summary = match owner {
+        Owner::Gpu => format!("The {unit} refused the GPU's DMA ({who})."),
+        Owner::Other => {
+            format!("The {unit} refused DMA from another device ({who}), not from the GPU.")
+        }
+        Owner::Unknown => {
+            format!("The {unit} refused DMA from {who}; whether that is the GPU is unknown.")
+        }
+    };
+    let events = units::count(count as usize, "event");
+    Finding::new(severity, id, summary)
+        .observed(format!("{events}. {}", describe(event)))
         .fact("event", event.code.map(|code| format!("{code:#04x}")))
         .fact("event_name", event.meaning().map(|(name, _)| name))
         .fact("stream_id", event.stream_id.map(hex))
+        .fact("requester", event.requester())
         .fact("client", event.client.clone())
         .fact("address", event.address.map(hex))
         .fact("access", access(event))
         .fact("stage", event.stage)
         .fact("stall", event.stall)
+        .fact("domain", event.domain.map(hex))
+        .fact("flags", event.flags.map(hex))
+        .fact("status", event.status.map(hex))
         .fact(
             "is_gpu",
-            (!matches!(owner, Owner::Unknown { .. })).then_some(owner == Owner::Gpu),
+            (owner != Owner::Unknown).then_some(owner == Owner::Gpu),
         )
 }
 
@@ -171,22 +171,29 @@ fn describe(event: &Event) -> String {
         (Some((name, meaning)), Some(at)) => format!("{name} for a DMA {at}: {meaning}."),
         (Some((name, meaning)), None) => format!("{name}: {meaning}."),
         (None, Some(at)) => format!("A DMA {at} was refused."),
-        (None, None) => "The log does not say of what kind.".into(),
+        (None, None) => match access(event) {
+            Some(access) => format!("A DMA {access} was refused."),
+            None => "The log does not say of what kind.".into(),
+        },
     }
 }
 
-fn cures(scene: Scene<'_>, event: &Event) -> Vec<String> {
+pub(super) fn cures(scene: Scene<'_>, event: &Event) -> Vec<String> {
     let no_ats = ATS_EVENTS.contains(&event.code).then(|| {
         format!(
             "{}, so that the GPU sends no translated requests.",
             scene.boot_with("pci=noats")
         )
     });
+    let boot = scene.boot_with("iommu.passthrough=1");
+    let passthrough =
+        format!("{boot}. This gives up DMA isolation: any device can then reach all memory.");
+    let passthrough = (scene.iommu_domain() != "identity").then_some(passthrough);
     let update =
         "Update the board's firmware, which describes the IOMMU, and the kernel.".to_owned();
     no_ats
         .into_iter()
-        .chain(scene.try_passthrough())
+        .chain(passthrough)
         .chain([update])
         .collect()
 }

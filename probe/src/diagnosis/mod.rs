@@ -6,6 +6,7 @@ mod failure;
 pub(crate) mod host;
 mod iommu;
 pub(crate) mod journal;
+pub(crate) mod log;
 mod rocm;
 mod scene;
 mod stall;

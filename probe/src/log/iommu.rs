@@ -30,6 +30,10 @@ pub(crate) struct Event {
     pub stage: Option<u8>,
     /// The transaction is held for software, not aborted.
     pub stall: Option<bool>,
+    /// AMD-Vi's domain and flags, or the fault status of an SMMUv2 or of DMAR.
+    pub domain: Option<u64>,
+    pub flags: Option<u64>,
+    pub status: Option<u64>,
     /// The lines that it came from.
     pub lines: Vec<String>,
     /// How many raw words have been read.
@@ -59,6 +63,30 @@ const EVENT_TYPES: &[(u8, &str, &str)] = &[
     (0x25, "F_VMS_FETCH",        "the SMMU could not read a virtual machine structure"),
 ];
 
+/// The bits of an SMMUv2's fault status register.
+#[rustfmt::skip]
+const V2_FAULTS: &[(u32, &str, &str)] = &[
+    (1, "TF",  "the address is not mapped for the device"),
+    (2, "AFF", "the page's access flag is clear"),
+    (3, "PF",  "the mapping does not allow that kind of access"),
+    (4, "EF",  "the SMMU could not read a page table"),
+    (7, "ASF", "the address is wider than the SMMU is set to handle"),
+    (8, "UUT", "the device made a kind of request that the SMMU does not support"),
+];
+
+/// DMAR's commonest fault reasons.
+#[rustfmt::skip]
+const DMAR_REASONS: &[(u64, &str, &str)] = &[
+    (1, "Reason 1", "the device's bus has no root entry"),
+    (2, "Reason 2", "the device has no context entry"),
+    (4, "Reason 4", "the address is wider than the IOMMU is set to handle"),
+    (5, "Reason 5", "the address is not mapped for the device to write"),
+    (6, "Reason 6", "the address is not mapped for the device to read"),
+];
+
+/// An SMMUv3 event has a heading, four words and two lines of text.
+const MOST_LINES: usize = 7;
+
 impl Event {
     fn new(unit: Unit, smmu: Option<&str>) -> Self {
         Self {
@@ -71,15 +99,40 @@ impl Event {
             write: None,
             stage: None,
             stall: None,
+            domain: None,
+            flags: None,
+            status: None,
             lines: Vec::new(),
             words: 0,
         }
     }
 
+    /// The PCI address, without a domain, that the stream id stands for on most boards.
+    pub(crate) fn requester(&self) -> Option<String> {
+        let [_, _, bus, slot] = self.stream_id?.to_be_bytes();
+        // An SMMUv2's ids are handed out by the firmware.
+        (self.unit == Unit::SmmuV3).then(|| format!("{bus:02x}:{:02x}.{}", slot >> 3, slot & 7))
+    }
+
     /// The name of its type, and what that means.
     pub(crate) fn meaning(&self) -> Option<(&'static str, &'static str)> {
-        let &(_, name, meaning) = EVENT_TYPES.iter().find(|row| Some(row.0) == self.code)?;
-        Some((name, meaning))
+        fn pick<T: Copy>(
+            table: &[(T, &'static str, &'static str)],
+            fits: impl Fn(T) -> bool,
+        ) -> Option<(&'static str, &'static str)> {
+            let &(_, name, meaning) = table.iter().find(|row| fits(row.0))?;
+            Some((name, meaning))
+        }
+        match (self.unit, self.status) {
+            (Unit::SmmuV3, _) => pick(EVENT_TYPES, |code| Some(code) == self.code),
+            (Unit::SmmuV2, Some(status)) => pick(V2_FAULTS, |bit| status >> bit & 1 != 0),
+            (Unit::SmmuV2, None) => Some(("USF", "no device is known to have this stream id")),
+            (Unit::X86, Some(reason)) => pick(DMAR_REASONS, |known| known == reason),
+            (Unit::X86, None) => self.flags.map(|flags| match flags & 0x10 {
+                0 => ("IO_PAGE_FAULT", "the address is not mapped for the device"),
+                _ => ("IO_PAGE_FAULT", "the mapping does not allow that access"),
+            }),
+        }
     }
 
     /// Only the four kinds of translation fault say what the access was.
@@ -136,61 +189,63 @@ impl Events {
     pub(crate) fn decode(lines: &[String]) -> Self {
         let mut all = Self::default();
         for line in lines {
-            let event = match after_driver(line, "arm-smmu-v3") {
-                Some((smmu, text)) => all.smmu_v3(smmu, text),
-                None => smmu_v2(line)
-                    .or_else(|| x86(line))
-                    .map(|event| all.push(event)),
-            };
-            match event {
-                Some(event) => event.lines.push(line.clone()),
-                None => all.other_lines.push(line.clone()),
+            if all.take(line).is_none() {
+                all.other_lines.push(line.clone());
             }
         }
         all
     }
 
-    fn push(&mut self, event: Event) -> &mut Event {
-        let index = self.events.len();
+    /// The index of the event that this line begins or continues, if it is an IOMMU's.
+    pub(super) fn take(&mut self, line: &str) -> Option<usize> {
+        let index = match after_driver(line, "arm-smmu-v3") {
+            Some((smmu, text)) => self.smmu_v3(smmu, text)?,
+            None => self.push(smmu_v2(line).or_else(|| x86(line))?),
+        };
+        self.events[index].lines.push(line.to_owned());
+        Some(index)
+    }
+
+    fn push(&mut self, event: Event) -> usize {
         self.events.push(event);
-        &mut self.events[index]
+        self.events.len() - 1
     }
 
     /// The latest event of this SMMU, if the line can continue it, or else a new one. Several
     /// SMMUs may be logging at once.
-    fn continuing(&mut self, smmu: Option<&str>, fits: impl Fn(&Event) -> bool) -> &mut Event {
+    fn continuing(&mut self, smmu: Option<&str>, fits: impl Fn(&Event) -> bool) -> usize {
         let latest = self
             .events
             .iter()
             .rposition(|event| event.smmu.as_deref() == smmu);
-        match latest.filter(|&index| fits(&self.events[index])) {
-            Some(index) => &mut self.events[index],
-            None => self.push(Event::new(Unit::SmmuV3, smmu)),
-        }
+        let is_open = |event: &Event| fits(event) && event.lines.len() < MOST_LINES;
+        (latest.filter(|&index| is_open(&self.events[index])))
+            .unwrap_or_else(|| self.push(Event::new(Unit::SmmuV3, smmu)))
     }
 
-    fn smmu_v3(&mut self, smmu: Option<&str>, text: &str) -> Option<&mut Event> {
-        let event;
+    fn smmu_v3(&mut self, smmu: Option<&str>, text: &str) -> Option<usize> {
+        let index;
         if text.starts_with("event 0x") && text.contains("received") {
-            event = self.push(Event::new(Unit::SmmuV3, smmu));
-            event.code = hex_after(text, "event ").and_then(|code| code.try_into().ok());
+            index = self.push(Event::new(Unit::SmmuV3, smmu));
+            self.events[index].code =
+                hex_after(text, "event ").and_then(|code| code.try_into().ok());
         } else if text.len() == 18 && text.starts_with("0x") {
             let word = hex_after(text, "0x")?;
-            event = self.continuing(smmu, |event| event.words < 4 && event.client.is_none());
+            index = self.continuing(smmu, |event| event.words < 4 && event.client.is_none());
             // Without its heading, there is no telling which of the four words this is.
-            if event.code.is_some() {
-                event.take_word(word);
+            if self.events[index].code.is_some() {
+                self.events[index].take_word(word);
             }
         } else if text.starts_with("event: ") {
-            event = self.continuing(smmu, |event| event.client.is_none());
-            event.take_summary(text);
+            index = self.continuing(smmu, |event| event.client.is_none());
+            self.events[index].take_summary(text);
         } else if text.starts_with("priv ") || text.starts_with("unpriv ") {
-            event = self.continuing(smmu, |event| event.client.is_some());
-            event.take_access(text);
+            index = self.continuing(smmu, |event| event.client.is_some());
+            self.events[index].take_access(text);
         } else {
             return None;
         }
-        Some(event)
+        Some(index)
     }
 }
 
@@ -205,6 +260,7 @@ fn smmu_v2(line: &str) -> Option<Event> {
     let mut event = Event::new(Unit::SmmuV2, smmu);
     let stream_id = if text.starts_with("Unhandled context fault") {
         event.address = hex_after(text, "iova=");
+        event.status = hex_after(text, "fsr=");
         event.write = hex_after(text, "fsynr=").map(|syndrome| syndrome & 0x10 != 0);
         hex_after(text, "cbfrsynra=")
     } else {
@@ -220,6 +276,7 @@ fn x86(line: &str) -> Option<Event> {
         event.address = hex_after(text, "address=");
         let flags = hex_after(text, "flags=").filter(|_| text.starts_with("IO_PAGE_FAULT"));
         event.write = flags.map(|flags| flags & 0x20 != 0);
+        (event.domain, event.flags) = (hex_after(text, "domain="), flags);
         // If the driver can find the device, it logs the event in that device's name.
         let speaker = before
             .trim_end()
@@ -230,9 +287,15 @@ fn x86(line: &str) -> Option<Event> {
         let (_, text) = line.split_once("DMAR: [DMA ")?;
         event.address = hex_after(text, "fault addr ");
         event.write = Some(text.starts_with("Write"));
+        // Older kernels print it in decimal, which is the same for those that are known.
+        event.status = hex_after(text, "[fault reason ");
         word_after(text, "Request device [")
     };
-    event.client = client.map(str::to_owned);
+    // Domain 0 may be left out.
+    event.client = client.map(|client| match client.len() {
+        7 => format!("0000:{client}"),
+        _ => client.to_owned(),
+    });
     Some(event)
 }
 
@@ -313,6 +376,8 @@ mod tests {
         assert_eq!(access(amd), (None, Some(0xf000), Some(true)));
         assert_eq!(access(intel), (None, Some(0x7000), Some(false)));
         assert_eq!(amd.client.as_deref(), Some("0000:03:00.0"));
-        assert_eq!(intel.client.as_deref(), Some("04:00.1"));
+        assert_eq!(intel.client.as_deref(), Some("0000:04:00.1"));
+        let names = [v2, amd, intel].map(|event| event.meaning().unwrap().0);
+        assert_eq!(names, ["TF", "IO_PAGE_FAULT", "Reason 6"]);
     }
 }

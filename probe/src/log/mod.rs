@@ -1,10 +1,31 @@
-//! The kernel log: reading it, and making sense of its lines.
+//! Logs: reading them, and making sense of their lines. What they mean is `diagnosis::log`'s.
+//!
+//! ```text
+//! file ─► input ─► sieve ─► tidy ─► scan ──────────────► digest
+//!         gzip,    skips    mail,   messages, by their   repeats folded,
+//!         UTF-16   quiet    colour  patterns; no prose   in bounded memory
+//! ```
 
+mod cards;
+mod digest;
+pub(crate) mod input;
 mod iommu;
 mod kmsg;
+mod messages;
+mod pattern;
+mod prose;
+mod record;
+pub(crate) mod registers;
+mod scan;
+mod sieve;
+mod tidy;
 
+pub(crate) use digest::Digest;
 pub(crate) use iommu::{Event, Events, Unit};
 pub(crate) use kmsg::{Follower, read};
+pub(crate) use messages::Topic;
+pub(crate) use pattern::{Field, Fields};
+pub(crate) use record::{Place, Quote, Record};
 
 /// Why KFD gave a card no node.
 #[derive(Clone, Copy, Debug, PartialEq)]

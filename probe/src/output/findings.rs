@@ -34,10 +34,25 @@ pub(crate) fn rows(finding: &Finding) -> Vec<(Style, String, &str)> {
 
 /// One finding, between blank lines.
 pub(crate) fn write(page: &mut Page, finding: &Finding) {
+    write_chain(page, std::slice::from_ref(finding));
+}
+
+/// A finding, and under it those that follow from it.
+pub(crate) fn write_chain(page: &mut Page, chain: &[Finding]) {
+    let Some((cause, effects)) = chain.split_first() else {
+        return;
+    };
     page.gap();
-    for (index, (style, label, text)) in rows(finding).into_iter().enumerate() {
+    for (index, (style, label, text)) in rows(cause).into_iter().enumerate() {
         let indent = if index == 0 { 2 } else { label.len() };
         page.hanging(style, &label, indent, text);
+    }
+    for effect in effects {
+        let label = format!("  then {}: ", effect.id.name());
+        page.hanging(YELLOW, &label, 4, &effect.summary);
+        for line in &effect.evidence {
+            page.hanging(PLAIN, "    ", 6, line);
+        }
     }
     page.gap();
 }
