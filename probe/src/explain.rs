@@ -187,7 +187,7 @@ mod tests {
 
     /// A real line, often with a piece of it replaced.
     fn damaged_line() -> impl Strategy<Value = Vec<u8>> {
-        let odd = select(&[
+        let odd = select(vec![
             &b""[..],
             b"\n",
             b"\xff",
@@ -228,7 +228,7 @@ mod tests {
 
         #[test]
         fn noise_is_no_fault(
-            start in select(&[&b""[..], b"\x1f\x8b\x08\0", b"\xff\xfe", b"{"]),
+            start in select(vec![&b""[..], b"\x1f\x8b\x08\0", b"\xff\xfe", b"{"]),
             noise in prop::collection::vec(any::<u8>(), 0..2000),
         ) {
             let found = of_bytes(&[start, &noise].concat()).unwrap_or_default();

@@ -37,7 +37,8 @@ impl Sieve {
     fn new() -> Self {
         let (mut hashes, mut grams) = (Box::new([0; 1 << (HASH_BITS - 6)]), Vec::new());
         let troubles = MESSAGES.iter().filter(|message| message.topic.is_trouble());
-        for anchor in troubles.map(|message| message.anchor().as_bytes()) {
+        let anchors = troubles.map(|message| message.anchor().as_bytes());
+        for anchor in anchors.filter(|anchor| anchor.len() >= SHORTEST_ANCHOR) {
             for (offset, &gram) in anchor.array_windows().take(STRIDE).enumerate() {
                 hashes[hash(gram) / 64] |= 1 << (hash(gram) % 64);
                 grams.push((gram, offset, anchor));
