@@ -194,6 +194,7 @@ fn a_program_that_hangs_is_ended() {
         (status, &trace.findings()[0]["id"]),
         (124, &"program-stopped".into())
     );
+    assert!(trace.0.iter().any(|line| line["end"] == "timed_out"));
 }
 
 #[test]

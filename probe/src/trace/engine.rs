@@ -86,7 +86,7 @@ impl<'a> Engine<'a> {
                 Err(Errno::EINTR) => {}
                 Err(_) => break,
             }
-            if signals::ticked() {
+            if stops.all_served() && signals::ticked() {
                 self.output.flush();
                 self.pass_on();
                 match self.killed {
@@ -258,6 +258,7 @@ impl<'a> Engine<'a> {
     }
 
     fn expire(&mut self) {
+        self.output.begin(self.analysis.header());
         self.snapshot(Cause::Timeout);
         self.outcome.get_or_insert(Outcome::TimedOut);
         self.killed = Some(Instant::now());

@@ -40,6 +40,10 @@ pub(super) enum Stop {
 pub(super) struct Stops(VecDeque<(Pid, i32)>);
 
 impl Stops {
+    pub(super) fn all_served(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The next stop of any thread. `ECHILD` means that none is left.
     ///
     /// The kernel always reports the youngest thread that is ready, so a few busy ones would starve

@@ -3,20 +3,20 @@
 //! A signal to the whole job reaches both, and the tracer cannot tell it from one for itself alone.
 //! So it waits a moment to see whether the program gets the same signal from the same sender.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{self, SIGCONT, SIGINT, SIGQUIT, SIGTSTP};
 
 use super::signals::Sent;
 
-/// A copy that the program has not taken by then is still pending, and a second merges with it.
-const GRACE: Duration = Duration::from_millis(50);
 /// How long a program may take over Ctrl-Z. A later stop is someone else's doing.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Relay {
-    owed: Vec<(Sent, Instant)>,
+    /// Each with whether a tick has passed since.
+    owed: Vec<(Sent, bool)>,
     asked_to_stop: Option<Instant>,
 }
 
@@ -31,7 +31,7 @@ impl Relay {
         // A key signals the whole job. A hang-up may go to the session's leader alone.
         let by_key = sent.sender.is_none() && matches!(sent.signal, SIGINT | SIGQUIT | SIGTSTP);
         if !by_key && !from_inside && self.owed.iter().all(|(owed, _)| *owed != sent) {
-            self.owed.push((sent, Instant::now()));
+            self.owed.push((sent, false));
         }
     }
 
@@ -44,9 +44,10 @@ impl Relay {
         self.owed.retain(|(owed, _)| *owed != sent);
     }
 
-    /// The signals to pass on now.
+    /// The signals to pass on at this tick, which is their second. Between the two, every thread
+    /// has been heard. So a copy that was not seen is still pending, and another merges with it.
     pub(super) fn due(&mut self) -> impl Iterator<Item = Signal> {
-        let due = self.owed.extract_if(.., |(_, at)| at.elapsed() >= GRACE);
+        let due = self.owed.extract_if(.., |(_, old)| mem::replace(old, true));
         due.map(|(sent, _)| sent.signal)
     }
 
