@@ -23,6 +23,8 @@ pub struct Board {
     /// Whether PCIe DMA snoops the CPU's caches. If not, nothing ever leaves those caches: the GPU
     /// reads zeros from system memory, and the CPU does not see what the GPU writes there.
     pub coherent: bool,
+    /// Its device tree lacks `dma-coherent`, even if it is coherent.
+    pub tree_omits_coherence: bool,
     /// Whether the root ports complete PCIe atomics. Only sysfs and the log tell.
     pub pcie_atomics: bool,
     /// Its GPUs, at most eight, each under a root port of its own.
@@ -48,6 +50,8 @@ pub struct Board {
     pub firmware: Firmware,
     /// The PCI vendor and device of its root ports.
     pub root_port: (u16, u16),
+    /// What each of them can do: megatransfers a second, and lanes.
+    pub slot: (u32, u8),
     /// The bus of the first GPU. The others follow it.
     pub first_bus: u8,
     /// What stands between the GPUs and system memory.

@@ -15,6 +15,7 @@ pub(super) fn boards() -> Vec<Board> {
         page_size: 4 << 10,
         address_bits: 47,
         coherent: true,
+        tree_omits_coherence: false,
         pcie_atomics: true,
         gpus: rx7900().collect(),
         rocm: Some(Rocm::new(6, 4, 3)),
@@ -30,6 +31,7 @@ pub(super) fn boards() -> Vec<Board> {
             product: "System Product Name",
         },
         root_port: (0x1022, 0x14db),
+        slot: (16_000, 16),
         first_bus: 3,
         iommu: Some(Iommu::AmdVi),
         iommu_domain: "DMA-FQ",
@@ -43,23 +45,40 @@ pub(super) fn boards() -> Vec<Board> {
         first_bus: 1,
         ..desktop.clone()
     };
+    let orion = Board {
+        name: "orion-o6",
+        summary: "Radxa Orion O6 with an RX 7600M XT, Linux 6.17.0 and ROCm 6.1.2 (modelled)",
+        kernel: "6.17.0-8-generic".to_owned(),
+        rocm: Some(Rocm::new(6, 1, 2)),
+        cpu: Cpu::Aarch64 { midr: 0x410f_d811 }, // Cortex-A720
+        cores: 12,
+        firmware: Firmware::Acpi {
+            vendor: "Radxa Computer (Shenzhen) Co., Ltd.",
+            product: "Radxa Orion O6",
+        },
+        root_port: (0x1f6c, 0x0001),
+        slot: (16_000, 8),
+        first_bus: 0xc1,
+        iommu: Some(Iommu::SmmuV3 { base: 0x0b01_0000 }),
+        noisy_neighbour: true,
+        ..arm.clone()
+    };
     vec![
+        orion.clone(),
         Board {
-            name: "orion-o6",
-            summary: "Radxa Orion O6 with an RX 7600M XT, Linux 6.17.0 and ROCm 6.1.2 (modelled)",
-            kernel: "6.17.0-8-generic".to_owned(),
-            rocm: Some(Rocm::new(6, 1, 2)),
-            cpu: Cpu::Aarch64 { midr: 0x410f_d811 }, // Cortex-A720
-            cores: 12,
-            firmware: Firmware::Acpi {
-                vendor: "Radxa Computer (Shenzhen) Co., Ltd.",
-                product: "Radxa Orion O6",
+            name: "orion-o6-dt",
+            summary: "Orion O6 with mainline's device tree: no dma-coherent, no SMMU (modelled)",
+            kernel: "7.3.8+deb13-arm64".to_owned(),
+            rocm: None,
+            tree_omits_coherence: true,
+            firmware: Firmware::DeviceTree {
+                model: "Radxa Orion O6",
+                compatible: &["radxa,orion-o6", "cix,sky1"],
+                pcie_base: 0x0a01_0000,
             },
-            root_port: (0x1f6c, 0x0001),
-            first_bus: 0xc1,
-            iommu: Some(Iommu::SmmuV3 { base: 0x0b01_0000 }),
-            noisy_neighbour: true,
-            ..arm.clone()
+            iommu: None,
+            noisy_neighbour: false,
+            ..orion
         },
         Board {
             name: "rpi5",
@@ -77,6 +96,7 @@ pub(super) fn boards() -> Vec<Board> {
                 pcie_base: 0x10_0011_0000,
             },
             root_port: (0x14e4, 0x2712),
+            slot: (5_000, 1),
             iommu: None,
             ..arm.clone()
         },
@@ -100,6 +120,7 @@ pub(super) fn boards() -> Vec<Board> {
                 pcie_base: 0xa_4000_0000,
             },
             root_port: (0x1d87, 0x3588),
+            slot: (8_000, 4),
             iommu: Some(Iommu::SmmuV3 { base: 0xfc90_0000 }),
             iommu_domain: "DMA",
             ..arm.clone()

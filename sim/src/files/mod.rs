@@ -14,6 +14,10 @@ pub(crate) use topology::node_of;
 use crate::machine::Machine;
 use crate::{Outcome, ensure};
 
+// The versions of every card's firmware.
+const MEC_FIRMWARE: u64 = 2400;
+const SDMA_FIRMWARE: u64 = 21;
+
 /// What a file holds.
 #[derive(Debug)]
 pub(crate) enum Content {

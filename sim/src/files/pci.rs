@@ -3,7 +3,7 @@
 use kfd_thunk::topology::PciAddress;
 
 use super::platform::DEVICE_TREE;
-use super::{Content, Tree};
+use super::{Content, MEC_FIRMWARE, SDMA_FIRMWARE, Tree};
 use crate::machine::{Card, Machine, NEIGHBOUR};
 use crate::{Firmware, Iommu};
 
@@ -21,6 +21,8 @@ struct Function {
     driver: &'static str,
     /// Start, size and flags. The size of an unused one is 0.
     bars: [(u64, u64, u64); 7],
+    /// The best that its link can do: megatransfers a second, and lanes.
+    link: (u32, u8),
 }
 
 struct Bus<'a> {
@@ -55,6 +57,7 @@ pub(super) fn add(tree: &mut Tree, machine: &Machine) {
             class: 0x02_0000,
             driver: "r8169",
             bars: Default::default(),
+            link: (8_000, 1),
         });
     }
 }
@@ -67,7 +70,7 @@ fn host_bridge(tree: &mut Tree, machine: &Machine) -> String {
     let device = format!("/sys/devices/platform/{pcie_base:x}.pcie");
     let node = format!("{DEVICE_TREE}/pcie@{pcie_base:x}");
     tree.bytes(format!("{node}/device_type"), "pci\0");
-    if machine.board.coherent {
+    if machine.board.coherent && !machine.board.tree_omits_coherence {
         tree.bytes(format!("{node}/dma-coherent"), []);
     }
     if let Some(Iommu::SmmuV3 { .. }) = machine.board.iommu {
@@ -107,6 +110,31 @@ fn iommu(tree: &mut Tree, machine: &Machine, kind: Iommu) -> String {
     folder
 }
 
+/// Configuration space as root sees it, with one capability: PCI Express, version 2.
+fn config(function: &Function, ports_complete_atomics: bool) -> [u8; 256] {
+    const EXPRESS: usize = 0x40;
+    let is_port = function.class >> 8 == 0x0604;
+    let completes = !is_port || ports_complete_atomics;
+    let words = [
+        (
+            0x00,
+            u32::from(function.id.0) | u32::from(function.id.1) << 16,
+        ),
+        (0x04, 0x10_0006),
+        (0x08, function.class << 8),
+        (0x0c, u32::from(is_port) << 16),
+        (0x34, EXPRESS as u32),
+        (EXPRESS, if is_port { 0x42_0010 } else { 0x02_0010 }),
+        // Device Capabilities 2: 32- and 64-bit AtomicOps.
+        (EXPRESS + 0x24, if completes { 0x180 } else { 0 }),
+    ];
+    let mut config = [0; 256];
+    for (at, word) in words {
+        config[at..at + 4].copy_from_slice(&word.to_le_bytes());
+    }
+    config
+}
+
 impl Bus<'_> {
     fn add_card(&mut self, card: &Card) {
         let (gpu, index) = (&card.gpu, u64::from(card.index));
@@ -121,12 +149,24 @@ impl Bus<'_> {
             class: 0x03_0000,
             driver: "amdgpu",
             bars,
+            link: (16_000, if gpu.compute_units <= 32 { 8 } else { 16 }),
         });
 
         let tree = &mut *self.tree;
         let visible = gpu.bar_bytes.min(gpu.vram_bytes);
         tree.line(format!("{folder}/mem_info_vram_total"), gpu.vram_bytes);
         tree.line(format!("{folder}/mem_info_vis_vram_total"), visible);
+        // Bit 0 stands for 1 MiB. From 256 MiB, up to all of VRAM.
+        let sizes = (gpu.vram_bytes.max(256 << 20).next_power_of_two() >> 19) - 256;
+        tree.line(
+            format!("{folder}/resource0_resize"),
+            format_args!("{sizes:016x}"),
+        );
+        tree.line(format!("{folder}/gpu_busy_percent"), 0);
+        for (engine, version) in [("mec", MEC_FIRMWARE), ("sdma", SDMA_FIRMWARE)] {
+            let path = format!("{folder}/fw_version/{engine}_fw_version");
+            tree.line(path, format_args!("{version:#010x}"));
+        }
         let name = format!("renderD{}", card.render_minor());
         tree.link(format!("{folder}/drm/{name}/device"), &folder);
         tree.link(
@@ -148,18 +188,24 @@ impl Bus<'_> {
             class: 0x06_0400,
             driver: "pcieport",
             bars: Default::default(),
+            link: self.machine.board.slot,
         };
-        let port = self.add_function(&self.root.clone(), &port);
-        self.add_function(&port, function)
+        let trained = (
+            port.link.0.min(function.link.0),
+            port.link.1.min(function.link.1),
+        );
+        let port = self.add_function(&self.root.clone(), &port, trained);
+        self.add_function(&port, function, trained)
     }
 
-    fn add_function(&mut self, parent: &str, function: &Function) -> String {
+    fn add_function(&mut self, parent: &str, function: &Function, trained: (u32, u8)) -> String {
         let Function {
             address,
             id: (vendor, device),
             class,
             driver,
             bars,
+            link,
         } = function;
         let (tree, folder) = (&mut *self.tree, format!("{parent}/{address}"));
         tree.line(format!("{folder}/vendor"), format_args!("{vendor:#06x}"));
@@ -170,6 +216,15 @@ impl Bus<'_> {
             format!("{start:#018x} {end:#018x} {flags:#018x}\n")
         });
         tree.bytes(format!("{folder}/resource"), resource.concat());
+        for (which, (speed, lanes)) in [("max", *link), ("current", trained)] {
+            let speed = format_args!("{:.1} GT/s PCIe", f64::from(speed) / 1000.0);
+            tree.line(format!("{folder}/{which}_link_speed"), speed);
+            tree.line(format!("{folder}/{which}_link_width"), lanes);
+        }
+        let config = config(function, self.machine.board.pcie_atomics);
+        tree.bytes(format!("{folder}/config"), config);
+        tree.line(format!("{folder}/power_state"), "D0");
+        tree.line(format!("{folder}/power/runtime_status"), "active");
         tree.link(
             format!("{folder}/driver"),
             format!("/sys/bus/pci/drivers/{driver}"),

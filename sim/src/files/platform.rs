@@ -62,6 +62,16 @@ fn kernel(tree: &mut Tree, board: &Board) {
         "/proc/meminfo",
         format_args!("MemTotal:       {:8} kB", board.memory_bytes >> 10),
     );
+    let top = 1u64 << board.address_bits;
+    tree.line(
+        "/proc/self/maps",
+        format_args!(
+            "{:x}-{:x} rw-p 00000000 00:00 0    [stack]",
+            top - (2 << 20),
+            top - (1 << 20)
+        ),
+    );
+    tree.folder("/lib/firmware/amdgpu");
     tree.bytes(format!("/boot/config-{}", board.kernel), config + CONFIG);
     tree.line("/sys/module/amdgpu/initstate", "live");
     for (name, value) in [

@@ -210,10 +210,10 @@ fn gpu_only(machine: &Machine, card: &Card) -> Values {
     let mut values = vec![
         ("max_engine_clk_fcompute", 2300),
         ("local_mem_size", 0),
-        ("fw_version", 2400),
+        ("fw_version", super::MEC_FIRMWARE),
         ("capability", capability.into()),
         ("debug_prop", if gpu.gfx.major >= 9 { 1495 } else { 0 }),
-        ("sdma_fw_version", 21),
+        ("sdma_fw_version", super::SDMA_FIRMWARE),
         ("unique_id", 0),
         ("num_xcc", gpu.xccs.into()),
     ];
