@@ -11,6 +11,8 @@ pub(crate) struct Board {
     pub coherent: Option<bool>,
     /// Erratum 82288: write-combined stores to PCIe memory can land at the wrong address.
     pub corrupts_write_combining: bool,
+    /// What is known or reported to go wrong with a GPU on it.
+    pub errata: &'static [&'static str],
     /// Where kernel arguments usually go.
     pub boot_arguments: &'static str,
 }
@@ -22,11 +24,14 @@ enum Sign {
     Compatible(&'static str),
     /// Part of the model's name, from DMI or the device tree.
     Model(&'static str),
+    /// A core that only this family has.
+    Core(u16),
     /// An Arm core, with a PCIe root port from this vendor.
     CoreAndPort { part: u16, vendor: u16 },
 }
 
 const GRUB: &str = "/etc/default/grub";
+const NO_SNOOPING: &str = "its PCIe does not snoop the CPU's caches, which stock amdgpu relies on";
 
 const BOARDS: &[Board] = &[
     Board {
@@ -34,6 +39,7 @@ const BOARDS: &[Board] = &[
         signs: &[Sign::Compatible("cix,sky1"), Sign::Model("Orion O6")],
         coherent: Some(true),
         corrupts_write_combining: false,
+        errata: &["SMMU events from other devices are reported, under ACPI and with ASPM on"],
         boot_arguments: "/etc/default/grub, or /etc/kernel/cmdline on Radxa's images",
     },
     Board {
@@ -44,6 +50,7 @@ const BOARDS: &[Board] = &[
         ],
         coherent: Some(false),
         corrupts_write_combining: false,
+        errata: &[NO_SNOOPING, "unaligned accesses to the card's memory fault"],
         boot_arguments: "/boot/firmware/cmdline.txt",
     },
     Board {
@@ -51,6 +58,11 @@ const BOARDS: &[Board] = &[
         signs: &[Sign::Compatible("rockchip,rk3588")],
         coherent: Some(false),
         corrupts_write_combining: false,
+        errata: &[
+            NO_SNOOPING,
+            "mainline's PCIe window of 1 GiB is too small for a BAR over all VRAM",
+            "write-combined mappings of a BAR are reported to misbehave",
+        ],
         boot_arguments: "/boot/armbianEnv.txt or /boot/extlinux/extlinux.conf",
     },
     Board {
@@ -65,6 +77,29 @@ const BOARDS: &[Board] = &[
         ],
         coherent: None,
         corrupts_write_combining: true,
+        errata: &[
+            "82288 (PCIE_65): write-combined stores to the card can land at the wrong address",
+        ],
+        boot_arguments: GRUB,
+    },
+    Board {
+        name: "AmpereOne",
+        signs: &[Sign::Core(0xac3), Sign::Core(0xac4)],
+        coherent: None,
+        corrupts_write_combining: false,
+        errata: &["whether it shares the Altra's erratum 82288 is unknown"],
+        boot_arguments: GRUB,
+    },
+    Board {
+        name: "Grace",
+        // A Neoverse V2 made by NVIDIA.
+        signs: &[Sign::CoreAndPort {
+            part: 0xd4f,
+            vendor: 0x10de,
+        }],
+        coherent: None,
+        corrupts_write_combining: false,
+        errata: &[],
         boot_arguments: GRUB,
     },
     Board {
@@ -72,6 +107,7 @@ const BOARDS: &[Board] = &[
         signs: &[Sign::Compatible("nvidia,tegra234")],
         coherent: Some(true),
         corrupts_write_combining: false,
+        errata: &[],
         boot_arguments: "/boot/extlinux/extlinux.conf",
     },
     Board {
@@ -79,6 +115,7 @@ const BOARDS: &[Board] = &[
         signs: &[Sign::Compatible("fsl,lx2160a")],
         coherent: Some(true),
         corrupts_write_combining: false,
+        errata: &["corrupted writes to the card's memory are reported, as on an Ampere Altra"],
         boot_arguments: "/etc/default/grub or /boot/extlinux/extlinux.conf",
     },
 ];
@@ -89,6 +126,7 @@ impl Board {
             Sign::Compatible(start) => platform.compatible.iter().any(|c| c.starts_with(start)),
             Sign::Model(part) => (platform.model.as_ref())
                 .is_some_and(|model| model.to_lowercase().contains(&part.to_lowercase())),
+            Sign::Core(part) => platform.arm_core == Some(part),
             Sign::CoreAndPort { part, vendor } => {
                 platform.arm_core == Some(part) && platform.bridge_vendors.contains(&vendor)
             }
@@ -110,5 +148,5 @@ fn an_altra_needs_both_its_core_and_its_root_port() {
     };
     assert_eq!(name(0xd0c, 0x1def), Some("Ampere Altra"));
     assert_eq!(name(0xd0c, 0x1d0f), None, "a Graviton 2");
-    assert_eq!(name(0xac3, 0x1def), None, "an AmpereOne");
+    assert_eq!(name(0xac3, 0x1def), Some("AmpereOne"));
 }

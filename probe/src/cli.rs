@@ -9,7 +9,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use kfd_sim::{Board, Fault};
 
 use crate::Fatal;
-use crate::check::Stage;
+use crate::check::{Stage, is_same};
 use crate::machine::Source;
 use crate::thunks::Version;
 
@@ -55,7 +55,11 @@ pub(crate) enum Command {
     /// Show which GPUs a binary has code for, and what its kernels use
     Isa(crate::isa::Options),
     /// Make one file for a bug report, which --from reads on another machine
-    Report(crate::report::Options),
+    ///
+    /// It runs the check, writes kfdprobe-report.tar.gz or the file that -o names, and prints
+    /// Markdown to paste into an issue. User and host names, serial numbers, UUIDs and network
+    /// addresses are removed from both. With --from, it only prints that bundle's Markdown.
+    Report(CheckOptions),
     /// List what kfdprobe can find, or explain one finding at length
     Findings {
         /// A finding's id, such as cwsr-size-mismatch
@@ -134,7 +138,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a positive number of seconds")
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "General options")]
 pub(crate) struct Common {
     /// Use a simulated board instead of this machine
@@ -146,6 +150,9 @@ pub(crate) struct Common {
     /// Read a folder that stands for /, and open no device
     #[arg(long, global = true, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// Read a bundle that `kfdprobe report` made, instead of this machine
+    #[arg(long, global = true, value_name = "FILE")]
+    from: Option<PathBuf>,
     /// Write one JSON object instead of text
     #[arg(long, global = true)]
     pub json: bool,
@@ -175,6 +182,9 @@ impl Cli {
             Some(Command::Check(options)) if options == CheckOptions::default() => {
                 Ok((Command::Check(self.check), self.common))
             }
+            Some(Command::Report(options)) if options == CheckOptions::default() => {
+                Ok((Command::Report(self.check), self.common))
+            }
             Some(_) => Err(Fatal(
                 "--gpu, --until, --skip, --rocm, --journal and --force go after the command that takes them, such as `check`".into(),
             )),
@@ -183,21 +193,35 @@ impl Cli {
 }
 
 impl Common {
+    /// For a command whose `-o` names something other than its text.
+    pub(crate) fn to_stdout(&self) -> Self {
+        Self {
+            output: None,
+            ..self.clone()
+        }
+    }
+
     /// The machine to look at. A simulation is never chosen unless it is asked for.
     pub(crate) fn source(&self) -> Result<Source, Fatal> {
-        match (&self.sim, &self.root) {
-            (Some(_), Some(_)) => Err(Fatal(
-                "--sim and --root each name a machine: give one".into(),
-            )),
-            (Some(board), None) => Ok(Source::Simulated {
+        if self.sim.is_none() && !self.inject.is_empty() {
+            return Err(Fatal(
+                "--inject works only on a simulated board: add --sim BOARD".into(),
+            ));
+        }
+        match (&self.sim, &self.root, &self.from) {
+            (None, None, None) => Ok(Source::Live),
+            (Some(board), None, None) => Ok(Source::Simulated {
                 board: board.clone(),
                 faults: self.inject.clone(),
             }),
-            _ if !self.inject.is_empty() => Err(Fatal(
-                "--inject works only on a simulated board: add --sim BOARD".into(),
+            (None, Some(folder), None) => Ok(Source::Folder(folder.clone().into())),
+            (None, None, Some(file)) if is_same(file, self.output.as_deref()) => Err(Fatal(
+                format!("-o would overwrite the bundle {}", file.display()),
             )),
-            (None, Some(folder)) => Ok(Source::Folder(folder.clone().into())),
-            (None, None) => Ok(Source::Live),
+            (None, None, Some(file)) => Ok(Source::Bundle(file.clone().into())),
+            _ => Err(Fatal(
+                "--sim, --root and --from each name a machine: give one".into(),
+            )),
         }
     }
 }

@@ -24,6 +24,13 @@ section! {
          root is denied.",
         "Allow /dev/kfd and the GPU's render node in the container or the service."
     }
+    GpusMasked "gpus-masked" {
+        "A variable hides every GPU from ROCm",
+        "ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES list the GPUs that a program sees. A list \
+         that starts with a GPU which is not there leaves none.",
+        "Unset the variable.",
+        example: "ROCR_VISIBLE_DEVICES=1 kfdprobe --sim x86-desktop --until topology"
+    }
     WslNoGpu "wsl-no-gpu" {
         "This is WSL, which has no KFD",
         "Under WSL the GPU belongs to Windows, and Linux has neither amdgpu nor /dev/kfd.",

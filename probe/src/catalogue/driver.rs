@@ -65,4 +65,17 @@ section! {
          The card is missing from the bus, belongs to another driver, or failed to start.",
         "Check that lspci -k shows the card with amdgpu, and read amdgpu's first error in dmesg."
     }
+    ApuMemoryShared "apu-memory-shared" {
+        "An APU's memory is a share of RAM, not the firmware's carve-out",
+        "KFD serves an APU's VRAM requests from system memory, and reports the limit on that, which \
+         is half of RAM by default. So rocminfo and HIP show a size that matches neither the \
+         firmware's setup nor amdgpu's \"VRAM\". It is expected.",
+        "None is needed. The kernel argument ttm.pages_limit sets another limit."
+    }
+    GpuLoadStuck "gpu-load-stuck" {
+        "A gfx12 GPU is at 100% load, perhaps with nothing to do",
+        "These cards are reported to stay at full load and clock while an idle process holds \
+         several queues. The probe sees the load, and cannot tell whether it is real work.",
+        "GPU_MAX_HW_QUEUES=1 is a reported workaround. Update linux-firmware too."
+    }
 }

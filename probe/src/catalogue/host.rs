@@ -54,6 +54,14 @@ section! {
          ROCm's helps.",
         example: "kfdprobe --sim rpi5"
     }
+    DeviceTreeNotCoherent "device-tree-not-coherent" {
+        "The device tree omits dma-coherent on a board that is reported to be coherent",
+        "Mainline's device tree for the Orion O6 does not mark its PCIe controllers as coherent, so \
+         Linux treats them as if they were not. It is a warning about the device tree, and no \
+         verdict on the hardware.",
+        "Add dma-coherent to the controller's node, or boot with ACPI.",
+        example: "kfdprobe --sim orion-o6-dt --until topology"
+    }
     DeviceMemoryAlignment "device-memory-alignment" {
         "An unaligned access hit Device memory",
         "arm64 allows only aligned accesses to memory that is mapped as Device, and no \

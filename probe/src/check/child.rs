@@ -15,11 +15,12 @@ use super::protocol::{self, Command, Job, Message};
 use super::{Heard, Observation};
 use crate::Fatal;
 use crate::journal::Step;
+use crate::report::Snapshot;
 
 /// Longer than the driver's own longest timeout, of 9 seconds, so that it gets to speak first.
 const STEP_LIMIT: Duration = Duration::from_secs(12);
 /// A storm in the kernel log must not fill the memory.
-const MOST_LOG_LINES: usize = 20_000;
+pub(super) const MOST_LOG_LINES: usize = 20_000;
 const MOST_STDERR_BYTES: u64 = 4096;
 
 pub(super) struct Child {
@@ -72,7 +73,13 @@ impl Child {
     }
 
     /// Gives a command, and follows it to its end. `before` is called ahead of each step.
-    pub(super) fn ask(&mut self, command: Command, mut before: impl FnMut(&Step)) -> Heard {
+    /// Any files that the worker has copied go into `copies`.
+    pub(super) fn ask(
+        &mut self,
+        command: Command,
+        copies: &mut Snapshot,
+        mut before: impl FnMut(&Step),
+    ) -> Heard {
         let finishing = matches!(command, Command::Finish);
         let (mut step, mut log, mut bar) = (None, Vec::new(), None);
         // If it has died, the next receive says so.
@@ -100,6 +107,7 @@ impl Child {
                     (bar.get_or_insert_with(|| ProgressBar::new(100))).set_position(percent.into());
                     deadline = Instant::now() + STEP_LIMIT;
                 }
+                Ok(Message::Files(files)) => copies.absorb(files),
                 Ok(Message::Log(lines)) => {
                     log.extend(
                         lines

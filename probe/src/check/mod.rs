@@ -1,70 +1,33 @@
 //! `kfdprobe check` and `bench`: climbing the stages, one worker at a time.
 
 mod child;
+mod command;
 pub(crate) mod observation;
 mod protocol;
 mod record;
 mod stage;
+mod transcript;
 pub(crate) mod worker;
 
 use std::mem;
 
 use crate::catalogue::Id;
-use crate::cli::{CheckOptions, Common};
+use crate::cli::CheckOptions;
 use crate::diagnosis::{self, Host, Scene, Verdict};
 use crate::facts::Gpu;
 use crate::finding::Finding;
 use crate::journal::{Record, Step, Subject, Unfinished};
-use crate::machine::Source;
 use crate::output::Report;
-use crate::{Fatal, Health, units};
+use crate::report::{Bundle, Snapshot};
+use crate::{Fatal, units};
 use child::Child;
+pub(crate) use command::{Recording, record, replay, run};
 pub(crate) use observation::{Heard, Observation};
 use protocol::{Command, Job};
 use record::Recorder;
+pub(crate) use record::is_same;
 pub(crate) use stage::{Ladder, Stage, Status};
-
-pub(crate) fn run(
-    ladder: Ladder,
-    common: &Common,
-    options: &CheckOptions,
-) -> Result<Health, Fatal> {
-    let source = common.source()?;
-    // A board or a folder that cannot be had is bad usage, not a fault.
-    source.connect()?;
-    let recorder = Recorder::open(
-        &source,
-        options.device.journal.as_deref(),
-        common.output.as_deref(),
-    )?;
-    let mut check = Check {
-        report: Report::start(common, &source, recorder.path())?,
-        job: Job {
-            source,
-            verbose: common.verbose,
-            node: None,
-            force: options.device.force,
-            may_write_vram: true,
-            rocm: options.rocm,
-        },
-        ladder,
-        options,
-        recorder,
-        host: Host::default(),
-    };
-    check.report_earlier_runs(|_, subject| subject.is_none().then_some(true));
-    check.report_journal_trouble();
-    let blocker = check.look_at_host()?;
-    check.report_earlier_runs(|check, subject| {
-        Some(blocker.is_none() && check.will_try(subject.as_ref()?))
-    });
-    if blocker.is_none() && options.device.force {
-        check.forget_absent_gpus();
-    }
-    check.try_gpus(blocker)?;
-    check.report_journal_trouble();
-    check.report.finish(&check.host)
-}
+pub(crate) use transcript::Transcript;
 
 struct Check<'a> {
     ladder: Ladder,
@@ -73,20 +36,50 @@ struct Check<'a> {
     recorder: Recorder,
     report: Report,
     host: Host,
+    /// If it is given, it answers in place of the workers.
+    bundle: Option<&'a Bundle>,
+    /// False where there are only files to read.
+    has_devices: bool,
+    /// What a bundle would need of this run.
+    transcript: Transcript,
+    copies: Snapshot,
+}
+
+/// Who takes a climb's steps.
+enum Climber<'a> {
+    Worker(Child),
+    /// They were taken earlier, and elsewhere.
+    Replay(&'a Bundle),
 }
 
 /// One pass up the stages: the host's, or one GPU's.
 #[derive(Default)]
-struct Climb {
+struct Climb<'a> {
     gpu: Option<usize>,
     subject: Subject,
-    child: Option<Child>,
+    child: Option<Climber<'a>>,
     passed: Vec<Stage>,
     /// Why the stages that are left cannot run.
     blocker: Option<String>,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    fn climb_all(&mut self) -> Result<(), Fatal> {
+        self.report_earlier_runs(|_, subject| subject.is_none().then_some(true));
+        self.report_journal_trouble();
+        let blocker = self.look_at_host()?;
+        self.report.cards_without_nodes(&self.host);
+        self.report_earlier_runs(|check, subject| {
+            Some(blocker.is_none() && check.will_try(subject.as_ref()?))
+        });
+        if blocker.is_none() && self.options.device.force {
+            self.forget_absent_gpus();
+        }
+        self.try_gpus(blocker)?;
+        self.report_journal_trouble();
+        Ok(())
+    }
+
     /// `ahead` picks the subjects to report, and says of each whether this run is about to try it.
     fn report_earlier_runs(&mut self, ahead: impl Fn(&Self, &Subject) -> Option<bool>) {
         for unfinished in self.recorder.unfinished.clone() {
@@ -125,8 +118,9 @@ impl Check<'_> {
     }
 
     fn report_journal_trouble(&mut self) {
-        for warning in mem::take(&mut self.recorder.warnings) {
-            self.report.finding(warning);
+        for trouble in mem::take(&mut self.recorder.warnings) {
+            self.report.finding(trouble.finding());
+            self.transcript.journal_trouble.push(trouble);
         }
     }
 
@@ -145,8 +139,20 @@ impl Check<'_> {
             };
             self.conclude(&mut climb, stage, verdict);
         }
+        if self.job.copy_files && !self.report.knows(Stage::Topology) {
+            self.copy_topology(&mut climb);
+        }
         self.tear_down(&mut climb);
         Ok(climb.blocker)
+    }
+
+    /// `topology --from` needs it, even if the check stopped short of it.
+    fn copy_topology(&mut self, climb: &mut Climb<'a>) {
+        if !self.is_barred(climb, Stage::Topology)
+            && let Some(child) = climb.child.take()
+        {
+            self.ask(climb, child, Command::Run(Stage::Topology));
+        }
     }
 
     fn try_gpus(&mut self, blocker: Option<String>) -> Result<(), Fatal> {
@@ -182,7 +188,7 @@ impl Check<'_> {
         })
     }
 
-    fn climb(&mut self, mut climb: Climb) -> Result<(), Fatal> {
+    fn climb(&mut self, mut climb: Climb<'a>) -> Result<(), Fatal> {
         for stage in self.ladder.stages() {
             let verdict = match self.obstacle(&mut climb, stage, false) {
                 Some(verdict) => verdict,
@@ -191,6 +197,13 @@ impl Check<'_> {
             self.conclude(&mut climb, stage, verdict);
         }
         self.tear_down(&mut climb);
+        if climb.gpu.is_some() {
+            let scene = Scene::new(&self.host, climb.gpu);
+            let seen_coherent = climb.passed.contains(&Stage::Coherence);
+            let said = self.report.said_of(climb.gpu);
+            let doubts = diagnosis::remarks::unsettled(scene, &said, seen_coherent);
+            self.announce(&climb, doubts);
+        }
         Ok(())
     }
 
@@ -216,15 +229,20 @@ impl Check<'_> {
         !self.options.device.force && unfinished.is_suspect() && repeats
     }
 
+    fn is_barred(&self, climb: &Climb<'a>, stage: Stage) -> bool {
+        let bars = |old: &Unfinished| old.gpu == climb.subject && self.bars(old, stage);
+        self.recorder.unfinished.iter().any(bars)
+    }
+
     /// The verdict on a stage that is not to be run.
-    fn obstacle(&self, climb: &mut Climb, stage: Stage, despite_skip: bool) -> Option<Verdict> {
+    fn obstacle(&self, climb: &mut Climb<'a>, stage: Stage, despite_skip: bool) -> Option<Verdict> {
         if self.options.until.is_some_and(|last| stage > last) {
             return Some(Verdict::skipped("--until"));
         }
         if self.options.skip.contains(&stage) && !despite_skip {
             return Some(Verdict::skipped("--skip"));
         }
-        if stage >= Stage::Open && matches!(self.job.source, Source::Folder(_)) {
+        if stage >= Stage::Open && !self.has_devices {
             return Some(Verdict::skipped("--root opens no device"));
         }
         if let Some(blocker) = &climb.blocker {
@@ -236,20 +254,23 @@ impl Check<'_> {
         {
             return Some(Verdict::not_run(format!("needs {needed}")));
         }
-        let barred = |old: &Unfinished| old.gpu == climb.subject && self.bars(old, stage);
-        self.recorder.unfinished.iter().any(barred).then(|| {
+        self.is_barred(climb, stage).then(|| {
             climb.blocker = stage.stops_later_stages().then(|| format!("needs {stage}"));
             Verdict::not_run("an earlier run died here; --force tries it again")
         })
     }
 
-    fn take(&mut self, climb: &mut Climb, stage: Stage) -> Result<Verdict, Fatal> {
-        let child = match climb.child.take() {
-            Some(child) => child,
-            None => Child::spawn(&self.job)?,
+    fn take(&mut self, climb: &mut Climb<'a>, stage: Stage) -> Result<Verdict, Fatal> {
+        let child = match (climb.child.take(), self.bundle) {
+            (Some(child), _) => child,
+            (None, Some(bundle)) => Climber::Replay(bundle),
+            (None, None) => Climber::Worker(Child::spawn(&self.job)?),
         };
         let heard = self.ask(climb, child, Command::Run(stage));
         self.host.learn(&heard.observation);
+        if heard.observation.is_of_host() {
+            self.report.has_facts_of(stage);
+        }
         if let Observation::Measured(measurements, _) = &heard.observation {
             self.report.measured(climb.gpu, measurements);
         }
@@ -264,14 +285,24 @@ impl Check<'_> {
     }
 
     /// Journals each step. The child goes back into `climb` only if it is still to be trusted.
-    fn ask(&mut self, climb: &mut Climb, mut child: Child, command: Command) -> Heard {
+    fn ask(&mut self, climb: &mut Climb<'a>, mut child: Climber<'a>, command: Command) -> Heard {
         let gpu = || climb.subject.clone();
-        let heard = child.ask(command, |step| {
-            self.recorder.write(&Record::Begin {
-                gpu: gpu(),
-                step: step.clone(),
-            });
-        });
+        let stage = match command {
+            Command::Run(stage) => Some(stage),
+            _ => None,
+        };
+        let heard = match &mut child {
+            Climber::Replay(bundle) => bundle.answer(climb.gpu, stage),
+            Climber::Worker(worker) => worker.ask(command, &mut self.copies, |step| {
+                self.recorder.write(&Record::Begin {
+                    gpu: gpu(),
+                    step: step.clone(),
+                });
+            }),
+        };
+        if self.job.copy_files {
+            self.transcript.note(climb.gpu, stage, &heard);
+        }
         match heard.observation.loss() {
             Some(how) => self.recorder.write(&Record::Lost { gpu: gpu(), how }),
             None => climb.child = Some(child),
@@ -279,7 +310,7 @@ impl Check<'_> {
         heard
     }
 
-    fn conclude(&mut self, climb: &mut Climb, stage: Stage, verdict: Verdict) {
+    fn conclude(&mut self, climb: &mut Climb<'a>, stage: Stage, verdict: Verdict) {
         match verdict.status {
             Status::Pass => climb.passed.push(stage),
             Status::Fail if stage.stops_later_stages() || climb.child.is_none() => {
@@ -289,10 +320,11 @@ impl Check<'_> {
         }
         self.report
             .stage(stage, climb.gpu, verdict.status, &verdict.line);
+        self.report.facts_of(stage, &self.host);
         self.announce(climb, verdict.findings);
     }
 
-    fn announce(&mut self, climb: &Climb, findings: Vec<Finding>) {
+    fn announce(&mut self, climb: &Climb<'a>, findings: Vec<Finding>) {
         for finding in findings {
             // The loss of a worker has a record of its own.
             if finding.is_error() && !matches!(finding.id, Id::StepHung | Id::StepCrashed) {
@@ -306,7 +338,7 @@ impl Check<'_> {
         }
     }
 
-    fn tear_down(&mut self, climb: &mut Climb) {
+    fn tear_down(&mut self, climb: &mut Climb<'a>) {
         let Some(child) = climb.child.take() else {
             return;
         };

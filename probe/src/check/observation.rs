@@ -1,18 +1,22 @@
 //! What a worker saw in one stage. It draws no conclusion.
+//!
+//! A bundle stores these types as they are: add variants and optional fields, and rename none.
 
 use std::time::Duration;
 
+use kfd_thunk::door::Files;
 use kfd_thunk::rules::{Rule, Violation};
 use kfd_thunk::sys::Ioctl;
 use kfd_thunk::sys::kfd::DestroyQueue;
 use kfd_thunk::{Error, Hazard};
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Access, Driver, Gpus, Platform, Rocm};
+use super::Stage;
+use crate::facts::{Access, Config, Driver, Gpus, Platform, Process, Rocm};
 use crate::journal::Step;
 
 /// A stage as the parent saw it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Heard {
     pub observation: Observation,
     /// The last step that was begun.
@@ -23,8 +27,8 @@ pub(crate) struct Heard {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Observation {
-    Platform(Platform),
-    Driver(Driver),
+    Platform(Box<Platform>, Box<Process>),
+    Driver(Box<Driver>),
     Topology(Gpus),
     /// Every step did what it should. The text says what they were.
     Worked(String),
@@ -46,7 +50,41 @@ pub(crate) enum Observation {
     },
 }
 
+impl From<Observation> for Heard {
+    fn from(observation: Observation) -> Self {
+        Self {
+            observation,
+            step: None,
+            log: Vec::new(),
+        }
+    }
+}
+
 impl Observation {
+    /// What one of the host's stages sees in these files. `process` is called on only by the first.
+    pub(crate) fn of_host(
+        stage: Stage,
+        files: &dyn Files,
+        process: impl FnOnce() -> Process,
+    ) -> Self {
+        match stage {
+            Stage::Platform => {
+                let process = process();
+                let page_size = (process.page_size).or_else(|| Config::read(files)?.page_size);
+                Self::Platform(Platform::read(files, page_size).into(), process.into())
+            }
+            Stage::Driver => Self::Driver(Driver::read(files).into()),
+            _ => Self::Topology(Gpus::read(files)),
+        }
+    }
+
+    pub(crate) fn is_of_host(&self) -> bool {
+        matches!(
+            self,
+            Self::Platform(..) | Self::Driver(_) | Self::Topology(_)
+        )
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         match self {
             Self::Rocm(trial) => matches!(trial.answer, RocmAnswer::Accepted(_)),
@@ -69,8 +107,14 @@ impl Observation {
 pub(crate) struct Failure {
     pub message: String,
     /// Positive.
+    #[serde(default, deserialize_with = "errno")]
     pub errno: Option<i32>,
     pub kind: FailureKind,
+}
+
+/// A bundle may hold any number, and not every one can be negated.
+fn errno<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<i32>, D::Error> {
+    Ok(Option::<u16>::deserialize(from)?.map(i32::from))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Observation, Stage};
 use crate::journal::Step;
 use crate::machine::Source;
+use crate::report::Snapshot;
 use crate::thunks::Version;
 
 /// The first thing that a worker is told.
@@ -23,6 +24,8 @@ pub(super) struct Job {
     /// Whether the CPU may write to VRAM.
     pub may_write_vram: bool,
     pub rocm: Option<Version>,
+    /// Send a copy of the files that the host's stages read.
+    pub copy_files: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +41,7 @@ pub(super) enum Message {
     Step(Step),
     Log(Vec<String>),
     Trace(String),
+    Files(Snapshot),
     /// How far a measurement has come, from 0 to 100.
     Progress(u8),
     Done(Box<Observation>),

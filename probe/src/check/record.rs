@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Fatal;
 use crate::diagnosis;
 use crate::finding::Finding;
@@ -15,7 +17,25 @@ pub(super) struct Recorder {
     /// What earlier runs did not get past.
     pub unfinished: Vec<Unfinished>,
     /// Trouble with the journal itself, which has not been reported yet.
-    pub warnings: Vec<Finding>,
+    pub warnings: Vec<Trouble>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Trouble {
+    /// The journal at this path is in memory.
+    Volatile(String),
+    /// There is no journal, for this reason.
+    Unavailable(String),
+}
+
+impl Trouble {
+    pub(super) fn finding(&self) -> Finding {
+        match self {
+            Self::Volatile(path) => diagnosis::journal::volatile(Path::new(path)),
+            Self::Unavailable(reason) => diagnosis::journal::unavailable(reason),
+        }
+    }
 }
 
 impl Recorder {
@@ -35,12 +55,12 @@ impl Recorder {
         }
         let machine = match (source, chosen) {
             (Source::Live, _) => "live".to_owned(),
-            (Source::Folder(_), Some(_)) => {
+            (Source::Folder(_) | Source::Bundle(_), Some(_)) => {
                 return Err(Fatal(
-                    "--root takes no steps, so it keeps no --journal".into(),
+                    "--root and --from take no steps, so they keep no --journal".into(),
                 ));
             }
-            (Source::Folder(_) | Source::Simulated { .. }, None) => return Ok(Self::default()),
+            (_, None) => return Ok(Self::default()),
             (Source::Simulated { .. }, Some(path)) if is_same(path, default.as_deref()) => {
                 let path = path.display();
                 return Err(Fatal(format!(
@@ -57,7 +77,7 @@ impl Recorder {
         match Journal::open(path, &machine) {
             Ok((journal, unfinished)) => Ok(Self {
                 warnings: Vec::from_iter(
-                    (journal.is_volatile()).then(|| diagnosis::journal::volatile(path)),
+                    (journal.is_volatile()).then(|| Trouble::Volatile(path.display().to_string())),
                 ),
                 journal: Some(journal),
                 unfinished,
@@ -73,9 +93,18 @@ impl Recorder {
         }
     }
 
+    /// For a replay: what the journal had told the check then.
+    pub(super) fn recalling(unfinished: Vec<Unfinished>, warnings: Vec<Trouble>) -> Self {
+        Self {
+            journal: None,
+            unfinished,
+            warnings,
+        }
+    }
+
     fn without(reason: &str) -> Self {
         Self {
-            warnings: vec![diagnosis::journal::unavailable(reason)],
+            warnings: vec![Trouble::Unavailable(reason.to_owned())],
             ..Self::default()
         }
     }
@@ -85,7 +114,7 @@ impl Recorder {
             && let Err(error) = journal.write(record)
         {
             let reason = format!("{}: {error}", journal.path.display());
-            self.warnings.push(diagnosis::journal::unavailable(&reason));
+            self.warnings.push(Trouble::Unavailable(reason));
             self.journal = None;
         }
     }
@@ -95,7 +124,7 @@ impl Recorder {
     }
 }
 
-fn is_same(path: &Path, other: Option<&Path>) -> bool {
+pub(crate) fn is_same(path: &Path, other: Option<&Path>) -> bool {
     let real = |path: &Path| {
         path.canonicalize()
             .or_else(|_| std::path::absolute(path))

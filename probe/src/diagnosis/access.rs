@@ -10,6 +10,27 @@ use crate::units;
 
 const ALLOW_DEVICES: &str = "Allow /dev/kfd and the GPU's render node: --device for Docker and \
     Podman, lxc.cgroup2.devices.allow for LXC, DeviceAllow= for a systemd service.";
+/// What a group of the host's looks like in a user namespace that does not map it.
+const UNMAPPED: u32 = 65534;
+
+fn container(scene: Scene<'_>) -> &str {
+    scene.host.platform.container.as_deref().unwrap_or_default()
+}
+
+fn allow_devices(scene: Scene<'_>) -> &'static str {
+    match container(scene) {
+        "Docker" | "Podman" => {
+            "Start the container with --device /dev/kfd --device /dev/dri. Mounting them as a volume does not allow them."
+        }
+        "LXC" => {
+            "Add a line `lxc.cgroup2.devices.allow: c MAJOR:* rwm` for /dev/kfd and for /dev/dri. KFD's major number can change at each boot; Proxmox's `dev0:` and Incus's unix-char devices follow it."
+        }
+        "Kubernetes" => {
+            "Request the resource amd.com/gpu, from AMD's device plugin. A hostPath volume does not allow a device."
+        }
+        _ => ALLOW_DEVICES,
+    }
+}
 
 pub(super) fn cannot_open(
     scene: Scene<'_>,
@@ -21,7 +42,7 @@ pub(super) fn cannot_open(
         Errno::EACCES => denied(scene, path, access),
         Errno::EPERM => Finding::error(Id::DeviceCgroupDenied, format!("A device cgroup or sandbox denies {path}."))
             .inferred("File permissions would give EACCES. EPERM comes from a rule on devices.")
-            .remedy(ALLOW_DEVICES),
+            .remedy(allow_devices(scene)),
         Errno::ENOENT => missing_node(scene, path),
         _ => Finding::error(Id::KfdNoGpu, format!("{path} exists, but the driver will not open it."))
             .inferred("Permissions are not the cause. The driver refuses while a GPU is being reset or resumed, and when it has no usable GPU.")
@@ -51,7 +72,15 @@ fn denied(scene: Scene<'_>, path: &str, access: Option<&Access>) -> Finding {
             "It has mode {mode:04o} and group {group}, and user {user_id} {is} in that group."
         ))
         .fact("group", group.clone());
-    if mode & 0o060 != 0o060 || group_id == 0 && !access.in_group {
+    let platform = &scene.host.platform;
+    if group_id == UNMAPPED && (platform.in_container || platform.in_user_namespace) {
+        finding
+            .inferred("That is how a group of the host's looks when this user namespace does not map it. Joining it here does nothing.")
+            .remedy(match container(scene) {
+                "LXC" => "Map the host's render group with lxc.idmap, or pass the node with a gid: `dev0: /dev/kfd,gid=N` on Proxmox.",
+                _ => "Join the node's group on the host, and keep it inside: --group-add keep-groups with Podman and crun.",
+            })
+    } else if mode & 0o060 != 0o060 || group_id == 0 && !access.in_group {
         finding
             .inferred("No udev rule has given the node to a group that users can join.")
             .remedy(format!("Add a udev rule with GROUP=\"render\", MODE=\"0660\". Until the next boot: sudo chgrp render {path} && sudo chmod 660 {path}"))
@@ -78,7 +107,13 @@ pub(super) fn missing_node(scene: Scene<'_>, path: &str) -> Finding {
             Id::ContainerDeviceMissing,
             format!("{path} was not passed into this container."),
         )
-        .remedy("Start the container with --device /dev/kfd --device /dev/dri.");
+        .remedy(match container(scene) {
+            "LXC" => "Pass /dev/kfd and the render node in: `dev0: /dev/kfd` on Proxmox, a unix-char device on Incus and LXD, or else lxc.mount.entry with lxc.cgroup2.devices.allow.",
+            "Kubernetes" => allow_devices(scene),
+            "Apptainer" => "Start the container with --rocm.",
+            _ => "Start the container with --device /dev/kfd --device /dev/dri.",
+        })
+        .fact("container", scene.host.platform.container.clone());
     }
     Finding::error(
         Id::KfdDeviceMissing,
@@ -98,4 +133,25 @@ pub(super) fn hidden(severity: Severity, count: usize) -> Finding {
     Finding::new(severity, Id::DeviceCgroupDenied, summary)
         .observed("Reading such a GPU's node in KFD's topology gives EPERM.")
         .remedy(ALLOW_DEVICES)
+}
+
+#[test]
+fn an_unmapped_group_is_not_one_to_join() {
+    let remedy = |container: Option<&str>, group_id| {
+        let mut host = super::Host::default();
+        host.platform.in_container = container.is_some();
+        host.platform.container = container.map(str::to_owned);
+        let access = Access {
+            mode: 0o660,
+            group_id,
+            ..Access::default()
+        };
+        denied(Scene::new(&host, None), "/dev/kfd", Some(&access))
+            .remedy
+            .remove(0)
+    };
+    assert!(remedy(None, 105).contains("usermod -aG 105"));
+    assert!(remedy(Some("Docker"), 105).contains("--group-add 105"));
+    assert!(remedy(Some("Podman"), UNMAPPED).contains("on the host"));
+    assert!(remedy(Some("LXC"), UNMAPPED).contains("lxc.idmap"));
 }

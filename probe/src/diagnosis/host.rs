@@ -1,10 +1,10 @@
 //! The `platform`, `driver` and `topology` stages.
 
-use super::{Scene, Verdict, access};
+use super::{Scene, Verdict, access, cards, remarks};
 use crate::catalogue::Id;
-use crate::facts::{Card, Driver};
+use crate::check::Status;
+use crate::facts::Driver;
 use crate::finding::{Finding, Severity};
-use crate::log::{self, Rejection};
 use crate::units;
 
 const TRY_SIM: &str =
@@ -23,8 +23,10 @@ pub(super) fn platform(scene: Scene<'_>) -> Verdict {
         })),
         platform.arch.clone(),
         platform.page_size.map(units::pages),
+        (platform.address_bits).map(|bits| format!("{bits}-bit addresses")),
         incoherent.then(|| "PCIe not cache-coherent".into()),
-        platform.in_container.then(|| "in a container".into()),
+        platform.is_wsl().then(|| "under WSL".into()),
+        (platform.container.as_ref()).map(|kind| format!("in a container ({kind})")),
     ];
     Verdict::pass(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
@@ -32,10 +34,11 @@ pub(super) fn platform(scene: Scene<'_>) -> Verdict {
 pub(super) fn driver(scene: Scene<'_>) -> Verdict {
     let driver = &scene.host.driver;
     let log = match &driver.log_unreadable {
+        None if scene.host.process.page_size.is_none() => "the saved log was read".to_owned(),
         None => "watching the kernel log".to_owned(),
         Some(reason) => format!("kernel log unknown: {reason}"),
     };
-    match driver.device_node {
+    let verdict = match driver.device_node {
         Some(true) => Verdict::pass(format!("/dev/kfd is there; {log}")),
         None if driver.registered => {
             Verdict::skipped("sysfs has KFD, but these files have no /dev")
@@ -46,7 +49,8 @@ pub(super) fn driver(scene: Scene<'_>) -> Verdict {
                 .remedy(TRY_SIM);
             Verdict::fail("there is no /dev/kfd", finding)
         }
-    }
+    };
+    verdict.with(remarks::device_tree(scene))
 }
 
 fn no_device_node(scene: Scene<'_>) -> Finding {
@@ -54,6 +58,10 @@ fn no_device_node(scene: Scene<'_>) -> Finding {
     if platform.is_wsl() {
         return Finding::error(Id::WslNoGpu, "This is WSL, which has no KFD.")
             .observed(format!("The kernel is {}.", scene.kernel().unwrap_or_default()))
+            .observed(match driver.has_dxg {
+                true => "/dev/dxg, its way to a GPU of Windows's, is there.",
+                false => "/dev/dxg, its way to a GPU of Windows's, is missing too.",
+            })
             .remedy("Use AMD's ROCm for WSL, which reaches the GPU through Windows, or boot Linux itself.");
     }
     if driver.registered {
@@ -75,14 +83,33 @@ fn no_device_node(scene: Scene<'_>) -> Finding {
             .observed("amdgpu is loaded, but there is no /sys/class/kfd.")
             .inferred("KFD registers as soon as amdgpu loads. The kernel's configuration could not be read to confirm.")
             .remedy(build),
-        (_, Some(false)) => Finding::error(Id::DriverNotLoaded, "The amdgpu module is not loaded.")
-            .observed("There is no /sys/module/amdgpu.")
-            .remedy("Run `sudo modprobe amdgpu` and read dmesg. Look for a blacklist in /etc/modprobe.d, and for nomodeset in /proc/cmdline."),
+        (_, Some(false)) => not_loaded(scene),
         _ => Finding::error(Id::KfdDeviceMissing, "There is no /dev/kfd, and nothing shows why.")
             .observed("sysfs has no KFD either.")
             .remedy("Read what the driver said as it loaded: sudo dmesg | grep -iE 'amdgpu|kfd'"),
     };
     with_cards(finding, driver)
+}
+
+fn not_loaded(scene: Scene<'_>) -> Finding {
+    let finding = Finding::error(Id::DriverNotLoaded, "The amdgpu module is not loaded.")
+        .observed("There is no /sys/module/amdgpu.");
+    let Some(ban) = &scene.host.driver.ban else {
+        // A module whose start fails is unloaded again.
+        let logged = cards::logged_at_start(scene).into_iter();
+        return finding
+            .observed_all(logged.map(|fault| format!("Kernel log: {}", fault.summary)))
+            .remedy("Run `sudo modprobe amdgpu`, and then `sudo -E kfdprobe`.");
+    };
+    let setting = &ban.setting;
+    let (place, cure) = match &ban.file {
+        Some(file) => (&**file, "and rebuild the initramfs".to_owned()),
+        None => ("The kernel's command line", scene.boot_arguments()),
+    };
+    finding
+        .observed(format!("{place} has `{setting}`."))
+        .remedy(format!("Remove `{setting}` {cure}, then reboot."))
+        .fact("setting", setting.clone())
 }
 
 /// Says which cards there are. With none, that comes before any other remedy.
@@ -95,16 +122,8 @@ fn with_cards(mut finding: Finding, driver: &Driver) -> Finding {
             finding.remedy.insert(0, check.into());
             finding.observed("There is no AMD GPU on the PCI bus.")
         }
-        Some(cards) => finding.observed_all(cards.iter().map(describe)),
+        Some(cards) => finding.observed_all(cards.iter().map(cards::describe)),
     }
-}
-
-fn describe(card: &Card) -> String {
-    let id = card
-        .device_id
-        .map_or(String::new(), |id| format!(" (1002:{id:04x})"));
-    let driver = card.driver.as_deref().unwrap_or("no driver");
-    format!("The AMD GPU at {}{id} is bound to {driver}.", card.address)
 }
 
 pub(super) fn topology(scene: Scene<'_>) -> Verdict {
@@ -120,7 +139,7 @@ pub(super) fn topology(scene: Scene<'_>) -> Verdict {
     let (hidden, visible): (Vec<_>, Vec<_>) = gpus.list.iter().partition(|gpu| gpu.hidden);
     if visible.is_empty() {
         return match hidden.len() {
-            0 => Verdict::fail("KFD has no GPU", no_gpu(&scene.host.driver).remedy(TRY_SIM)),
+            0 => no_gpu(scene),
             count => Verdict::fail(
                 "every GPU is hidden",
                 access::hidden(Severity::Error, count),
@@ -141,51 +160,31 @@ pub(super) fn topology(scene: Scene<'_>) -> Verdict {
     if gpus.gaps > 0 {
         line += &format!("; {} missing", units::count(gpus.gaps, "part"));
     }
-    let small_bars = visible
-        .iter()
-        .filter(|gpu| gpu.large_bar == Some(false))
-        .map(|gpu| {
-            let summary = format!(
-                "The CPU sees only part of the VRAM of the GPU at {}.",
-                gpu.identity()
-            );
-            Finding::new(Severity::Note, Id::SmallBar, summary)
-                .observed("KFD lists its VRAM as private, as it does when the BAR is smaller.")
-                .inferred("Compute works. Data reaches VRAM by copies.")
-                .fact("bdf", gpu.address.clone())
-        });
+    let on_gpus =
+        (0..gpus.list.len()).flat_map(|index| remarks::on_gpu(Scene::new(scene.host, Some(index))));
     Verdict::pass(line)
+        .with(cards::without_nodes(scene, Severity::Warning))
+        .with(remarks::masked(scene, visible.len()))
         .with((!hidden.is_empty()).then(|| access::hidden(Severity::Note, hidden.len())))
-        .with(small_bars)
+        .with(on_gpus)
 }
 
-fn no_gpu(driver: &Driver) -> Finding {
-    let rejection = driver
-        .rejections
-        .iter()
-        .find_map(|line| Some((log::rejection(line)?, line)));
-    let finding = match rejection {
-        Some((Rejection::NoAtomics, line)) => Finding::error(
-            Id::PcieAtomicsMissing,
-            "KFD skipped the GPU, because its PCIe path has no atomics.",
-        )
-        .observed(format!("Kernel log: {line}"))
-        .remedy("Install current linux-firmware: from gfx10 on, newer MEC firmware does without atomics.")
-        .remedy("Or move the card to a slot whose root port completes them. gfx8 cards have no other way."),
-        Some((Rejection::UnsupportedChip, line)) => {
-            Finding::error(Id::KfdUnsupportedGpu, "This kernel's KFD does not support the GPU.")
-                .observed(format!("Kernel log: {line}"))
-                .remedy("For a recent chip, use a newer kernel. Chips before gfx7 have no KFD support.")
-        }
-        None => {
-            let finding = Finding::error(Id::KfdNoGpu, "KFD is there, but has no GPU.")
-                .observed("Its topology lists only CPUs.")
-                .remedy("Read amdgpu's first error: sudo dmesg | grep -iE 'amdgpu|kfd'");
-            let unknown = driver.log_unreadable.iter().map(|why| format!("Kernel log: unknown ({why})."));
-            finding.observed_all(unknown)
-        }
+fn no_gpu(scene: Scene<'_>) -> Verdict {
+    let driver = &scene.host.driver;
+    let mut findings = match driver.cards {
+        Some(_) => cards::without_nodes(scene, Severity::Error),
+        None => cards::logged_at_start(scene),
     };
-    with_cards(finding, driver)
+    if findings.is_empty() {
+        let unknown =
+            (driver.log_unreadable.iter()).map(|why| format!("Kernel log: unknown ({why})."));
+        let finding = Finding::error(Id::KfdNoGpu, "KFD is there, but has no GPU.")
+            .observed("Its topology lists only CPUs.")
+            .observed_all(unknown)
+            .remedy("Read amdgpu's first error: sudo dmesg | kfdprobe explain");
+        findings.push(with_cards(finding, driver).remedy(TRY_SIM));
+    }
+    Verdict::new(Status::Fail, "KFD has no GPU").with(findings)
 }
 
 /// Why the `memory` stage kept the CPU away from VRAM.

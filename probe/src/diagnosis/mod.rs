@@ -1,12 +1,14 @@
 //! From what was observed to what it means. Every function here is pure.
 
 mod access;
+mod cards;
 mod cause;
 mod failure;
 pub(crate) mod host;
 mod iommu;
 pub(crate) mod journal;
 pub(crate) mod log;
+pub(crate) mod remarks;
 mod rocm;
 mod scene;
 mod stall;
@@ -16,7 +18,7 @@ mod work;
 use crate::check::{Heard, Observation, Stage, Status};
 use crate::finding::Finding;
 use crate::log::Events;
-pub(crate) use scene::{Host, Scene};
+pub(crate) use scene::{Host, Scene, Testimony};
 
 /// How many of a stage's log lines a finding quotes.
 const MOST_LOG_LINES: usize = 16;
@@ -69,7 +71,7 @@ pub(crate) fn of_stage(scene: Scene<'_>, stage: Stage, heard: &Heard) -> Verdict
     } = Events::decode(&heard.log);
     let iommu = iommu::findings(scene, &events);
     let mut verdict = match &heard.observation {
-        Observation::Platform(_) => return host::platform(scene),
+        Observation::Platform(..) => return host::platform(scene),
         Observation::Driver(_) => return host::driver(scene),
         Observation::Topology(_) => return host::topology(scene),
         Observation::Worked(line) => Verdict::pass(line),

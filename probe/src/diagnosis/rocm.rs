@@ -6,6 +6,7 @@ use super::{Scene, Verdict, failure};
 use crate::catalogue::Id;
 use crate::check::Status;
 use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
+use crate::chips::{self, Safety};
 use crate::finding::{Finding, Severity};
 use crate::thunks::{self, OVERRIDE};
 
@@ -67,12 +68,12 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
         .with(fixed_page_size(scene, trial))
         .with(unknown_chip(scene, trial));
     if verdict.status != Status::Skipped
-        && let Some(cause) = other_generation(scene, trial)
+        && let Some(cause) = impossible_override(scene, trial)
     {
         verdict.findings.insert(0, cause);
         if verdict.status == Status::Pass {
             verdict.status = Status::Fail;
-            verdict.line += ", but the override is for another generation";
+            verdict.line += ", but the override cannot work on this chip";
         }
     }
     for finding in &mut verdict.findings {
@@ -234,16 +235,22 @@ fn chips(scene: Scene<'_>, trial: &RocmTrial) -> Option<(Gfx, Option<Gfx>)> {
     Some((scene.gfx()?.parse().ok()?, posing_as))
 }
 
-/// Each generation has instruction encodings of its own.
-fn other_generation(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
+fn impossible_override(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
     let (real, posing_as) = chips(scene, trial)?;
-    let other = posing_as.filter(|other| other.major != real.major)?;
+    let other = posing_as?;
+    let judged = chips::judge(real, other, trial.rocm.thunk);
+    (judged.safety == Safety::Impossible).then_some(())?;
     let variable = &trial.variable;
     let summary = format!("{variable} has this {real} pose as {other}, whose code it cannot run.");
     let finding = Finding::error(Id::GfxOverrideMismatch, summary)
         .observed(format!("Its value is {}.", trial.gfx_override.as_deref()?))
-        .inferred("ROCm would load that chip's kernels, and the two generations encode instructions differently. Expect faults or hangs.")
-        .remedy(format!("Unset {variable}, and build for the real chip: --offload-arch={real}."))
+        .inferred(format!(
+            "{} ROCm would load the other chip's kernels: expect faults or hangs.",
+            judged.why
+        ))
+        .remedy(format!(
+            "Unset {variable}, and build for the real chip: --offload-arch={real}."
+        ))
         .remedy(UNTRIED);
     Some(finding)
 }

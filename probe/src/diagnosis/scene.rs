@@ -1,25 +1,93 @@
 //! The facts that a diagnosis can draw on.
 
+use super::log;
 use crate::boards::Board;
+use crate::catalogue::Id;
 use crate::check::Observation;
-use crate::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform};
+use crate::chips::{self, Override};
+use crate::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform, Process};
+use crate::finding::Finding;
+use crate::thunks::{self, OVERRIDE, Thunk};
 use crate::units;
 
 /// What the first three stages found.
 #[derive(Debug, Default)]
 pub(crate) struct Host {
     pub platform: Platform,
+    pub process: Process,
     pub driver: Driver,
     pub gpus: Gpus,
+    /// What the kernel log showed before any step was taken, cause first. It may be long past.
+    pub logged: Vec<Finding>,
 }
 
 impl Host {
     pub(crate) fn learn(&mut self, observation: &Observation) {
         match observation {
-            Observation::Platform(platform) => self.platform = platform.clone(),
-            Observation::Driver(driver) => self.driver = driver.clone(),
+            Observation::Platform(platform, process) => {
+                (self.platform, self.process) = (*platform.clone(), *process.clone());
+            }
+            Observation::Driver(driver) => {
+                self.logged = log::findings_in(&driver.log);
+                (self.logged).retain(|f| !matches!(f.id, Id::NoFault | Id::NothingRecognised));
+                self.driver = *driver.clone();
+            }
             Observation::Topology(gpus) => self.gpus = gpus.clone(),
             _ => {}
+        }
+    }
+
+    pub(crate) fn cards_without_nodes(&self) -> impl Iterator<Item = &Card> {
+        let has_node =
+            |card: &Card| (self.gpus.list.iter()).any(|gpu| gpu.is_in_slot(&card.address));
+        self.driver
+            .cards()
+            .iter()
+            .filter(move |card| !has_node(card))
+    }
+
+    /// Whether a card's DMA snoops the CPU's caches, and what says so.
+    ///
+    /// The board table outranks the firmware: the Orion O6's device tree omits `dma-coherent`.
+    pub(crate) fn coherence(&self, card: Option<&Card>) -> Option<(bool, Testimony)> {
+        let is_x86 = self.platform.arch.as_deref() == Some("x86_64");
+        let testimony = [
+            (is_x86.then_some(true), Testimony::Architecture),
+            (self.board().and_then(|b| b.coherent), Testimony::BoardTable),
+            (
+                card.and_then(|c| c.tree_says_coherent),
+                Testimony::DeviceTree,
+            ),
+            (card.and_then(|c| c.iort_says_coherent), Testimony::Iort),
+        ];
+        (testimony.into_iter()).find_map(|(says, source)| Some((says?, source)))
+    }
+
+    /// How it is known that the host's PCIe is not coherent, if it is known.
+    pub(super) fn incoherence(&self, card: Option<&Card>) -> Option<String> {
+        match self.coherence(card)? {
+            (false, Testimony::BoardTable) => Some(format!(
+                "This is a board of the {} family, whose PCIe does not snoop the CPU's caches.",
+                self.board()?.name
+            )),
+            (false, Testimony::DeviceTree) => Some(
+                "The device tree does not mark the GPU's PCIe controller as dma-coherent.".into(),
+            ),
+            // Linux does not go by the IORT for this, so firmware gets away with a wrong one.
+            _ => None,
+        }
+    }
+
+    /// Where this machine's kernel arguments are set, if that is known.
+    pub(crate) fn boot_file(&self) -> Option<String> {
+        let usual = self.board().map(|board| board.boot_arguments);
+        let found = self.platform.boot_files.iter().map(String::as_str);
+        let found: Vec<_> = found
+            .filter(|f| usual.is_none_or(|u| u.contains(f)))
+            .collect();
+        match found[..] {
+            [] => usual.map(str::to_owned),
+            _ => Some(found.join(" or ")),
         }
     }
 
@@ -31,6 +99,16 @@ impl Host {
         self.board()
             .is_some_and(|board| board.corrupts_write_combining)
     }
+}
+
+/// What vouches for a host's coherence, or against it.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Testimony {
+    Architecture,
+    BoardTable,
+    DeviceTree,
+    Iort,
 }
 
 /// The host, and the GPU that is being tried.
@@ -61,14 +139,26 @@ impl<'a> Scene<'a> {
 
     /// The type of the GPU's IOMMU domain, `none` or `unknown`.
     pub(crate) fn iommu_domain(self) -> &'a str {
-        match self.card().map(|card| &card.iommu) {
-            Some(None) => "none",
-            Some(Some(Iommu {
-                domain_type: Some(kind),
-                ..
-            })) => kind,
-            _ => "unknown",
-        }
+        self.card().map_or("unknown", Card::iommu_domain)
+    }
+
+    /// The name and value of the variable that has this GPU pose as another.
+    pub(crate) fn gfx_override(self) -> Option<(String, &'a str)> {
+        let thunk = self.thunk().and_then(Thunk::of);
+        let per_node = (thunk.is_none_or(Thunk::reads_per_node_override))
+            .then_some(format!("{OVERRIDE}_{}", self.gpu?.node));
+        let mut names = per_node.into_iter().chain([OVERRIDE.to_owned()]);
+        names.find_map(|name| self.host.process.variable(&name).map(|value| (name, value)))
+    }
+
+    /// Whether that can work. `None` too if its value is no version.
+    pub(crate) fn judged_override(self) -> Option<Override> {
+        let posing_as = thunks::parse_override(self.gfx_override()?.1)?;
+        Some(chips::judge(self.gpu?.chip()?, posing_as, self.thunk()))
+    }
+
+    fn thunk(self) -> Option<thunks::Version> {
+        self.host.process.rocm.as_ref()?.thunk
     }
 
     /// Whether an IOMMU translates the GPU's addresses, so that turning that off could help.
@@ -76,23 +166,8 @@ impl<'a> Scene<'a> {
         self.iommu_domain().starts_with("DMA")
     }
 
-    /// How it is known that the host's PCIe is not coherent, if it is known.
-    ///
-    /// The board table outranks the device tree: the Orion O6's omits `dma-coherent`.
     pub(super) fn incoherence(self) -> Option<String> {
-        match self
-            .host
-            .board()
-            .and_then(|board| Some((board.name, board.coherent?)))
-        {
-            Some((name, false)) => Some(format!(
-                "This is a board of the {name} family, whose PCIe does not snoop the CPU's caches."
-            )),
-            Some((_, true)) => None,
-            None => (self.card()?.tree_says_coherent == Some(false)).then(|| {
-                "The device tree does not mark the GPU's PCIe controller as dma-coherent.".into()
-            }),
-        }
+        self.host.incoherence(self.card())
     }
 
     pub(super) fn gfx(self) -> Option<&'a str> {
@@ -114,12 +189,14 @@ impl<'a> Scene<'a> {
 
     /// Such as `Boot with pci=noats (in /boot/firmware/cmdline.txt)`.
     pub(super) fn boot_with(self, argument: &str) -> String {
-        match self.host.board() {
-            Some(board) => format!(
-                "Boot with {argument} (usually set in {})",
-                board.boot_arguments
-            ),
-            None => format!("Boot with {argument} on the kernel's command line"),
+        format!("Boot with {argument} {}", self.boot_arguments())
+    }
+
+    /// Where an argument is, as the end of a sentence.
+    pub(super) fn boot_arguments(self) -> String {
+        match self.host.boot_file() {
+            Some(file) => format!("(usually set in {file})"),
+            None => "on the kernel's command line".into(),
         }
     }
 

@@ -1,18 +1,11 @@
 //! Whether amdgpu and its KFD half are there, and what they said of the cards.
 
-use std::io::Read;
-use std::path::Path;
-
-use flate2::read::GzDecoder;
 use kfd_thunk::Errno;
 use kfd_thunk::door::Files;
 use serde::{Deserialize, Serialize};
 
-use super::{Card, Look};
+use super::{Card, Config, Look, platform};
 use crate::log;
-
-/// Far more than any kernel's configuration takes.
-const MAX_CONFIG_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Driver {
@@ -22,60 +15,103 @@ pub(crate) struct Driver {
     pub registered: bool,
     /// `None` if sysfs lists no modules at all.
     pub amdgpu_loaded: Option<bool>,
+    /// Only a driver from outside the kernel's tree has one.
+    pub amdgpu_version: Option<String>,
+    /// What keeps amdgpu from loading, if it is not loaded.
+    pub ban: Option<Ban>,
     pub config: Option<Config>,
+    /// Whether amdgpu's firmware folder is installed. `None` if these are not the files that the
+    /// kernel loads from, as in most containers.
+    pub firmware_installed: Option<bool>,
+    /// WSL's way to the GPU, `/dev/dxg`, exists.
+    pub has_dxg: bool,
     /// AMD's display and accelerator functions. `None` if the PCI bus cannot be listed.
     pub cards: Option<Vec<Card>>,
     pub log_readable: bool,
     /// Why the kernel log cannot be read, if that has been tried and failed.
     pub log_unreadable: Option<String>,
-    /// The lines in which KFD turned a GPU down.
-    pub rejections: Vec<String>,
+    /// The kernel log up to now.
+    pub log: Vec<String>,
 }
 
-/// The kernel's build configuration.
+/// A setting that keeps amdgpu away.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Config {
-    pub path: String,
-    pub has_kfd: bool,
+pub(crate) struct Ban {
+    pub setting: String,
+    /// `None` for the kernel's command line.
+    pub file: Option<String>,
 }
 
 impl Driver {
     pub(crate) fn read(files: &dyn Files) -> Self {
         let log = log::read(files);
-        let rejects = |line: &&String| log::rejection(line).is_some();
+        let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
         Self {
             device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
             registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
-            amdgpu_loaded: (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu")),
+            amdgpu_loaded: loaded,
+            amdgpu_version: files.line("/sys/module/amdgpu/version"),
+            ban: (loaded == Some(false)).then(|| Ban::find(files)).flatten(),
             config: Config::read(files),
+            firmware_installed: firmware_installed(files),
+            has_dxg: files.has("/dev/dxg"),
             cards: Card::all(files),
-            rejections: log.iter().flatten().filter(rejects).cloned().collect(),
             log_readable: log.is_ok(),
-            log_unreadable: log.err().map(|errno| match errno {
+            log_unreadable: log.as_ref().err().map(|&errno| match errno {
                 Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
                 Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
+                Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
                 other => other.to_string(),
             }),
+            log: log.unwrap_or_default(),
         }
+    }
+
+    pub(crate) fn cards(&self) -> &[Card] {
+        self.cards.as_deref().unwrap_or_default()
     }
 }
 
-impl Config {
-    fn read(files: &dyn Files) -> Option<Self> {
-        let built_in = || {
-            let path = "/proc/config.gz";
-            let packed = files.read(Path::new(path)).ok()?;
-            let mut text = String::new();
-            let mut reader = GzDecoder::new(&packed[..]).take(MAX_CONFIG_BYTES);
-            reader.read_to_string(&mut text).ok()?;
-            Some((path.to_owned(), text))
+fn firmware_installed(files: &dyn Files) -> Option<bool> {
+    let release = files.line("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let places = ["", "updates", &release, &format!("updates/{release}")];
+    if (places.iter()).any(|place| files.has(format!("/lib/firmware/{place}/amdgpu"))) {
+        return Some(true);
+    }
+    let elsewhere = files.line("/sys/module/firmware_class/parameters/path");
+    (elsewhere.is_none() && files.has(format!("/lib/modules/{release}"))).then_some(false)
+}
+
+impl Ban {
+    fn find(files: &dyn Files) -> Option<Self> {
+        let bans = |argument: &String| match argument.split_once('=') {
+            Some((name, list)) if name.ends_with("blacklist") => {
+                list.split(',').any(|module| module == "amdgpu")
+            }
+            _ => argument == "nomodeset" || argument == "amdgpu.modeset=0",
         };
-        let installed = || {
-            let path = format!("/boot/config-{}", files.line("/proc/sys/kernel/osrelease")?);
-            files.line(&path).map(|text| (path, text))
+        if let Some(setting) = platform::arguments(files).into_iter().find(bans) {
+            let file = None;
+            return Some(Self { setting, file });
+        }
+        let bans = |line: &&str| {
+            let words: Vec<_> = line.split_whitespace().take(3).collect();
+            match words[..] {
+                ["blacklist", "amdgpu", ..] => true,
+                ["install", "amdgpu", run] => run.ends_with("/false") || run.ends_with("/true"),
+                _ => false,
+            }
         };
-        let (path, text) = built_in().or_else(installed)?;
-        let has_kfd = text.lines().any(|line| line.trim() == "CONFIG_HSA_AMD=y");
-        Some(Self { path, has_kfd })
+        let in_folder = |folder: &&str| {
+            let names = files.names(folder).into_iter();
+            names.filter(|n| n.ends_with(".conf")).find_map(|name| {
+                let file = format!("{folder}/{name}");
+                let setting = files.line(&file)?.lines().find(bans)?.trim().to_owned();
+                let file = Some(file);
+                Some(Self { setting, file })
+            })
+        };
+        let folders = ["/etc/modprobe.d", "/lib/modprobe.d"];
+        folders.iter().find_map(in_folder)
     }
 }

@@ -1,5 +1,6 @@
 //! The GPUs in KFD's topology.
 
+use kfd_thunk::Gfx;
 use kfd_thunk::door::Files;
 use kfd_thunk::topology::{Node, PciAddress, Topology};
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,10 @@ pub(crate) struct Gpus {
     pub unreadable: Option<String>,
     /// How many of its parts are missing.
     pub gaps: usize,
+    /// CPUs included.
+    pub nodes: usize,
+    /// The memory of the CPU nodes.
+    pub system_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +30,8 @@ pub(crate) struct Gpu {
     pub large_bar: Option<bool>,
     /// Whether its PCIe atomics reach system memory.
     pub atomics: Option<bool>,
+    /// Its load in percent. It is read only on gfx12, where it is reported to stick.
+    pub load: Option<u64>,
 }
 
 impl Gpus {
@@ -48,16 +55,27 @@ impl Gpus {
             vram_bytes: node.vram_bytes(),
             large_bar: node.has_large_bar(),
             atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
+            load: (node.pci_address())
+                .filter(|_| node.gfx().is_some_and(|gfx| gfx.major == 12))
+                .and_then(|address| super::pci::load(files, &address.to_string())),
         };
+        let cpus = topology.nodes.iter().filter(|node| !node.is_gpu());
+        let banks = cpus.flat_map(|node| &node.banks).map(|bank| bank.bytes);
         Self {
             list: topology.gpus().map(gpu).collect(),
             unreadable: None,
             gaps: topology.gaps.len(),
+            nodes: topology.nodes.len(),
+            system_bytes: banks.reduce(u64::saturating_add),
         }
     }
 }
 
 impl Gpu {
+    pub(crate) fn chip(&self) -> Option<Gfx> {
+        self.gfx.as_ref()?.parse().ok()
+    }
+
     /// Whether this is the card at `address`, or one of its partitions, which are numbered as if
     /// they were its functions.
     pub(crate) fn is_in_slot(&self, address: &str) -> bool {

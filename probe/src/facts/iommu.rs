@@ -34,11 +34,11 @@ impl Iommu {
         // The link leads to …/NAME/iommu/smmu3.0x….
         let unit = files.resolve(&device.join("iommu")).unwrap_or_default();
         let is_smmu = file_name(&unit).is_some_and(|name| name.starts_with("smmu"));
-        let table = files.read(Path::new(IORT));
+        let table = iort(files);
         Some(Self {
             domain_type: files.line(device.join("iommu_group/type")),
             smmu: (unit.ancestors().nth(2).filter(|_| is_smmu)).and_then(file_name),
-            stream_id_needs_root: matches!(table, Err(Errno::EACCES | Errno::EPERM)),
+            stream_id_needs_root: needs_root(&table),
             stream_id: match bridge {
                 Some(bridge) => stream_id_in_tree(files, bridge, address),
                 None => table
@@ -47,6 +47,14 @@ impl Iommu {
             },
         })
     }
+}
+
+pub(super) fn iort(files: &dyn Files) -> Result<Vec<u8>, Errno> {
+    files.read(Path::new(IORT))
+}
+
+pub(super) fn needs_root(table: &Result<Vec<u8>, Errno>) -> bool {
+    matches!(*table, Err(Errno::EACCES | Errno::EPERM))
 }
 
 /// `iommu-map` is rows of big-endian cells: first requester id, IOMMU, first stream id, count.
@@ -75,23 +83,35 @@ fn stream_id_in_tree(files: &dyn Files, bridge: &Path, address: PciAddress) -> O
     })
 }
 
-/// Finds the segment's root complex in ACPI's I/O Remapping Table, and follows its id mappings.
-fn stream_id_in_iort(table: &[u8], address: PciAddress) -> Option<u32> {
-    const ROOT_COMPLEX: u8 = 2;
-    const SMMU_V2: u8 = 3;
-    const SMMU_V3: u8 = 4;
-    const MAPPING_BYTES: usize = 20;
-    let word = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
 
+/// The node of the segment's root complex, in ACPI's I/O Remapping Table.
+fn root_complex(table: &[u8], address: PciAddress) -> Option<&[u8]> {
+    const ROOT_COMPLEX: u8 = 2;
     let mut rest = table.get(word(table, 40)? as usize..)?;
-    let node = loop {
+    loop {
         let length = u16::from_le_bytes(*rest.get(1..)?.first_chunk()?);
         let (node, next) = rest.split_at_checked(usize::from(length).max(1))?;
         if node[0] == ROOT_COMPLEX && word(node, 28)? == address.domain {
-            break node;
+            return Some(node);
         }
         rest = next;
-    };
+    }
+}
+
+/// The root complex's cache-coherent attribute. Linux itself goes by `_CCA`, which is in AML.
+pub(super) fn coherent_in_iort(table: &[u8], address: PciAddress) -> Option<bool> {
+    Some(word(root_complex(table, address)?, 16)? == 1)
+}
+
+/// Follows the root complex's id mappings.
+fn stream_id_in_iort(table: &[u8], address: PciAddress) -> Option<u32> {
+    const SMMU_V2: u8 = 3;
+    const SMMU_V3: u8 = 4;
+    const MAPPING_BYTES: usize = 20;
+    let node = root_complex(table, address)?;
     let mappings = node
         .get(word(node, 12)? as usize..)?
         .chunks_exact(MAPPING_BYTES);
@@ -115,7 +135,7 @@ mod tests {
     fn iort() -> Vec<u8> {
         let header = [0, 0, 0, 0, 0, 0, 0, 0, 0, 2, 48, 0];
         let smmu = [4 | 16 << 8, 0, 0, 0];
-        let root_complex = [2 | 56 << 8, 0, 1, 36, 0, 0, 0, 4, 0];
+        let root_complex = [2 | 56 << 8, 0, 1, 36, 1, 0, 0, 4, 0];
         let mapping = [0, 0x7fff, 0x4_0000, 48, 0];
         let words: Vec<u32> = [&header[..], &smmu, &root_complex, &mapping].concat();
         words.into_iter().flat_map(u32::to_le_bytes).collect()
@@ -133,6 +153,12 @@ mod tests {
         );
         assert_eq!(stream_id_in_iort(&iort(), at("0004:80:00.0")), None);
         assert_eq!(stream_id_in_iort(&iort(), at("0000:03:00.0")), None);
+    }
+
+    #[test]
+    fn the_iort_says_whether_a_segment_is_coherent() {
+        assert_eq!(coherent_in_iort(&iort(), at("0004:03:00.0")), Some(true));
+        assert_eq!(coherent_in_iort(&iort(), at("0000:03:00.0")), None);
     }
 
     #[test]

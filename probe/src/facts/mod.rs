@@ -1,11 +1,14 @@
 //! What a machine's files say. Facts carry no advice, and what cannot be read is `None`.
 
 mod access;
+mod config;
 mod driver;
 mod gpus;
 mod iommu;
+mod path;
 mod pci;
 mod platform;
+mod process;
 mod rocm;
 
 use std::path::Path;
@@ -13,15 +16,18 @@ use std::path::Path;
 use kfd_thunk::door::Files;
 
 pub(crate) use access::Access;
+pub(crate) use config::Config;
 pub(crate) use driver::Driver;
 pub(crate) use gpus::{Gpu, Gpus};
 pub(crate) use iommu::Iommu;
-pub(crate) use pci::Card;
+pub(crate) use path::{Atomics, CONFIG_BYTES, Hop, Link, Role};
+pub(crate) use pci::{Bar, Card};
 pub(crate) use platform::Platform;
+pub(crate) use process::{DeviceNode, Process};
 pub(crate) use rocm::Rocm;
 
 /// Reading, for when the reason that a file cannot be read does not matter.
-trait Look: Files {
+pub(crate) trait Look: Files {
     fn line(&self, path: impl AsRef<Path>) -> Option<String> {
         self.text(path.as_ref())
             .ok()
@@ -29,7 +35,11 @@ trait Look: Files {
     }
 
     fn hex(&self, path: impl AsRef<Path>) -> Option<u64> {
-        u64::from_str_radix(self.line(path)?.trim_start_matches("0x"), 16).ok()
+        hex(&self.line(path)?)
+    }
+
+    fn number(&self, path: impl AsRef<Path>) -> Option<u64> {
+        self.line(path)?.parse().ok()
     }
 
     fn has(&self, path: impl AsRef<Path>) -> bool {
@@ -44,6 +54,10 @@ trait Look: Files {
 }
 
 impl Look for dyn Files + '_ {}
+
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
 
 /// The last part of a path.
 fn file_name(path: &Path) -> Option<String> {

@@ -1,12 +1,13 @@
 //! AMD's cards on the PCI bus.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use kfd_thunk::door::Files;
 use kfd_thunk::topology::PciAddress;
 use serde::{Deserialize, Serialize};
 
-use super::{Iommu, Look, file_name};
+use super::{Hop, Iommu, Look, file_name, iommu, path};
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 const AMD: u64 = 0x1002;
@@ -25,8 +26,33 @@ pub(crate) struct Card {
     pub driver: Option<String>,
     /// `None` if its DMA goes through none.
     pub iommu: Option<Iommu>,
-    /// What the device tree says of its DMA. ACPI does not tell a user.
+    /// What the device tree says of its DMA.
     pub tree_says_coherent: Option<bool>,
+    /// What ACPI's I/O Remapping Table says of it.
+    pub iort_says_coherent: Option<bool>,
+    /// There is such a table, and only root can read it.
+    pub iort_needs_root: bool,
+    /// From the root port down to the card itself.
+    pub path: Vec<Hop>,
+    /// Its memory BARs that have an address. `None` if they cannot be read.
+    pub bars: Option<Vec<Bar>>,
+    /// Runtime power management has suspended it.
+    pub asleep: bool,
+    /// The versions that the driver has loaded, by engine.
+    pub firmware: BTreeMap<String, u64>,
+    /// Its own memory. On an APU that is the carve-out.
+    pub vram_bytes: Option<u64>,
+    /// The part of that which the CPU can see.
+    pub visible_vram_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bar {
+    pub index: usize,
+    pub address: u64,
+    pub bytes: u64,
+    /// The sizes that it can be given, in rising order. Empty if it is not resizable.
+    pub sizes: Vec<u64>,
 }
 
 impl Card {
@@ -39,21 +65,95 @@ impl Card {
 
     fn read(files: &dyn Files, link: &Path) -> Option<Self> {
         let address = file_name(link)?;
-        let folder = files.resolve(link).ok()?;
+        let (at, folder) = (PciAddress::parse(&address)?, files.resolve(link).ok()?);
         let tree_node = host_bridge_node(files, &folder);
+        let iort = iommu::iort(files);
+        let path = path::read(files, &folder);
+        let version = |engine: &str| {
+            let version = files.hex(folder.join(format!("fw_version/{engine}_fw_version")))?;
+            (version != 0).then(|| (engine.to_owned(), version))
+        };
         Some(Self {
             device_id: (files.hex(folder.join("device"))).and_then(|id| id.try_into().ok()),
             driver: (files.resolve(&folder.join("driver")).ok()).and_then(|path| file_name(&path)),
-            iommu: Iommu::read(
+            iommu: Iommu::read(files, &folder, at, tree_node.as_deref()),
+            tree_says_coherent: tree_node.and_then(|node| is_coherent(files, &node)),
+            iort_says_coherent: (iort.as_ref().ok()).and_then(|t| iommu::coherent_in_iort(t, at)),
+            iort_needs_root: iommu::needs_root(&iort),
+            // Asking for the sizes wakes a card, as asking for its link does.
+            bars: bars(
                 files,
                 &folder,
-                PciAddress::parse(&address)?,
-                tree_node.as_deref(),
+                path.iter().any(|hop| hop.best_link.is_some()),
             ),
-            tree_says_coherent: tree_node.map(|node| is_coherent(files, &node)),
+            path,
+            asleep: is_asleep(files, &folder),
+            firmware: ["mec", "mes", "sdma"]
+                .into_iter()
+                .filter_map(version)
+                .collect(),
+            vram_bytes: files.number(folder.join("mem_info_vram_total")),
+            visible_vram_bytes: files.number(folder.join("mem_info_vis_vram_total")),
             address,
         })
     }
+
+    /// The type of its IOMMU domain, `none` or `unknown`.
+    pub(crate) fn iommu_domain(&self) -> &str {
+        let domain = |iommu| Option::as_deref(iommu).unwrap_or("unknown");
+        (self.iommu.as_ref()).map_or("none", |iommu| domain(&iommu.domain_type))
+    }
+
+    /// The window onto VRAM.
+    pub(crate) fn vram_bar(&self) -> Option<&Bar> {
+        self.bars.as_ref()?.iter().find(|bar| bar.index == 0)
+    }
+
+    /// The hop nearest the card that its atomics do not get past.
+    pub(crate) fn atomics_blocker(&self) -> Option<&Hop> {
+        let blocks = |hop: &&Hop| hop.atomics.is_some_and(|atomics| atomics.blocks());
+        self.path.iter().rev().find(blocks)
+    }
+
+    /// It is awake, and does not answer.
+    pub(crate) fn is_silent(&self) -> bool {
+        !self.asleep && self.path.last().is_some_and(|hop| hop.silent)
+    }
+}
+
+/// The card's load in percent. Only one that is awake is asked, since asking wakes it.
+pub(super) fn load(files: &dyn Files, address: &str) -> Option<u64> {
+    let folder = Path::new(DEVICES).join(address);
+    (!is_asleep(files, &folder)).then(|| files.number(folder.join("gpu_busy_percent")))?
+}
+
+fn is_asleep(files: &dyn Files, folder: &Path) -> bool {
+    (files.line(folder.join("power/runtime_status"))).is_some_and(|s| s.starts_with("suspend"))
+}
+
+/// `resource` has a line for each BAR: its first address, its last, and flags.
+fn bars(files: &dyn Files, folder: &Path, with_sizes: bool) -> Option<Vec<Bar>> {
+    const MEMORY: u64 = 0x200;
+    const UNSET: u64 = 0x2000_0000;
+    let (text, mut bars) = (files.line(folder.join("resource"))?, Vec::new());
+    for (index, line) in text.lines().take(6).enumerate() {
+        let mut numbers = line.split_whitespace().map(super::hex);
+        let (address, last, flags) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        if address == 0 || flags & (MEMORY | UNSET) != MEMORY {
+            continue;
+        }
+        // Bit 0 stands for 1 MiB.
+        let mask = with_sizes.then(|| files.hex(folder.join(format!("resource{index}_resize"))));
+        let mask = mask.flatten().unwrap_or(0);
+        let bits = (0..44).filter(|bit| mask >> bit & 1 != 0);
+        bars.push(Bar {
+            index,
+            address,
+            bytes: last.checked_sub(address)?.checked_add(1)?,
+            sizes: bits.map(|bit| 1 << (20 + bit)).collect(),
+        });
+    }
+    Some(bars)
 }
 
 pub(super) fn bridge_vendors(files: &dyn Files) -> Vec<u16> {
@@ -86,11 +186,14 @@ fn host_bridge_node(files: &dyn Files, device: &Path) -> Option<PathBuf> {
     files.resolve(&controller.join("of_node")).ok()
 }
 
-/// Going upward, the first node that says either decides. On arm64, silence means no.
-fn is_coherent(files: &dyn Files, node: &Path) -> bool {
+/// Going upward, the first node that says either decides. On Arm, silence means no; elsewhere it
+/// depends on how the kernel was built.
+fn is_coherent(files: &dyn Files, node: &Path) -> Option<bool> {
     let says = |node: &Path| match files.has(node.join("dma-coherent")) {
         true => Some(true),
         false => files.has(node.join("dma-noncoherent")).then_some(false),
     };
-    node.ancestors().find_map(says).unwrap_or(false)
+    let arch = files.line("/proc/sys/kernel/arch");
+    let is_arm = arch.is_none_or(|arch| arch == "aarch64" || arch.starts_with("arm"));
+    node.ancestors().find_map(says).or(is_arm.then_some(false))
 }

@@ -139,6 +139,15 @@ impl Journal {
         Ok(replay(&records, machine, boot_id().as_deref()))
     }
 
+    /// The last whole runs, for a bundle.
+    pub(crate) fn latest(path: &Path, most_records: usize) -> Result<Vec<Record>, Error> {
+        let mut records = parse(&read(&File::open(path)?)?)?;
+        let earliest = records.len().saturating_sub(most_records);
+        let starts_run = |record: &Record| matches!(record, Record::Run { .. });
+        let start = records[earliest..].iter().position(starts_run);
+        Ok(records.split_off(start.map_or(records.len(), |start| earliest + start)))
+    }
+
     /// Returns once the record is on the disk.
     pub(crate) fn write(&mut self, record: &Record) -> io::Result<()> {
         let mut line = serde_json::to_vec(record)?;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Record, Step, Subject};
 
 /// The last step that an earlier run began and did not get past.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unfinished {
     pub gpu: Subject,
     pub step: Step,

@@ -13,6 +13,8 @@ use nix::fcntl::OFlag;
 const KMSG: &str = "/dev/kmsg";
 /// The most records to take at one go, so that a storm cannot keep a reader for ever.
 const BURST: usize = 4096;
+/// Of a log with more than twice as many lines, only this many are kept from each end.
+const LINES_AT_EACH_END: usize = 50_000;
 
 /// The whole log, as `dmesg` would print it.
 pub(crate) fn read(files: &dyn Files) -> Result<Vec<String>, Errno> {
@@ -66,8 +68,12 @@ impl Follower {
 }
 
 /// A record is `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT`, and indented lines may follow it.
+/// A copy of a machine's files may have what `dmesg` printed instead.
 fn lines(records: &[u8]) -> Vec<String> {
     let line = |record: &str| {
+        if record.starts_with('[') {
+            return Some(record.trim_end().to_owned());
+        }
         let (header, text) = record.split_once(';')?;
         let mut numbers = header.split(',').map(|field| field.parse::<u64>().ok());
         // From 8 up, the facility is not the kernel's: a program wrote the line.
@@ -81,10 +87,12 @@ fn lines(records: &[u8]) -> Vec<String> {
             text.trim_end()
         ))
     };
-    String::from_utf8_lossy(records)
-        .lines()
-        .filter_map(line)
-        .collect()
+    let text = String::from_utf8_lossy(records);
+    let mut all = text.lines().filter_map(line);
+    let mut kept: Vec<_> = all.by_ref().take(LINES_AT_EACH_END).collect();
+    let last: Vec<_> = all.rev().take(LINES_AT_EACH_END).collect();
+    kept.extend(last.into_iter().rev());
+    kept
 }
 
 #[test]
@@ -92,4 +100,13 @@ fn only_the_kernels_own_records_count() {
     let records = b"3,812,7471040,-,caller=T1;smmu: \\x090x10; more\n SUBSYSTEM=platform\n\
         14,813,7471050,-;a program says: MES failed to respond\nrubbish\n3,x;y\n";
     assert_eq!(lines(records), ["[    7.471040] smmu:  0x10; more"]);
+}
+
+#[test]
+fn a_saved_dmesg_reads_as_it_is_and_a_flood_keeps_its_ends() {
+    let flood = "[2.0] again\n".repeat(3 * LINES_AT_EACH_END);
+    let kept = lines(format!("[1.0] first; really\r\n{flood}[3.0] last").as_bytes());
+    assert_eq!(kept.len(), 2 * LINES_AT_EACH_END);
+    assert_eq!(kept[0], "[1.0] first; really");
+    assert_eq!(kept[kept.len() - 1], "[3.0] last");
 }

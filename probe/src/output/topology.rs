@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::SCHEMA;
 use super::page::Page;
+use super::report::plain;
 use crate::cli::Common;
 use crate::machine::Source;
 use crate::{Fatal, Health, units, verbosity};
@@ -17,7 +18,8 @@ use crate::{Fatal, Health, units, verbosity};
 pub(crate) fn run(common: &Common) -> Result<Health, Fatal> {
     verbosity::install(common.verbose, io::stderr);
     let source = common.source()?;
-    let topology = Topology::read(&*source.connect()?.files).map_err(|error| {
+    let machine = source.connect()?;
+    let topology = Topology::read(&*machine.files).map_err(|error| {
         Fatal(match source {
             Source::Live => format!("{error}\n`kfdprobe check` says why there is no KFD here; --sim BOARD shows a simulated topology."),
             _ => error.to_string(),
@@ -32,10 +34,13 @@ pub(crate) fn run(common: &Common) -> Result<Health, Fatal> {
             .map(|node| node_json(&topology, node))
             .collect();
         let missing: Vec<_> = topology.gaps.iter().map(ToString::to_string).collect();
-        page.json(&json!({"schema": SCHEMA, "simulated": source.is_simulated(), "nodes": nodes, "missing": missing}));
+        let simulated = machine.origin.is_simulated();
+        page.json(&plain(
+            json!({"schema": SCHEMA, "simulated": simulated, "nodes": nodes, "missing": missing}),
+        ));
     } else {
-        if let Some(caveat) = source.caveat() {
-            page.line(&caveat);
+        if let Some(caveat) = &machine.caveat {
+            page.line(caveat);
             page.blank();
         }
         for node in &topology.nodes {

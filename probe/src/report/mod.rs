@@ -1,11 +1,178 @@
-//! `kfdprobe report`.
+//! `kfdprobe report`: a check, packed so that someone else can diagnose it.
+//!
+//! ```text
+//! check ─► recording ─► scrubbed ─► bundle ─► replayed ─► Markdown
+//! ```
+//!
+//! Whatever is shown comes from replaying the bundle. So it holds nothing that the bundle does not,
+//! and it is what `--from` will show.
 
-use crate::cli::Common;
+mod bundle;
+mod identity;
+mod markdown;
+mod redact;
+mod scrub;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+use std::env;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use kfd_thunk::door::Linux;
+
+use crate::check::{self, Recording};
+use crate::cli::{CheckOptions, Common};
+use crate::journal::{Journal, Record};
+use crate::machine::Origin;
+use crate::output::{Outcome, Page, printable};
 use crate::{Fatal, Health};
+pub(crate) use bundle::Bundle;
+use bundle::Manifest;
+use identity::Name;
+pub(crate) use snapshot::{Copier, Snapshot};
+use snapshot::{Entry, NOT_READ};
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Options {}
+/// About a hundred runs.
+const MOST_JOURNAL_RECORDS: usize = 20_000;
 
-pub(crate) fn run(_: &Common, _: &Options) -> Result<Health, Fatal> {
-    Err(Fatal("this command is not built yet".into()))
+/// A bundle's diagnosis, and that as Markdown.
+struct Summary {
+    outcome: Outcome,
+    markdown: String,
+}
+
+pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Health, Fatal> {
+    let machine = common.source()?.connect()?;
+    if let Some(bundle) = &machine.bundle {
+        let summary = Summary::of(bundle, options)?;
+        return summary.print(Page::open(common)?, common.json, None);
+    }
+
+    let path = common.output.clone().unwrap_or_else(unused_name);
+    let cannot_write = |error| Fatal(format!("cannot write {}: {error}", path.display()));
+    try_writing(&path).map_err(cannot_write)?;
+    tell("Running the check. If it locks the machine, run this again after the reboot.");
+    let recording = check::record(common, options, &path)?;
+
+    let variable = |name: &str| env::var(name).ok();
+    let names = identity::names(&[&*machine.files, &Linux], variable);
+    // One that cannot be written is still obeyed, so it still belongs in the bundle.
+    let default = || Journal::default_path().filter(|_| recording.origin == Origin::Live);
+    let journal = (options.device.journal.clone().or_else(default))
+        .and_then(|path| Journal::latest(&path, MOST_JOURNAL_RECORDS).ok());
+    let (bytes, summary) = pack(&recording, names, &journal.unwrap_or_default())?;
+    save(&path, &bytes).map_err(cannot_write)?;
+
+    let health = summary.print(Page::open(&common.to_stdout())?, common.json, Some(&path))?;
+    if !common.json {
+        let name = printable(&path.display().to_string());
+        _ = writeln!(
+            io::stderr(),
+            "kfdprobe: wrote {name}. Look it over, attach it to the issue, and paste the Markdown."
+        );
+    }
+    Ok(health)
+}
+
+fn tell(text: &str) {
+    if io::stderr().is_terminal() {
+        _ = writeln!(io::stderr(), "{text}");
+    }
+}
+
+/// An earlier bundle may be all that is left of a fault.
+fn unused_name() -> PathBuf {
+    let mut path = PathBuf::from("kfdprobe-report.tar.gz");
+    for number in 2u32.. {
+        if fs::symlink_metadata(&path).is_err() {
+            break;
+        }
+        path = format!("kfdprobe-report-{number}.tar.gz").into();
+    }
+    path
+}
+
+/// Finds out before any step is taken, and leaves the file as it was.
+fn try_writing(path: &Path) -> io::Result<()> {
+    match fs::metadata(path) {
+        // Opening a pipe and closing it again would end its reader.
+        Ok(existing) if !existing.is_file() && !existing.is_dir() => Ok(()),
+        Ok(_) => File::options().write(true).open(path).map(drop),
+        Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
+    }
+}
+
+/// It is synced, since this machine may be about to lock up. A pipe cannot be.
+fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes).map(|()| _ = file.sync_all())
+}
+
+fn pack(
+    recording: &Recording,
+    names: Vec<Name>,
+    journal: &[Record],
+) -> Result<(Vec<u8>, Summary), Fatal> {
+    fn failed(error: impl Display) -> Fatal {
+        Fatal(format!("cannot make a bundle: {error}"))
+    }
+    let mut redactor = scrub::redactor(recording, names);
+    let files = scrub::files(&recording.files, &mut redactor);
+    let transcript = scrub::transcript(&recording.transcript, &mut redactor).map_err(failed)?;
+    let log = scrub::log_text(&scrub::whole_log(&files, &transcript), &mut redactor);
+    let line = |record| Ok(serde_json::to_string(&scrub::strings(record, &mut redactor)?)? + "\n");
+    let journal: serde_json::Result<String> = journal.iter().map(line).collect();
+
+    let refused = files.entries().filter_map(|(path, entry)| match *entry {
+        Entry::Unread(errno) if errno != NOT_READ => Some((path.clone(), errno)),
+        _ => None,
+    });
+    let manifest = Manifest {
+        kfdprobe_bundle: bundle::VERSION,
+        made_by: env!("CARGO_PKG_VERSION").into(),
+        unix_time: (SystemTime::UNIX_EPOCH.elapsed()).map_or(0, |time| time.as_secs()),
+        machine: recording.origin.clone(),
+        refused: refused.collect(),
+    };
+    let bundle = Bundle::new(manifest, transcript, files).map_err(failed)?;
+    let summary = Summary::of(&bundle, &CheckOptions::default())?;
+    let extras = [
+        ("report.md", summary.markdown.clone()),
+        ("results.json", format!("{:#}\n", summary.outcome.json)),
+        ("dmesg.txt", log),
+        ("journal.jsonl", journal.map_err(failed)?),
+    ];
+    let bytes = bundle.write(&extras).map_err(failed)?;
+    // Its maker should be the one to learn that it is past a limit.
+    Bundle::read(&bytes).map_err(failed)?;
+    Ok((bytes, summary))
+}
+
+impl Summary {
+    fn of(bundle: &Bundle, options: &CheckOptions) -> Result<Self, Fatal> {
+        let outcome = check::replay(bundle, options)?;
+        let markdown = markdown::of(bundle, &outcome);
+        Ok(Self { outcome, markdown })
+    }
+
+    fn print(
+        mut self,
+        mut page: Page,
+        as_json: bool,
+        bundle: Option<&Path>,
+    ) -> Result<Health, Fatal> {
+        if as_json {
+            self.outcome.json["bundle"] = bundle.map(|path| path.display().to_string()).into();
+            self.outcome.json["markdown"] = self.markdown.into();
+            page.json(&self.outcome.json);
+        } else {
+            self.markdown.lines().for_each(|line| page.line(line));
+        }
+        page.close().map(|()| self.outcome.health)
+    }
 }

@@ -19,9 +19,10 @@ use nix::sys::signal::Signal::SIGKILL;
 use super::observation::{Failure, FailureKind};
 use super::protocol::{Command, Job, Message};
 use super::{Observation, Stage};
-use crate::facts::{Driver, Gpus, Platform};
+use crate::facts::{DeviceNode, Process};
 use crate::log::Follower;
 use crate::machine::{Machine, Source};
+use crate::report::Copier;
 use crate::{Fatal, Health, verbosity};
 use link::step;
 
@@ -85,21 +86,10 @@ struct Made {
 
 impl Worker {
     fn run(&mut self, stage: Stage) -> Outcome {
-        let files = &*self.machine.files;
         match stage {
-            Stage::Platform => {
-                step(stage, "identify the board");
-                let page_size = self.machine.door.as_ref().map(|door| door.page_size());
-                Ok(Observation::Platform(Platform::read(files, page_size)))
-            }
-            Stage::Driver => {
-                step(stage, "look for the driver");
-                Ok(Observation::Driver(Driver::read(files)))
-            }
-            Stage::Topology => {
-                step(stage, "read the topology");
-                Ok(Observation::Topology(Gpus::read(files)))
-            }
+            Stage::Platform => self.look(stage, "identify the board"),
+            Stage::Driver => self.look(stage, "look for the driver, and read the PCIe path"),
+            Stage::Topology => self.look(stage, "read the topology"),
             Stage::Open => self.open(),
             Stage::Vm => self.vm(),
             Stage::Memory => self.memory(),
@@ -115,6 +105,30 @@ impl Worker {
             Stage::Latency => self.latency(),
             Stage::Rate => self.rate(),
             Stage::Bandwidth => self.bandwidth(),
+        }
+    }
+
+    fn look(&self, stage: Stage, action: &str) -> Outcome {
+        step(stage, action);
+        let files = &*self.machine.files;
+        if !self.job.copy_files {
+            return Ok(Observation::of_host(stage, files, || self.process()));
+        }
+        let copier = Copier::new(files);
+        let observation = Observation::of_host(stage, &copier, || self.process());
+        link::send(&Message::Files(copier.into_snapshot()));
+        Ok(observation)
+    }
+
+    fn process(&self) -> Process {
+        Process {
+            page_size: self.machine.door.as_ref().map(|door| door.page_size()),
+            variables: Process::variables(),
+            rocm: self.find_rocm(),
+            nodes: match self.job.source {
+                Source::Live => DeviceNode::of_this_machine(),
+                _ => Vec::new(),
+            },
         }
     }
 

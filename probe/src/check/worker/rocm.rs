@@ -39,12 +39,19 @@ impl Request {
     }
 }
 
+fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().into_owned())
+}
+
 impl Worker {
+    pub(super) fn find_rocm(&self) -> Option<Rocm> {
+        let found = || Rocm::find(&*self.machine.files, variable);
+        self.job.rocm.map(Rocm::assumed).or_else(found)
+    }
+
     pub(super) fn rocm(&mut self) -> Outcome {
         step(Stage::Rocm, "look for ROCm");
-        let variable = |name: &str| Some(env::var_os(name)?.to_string_lossy().into_owned());
-        let found = || Rocm::find(&*self.machine.files, variable);
-        let Some(rocm) = self.job.rocm.map(Rocm::assumed).or_else(found) else {
+        let Some(rocm) = self.find_rocm() else {
             return Ok(Observation::NotApplicable(
                 "no ROCm found; --rocm VERSION assumes one".into(),
             ));

@@ -1,0 +1,152 @@
+//! The three ways to run a check: on a machine, on a machine for a bundle, and from a bundle.
+
+use std::path::Path;
+
+use super::protocol::Job;
+use super::record::Recorder;
+use super::{Check, Ladder, Transcript};
+use crate::cli::{CheckOptions, Common, DeviceOptions};
+use crate::diagnosis::Host;
+use crate::machine::{Origin, Source};
+use crate::output::{Outcome, Page, Report};
+use crate::report::{Bundle, Snapshot};
+use crate::{Fatal, Health};
+
+/// A check that was made for a bundle, with nothing taken out yet.
+pub(crate) struct Recording {
+    pub origin: Origin,
+    pub transcript: Transcript,
+    pub files: Snapshot,
+}
+
+pub(crate) fn run(
+    ladder: Ladder,
+    common: &Common,
+    options: &CheckOptions,
+) -> Result<Health, Fatal> {
+    let source = common.source()?;
+    // A board or a folder that cannot be had is bad usage, not a fault.
+    let machine = source.connect()?;
+    let start = || -> Result<_, Fatal> {
+        let page = Some((Page::open(common)?, common.json));
+        Ok(Report::start(page, &machine.origin, machine.caveat.clone()))
+    };
+    if let Some(bundle) = &machine.bundle {
+        if ladder == Ladder::Bench {
+            return Err(Fatal(
+                "a bundle holds a check, and no GPU to measure".into(),
+            ));
+        }
+        let options = narrowed(&bundle.transcript, options)?;
+        return Ok(replay_to(start()?, bundle, &options)?.health);
+    }
+    let journal = options.device.journal.as_deref();
+    let recorder = Recorder::open(&source, journal, common.output.as_deref())?;
+    let mut check = Check::new(source, options, recorder, start()?);
+    (check.ladder, check.job.verbose) = (ladder, common.verbose);
+    check.climb_all()?;
+    Ok(check.finish()?.health)
+}
+
+/// Prints nothing. `output` is where the bundle will go.
+pub(crate) fn record(
+    common: &Common,
+    options: &CheckOptions,
+    output: &Path,
+) -> Result<Recording, Fatal> {
+    let source = common.source()?;
+    let origin = source.connect()?.origin;
+    let recorder = Recorder::open(&source, options.device.journal.as_deref(), Some(output))?;
+    let mut check = Check::new(
+        source,
+        options,
+        recorder,
+        Report::start(None, &origin, None),
+    );
+    (check.job.copy_files, check.job.verbose) = (true, common.verbose);
+    check.climb_all()?;
+    Ok(Recording {
+        origin,
+        transcript: check.transcript,
+        files: check.copies,
+    })
+}
+
+/// The diagnosis of a bundle. It prints nothing, and touches nothing.
+pub(crate) fn replay(bundle: &Bundle, options: &CheckOptions) -> Result<Outcome, Fatal> {
+    let origin = &bundle.manifest.machine;
+    let report = Report::start(None, origin, origin.caveat());
+    replay_to(report, bundle, &narrowed(&bundle.transcript, options)?)
+}
+
+fn replay_to(report: Report, bundle: &Bundle, options: &CheckOptions) -> Result<Outcome, Fatal> {
+    let then = &bundle.transcript;
+    let recorder = Recorder::recalling(then.earlier_runs.clone(), then.journal_trouble.clone());
+    let source = Source::Bundle(Default::default());
+    let mut check = Check::new(source, options, recorder, report.of_the_past());
+    check.bundle = Some(bundle);
+    check.has_devices = bundle.manifest.machine != Origin::Folder;
+    check.transcript.journal.clone_from(&then.journal);
+    check.climb_all()?;
+    check.finish()
+}
+
+/// The options of the recorded check. Those of `now` can only leave more out.
+fn narrowed(then: &Transcript, now: &CheckOptions) -> Result<CheckOptions, Fatal> {
+    if now.rocm.is_some() || now.device.force || now.device.journal.is_some() {
+        return Err(Fatal(
+            "--from takes no steps, so it has no use for --rocm, --force or --journal".into(),
+        ));
+    }
+    if let Some((only, _)) = then.gpu.zip(now.device.gpu).filter(|(a, b)| a != b) {
+        return Err(Fatal(format!("this bundle has only GPU {only}")));
+    }
+    Ok(CheckOptions {
+        until: then.until.into_iter().chain(now.until).min(),
+        skip: [&then.skip[..], &now.skip].concat(),
+        rocm: None,
+        device: DeviceOptions {
+            gpu: now.device.gpu.or(then.gpu),
+            journal: None,
+            force: then.force,
+        },
+    })
+}
+
+impl<'a> Check<'a> {
+    fn new(source: Source, options: &'a CheckOptions, recorder: Recorder, report: Report) -> Self {
+        let DeviceOptions { gpu, force, .. } = options.device;
+        Self {
+            ladder: Ladder::Check,
+            options,
+            has_devices: !matches!(source, Source::Folder(_)),
+            job: Job {
+                source,
+                verbose: 0,
+                node: None,
+                force,
+                may_write_vram: true,
+                rocm: options.rocm,
+                copy_files: false,
+            },
+            transcript: Transcript {
+                until: options.until,
+                skip: options.skip.clone(),
+                gpu,
+                force,
+                journal: recorder.path().map(|path| path.display().to_string()),
+                earlier_runs: recorder.unfinished.clone(),
+                ..Transcript::default()
+            },
+            recorder,
+            report,
+            host: Host::default(),
+            bundle: None,
+            copies: Snapshot::default(),
+        }
+    }
+
+    fn finish(self) -> Result<Outcome, Fatal> {
+        (self.report).finish(&self.host, self.transcript.journal.as_deref())
+    }
+}

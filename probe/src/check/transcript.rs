@@ -1,0 +1,63 @@
+//! All that a check's diagnosis drew on, apart from the machine's files.
+
+use serde::{Deserialize, Serialize};
+
+use super::child::MOST_LOG_LINES;
+use super::record::Trouble;
+use super::{Heard, Observation, Stage};
+use crate::facts::Process;
+use crate::journal::Unfinished;
+
+/// A bundle's `observations.json`. It holds no advice, so whoever reads it draws their own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Transcript {
+    pub until: Option<Stage>,
+    pub skip: Vec<Stage>,
+    pub gpu: Option<usize>,
+    pub force: bool,
+    pub process: Process,
+    /// Where the journal was kept.
+    pub journal: Option<String>,
+    pub journal_trouble: Vec<Trouble>,
+    pub earlier_runs: Vec<Unfinished>,
+    pub answers: Vec<Answer>,
+}
+
+/// What a worker said of one stage.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub gpu: Option<usize>,
+    /// `None` for the teardown.
+    pub stage: Option<Stage>,
+    #[serde(flatten)]
+    pub heard: Heard,
+}
+
+impl Transcript {
+    /// What the host's stages saw is left out: it is read again from the files.
+    pub(super) fn note(&mut self, gpu: Option<usize>, stage: Option<Stage>, heard: &Heard) {
+        match &heard.observation {
+            Observation::Platform(_, process) => self.process = *process.clone(),
+            other if other.is_of_host() => {}
+            _ => self.answers.push(Answer {
+                gpu,
+                stage,
+                heard: heard.clone(),
+            }),
+        }
+    }
+
+    pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Option<Heard> {
+        let mut answers = self
+            .answers
+            .iter()
+            .filter(|a| !a.heard.observation.is_of_host());
+        let mut heard = answers
+            .find(|a| (a.gpu, a.stage) == (gpu, stage))?
+            .heard
+            .clone();
+        heard.log.truncate(MOST_LOG_LINES);
+        Some(heard)
+    }
+}

@@ -1,0 +1,59 @@
+//! The text to paste into an issue.
+
+use super::Bundle;
+use crate::output::{Outcome, printable};
+
+/// GitHub takes 65,536 characters in a comment, and the reporter needs some of them.
+const MOST_TEXT_BYTES: usize = 40_000;
+const MOST_LOG_LINES: usize = 50;
+const MOST_LINE_BYTES: usize = 240;
+
+/// All that comes from the machine is inside a fence.
+pub(super) fn of(bundle: &Bundle, outcome: &Outcome) -> String {
+    let errors = outcome.json["findings"].as_array().into_iter().flatten();
+    let cause = errors
+        .filter(|f| f["severity"] == "error")
+        .find_map(|f| f["id"].as_str());
+    let verdict = cause.map_or("no fault found".into(), |id| format!("`{id}`"));
+    let simulated = match bundle.manifest.machine.is_simulated() {
+        true => " (simulated)",
+        false => "",
+    };
+    let mut text = format!("### kfdprobe: {verdict}{simulated}\n\n");
+    let check = format!("kfdprobe {}\n\n{}", bundle.manifest.made_by, outcome.text);
+    text += &fenced(shortened(&check).lines());
+
+    let log = super::scrub::whole_log(&bundle.files, &bundle.transcript);
+    let subjects = ["amdgpu", "kfd", "[drm", "smmu", "AMD-Vi", "DMAR", "AER"];
+    let on_gpu = |line: &&String| subjects.iter().any(|subject| line.contains(subject));
+    let log: Vec<_> = log.iter().filter(on_gpu).collect();
+    if !log.is_empty() {
+        let last = &log[log.len().saturating_sub(MOST_LOG_LINES)..];
+        let lines = last
+            .iter()
+            .map(|line| &line[..line.floor_char_boundary(MOST_LINE_BYTES)]);
+        text += &format!(
+            "\n<details><summary>Kernel log: the last {} of {} lines on the GPU and the IOMMU</summary>\n\n{}\n</details>\n",
+            last.len(),
+            log.len(),
+            fenced(lines)
+        );
+    }
+    text + "\nThe attached bundle has the rest: `kfdprobe --from FILE` reads it.\n"
+}
+
+/// The verdict is at the end, so that stays.
+fn shortened(text: &str) -> String {
+    if text.len() <= MOST_TEXT_BYTES {
+        return text.to_owned();
+    }
+    let start = &text[..text.floor_char_boundary(MOST_TEXT_BYTES * 3 / 4)];
+    let end = &text[text.floor_char_boundary(text.len() - MOST_TEXT_BYTES / 4)..];
+    format!("{start}\n[the middle is left out]\n{end}")
+}
+
+/// A longer fence is not safe with every renderer, so the text loses its own instead.
+pub(super) fn fenced<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let lines = lines.map(|line| printable(line).replace("```", "'''") + "\n");
+    format!("```text\n{}```\n", lines.collect::<String>())
+}

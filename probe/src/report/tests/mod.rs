@@ -1,0 +1,27 @@
+//! A bundle's parts, against hostile and random input. `tests/report.rs` has the commands.
+
+mod reading;
+mod redacting;
+
+use std::io::Read;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Made in the lab, behind an SMMU, with a small BAR and the founding case.
+const SAMPLE: &[u8] = include_bytes!("../../../tests/data/bundle-v1.tar.gz");
+
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(5818),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+fn sample_tar() -> Vec<u8> {
+    let mut tar = Vec::new();
+    let mut unpacked = flate2::read::GzDecoder::new(SAMPLE);
+    unpacked.read_to_end(&mut tar).unwrap();
+    tar
+}

@@ -1,0 +1,402 @@
+//! The facts about a machine, and what is made of them, from files alone.
+
+#[path = "common/command.rs"]
+mod command;
+mod common;
+#[path = "common/folder.rs"]
+mod folder;
+
+use std::fs;
+
+use command::check;
+use common::{OVERRIDE, mentions};
+use folder::{Folder, NODE};
+use serde_json::json;
+
+// On the simulated desktop.
+const PORT: &str = "/sys/devices/pci0000:00/0000:00:01.0";
+const CARD: &str = "/sys/bus/pci/devices/0000:03:00.0";
+
+/// A desktop on which amdgpu gave up, with this in its log.
+fn unbound(log: &str) -> Folder {
+    let folder = Folder::of("x86-desktop");
+    (folder.remove(NODE).remove(&format!("{CARD}/driver"))).write("/dev/kmsg", log);
+    folder
+}
+
+const NO_FIRMWARE: &str = "\
+[    4.1] amdgpu 0000:03:00.0: Direct firmware load for amdgpu/psp_13_0_0_sos.bin failed with error -2
+[    4.2] [drm:amdgpu_device_init [amdgpu]] *ERROR* early_init of IP block <psp> failed -19
+[    4.3] amdgpu 0000:03:00.0: amdgpu: Fatal error during GPU init
+";
+
+#[test]
+fn each_simulated_board_shows_its_facts() {
+    let expected = json!({
+        "orion-o6":    ["Orion O6",     4096,  48, 8,  "0000:00:01.0", true,  "DMA-FQ", null],
+        "orion-o6-dt": ["Orion O6",     4096,  48, 8,  "0000:00:01.0", true,  "none",   null],
+        "rpi5":        ["Raspberry Pi", 16384, 47, 1,  "0000:00:01.0", false, "none",   null],
+        "rk3588":      ["RK3588",       4096,  48, 4,  "0000:00:01.0", false, "DMA",    "0x100"],
+        "altra":       ["Ampere Altra", 65536, 48, 16, null,           null,  "DMA",    null],
+        "x86-desktop": [null,           4096,  47, 16, null,           true,  "DMA-FQ", null],
+    });
+    for (board, expected) in expected.as_object().unwrap() {
+        let simulated = check(&format!("--sim {board} --until topology"));
+        for json in [simulated.json, Folder::of(board).check("").json] {
+            let (platform, card) = (&json["platform"], &json["cards"][0]);
+            let found = json!([
+                platform["family"],
+                platform["page_size"],
+                platform["address_bits"],
+                card["path"][1]["link"]["lanes"],
+                card["atomics_blocked_at"],
+                card["coherent"],
+                card["iommu_domain"],
+                card["stream_id"],
+            ]);
+            assert_eq!(found, *expected, "{board}");
+        }
+    }
+}
+
+#[test]
+fn a_silent_device_tree_is_a_warning_and_no_verdict() {
+    let checked = check("--sim orion-o6-dt");
+    checked.assert_healthy(&["rocm"]);
+    assert_eq!(checked.ids("warning"), ["device-tree-not-coherent"]);
+    check("--sim orion-o6-dt --inject dead-doorbell").assert_fault("doorbell", &["doorbell-lost"]);
+    assert_eq!(
+        Folder::of("rpi5").check("").ids("warning"),
+        ["pcie-not-coherent"]
+    );
+}
+
+/// A PCIe port of this type, with these Device Capabilities 2 and Device Control 2.
+fn port(kind: u8, can: u16, control: u16) -> [u8; 256] {
+    let mut config = [0; 256];
+    config[0x34] = 0x48;
+    config[0x48..0x4a].copy_from_slice(&[0x01, 0x58]);
+    config[0x58..0x5b].copy_from_slice(&[0x10, 0, kind << 4 | 2]);
+    config[0x7c..0x7e].copy_from_slice(&can.to_le_bytes());
+    config[0x80..0x82].copy_from_slice(&control.to_le_bytes());
+    config
+}
+
+#[test]
+fn the_hop_that_blocks_atomics_is_named() {
+    let folder = Folder::of("x86-desktop");
+    let (upper, lower) = (
+        format!("{PORT}/0000:01:00.0"),
+        format!("{PORT}/0000:01:00.0/0000:02:00.0"),
+    );
+    for hop in [&upper, &lower] {
+        for (name, value) in [("speed", "8.0 GT/s PCIe"), ("width", "4")] {
+            folder.write(&format!("{hop}/max_link_{name}"), value);
+            folder.write(&format!("{hop}/current_link_{name}"), value);
+        }
+    }
+    let card = format!("{lower}/0000:03:00.0");
+    fs::rename(
+        folder.path(&format!("{PORT}/0000:03:00.0")),
+        folder.path(&card),
+    )
+    .unwrap();
+    folder.link(CARD, &card).remove(NODE);
+
+    let verdicts = |configs: [&[u8]; 3]| {
+        for (hop, config) in [PORT, &upper, &lower].into_iter().zip(configs) {
+            folder.write(&format!("{hop}/config"), config);
+        }
+        let card = folder.check("").json["cards"][0].take();
+        let roles = [0, 1, 2, 3].map(|hop| card["path"][hop]["role"].as_str().unwrap());
+        assert_eq!(
+            roles,
+            ["root-port", "switch-upstream", "switch-downstream", "gpu"]
+        );
+        [0, 1, 2]
+            .map(|hop| card["path"][hop]["atomics"].as_str().unwrap())
+            .join(" ")
+    };
+    let (root, up, down) = (port(4, 0x180, 0), port(5, 0x40, 0), port(6, 0x40, 0));
+    let mut looped = root;
+    looped[0x49] = 0x48;
+    assert_eq!(verdicts([&root, &up, &down]), "completes routes routes");
+    assert_eq!(
+        verdicts([&root[..64], &up[..64], &down[..64]]),
+        "needs-root needs-root needs-root"
+    );
+    assert_eq!(
+        verdicts([&looped, &up[..100], &[]]),
+        "unknown unknown unknown"
+    );
+    assert_eq!(
+        verdicts([&port(4, 0x80, 0), &up, &port(6, 0, 0)]),
+        "does-not-complete routes does-not-route"
+    );
+    assert_eq!(
+        verdicts([&root, &port(5, 0x40, 0x80), &port(6, 0x40, 0x80)]),
+        "completes blocks-egress routes"
+    );
+
+    let drawing = r"
+             path     0000:00:01.0 root port 1022:14db, up to 16 GT/s x16
+                      \- 0000:01:00.0 switch, link 8 GT/s x4, blocks atomics on egress
+                         \- 0000:02:00.0 switch port, up to 8 GT/s x4
+                            \- 0000:03:00.0 GPU 1002:744c, link 16 GT/s x16
+";
+    let text = folder.text("");
+    assert!(
+        text.contains(drawing) && text.contains("they stop at 0000:01:00.0"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_card_that_is_powered_off_is_not_asked() {
+    let folder = Folder::of("x86-desktop");
+    folder.write(&format!("{CARD}/power_state"), "D3cold");
+    folder.write(&format!("{CARD}/power/runtime_status"), "suspended");
+    let card = &folder.check("").json["cards"][0];
+    assert_eq!(
+        json!([
+            card["asleep"],
+            card["path"][1]["link"],
+            card["bars"][0]["sizes"]
+        ]),
+        json!([true, null, []])
+    );
+}
+
+#[test]
+fn the_log_says_why_a_card_has_no_node() {
+    let ring = "[ 5.1] amdgpu 0000:03:00.0: [drm:amdgpu_ring_test_helper [amdgpu]] *ERROR* ring gfx test failed (-110)";
+    for (log, id) in [
+        (NO_FIRMWARE, "firmware-missing"),
+        (ring, "ring-test-failed"),
+        ("", "kfd-no-gpu"),
+    ] {
+        let checked = unbound(log).check("");
+        checked.assert_fault("topology", &[id]);
+        assert_eq!(checked.finding(id)["facts"]["bdf"], "0000:03:00.0");
+    }
+    let old = "[ 9.1] amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=ADD_QUEUE";
+    unbound(old)
+        .check("")
+        .assert_fault("topology", &["kfd-no-gpu"]);
+    let anothers = NO_FIRMWARE.replace("0000:03", "0000:09");
+    unbound(&anothers)
+        .check("")
+        .assert_fault("topology", &["kfd-no-gpu"]);
+}
+
+#[test]
+fn without_a_log_the_files_say_why() {
+    let folder = unbound("");
+    folder.remove("/dev/kmsg").remove("/lib/firmware");
+    folder.check("").assert_fault("topology", &["kfd-no-gpu"]);
+    folder.write("/lib/modules/6.18.5-arch1-1/modules.dep", "");
+    folder
+        .check("")
+        .assert_fault("topology", &["firmware-missing"]);
+    folder.write(&format!("{CARD}/resource"), "0x0 0x0 0x0\n".repeat(7));
+    folder
+        .check("")
+        .assert_fault("topology", &["bar-unassigned"]);
+    folder.write(&format!("{CARD}/config"), [0xff; 64]);
+    folder
+        .check("")
+        .assert_fault("topology", &["gpu-unreachable"]);
+    folder.write("/sys/bus/pci/drivers/vfio-pci/bind", "");
+    folder.link(&format!("{CARD}/driver"), "/sys/bus/pci/drivers/vfio-pci");
+    assert_eq!(
+        folder.check("").finding("kfd-no-gpu")["facts"]["driver"],
+        "vfio-pci"
+    );
+}
+
+#[test]
+fn an_old_fault_or_a_second_card_does_not_fail_a_working_gpu() {
+    let folder = Folder::of("x86-desktop");
+    let checked = folder.write("/dev/kmsg", NO_FIRMWARE).check("");
+    assert_eq!((checked.status, &checked.json["findings"]), (0, &json!([])));
+    let earlier = &checked.json["log_findings"][0];
+    assert_eq!(
+        json!([earlier["id"], earlier["severity"]]),
+        json!(["firmware-missing", "warning"])
+    );
+
+    let second = "/sys/bus/pci/devices/0000:09:00.0";
+    folder.write(&format!("{second}/vendor"), "0x1002");
+    folder.write(&format!("{second}/class"), "0x030000");
+    let checked = folder
+        .write("/dev/kmsg", NO_FIRMWARE.replace("0000:03", "0000:09"))
+        .check("");
+    assert_eq!(
+        (checked.status, checked.ids("warning")),
+        (0, vec!["firmware-missing"])
+    );
+}
+
+#[test]
+fn what_keeps_amdgpu_from_loading_is_named() {
+    let folder = Folder::of("rk3588");
+    folder
+        .remove("/dev/kfd")
+        .remove("/sys/class/kfd")
+        .remove("/sys/devices/virtual/kfd");
+    folder
+        .remove("/sys/module/amdgpu")
+        .write("/boot/armbianEnv.txt", "");
+    folder.write(
+        "/etc/modprobe.d/gpu.conf",
+        "# blacklist amdgpu\nblacklist amdgpu_x\nblacklist amdgpu\n",
+    );
+    let says = |key, text| {
+        let checked = folder.check("");
+        assert!(
+            mentions(checked.finding("driver-not-loaded"), key, text),
+            "{:#}",
+            checked.json
+        );
+    };
+    says(
+        "evidence",
+        "/etc/modprobe.d/gpu.conf has `blacklist amdgpu`",
+    );
+    folder.write("/proc/cmdline", "ro nomodeset");
+    says(
+        "remedy",
+        "Remove `nomodeset` (usually set in /boot/armbianEnv.txt)",
+    );
+}
+
+#[test]
+fn each_container_gets_its_own_remedy() {
+    let folder = Folder::of("x86-desktop");
+    folder.remove("/dev/kfd");
+    for (marker, contents, kind, cure) in [
+        ("/run/systemd/container", "lxc\n", "LXC", "dev0:"),
+        ("/.dockerenv", "", "Docker", "--device /dev/kfd"),
+        ("/run/.containerenv", "", "Podman", "--device /dev/kfd"),
+        (
+            "/run/secrets/kubernetes.io/x",
+            "",
+            "Kubernetes",
+            "amd.com/gpu",
+        ),
+    ] {
+        let checked = folder.write(marker, contents).check("");
+        assert_eq!(checked.json["platform"]["container"], kind);
+        assert!(mentions(
+            checked.finding("container-device-missing"),
+            "remedy",
+            cure
+        ));
+    }
+}
+
+#[test]
+fn an_override_is_judged_without_rocm_or_a_device() {
+    let folder = Folder::of("altra");
+    for (value, safety, warned) in [
+        ("11.0.0", json!("safe"), false),
+        ("11.5.1", json!("risky"), true),
+        ("10.3.0", json!("impossible"), true),
+        ("gfx1100", json!(null), true),
+    ] {
+        let checked = folder.check(&format!("{OVERRIDE}={value} HIP_API_KEY=hunter2 OTHER=1"));
+        assert_eq!(checked.json["gpus"][0]["override"]["safety"], safety);
+        assert_eq!(
+            checked.ids("warning") == ["gfx-override-mismatch"],
+            warned,
+            "{value}"
+        );
+        assert_eq!(
+            checked.json["rocm"]["variables"],
+            json!({"HIP_API_KEY": "<hidden>", OVERRIDE: value})
+        );
+    }
+    for (setting, masked) in [
+        ("ROCR_VISIBLE_DEVICES=", true),
+        ("HIP_VISIBLE_DEVICES=-1", true),
+        ("HIP_VISIBLE_DEVICES=0,1", false),
+    ] {
+        assert_eq!(
+            folder.check(setting).ids("warning") == ["gpus-masked"],
+            masked,
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn a_gfx12_card_gets_the_workaround_for_its_load() {
+    let folder = Folder::of("x86-desktop");
+    let load = format!("{CARD}/gpu_busy_percent");
+    assert!(
+        !folder
+            .write(&load, "100")
+            .text("")
+            .contains("GPU_MAX_HW_QUEUES")
+    );
+    folder.replace(
+        &format!("{NODE}/properties"),
+        "version 110000",
+        "version 120001",
+    );
+    assert_eq!(folder.check("").ids("note"), ["gpu-load-stuck"]);
+    assert_eq!(folder.check("GPU_MAX_HW_QUEUES=1").ids("note"), [""; 0]);
+    let text = folder.write(&load, "3").text("");
+    assert!(text.contains("3%; if it stays at 100% when idle, GPU_MAX_HW_QUEUES=1 is a reported"));
+    assert!(!text.contains("note["), "{text}");
+}
+
+#[test]
+fn an_apus_half_of_ram_is_explained() {
+    let folder = Folder::of("x86-desktop");
+    folder.replace(
+        &format!("{NODE}/properties"),
+        "version 110000",
+        "version 110003",
+    );
+    assert_eq!(
+        folder.check("").ids("note"),
+        [""; 0],
+        "it reports its carve-out"
+    );
+    folder.write(
+        &format!("{CARD}/mem_info_vram_total"),
+        (512 << 20).to_string(),
+    );
+    let checked = folder
+        .write("/proc/meminfo", "MemTotal: 50331648 kB")
+        .check("");
+    let finding = checked.finding("apu-memory-shared");
+    assert!(
+        finding["summary"]
+            .as_str()
+            .unwrap()
+            .contains("24 GiB for this APU. That is half of RAM")
+    );
+    assert_eq!(finding["facts"]["carve_out_bytes"], 512 << 20);
+}
+
+#[test]
+fn an_empty_folder_is_all_unknown() {
+    let folder = Folder::of("rpi5");
+    for top in ["/sys", "/proc", "/dev", "/boot", "/lib"] {
+        folder.remove(top);
+    }
+    let json = folder.check("").json;
+    let facts = json!([
+        json["platform"]["page_size"],
+        json["driver"]["loaded"],
+        json["cards"]
+    ]);
+    assert_eq!(facts, json!([null, null, null]));
+    assert!(
+        folder
+            .text("")
+            .contains("unknown; CONFIG_HSA_AMD unknown; firmware files unknown")
+    );
+}
