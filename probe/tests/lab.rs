@@ -1,132 +1,174 @@
 //! The aarch64 build of `kfdprobe` on the real driver, in the lab. `cross/test` runs these.
 
+#[path = "common/command.rs"]
+mod command;
 mod common;
+#[path = "common/lab.rs"]
+mod lab;
 
-use std::env;
-use std::process::Command;
-
+use command::{checked, kfdprobe};
 use common::{Checked, OVERRIDE, mentions};
+use lab::Lab;
+use serde_json::json;
 
-/// In a script, `check OPTIONS` prints a run's JSON and then its exit status. The lab's GPU
-/// runs no shader.
-const PRELUDE: &str = r#"cp "$PROBE" /usr/bin/kfdprobe
-check() { kfdprobe --json --skip shader "$@"; echo $?; }
-as() { su "$1" -c '/usr/bin/kfdprobe --json --skip shader'; echo $?; }
-switch() { echo "$2" >"/sys/module/amdgpu/parameters/lab_$1"; }
-"#;
+/// For a script: a check like `check`'s, which leaves a bundle.
+const REPORT: &str = "kfdprobe report --json --skip shader -o bundle; echo $?";
 
-struct Lab {
-    command: String,
-    kernel: String,
-    probe: String,
+/// `direct` was run in the guest just before the bundle was made, and `reported` made it.
+#[track_caller]
+fn assert_same_on_the_host(lab: &Lab, direct: &Checked, reported: &Checked) {
+    let here = checked(kfdprobe("--from").arg(lab.folder().join("bundle")));
+    for there in [direct, reported] {
+        assert_eq!(here.status, there.status);
+        for key in [
+            "findings", "stages", "platform", "driver", "rocm", "cards", "gpus",
+        ] {
+            assert_eq!(here.json[key], there.json[key], "{key}");
+        }
+    }
 }
 
-impl Lab {
-    fn find() -> Self {
-        let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cross/test sets {name}"));
-        Self {
-            command: variable("KFD_LAB_RUN"),
-            kernel: variable("KFD_LAB_KERNEL"),
-            probe: variable("KFDPROBE_AARCH64"),
-        }
-    }
-
-    fn has_4k_pages(&self) -> bool {
-        !self.kernel.contains("16k") && !self.kernel.contains("64k")
-    }
-
-    /// Boots once, and returns each check that the script made.
-    fn boot<const N: usize>(&self, options: &str, script: &str) -> [Checked; N] {
-        let output = Command::new(&self.command)
-            .arg("run")
-            .args(
-                self.kernel
-                    .split_whitespace()
-                    .chain(options.split_whitespace()),
-            )
-            .args([
-                "--share",
-                self.probe.rsplit_once('/').unwrap().0,
-                "--timeout",
-                "300",
-            ])
-            .args(["--env", &format!("PROBE={}", self.probe)])
-            .args(["--", "sh", "-c", &format!("{PRELUDE}{script}")])
-            .output()
-            .unwrap();
-        let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            output.status.success() && !errors.contains("lab: kernel:"),
-            "{options}: {errors}"
+/// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
+fn assert_healthy(options: &str, gfx: &str, domain: &str) {
+    let lab = Lab::new();
+    let (rocm, skipped) = match lab.has_4k_pages() {
+        true => ("--rocm=sid", &["shader"][..]),
+        false => ("", &["rocm", "shader"][..]),
+    };
+    let script = format!(
+        "check; {REPORT}; kfdprobe topology --json >topology
+        as user; switch hide_cwsr_size 1; switch strict_cwsr 1; check"
+    );
+    let runs = lab.checks::<4>(&format!("{options} {rocm}"), &script);
+    for (checked, is_root) in runs.iter().zip([true, true, false, true]) {
+        checked.assert_healthy(skipped);
+        let gpu = &checked.json["gpus"][0];
+        assert_eq!(
+            json!([gpu["gfx"], gpu["iommu_domain"]]),
+            json!([gfx, domain])
         );
-        let values = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-        let values: Vec<serde_json::Value> = values.map(Result::unwrap).collect();
-        let runs = values.chunks(2).map(|pair| Checked {
-            status: pair[1].as_i64().unwrap() as i32,
-            json: pair[0].clone(),
-        });
-        runs.collect::<Vec<_>>()
-            .try_into()
-            .unwrap_or_else(|runs| panic!("{runs:?}\n{errors}"))
+        assert_eq!(checked.json["simulated"], false);
+        assert_eq!(checked.ids("warning"), ["journal-volatile"]);
+        assert_eq!(
+            checked.ids("note") == ["small-bar"],
+            options.contains("lab_bar_mib")
+        );
+        assert_facts_match(&lab, options, checked, is_root);
     }
+    assert_same_on_the_host(&lab, &runs[0], &runs[1]);
+    let topology = checked(kfdprobe("topology --from").arg(lab.folder().join("bundle")));
+    assert_eq!(format!("{:#}\n", topology.json), lab.read("topology"));
+}
 
-    /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
-    fn assert_healthy(&self, options: &str, gfx: &str, domain: &str) {
-        let (rocm, skipped) = match self.has_4k_pages() {
-            true => ("--rocm=sid", &["shader"][..]),
-            false => ("", &["rocm", "shader"][..]),
-        };
-        let script = "check; as user; switch hide_cwsr_size 1; switch strict_cwsr 1; check";
-        for checked in self.boot::<3>(&format!("{options} {rocm}"), script) {
-            checked.assert_healthy(skipped);
-            let gpu = &checked.json["gpus"][0];
-            assert_eq!(
-                (&gpu["gfx"], &gpu["iommu_domain"]),
-                (&gfx.into(), &domain.into())
-            );
-            assert_eq!(checked.json["simulated"], false);
-            assert_eq!(checked.ids("warning"), ["journal-volatile"]);
-            assert_eq!(
-                checked.ids("note") == ["small-bar"],
-                options.contains("lab_bar_mib")
-            );
-        }
+#[track_caller]
+fn assert_facts_match(lab: &Lab, options: &str, checked: &Checked, is_root: bool) {
+    let (platform, card) = (&checked.json["platform"], &checked.json["cards"][0]);
+    let (gpu, port) = (&checked.json["gpus"][0], &card["path"][0]);
+    let [iommu, atomics, small] =
+        ["--iommu", "lab_atomics=1", "lab_bar_mib=256"].map(|o| options.contains(o));
+    let vram = card["vram_bytes"].as_u64().unwrap();
+    let at_port = match (is_root, atomics) {
+        (false, _) => "needs-root",
+        (true, true) => "completes",
+        (true, false) => "does-not-complete",
+    };
+    let facts = [
+        (&platform["page_size"], json!(lab.page_size())),
+        (&platform["address_bits"], json!(48)),
+        (&checked.json["driver"]["config_hsa_amd"], json!(true)),
+        (&checked.json["driver"]["access"][0]["errno"], json!(0)),
+        (&card["stream_id"], json!(iommu.then_some("0x100"))),
+        (&card["smmu"], json!(iommu.then_some("9050000.smmuv3"))),
+        (&card["coherent"], json!(true)),
+        (
+            &card["visible_vram_bytes"],
+            json!(if small { 256 << 20 } else { vram }),
+        ),
+        (
+            &card["bars"][0]["bytes"],
+            json!(if small {
+                256 << 20
+            } else {
+                vram.next_power_of_two()
+            }),
+        ),
+        (&gpu["large_bar"], json!(!small)),
+        (&gpu["atomics"], json!(atomics)),
+        (&port["role"], json!("root-port")),
+        (&port["atomics"], json!(at_port)),
+        (
+            &card["path"][1]["link"],
+            json!({"gt_per_s": 16.0, "lanes": 8}),
+        ),
+        (
+            &checked.json["log_findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|f| f["severity"] == "note")
+                .into(),
+            json!(true),
+        ),
+    ];
+    for (found, expected) in facts {
+        assert_eq!(*found, expected, "{options}: {:#}", checked.json);
     }
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn every_chip_passes() {
-    let lab = Lab::find();
-    for gfx in ["gfx1102", "gfx1100", "gfx1201"] {
-        lab.assert_healthy(&format!("--param lab_gpu={gfx}"), gfx, "none");
+    for (gfx, atomics) in [("gfx1102", 0), ("gfx1100", 1), ("gfx1201", 0)] {
+        let options = format!("--param lab_gpu={gfx} --param lab_atomics={atomics}");
+        assert_healthy(&options, gfx, "none");
     }
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn every_kind_of_board_passes() {
-    let lab = Lab::find();
-    lab.assert_healthy("--iommu", "gfx1102", "DMA");
-    lab.assert_healthy(
+    assert_healthy("--iommu", "gfx1102", "DMA");
+    assert_healthy(
         "--iommu --append iommu.passthrough=1",
         "gfx1102",
         "identity",
     );
-    lab.assert_healthy("--param lab_bar_mib=256", "gfx1102", "none");
+    assert_healthy("--param lab_bar_mib=256", "gfx1102", "none");
+}
+
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn debians_own_kernel_has_no_kfd() {
+    let lab = Lab::new();
+    if !lab.has_4k_pages() {
+        return common::skip("Debian's own kernel, which is tried once, with 4K pages");
+    }
+    let script = "kfdprobe --json; echo $?; rm /boot/config-*; kfdprobe --json; echo $?";
+    let [certain, likely] = lab.checks_on_stock_kernel(script);
+    for (checked, config) in [(certain, json!(false)), (likely, json!(null))] {
+        checked.assert_fault("driver", &["kfd-not-built"]);
+        let driver = &checked.json["driver"];
+        assert_eq!(
+            json!([driver["loaded"], driver["config_hsa_amd"]]),
+            json!([true, config])
+        );
+        assert!(checked.detail("platform").contains("Linux 6.12."));
+    }
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
-    let lab = Lab::find();
+    let lab = Lab::new();
     if !lab.has_4k_pages() {
         return common::skip("the founding case, which has 4K pages");
     }
-    let posing = format!("(export {OVERRIDE}=11.0.0; check)");
-    let script = format!("{posing}; check; switch strict_cwsr 0; {posing}");
-    let [both, no_override, lenient] = lab.boot("--rocm --param lab_strict_cwsr=1", &script);
+    let pose = format!("export {OVERRIDE}=11.0.0");
+    let script = format!("({pose}; check; {REPORT}); check; switch strict_cwsr 0; {pose}; check");
+    let [both, reported, no_override, lenient] =
+        lab.checks("--rocm --param lab_strict_cwsr=1", &script);
     both.assert_founding_case();
+    assert_same_on_the_host(&lab, &both, &reported);
     assert!(mentions(
         both.finding("cwsr-size-mismatch"),
         "evidence",
@@ -140,7 +182,7 @@ fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn the_rocm_stage_foretells_what_amds_runtime_does() {
-    let lab = Lab::find();
+    let lab = Lab::new();
     // In place of the probe's exit status, each run has 0 for success, 1 for a refused queue, or 2.
     let script = format!(
         r#"for strict in 0 1; do for version in 11.0.0 11.0.2; do
@@ -152,7 +194,7 @@ fn the_rocm_stage_foretells_what_amds_runtime_does() {
     );
     for suite in ["trixie", "sid"] {
         for gfx in ["gfx1102", "gfx1100"] {
-            for run in lab.boot::<4>(&format!("--rocm={suite} --param lab_gpu={gfx}"), &script) {
+            for run in lab.checks::<4>(&format!("--rocm={suite} --param lab_gpu={gfx}"), &script) {
                 let foretold = match run.ids("warning").contains(&"page-size-mismatch") {
                     true => 2,
                     false => run.stages("fail").len() as i32,
@@ -168,7 +210,7 @@ fn the_rocm_stage_foretells_what_amds_runtime_does() {
 #[ignore = "needs the lab: cross/test runs it"]
 fn no_shader_runs_and_neither_command_says_that_one_did() {
     let script = "kfdprobe --json; echo $?; kfdprobe bench --json; echo $?";
-    let [check, bench] = Lab::find().boot("", script);
+    let [check, bench] = Lab::new().checks("", script);
     check.assert_fault("shader", &["shader-wrong-result"]);
     assert_eq!(
         check.detail("shader"),
@@ -185,7 +227,7 @@ fn each_fault_stops_at_its_stage(lab: &Lab, options: &str) {
     let script = "for fault in mes_timeout dead_doorbell lost_writes dead_interrupt; do
         switch $fault 1; check; switch $fault 0
     done; check";
-    let [mes, doorbell, writes, interrupt, healed] = lab.boot(options, script);
+    let [mes, doorbell, writes, interrupt, healed] = lab.checks(options, script);
     mes.assert_fault("queue", &["mes-timeout"]);
     assert!(mentions(
         mes.finding("mes-timeout"),
@@ -196,35 +238,40 @@ fn each_fault_stops_at_its_stage(lab: &Lab, options: &str) {
     writes.assert_fault("signal", &["dma-writes-lost"]);
     interrupt.assert_fault("interrupt", &["interrupt-lost"]);
     healed.assert_healthy(&["rocm", "shader"]);
+    assert_eq!(healed.json["log_findings"][0]["id"], "mes-timeout");
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn each_fault_is_found() {
-    each_fault_stops_at_its_stage(&Lab::find(), "");
+    each_fault_stops_at_its_stage(&Lab::new(), "");
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn each_fault_is_found_through_a_small_bar() {
-    each_fault_stops_at_its_stage(&Lab::find(), "--iommu --param lab_bar_mib=256");
+    each_fault_stops_at_its_stage(&Lab::new(), "--iommu --param lab_bar_mib=256");
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn a_missing_gpu_is_explained() {
-    let lab = Lab::find();
-    let [none] = lab.boot("--param lab_gpu=none", "check");
+    let lab = Lab::new();
+    let [none] = lab.checks("--param lab_gpu=none", "check");
     none.assert_fault("topology", &["kfd-no-gpu"]);
-    let [skipped] = lab.boot("--param lab_mec_version=500", "check");
+    let [skipped, reported] =
+        lab.checks("--param lab_mec_version=500", &format!("check; {REPORT}"));
     skipped.assert_fault("topology", &["pcie-atomics-missing"]);
+    let facts = &skipped.finding("pcie-atomics-missing")["facts"];
+    assert_eq!(facts["blocked_at"], "0000:00:01.0");
+    assert_same_on_the_host(&lab, &skipped, &reported);
 }
 
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn a_denied_gpu_is_explained() {
     let script = "as nobody; chmod 666 /dev/kfd; as nobody; rm /dev/kfd; check";
-    let [kfd, render, missing] = Lab::find().boot("", script);
+    let [kfd, render, missing] = Lab::new().checks("", script);
     for (checked, path) in [(kfd, "/dev/kfd"), (render, "/dev/dri/renderD128")] {
         checked.assert_fault("open", &["kfd-permission"]);
         let finding = checked.finding("kfd-permission");
@@ -233,6 +280,7 @@ fn a_denied_gpu_is_explained() {
             (&path.into(), &(-13).into())
         );
         assert!(mentions(finding, "remedy", "usermod -aG render"));
+        assert_eq!(checked.json["driver"]["access"][1]["errno"], -13);
     }
     missing.assert_fault("driver", &["kfd-device-missing"]);
 }
@@ -241,7 +289,7 @@ fn a_denied_gpu_is_explained() {
 #[ignore = "needs the lab: cross/test runs it"]
 fn an_unreadable_log_is_unknown() {
     let script = "echo 1 >/proc/sys/kernel/dmesg_restrict; as user; switch mes_timeout 1; as user";
-    let [healthy, faulty] = Lab::find().boot("", script);
+    let [healthy, faulty] = Lab::new().checks("", script);
     healthy.assert_healthy(&["rocm", "shader"]);
     assert_eq!(healthy.json["kernel_log"], "unknown");
     faulty.assert_fault("queue", &["mes-timeout"]);
@@ -257,7 +305,7 @@ fn an_unreadable_log_is_unknown() {
 fn another_devices_smmu_storm_is_not_the_gpus() {
     // The driver logs ten events in five seconds at most, so the runs must be long enough.
     let script = "edu-fault --storm >/dev/null & switch dead_doorbell 1; check; check";
-    let runs = Lab::find().boot::<2>("--iommu --device edu", script);
+    let runs = Lab::new().checks::<2>("--iommu --device edu", script);
     runs.iter()
         .for_each(|run| run.assert_fault("doorbell", &["doorbell-lost"]));
     assert_eq!(runs[0].json["gpus"][0]["stream_id"], "0x100");
@@ -281,15 +329,13 @@ fn another_devices_smmu_storm_is_not_the_gpus() {
 #[test]
 #[ignore = "needs the lab: cross/test runs it"]
 fn a_kill_is_told_from_a_reboot() {
-    let lab = Lab::find();
-    let disk = tempfile::tempdir().unwrap();
-    let disk = disk.path().canonicalize().unwrap();
-    let options = format!("--share {0} --env JOURNAL={0}/journal", disk.display());
+    let lab = Lab::new();
+    let options = "--env JOURNAL=journal";
     let die = r#"switch dead_doorbell 1; kfdprobe --journal $JOURNAL >/dev/null &
         until tail -n 1 $JOURNAL 2>/dev/null | grep -q 'ring the doorbell'; do sleep 0.1; done
         kill -9 $!; wait; switch dead_doorbell 0"#;
 
-    let [killed] = lab.boot(&options, &format!("{die}; check --journal $JOURNAL; {die}"));
+    let [killed] = lab.checks(options, &format!("{die}; check --journal $JOURNAL; {die}"));
     killed.assert_healthy(&["rocm", "shader"]);
     let facts = &killed.finding("previous-run-died")["facts"];
     assert_eq!(
@@ -297,8 +343,10 @@ fn a_kill_is_told_from_a_reboot() {
         (&"doorbell".into(), &false.into())
     );
 
-    let script = "for force in '' --force ''; do check --journal $JOURNAL $force; done";
-    let [held, forced, cleared] = lab.boot(&options, script);
+    let script = "kfdprobe report --json --skip shader --journal $JOURNAL -o bundle; echo $?
+        for force in '' --force ''; do check --journal $JOURNAL $force; done";
+    let [reported, held, forced, cleared] = lab.checks(options, script);
+    assert_same_on_the_host(&lab, &held, &reported);
     assert_eq!(
         (held.status, held.ids("error")),
         (1, vec!["previous-run-died"])
@@ -317,7 +365,7 @@ fn root_and_user_share_a_journal_in_the_users_home() {
         check; as user; cd /tmp/state/kfdprobe
         sed -e 's/"boot_id":"/&earlier/' -e '/ACQUIRE_VM/q' journal.jsonl >cut; mv cut journal.jsonl
         as user"#;
-    let [root, user, read_only] = Lab::find().boot("", script);
+    let [root, user, read_only] = Lab::new().checks("", script);
     assert_eq!(root.json["journal"], "/tmp/state/kfdprobe/journal.jsonl");
     assert_eq!(user.json["journal"], root.json["journal"]);
     assert_eq!(read_only.ids("warning"), ["journal-unavailable"]);
@@ -331,7 +379,7 @@ fn root_and_user_share_a_journal_in_the_users_home() {
 #[ignore = "needs the lab: cross/test runs it"]
 fn a_runtime_older_than_the_chip_is_warned_of() {
     let script = "kfdprobe --json --until rocm; hsa-test >/dev/null 2>&1; echo $?";
-    let [run] = Lab::find().boot("--rocm --param lab_gpu=gfx1201", script);
+    let [run] = Lab::new().checks("--rocm --param lab_gpu=gfx1201", script);
     assert!(
         run.status != 0 && run.ids("warning").contains(&"rocm-too-old"),
         "{run:?}"
