@@ -63,7 +63,7 @@ fn override_in_force(gpu: &Gpu) -> Option<Finding> {
 /// The bundles of a file that have nothing for a GPU. One that holds no kernel is never missed,
 /// unless the file has no other.
 fn lacking<'a>(survey: &'a Survey<'_>, gpu: &Target) -> Vec<(&'a BTreeSet<Built>, &'a Offer)> {
-    let no_kernels = survey.offers.values().all(|offer| offer.with_kernels == 0);
+    let no_kernels = !survey.has_kernels();
     (survey.offers.iter())
         .filter(|(_, offer)| no_kernels || offer.with_kernels > 0)
         .filter(|(targets, _)| !targets.iter().any(|built| built.runs_on(gpu)))
@@ -117,7 +117,11 @@ impl Case<'_> {
             .fact("file", unit.path.display().to_string())
             .fact("gfx", self.gpu.chip().to_string())
             .fact("available", available);
-        Some(self.with_other_ways(finding))
+        let mut finding = self.with_other_ways(finding);
+        if self.gpu.is_one_of_several {
+            finding = finding.remedy("Or, if it is meant for another of this machine's GPUs, show it only that one with ROCR_VISIBLE_DEVICES.");
+        }
+        Some(finding)
     }
 
     fn mismatch(&self) -> Finding {
@@ -129,7 +133,12 @@ impl Case<'_> {
         let lacking = lacking(self.survey, &self.gpu.target());
         let is_partial =
             (self.survey.targets().iter()).any(|built| built.runs_on(&self.gpu.target()));
-        let finding = if is_partial {
+        let finding = if !self.survey.has_kernels() {
+            let summary = format!("{file} is not built for {name}, but holds no kernels.");
+            Finding::new(Severity::Warning, Id::IsaMismatch, summary)
+                .observed(format!("It is built for {}.", list(self.survey.targets())))
+                .inferred("It may compile its kernels as it runs, as rocFFT does. HIP 6.4 passes over such a bundle; old releases stop with hipErrorNoBinaryForGpu.")
+        } else if is_partial {
             let count = lacking.iter().map(|(_, offer)| offer.with_kernels).sum();
             let (count, all) = (units::count(count, "bundle"), self.survey.bundles());
             let describe = |(targets, offer): &(&BTreeSet<Built>, &Offer)| {
@@ -142,7 +151,7 @@ impl Case<'_> {
             };
             Finding::error(Id::IsaMismatch, format!("{file} has no code for {name} in {count} of its {all}."))
                 .observed_all(lacking.iter().take(5).map(describe))
-                .inferred("A kernel in such a bundle fails with \"invalid device function\". A program that launches none of them may work.")
+                .inferred("A kernel in such a bundle fails with \"invalid device function\". With a recent HIP, a program that launches none of them may work.")
         } else {
             Finding::error(Id::IsaMismatch, format!("{file} has no code for {name}."))
                 .observed(format!("It has code for {}.", list(self.survey.targets())))

@@ -23,6 +23,8 @@ pub(super) struct Gpu {
     xnack: Option<bool>,
     /// The release of AMD's thunk that would drive it.
     pub thunk: Option<Version>,
+    /// The machine has GPUs of another chip too, which the program may be meant for.
+    pub is_one_of_several: bool,
 }
 
 impl Gpu {
@@ -32,11 +34,21 @@ impl Gpu {
             return Vec::new();
         };
         let thunk = Rocm::find(files, |name| env::var(name).ok()).and_then(|rocm| rocm.thunk);
-        distinct(
-            topology
-                .gpus()
-                .filter_map(|node| Self::of_node(node, thunk)),
-        )
+        let all = topology
+            .gpus()
+            .filter_map(|node| Self::of_node(node, thunk));
+        // HIP counts among those that ROCr shows it.
+        let variables = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
+        let mut gpus = distinct(
+            variables
+                .into_iter()
+                .fold(all.collect(), visible)
+                .into_iter(),
+        );
+        let several = gpus.iter().any(|gpu| gpu.real != gpus[0].real);
+        gpus.iter_mut()
+            .for_each(|gpu| gpu.is_one_of_several = several);
+        gpus
     }
 
     fn of_node(node: &Node, thunk: Option<Version>) -> Option<Self> {
@@ -59,6 +71,7 @@ impl Gpu {
                 _ => None,
             },
             thunk,
+            is_one_of_several: false,
         })
     }
 
@@ -111,6 +124,16 @@ pub(super) fn distinct(all: impl Iterator<Item = Gpu>) -> Vec<Gpu> {
     gpus
 }
 
+/// Those that a list such as `0,2` leaves. One that has anything else, such as a UUID, leaves all.
+fn visible(gpus: Vec<Gpu>, variable: &str) -> Vec<Gpu> {
+    let pick = |number: &str| gpus.get(number.trim().parse::<usize>().ok()?).cloned();
+    let list = env::var(variable).unwrap_or_default();
+    list.split(',')
+        .map(pick)
+        .collect::<Option<_>>()
+        .unwrap_or(gpus)
+}
+
 impl FromStr for Gpu {
     type Err = String;
 
@@ -137,6 +160,7 @@ impl FromStr for Gpu {
             sramecc: target.sramecc,
             xnack: target.xnack,
             thunk: None,
+            is_one_of_several: false,
         })
     }
 }

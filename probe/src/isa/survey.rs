@@ -86,6 +86,10 @@ impl<'a> Survey<'a> {
         self.offers.values().map(|offer| offer.bundles).sum()
     }
 
+    pub(super) fn has_kernels(&self) -> bool {
+        self.offers.values().any(|offer| offer.with_kernels > 0)
+    }
+
     /// A Tensile folder counts even when it is empty.
     pub(super) fn has_code(&self) -> bool {
         !self.offers.is_empty() || matches!(self.unit.kind, Kind::Tensile { .. })

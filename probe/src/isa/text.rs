@@ -10,8 +10,8 @@ use super::gpus::Gpu;
 use super::inputs::Kind;
 use super::occupancy::Occupancy;
 use super::survey::{RANKED, Ranked, Survey, Totals};
-use crate::output::Page;
 use crate::output::findings::{self, BOLD, PLAIN};
+use crate::output::{Page, printable};
 use crate::units;
 
 const USAGE: [&str; 9] = [
@@ -95,6 +95,9 @@ fn verdict(outcome: &Outcome<'_>, gpus: &[Gpu]) -> String {
         false => "No fault found in what could be read.".into(),
     };
     match (&names[..], &outcome.comparison) {
+        (_, Some(Comparison { compared: 0, .. })) if outcome.findings.is_empty() => {
+            "Nothing was compared.".into()
+        }
         ([], Some(_)) => verdict,
         ([], None) => "There is no GPU here to hold this against: name one with --gfx.".into(),
         _ => format!("{verdict} Held against {}.", names.join(", ")),
@@ -269,7 +272,7 @@ fn occupancy(occupancy: Option<Occupancy>) -> String {
 
 fn heading(page: &mut Page, text: &str) {
     page.gap();
-    page.hanging(BOLD, &crate::output::printable(text), 0, "");
+    page.hanging(BOLD, &printable(text), 0, "");
 }
 
 /// Numbers are set to the right. Nothing is written if there are no rows.
@@ -278,7 +281,8 @@ fn table(page: &mut Page, columns: &[&str], rows: impl Iterator<Item = Vec<Strin
     let rows: Vec<Vec<String>> = [head].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let widths: Vec<_> = (0..columns.len()).map(width).collect();
-    for row in rows.iter().filter(|_| rows.len() > 1) {
+    let mut lines = Vec::new();
+    for row in &rows {
         let mut line = String::new();
         for ((cell, &title), &width) in row.iter().zip(columns).zip(&widths) {
             let padding = " ".repeat(if title == "kernel" {
@@ -291,6 +295,10 @@ fn table(page: &mut Page, columns: &[&str], rows: impl Iterator<Item = Vec<Strin
                 false => format!("  {padding}{cell}"),
             };
         }
-        page.line(&line);
+        lines.push(printable(line.trim_end()));
+    }
+    // In one piece, since a page syncs its file after each.
+    if rows.len() > 1 {
+        page.hanging(PLAIN, &lines.join("\n"), 0, "");
     }
 }

@@ -73,6 +73,37 @@ fn the_machines_gpu_is_seen_as_rocm_would_see_it() {
 }
 
 #[test]
+fn each_visible_gpu_counts() {
+    let folder = Folder::new();
+    for (node, version) in [(0, 110501), (1, 100306), (2, 110501)] {
+        let node = format!("pc/sys/devices/virtual/kfd/kfd/topology/nodes/{node}");
+        let properties = format!("simd_count 4\ngfx_target_version {version}\n");
+        folder.write(&format!("{node}/properties"), properties.as_bytes());
+    }
+    let with = |variables: &str| folder.json(&format!("{variables} isa tile.hsaco --root pc"));
+    assert!(mentions(
+        with("").finding("isa-mismatch"),
+        "remedy",
+        "ROCR_VISIBLE_DEVICES"
+    ));
+    for (variables, gpus) in [
+        ("", json!(["gfx1151", "gfx1036"])),
+        ("ROCR_VISIBLE_DEVICES=GPU-1f", json!(["gfx1151", "gfx1036"])),
+        ("ROCR_VISIBLE_DEVICES=0,2", json!(["gfx1151"])),
+        (
+            "ROCR_VISIBLE_DEVICES=1,2 HIP_VISIBLE_DEVICES=0",
+            json!(["gfx1036"]),
+        ),
+        (
+            "HSA_OVERRIDE_GFX_VERSION_1=10.3.0",
+            json!(["gfx1151", "gfx1030"]),
+        ),
+    ] {
+        assert_eq!(with(variables).json["gpus"], gpus, "{variables}");
+    }
+}
+
+#[test]
 fn with_no_gpu_nothing_is_said_to_fit() {
     let (status, text, _) = Folder::new().run("isa tile.hsaco");
     assert!(
@@ -148,6 +179,26 @@ fn every_bundle_of_a_file_needs_the_target() {
     assert_eq!(
         summary,
         "mixed has no code for gfx1030 in 1 bundle of its 3."
+    );
+}
+
+#[test]
+fn code_without_kernels_is_no_fault() {
+    let folder = Folder::new();
+    let mut empty = GFX803.to_vec();
+    let key = empty.windows(14).position(|key| key == b"amdhsa.kernels");
+    empty[key.unwrap()] = b'x';
+    let empty = bundle(&[("hip-amdgcn-amd-amdhsa--gfx803", &empty)]);
+    folder.write("beside", &end_to_end(&[TILE, &empty]));
+    assert_eq!(
+        folder.json("isa beside --gfx gfx1030").json["findings"],
+        json!([])
+    );
+    folder.write("alone", &empty);
+    let checked = folder.json("isa alone --gfx gfx1030");
+    assert_eq!(
+        (checked.status, checked.ids("warning")),
+        (0, vec!["isa-mismatch"])
     );
 }
 

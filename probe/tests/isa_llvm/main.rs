@@ -25,10 +25,13 @@ fn real_libraries_read_as_llvm_reads_them() {
         return common::skip("Debian's ROCm libraries, which `cross/isa debian` fetches");
     };
     let llvm = Llvm::find("Debian's ROCm libraries").expect("KFD_LLVM is needed too");
+    // rocFFT has code objects and no kernels: it compiles them as it runs.
+    let mut total = 0;
     for library in env::split_paths(&libraries) {
         let json = llvm.assert_agrees_on_host_file(library.to_str().unwrap());
         let kernels: Vec<_> = objects(&json).iter().flat_map(kernels).collect();
-        assert!(!kernels.is_empty() && kernels.iter().all(|kernel| kernel["occupancy"].is_u64()));
+        assert!(kernels.iter().all(|kernel| kernel["occupancy"].is_u64()));
+        total += kernels.len();
         let names: BTreeSet<_> = kernels
             .iter()
             .map(|k| k["name"].as_str().unwrap())
@@ -42,4 +45,5 @@ fn real_libraries_read_as_llvm_reads_them() {
             names.len(),
         );
     }
+    assert!(total > 0);
 }
