@@ -5,9 +5,21 @@
 : "${cache:?}"
 
 debian_mirror() {
+	local mirror
 	# shellcheck disable=SC2016
-	apt-get indextargets --no-release-info --format '$(REPO_URI)' |
-		awk '/\/debian\/?$/ && !found++'
+	mirror=${LAB_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+		awk '/\/debian\/?$/ && !found++')}
+	[[ $mirror ]] || die "no Debian mirror among the apt sources; set LAB_MIRROR"
+	echo "$mirror"
+}
+
+# download_from_pool PATH FILE: fetches pool/main/PATH as apt would, through its proxy. Nothing
+# vouches for the file: that is the caller's job.
+download_from_pool() {
+	local mirror
+	mirror=$(debian_mirror) || return
+	/usr/lib/apt/apt-helper -qq -o APT::Sandbox::User="$(id -un)" \
+		download-file "${mirror%/}/pool/main/$1" "$2"
 }
 
 # apt-get for one suite's arm64 packages, apart from the host's own apt state.
@@ -23,8 +35,8 @@ suite_apt() {
 # update_suite SUITE [deb-src]: fetches the suite's package list, and with
 # deb-src its list of sources too.
 update_suite() {
-	local state=$cache/apt/$1 mirror=${LAB_MIRROR:-$(debian_mirror)} type
-	[[ $mirror ]] || die "no Debian mirror among the apt sources; set LAB_MIRROR"
+	local state=$cache/apt/$1 mirror type
+	mirror=$(debian_mirror) || exit
 	rm -rf "$state/archives"
 	mkdir -p "$state/lists/partial" "$state/archives/partial"
 	: >"$state/status"
