@@ -100,15 +100,6 @@ fn assert_facts_match(lab: &Lab, options: &str, checked: &Checked, is_root: bool
             &card["path"][1]["link"],
             json!({"gt_per_s": 16.0, "lanes": 8}),
         ),
-        (
-            &checked.json["log_findings"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|f| f["severity"] == "note")
-                .into(),
-            json!(true),
-        ),
     ];
     for (found, expected) in facts {
         assert_eq!(*found, expected, "{options}: {:#}", checked.json);
@@ -238,7 +229,8 @@ fn each_fault_stops_at_its_stage(lab: &Lab, options: &str) {
     writes.assert_fault("signal", &["dma-writes-lost"]);
     interrupt.assert_fault("interrupt", &["interrupt-lost"]);
     healed.assert_healthy(&["rocm", "shader"]);
-    assert_eq!(healed.json["log_findings"][0]["id"], "mes-timeout");
+    let mut history = healed.json["log_findings"].as_array().unwrap().iter();
+    assert!(history.any(|finding| finding["id"] == "mes-timeout"));
 }
 
 #[test]

@@ -125,6 +125,11 @@ fn nothing_private_is_left() {
         .write("/etc/hostname", "bat-cave\n");
     let accounts = "wilhelmina:x:1000:1000:Wilhelmina Quux,,,:/home/wilhelmina:/bin/sh\nrespond:x:1001:1001::/:";
     folder.write("/etc/passwd", accounts);
+    folder.write(
+        "/sys/module/firmware_class/parameters/path",
+        "/home/quux/fw",
+    );
+    folder.remove("/lib/firmware");
     folder.write("/sys/class/dmi/id/board_serial", "PF3K8ZQ1\n");
     folder.write(
         "/proc/cmdline",

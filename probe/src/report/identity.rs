@@ -15,10 +15,11 @@ const HOST: &str = "<host>";
 const SERIAL: &str = "<serial>";
 
 /// Beyond the catalogue's own words: those of paths and logs, and names that many machines have.
-const COMMON_WORDS: &str = "aarch64 admin amd64 archlinux armbian bin cix conda cpu debian dev \
-    email etc fedora guest hip home host iommu kfd kmsg lib lib64 local localdomain localhost mac \
-    nobody none nvidia opt pci proc radeon radxa raspberrypi render rockchip root run serial share \
-    sys tmp ubuntu user usr uuid var video x86_64";
+const COMMON_WORDS: &str = "aarch64 admin amd64 archlinux armbian bin cix cmdline conda conf \
+    config cpu debian dev email etc extlinux fedora grub guest hip home host iommu kfd kmsg lib \
+    lib64 local localdomain localhost mac modules nobody none nvidia opt pci proc radeon radxa \
+    raspberrypi render rockchip root run secrets serial share sys tmp ubuntu updates user usr \
+    uuid var video x86_64";
 /// With a number after them, these are parts of a GPU or a machine.
 const NUMBERED: [&str; 8] = [
     "gfx", "sdma", "vcn", "jpeg", "renderd", "card", "cpu", "smmuv",

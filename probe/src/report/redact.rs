@@ -156,6 +156,8 @@ impl Redactor {
             Kind::Email => "email",
             // A USB root hub gives its controller's address.
             Kind::Serial if PciAddress::parse(found).is_some() => return None,
+            // These are kinds of serial port.
+            Kind::Serial if ["AMBA", "8250/16550"].contains(&found) => return None,
             Kind::Serial => "serial",
             Kind::Uuid => {
                 let next = self.uuids.len() + 1;
@@ -211,7 +213,8 @@ fn ipv6(line: &str, span: Range<usize>) -> Option<String> {
 
 /// Four numbers can be a version too. That has a word for one ahead of it, or is part of a name.
 fn is_ipv4(line: &str, span: Range<usize>) -> bool {
-    const LABELS: &str = "version ver rev revision release firmware fw bios vbios driver linux kernel rocm";
+    const LABELS: &str =
+        "version ver rev revision release firmware fw bios vbios driver linux kernel rocm";
     let Ok(address) = line[span.clone()].parse::<Ipv4Addr>() else {
         return false;
     };

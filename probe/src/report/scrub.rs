@@ -112,6 +112,7 @@ fn contents(path: &str, bytes: &[u8], redactor: &mut Redactor) -> Vec<u8> {
             let is_serial = |line: &&str| serials.iter().any(|key| line.starts_with(key));
             lines(text.lines().filter(|line| !is_serial(line)))
         }
+        "path" => redactor.text(&text),
         // The other files that are read there describe a kind of hardware, not a piece of it.
         _ if path.starts_with("/sys/") || path.starts_with("/proc/sys/") => return bytes.into(),
         _ if path == Config::BUILT_IN => {

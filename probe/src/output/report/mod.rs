@@ -236,9 +236,10 @@ impl Report {
     /// the stages say whether the GPU works now.
     fn history(&self, host: &Host) -> Vec<Finding> {
         let is_news = |old: &&Finding| {
-            !self
-                .headlines
-                .contains(&(old.id.name(), old.summary.clone(), None))
+            let headline = (old.id.name(), old.summary.clone(), None);
+            let is_noted = |new: &Finding| (new.id, new.severity) == (old.id, Severity::Note);
+            !self.headlines.contains(&headline)
+                && (old.severity != Severity::Note || !self.findings.iter().any(is_noted))
         };
         let past = |old: &Finding| Finding {
             severity: old.severity.max(Severity::Warning),

@@ -43,6 +43,7 @@ const NEEDED: &[&str] = &[
     "9000000.serial: ttyAMA0 at MMIO, Mfr=3, Product=2, SerialNumber=1",
     "audit: syscall=29 ip=0xffff9a3c1b2c, segfault at 0 ip 00007f3a9c0d1e2f",
     "WARNING: CPU: 0 PID: 1 at drivers/media/v4l2-core/v4l2-dev.c:12",
+    "Serial: AMBA PL011 UART driver",
     "Direct firmware load for amdgpu/gc_11_0_2_mes_2.bin failed with error -2",
 ];
 
