@@ -16,7 +16,7 @@ use crate::facts::{Access, Config, Driver, Gpus, Platform, Process, Rocm};
 use crate::journal::Step;
 
 /// A stage as the parent saw it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Heard {
     pub observation: Observation,
     /// The last step that was begun.

@@ -56,7 +56,7 @@ pub(super) fn send(to: &mut impl Write, value: &impl Serialize) -> io::Result<()
 
 /// `None` once the other side has gone.
 pub(super) fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Option<T> {
-    let mut line = String::new();
-    from.read_line(&mut line).ok()?;
-    serde_json::from_str(&line).ok()
+    let mut line = Vec::new();
+    from.read_until(b'\n', &mut line).ok()?;
+    serde_json::from_slice(&line).ok()
 }

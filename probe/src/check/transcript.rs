@@ -6,7 +6,7 @@ use super::child::MOST_LOG_LINES;
 use super::record::Trouble;
 use super::{Heard, Observation, Stage};
 use crate::facts::Process;
-use crate::journal::Unfinished;
+use crate::journal::{Step, Unfinished};
 
 /// A bundle's `observations.json`. It holds no advice, so whoever reads it draws their own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,8 +30,9 @@ pub(crate) struct Answer {
     pub gpu: Option<usize>,
     /// `None` for the teardown.
     pub stage: Option<Stage>,
-    #[serde(flatten)]
-    pub heard: Heard,
+    pub observation: Observation,
+    pub step: Option<Step>,
+    pub log: Vec<String>,
 }
 
 impl Transcript {
@@ -43,21 +44,20 @@ impl Transcript {
             _ => self.answers.push(Answer {
                 gpu,
                 stage,
-                heard: heard.clone(),
+                observation: heard.observation.clone(),
+                step: heard.step.clone(),
+                log: heard.log.clone(),
             }),
         }
     }
 
     pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Option<Heard> {
-        let mut answers = self
-            .answers
-            .iter()
-            .filter(|a| !a.heard.observation.is_of_host());
-        let mut heard = answers
-            .find(|a| (a.gpu, a.stage) == (gpu, stage))?
-            .heard
-            .clone();
-        heard.log.truncate(MOST_LOG_LINES);
-        Some(heard)
+        let mut answers = self.answers.iter().filter(|a| !a.observation.is_of_host());
+        let answer = answers.find(|a| (a.gpu, a.stage) == (gpu, stage))?;
+        Some(Heard {
+            observation: answer.observation.clone(),
+            step: answer.step.clone(),
+            log: answer.log.iter().take(MOST_LOG_LINES).cloned().collect(),
+        })
     }
 }

@@ -290,6 +290,15 @@ fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
     }
 }
 
+/// By way of bytes, since each other way through serde is one more copy of its code in the binary.
+pub(super) fn to_value(value: &impl Serialize) -> serde_json::Result<serde_json::Value> {
+    serde_json::from_slice(&serde_json::to_vec(value)?)
+}
+
+pub(super) fn pretty(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(format!("{:#}\n", to_value(value)?))
+}
+
 struct Archive<W: Write> {
     tar: tar::Builder<W>,
     time: u64,
@@ -319,7 +328,7 @@ impl<W: Write> Archive<W> {
     }
 
     fn json(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        let text = serde_json::to_string_pretty(value)? + "\n";
+        let text = pretty(value)?;
         self.add(name, EntryType::Regular, 0o644, text.as_bytes())
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::bundle::MAX_MEMBER_BYTES;
+use super::bundle::{MAX_MEMBER_BYTES, pretty, to_value};
 use super::identity::Name;
 use super::redact::Redactor;
 use super::snapshot::{Entry, Snapshot};
@@ -43,7 +43,7 @@ pub(super) fn whole_log(files: &Snapshot, transcript: &Transcript) -> Vec<String
         .answers
         .iter()
         .filter(|answer| answer.gpu.is_some());
-    lines.extend(during.flat_map(|answer| answer.heard.log.clone()));
+    lines.extend(during.flat_map(|answer| answer.log.clone()));
     lines
 }
 
@@ -160,8 +160,8 @@ pub(super) fn transcript(
 ) -> serde_json::Result<Transcript> {
     let mut transcript: Transcript = strings(transcript, redactor)?;
     // Only storms in the kernel log can make it too long.
-    while serde_json::to_vec_pretty(&transcript)?.len() >= MAX_MEMBER_BYTES as usize {
-        let logs = transcript.answers.iter_mut().map(|a| &mut a.heard.log);
+    while pretty(&transcript)?.len() >= MAX_MEMBER_BYTES as usize {
+        let logs = transcript.answers.iter_mut().map(|a| &mut a.log);
         match logs.max_by_key(|log| log.len()) {
             Some(log) if !log.is_empty() => log.truncate(log.len() / 2),
             _ => break,
@@ -184,7 +184,7 @@ pub(super) fn strings<T: Serialize + DeserializeOwned>(
             _ => {}
         }
     }
-    let mut value = serde_json::to_value(value)?;
+    let mut value = to_value(value)?;
     visit("", &mut value, redactor);
-    serde_json::from_value(value)
+    serde_json::from_slice(&serde_json::to_vec(&value)?)
 }

@@ -259,13 +259,13 @@ proptest! {
         let mut bundle = Bundle::read(SAMPLE).unwrap();
         let answers = &mut bundle.transcript.answers;
         let place = at.index(answers.len());
-        answers[place].heard.observation = serde_json::from_value(observation).unwrap();
+        answers[place].observation = serde_json::from_value(observation).unwrap();
         let mut choices = choices.into_iter().cycle();
         for answer in answers {
-            let mut value = json!(answer.heard);
+            let mut value = json!([answer.observation, answer.step]);
             garble(&mut value, &mut choices);
-            if let Ok(heard) = serde_json::from_value(value) {
-                answer.heard = heard;
+            if let Ok(garbled) = serde_json::from_value(value) {
+                (answer.observation, answer.step) = garbled;
             }
         }
         diagnose(&bundle);
