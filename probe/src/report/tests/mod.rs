@@ -11,8 +11,10 @@ use proptest::test_runner::{Config, RngSeed};
 const SAMPLE: &[u8] = include_bytes!("../../../tests/data/bundle-v1.tar.gz");
 
 fn seeded(cases: u32) -> Config {
+    // Under emulation they would take minutes, and nothing in them depends on the processor.
+    let in_lab = std::env::var_os("KFD_LAB").is_some();
     Config {
-        cases,
+        cases: if in_lab { cases / 32 } else { cases },
         rng_seed: RngSeed::Fixed(5818),
         failure_persistence: None,
         ..Config::default()
