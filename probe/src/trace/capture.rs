@@ -121,9 +121,8 @@ impl Capture {
         let failed = (-4095..0).contains(&result);
         call.errno = Some(if failed { result as i32 } else { 0 });
         call.result = (!failed).then_some(result as u64);
-        let unchanged = call
-            .known()
-            .is_some_and(|known| known.request.0 & COPIED_BACK == 0);
+        let unchanged = result == -i64::from(libc::ENOTTY)
+            || (call.known()).is_some_and(|known| known.request.0 & COPIED_BACK == 0);
         match &mut call.raw {
             Raw::Ioctl(_) if unchanged => Self::follow_pointers(tracee, call),
             Raw::Ioctl(ioctl) => {

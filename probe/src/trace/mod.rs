@@ -44,7 +44,7 @@ const TIMED_OUT: i32 = 124;
 pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Health, Fatal> {
     if common.source()? != Source::Live {
         return Err(Fatal(
-            "`trace` watches a program on this machine, so it takes neither --sim nor --root"
+            "`trace` watches a program on this machine, so it takes neither --sim, --root nor --from"
                 .into(),
         ));
     }

@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -35,13 +36,23 @@ pub(super) enum Stop {
     Ended(Outcome),
 }
 
-/// The statuses that have been collected, and not yet looked at.
+/// In a burst of calls the next stop comes within this time, and sleeping would cost more.
+const SPIN: Duration = Duration::from_micros(60);
+/// The most waits in a row that go without a spin, after spins that were in vain.
+const MOST_RESTS: u32 = 1024;
+
 #[derive(Default)]
-pub(super) struct Stops(VecDeque<(Pid, i32)>);
+pub(super) struct Stops {
+    /// The statuses that have not been looked at yet.
+    collected: VecDeque<(Pid, i32)>,
+    /// How many waits the last vain spin cost their spin, and how many of those are left.
+    rests: u32,
+    rests_left: u32,
+}
 
 impl Stops {
     pub(super) fn all_served(&self) -> bool {
-        self.0.is_empty()
+        self.collected.is_empty()
     }
 
     /// The next stop of any thread. `ECHILD` means that none is left.
@@ -49,24 +60,44 @@ impl Stops {
     /// The kernel always reports the youngest thread that is ready, so a few busy ones would starve
     /// the rest. If there are `several`, all that are ready are served before any is served again.
     pub(super) fn next(&mut self, several: bool) -> Result<(Pid, Stop), Errno> {
-        let (tid, status) = match self.0.pop_front() {
+        let (tid, status) = match self.collected.pop_front() {
             Some(collected) => collected,
             None => {
-                let first = wait(0)?;
+                let first = self.spin().unwrap_or_else(|| wait(0))?;
                 while several
                     && let Ok((tid, status)) = wait(libc::WNOHANG)
                     && tid.as_raw() != 0
                 {
-                    self.0.push_back((tid, status));
+                    self.collected.push_back((tid, status));
                 }
                 first
             }
         };
         // A thread that is heard of again was killed at this stop.
-        if libc::WIFSTOPPED(status) && self.0.iter().any(|&(other, _)| other == tid) {
+        if libc::WIFSTOPPED(status) && self.collected.iter().any(|&(other, _)| other == tid) {
             return self.next(several);
         }
         Ok((tid, stop(tid, status)))
+    }
+
+    /// Polls for a stop. That is in vain if the program is busy with something else, or needs this
+    /// processor, so each miss doubles the time until the next try.
+    fn spin(&mut self) -> Option<Result<(Pid, i32), Errno>> {
+        if self.rests_left > 0 {
+            self.rests_left -= 1;
+            return None;
+        }
+        let started = Instant::now();
+        while started.elapsed() < SPIN {
+            let status = wait(libc::WNOHANG);
+            if !status.is_ok_and(|(tid, _)| tid.as_raw() == 0) {
+                self.rests /= 2;
+                return Some(status);
+            }
+        }
+        self.rests = (2 * self.rests + 1).min(MOST_RESTS);
+        self.rests_left = self.rests;
+        None
     }
 }
 

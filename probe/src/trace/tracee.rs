@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::IoSliceMut;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use kfd_thunk::door::Linux;
 use kfd_thunk::sys::Plain;
-use nix::fcntl::readlinkat;
+use nix::fcntl::{OFlag, open, readlinkat};
+use nix::sys::stat::Mode;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -16,6 +18,8 @@ use super::record::{Device, Process, Runtime};
 use crate::facts::Rocm;
 
 const DRM_MAJOR: u32 = 226;
+/// How many descriptors the tracer spends on remembering the program's.
+const MOST_LINKS: usize = 64;
 /// Far longer than any path to a device node.
 const MOST_PATH_BYTES: usize = 512;
 
@@ -25,8 +29,9 @@ pub(super) struct Tracee(pub Pid);
 pub(super) struct Descriptors {
     /// The device number of `/dev/kfd`, under whatever name it is opened.
     kfd_number: Option<u64>,
-    /// The last thread's `/proc/TID/fd`, which saves walking there for every call.
-    folder: Option<(Pid, File)>,
+    /// Each `/proc/TID/fd/FD` itself, which saves walking there for every call. Reading one gives
+    /// whatever has that number by then.
+    links: BTreeMap<(Pid, i32), OwnedFd>,
 }
 
 /// The last answer, since working it out reads whole libraries.
@@ -113,7 +118,7 @@ impl Descriptors {
             });
         Self {
             kfd_number,
-            folder: None,
+            links: BTreeMap::new(),
         }
     }
 
@@ -122,19 +127,20 @@ impl Descriptors {
     /// Asking the kernel each time costs far less than stopping at every close and dup, and is
     /// also right for a descriptor that was inherited or passed over a socket.
     pub(super) fn device(&mut self, Tracee(tid): Tracee, fd: i32) -> Device {
-        let name = fd.to_string();
-        let read = |folder: &Option<(Pid, File)>| {
-            let (_, folder) = folder.as_ref().filter(|(owner, _)| *owner == tid)?;
-            readlinkat(folder, name.as_str()).ok()
-        };
-        let target = read(&self.folder).or_else(|| {
-            self.folder = File::open(format!("/proc/{tid}/fd"))
-                .ok()
-                .map(|folder| (tid, folder));
-            read(&self.folder)
+        let path = || format!("/proc/{tid}/fd/{fd}");
+        let read = |link: &OwnedFd| readlinkat(link, "").ok();
+        let target = self.links.get(&(tid, fd)).and_then(read).or_else(|| {
+            let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+            let link = open(path().as_str(), flags, Mode::empty()).ok()?;
+            if self.links.len() == MOST_LINKS {
+                self.links.clear();
+            }
+            let target = read(&link);
+            self.links.insert((tid, fd), link);
+            target
         });
         let by_number = || {
-            let node = fs::metadata(format!("/proc/{tid}/fd/{fd}")).ok();
+            let node = fs::metadata(path()).ok();
             match node
                 .filter(|node| node.file_type().is_char_device())?
                 .rdev()
