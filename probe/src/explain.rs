@@ -11,6 +11,7 @@ use crate::cli::Common;
 use crate::diagnosis::log::{self as diagnosis, Harmless, Naming};
 use crate::finding::Finding;
 use crate::log::{Digest, input};
+use crate::machine::Source;
 use crate::output::findings::{self, BOLD, PLAIN, RED};
 use crate::output::{Page, SCHEMA};
 use crate::trace::saved;
@@ -27,6 +28,12 @@ struct Inputs {
 }
 
 pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Health, Fatal> {
+    if common.source()? != Source::Live {
+        return Err(Fatal(
+            "explain reads files and no machine: for --sim, --root or --from, leave `explain` out"
+                .into(),
+        ));
+    }
     let standard_input = [PathBuf::from("-")];
     let files = if files.is_empty() {
         &standard_input

@@ -222,8 +222,6 @@ fn what_cannot_be_done_is_said() {
         ("trace --sync true", "add -o FILE"),
         ("trace --sim altra true", "neither --sim"),
         (&format!("trace {this} trace true"), "ptrace is not allowed"),
-        ("explain Cargo.toml", "it is not a trace"),
-        ("explain /nowhere", "cannot explain /nowhere"),
     ] {
         let (status, _, errors) = run(&mut kfdprobe(line));
         assert!(status == 2 && errors.contains(words), "{line}: {errors}");

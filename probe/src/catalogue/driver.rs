@@ -43,8 +43,8 @@ section! {
          linux-firmware."
     }
     KernelOops "kernel-oops" {
-        "The kernel crashed in the GPU driver, and nothing shows why",
-        "An oops names amdgpu or amdkfd, and no rule explains it. The kernel's state is in doubt \
+        "The kernel crashed, and nothing shows why",
+        "No rule explains the oops. It is a fault only if amdgpu is in its call trace. The kernel's state is in doubt \
          from then on.",
         "Reboot, try a current kernel, and report the oops to the driver's maintainers."
     }

@@ -28,7 +28,7 @@ section! {
         "If something does fail, run kfdprobe on the machine."
     }
     NothingRecognised "nothing-recognised" {
-        "The input has no line that kfdprobe knows",
+        "The input shows neither a known fault nor a healthy GPU",
         "That is no clean bill of health. Prose that mentions a fault does not count as evidence \
          of it.",
         "Collect the whole kernel log and the program's own error, or run `kfdprobe report`."

@@ -3,13 +3,12 @@
 use kfd_thunk::Errno;
 
 use super::Scene;
+use super::cures::ALLOW_DEVICES;
 use crate::catalogue::Id;
 use crate::facts::Access;
 use crate::finding::{Finding, Severity};
 use crate::units;
 
-const ALLOW_DEVICES: &str = "Allow /dev/kfd and the GPU's render node: --device for Docker and \
-    Podman, lxc.cgroup2.devices.allow for LXC, DeviceAllow= for a systemd service.";
 /// What a group of the host's looks like in a user namespace that does not map it.
 const UNMAPPED: u32 = 65534;
 

@@ -1,17 +1,10 @@
 //! Putting what is known of the host's DMA before the symptom that it would explain.
 
-use super::{Scene, Verdict};
+use super::{Scene, Verdict, cures};
 use crate::catalogue::Id;
 use crate::check::observation::{Stall, Witness};
 use crate::check::{Observation, Status};
 use crate::finding::Finding;
-
-pub(super) const COHERENCE_CURES: [&str; 2] = [
-    "Use a kernel that maps the GPU's system memory uncached; for the Raspberry Pi, see \
-     https://github.com/raspberrypi/linux/pull/7072. It is not known to cover the ordinary pages \
-     (userptr) that ROCm also uses.",
-    "Or move the card to a host with coherent PCIe. No barrier or ROCm setting can make up for it.",
-];
 
 /// How a stage's first finding stands to broken DMA.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -105,7 +98,7 @@ fn not_coherent(scene: Scene<'_>, how: String) -> Finding {
         .observed(how)
         .inferred("amdgpu assumes that the GPU sees what is in the CPU's caches, and maps system memory cached. Here the GPU would read stale packets, and the CPU stale results. That is the likely cause, not a proven one.")
         .remedies(scene.try_as_root())
-        .remedies(COHERENCE_CURES.map(String::from))
+        .remedies(cures::COHERENCE.map(String::from))
 }
 
 #[cfg(test)]

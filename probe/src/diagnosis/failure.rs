@@ -3,17 +3,16 @@
 use kfd_thunk::rules::Rule;
 use kfd_thunk::{Errno, Gfx};
 
+use super::cures::DRIVER_DEBUG;
 use super::{Scene, Verdict, access};
 use crate::catalogue::Id;
 use crate::check::observation::{BrokenRule, Failure, FailureKind};
 use crate::check::{Heard, Observation, Stage};
 use crate::finding::{Finding, Severity, hex};
-use crate::log;
+use crate::log::{Digest, Topic};
 
 const UPDATE: &str = "Update linux-firmware and the kernel together, and reboot: the scheduler \
     may not recover by itself.";
-const DRIVER_DEBUG: &str = "Have the driver log its reason, then run the check again as root: \
-    echo 'file kfd_* +p' | sudo tee /proc/dynamic_debug/control";
 pub(super) const REPORT: &str =
     "If that does not help, report the output of `sudo -E kfdprobe -v`.";
 
@@ -50,7 +49,8 @@ pub(super) fn scheduler_timeout(
     failure: &Failure,
     log: &[String],
 ) -> Option<Finding> {
-    let message = log.iter().find_map(|line| log::mes_timeout(line));
+    let digest = Digest::of_lines(log);
+    let message = (digest.of(Topic::Mes)).find_map(|record| record.fields.text("message"));
     let on_queue = matches!(
         failure.kind,
         FailureKind::QueueRefused(_) | FailureKind::QueueNotDestroyed
@@ -199,7 +199,7 @@ pub(super) fn lost(stage: Stage, heard: &Heard) -> Verdict {
             .remedy(REPORT),
         _ => Finding::error(Id::StepHung, summary)
             .observed("That is longer than any of the driver's own timeouts. The worker has been abandoned.")
-            .inferred(match heard.log.iter().any(|line| log::is_oops(line)) {
+            .inferred(match Digest::of_lines(&heard.log).has(Topic::Crash) {
                 true => "The kernel oopsed during the step, and has probably killed the thread that took it.",
                 false => "This shows where it stops, not why. A thread that is stuck in the driver cannot be killed.",
             })

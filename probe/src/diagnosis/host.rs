@@ -1,5 +1,6 @@
 //! The `platform`, `driver` and `topology` stages.
 
+use super::cures::BUILD_KFD;
 use super::{Scene, Verdict, access, cards, remarks};
 use crate::catalogue::Id;
 use crate::check::Status;
@@ -69,20 +70,18 @@ fn no_device_node(scene: Scene<'_>) -> Finding {
             .observed("sysfs shows that the kernel has KFD.");
     }
 
-    let build = "Install or build a kernel with CONFIG_HSA_AMD=y. Debian's arm64 kernels 6.1 and \
-                 6.12 lack it; 7.3, in trixie-backports, has it.";
     let not_built =
         |summary| Finding::error(Id::KfdNotBuilt, summary).fact("kernel", scene.kernel());
     let finding = match (&driver.config, driver.amdgpu_loaded) {
         (Some(config), _) if !config.has_kfd => {
             not_built("This kernel was built without KFD, the compute half of amdgpu.")
                 .observed(format!("{} does not have CONFIG_HSA_AMD=y.", config.path))
-                .remedy(build)
+                .remedy(BUILD_KFD)
         }
         (None, Some(true)) => not_built("This kernel was probably built without KFD.")
             .observed("amdgpu is loaded, but there is no /sys/class/kfd.")
             .inferred("KFD registers as soon as amdgpu loads. The kernel's configuration could not be read to confirm.")
-            .remedy(build),
+            .remedy(BUILD_KFD),
         (_, Some(false)) => not_loaded(scene),
         _ => Finding::error(Id::KfdDeviceMissing, "There is no /dev/kfd, and nothing shows why.")
             .observed("sysfs has no KFD either.")

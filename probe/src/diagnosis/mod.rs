@@ -3,6 +3,7 @@
 mod access;
 mod cards;
 mod cause;
+mod cures;
 mod failure;
 pub(crate) mod host;
 mod iommu;

@@ -5,7 +5,7 @@
 use kfd_thunk::Gfx;
 
 use super::Scene;
-use super::cause::COHERENCE_CURES;
+use super::cures::COHERENCE;
 use crate::catalogue::Id;
 use crate::chips::Safety;
 use crate::facts::{Card, Gpu};
@@ -56,7 +56,7 @@ fn not_coherent(how: String) -> Finding {
     Finding::new(Severity::Warning, Id::PcieNotCoherent, summary)
         .observed(how)
         .inferred("Expect stalled queues and stale data, unless this kernel has been patched. The coherence stage, which would show it, has not passed.")
-        .remedies(COHERENCE_CURES.map(String::from))
+        .remedies(COHERENCE.map(String::from))
 }
 
 fn doubtful_override(scene: Scene<'_>) -> Option<Finding> {

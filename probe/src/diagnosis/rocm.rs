@@ -2,7 +2,7 @@
 
 use kfd_thunk::{Errno, Gfx};
 
-use super::{Scene, Verdict, failure};
+use super::{Scene, Verdict, cures, failure};
 use crate::catalogue::Id;
 use crate::check::Status;
 use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
@@ -12,14 +12,6 @@ use crate::thunks::{self, OVERRIDE};
 
 const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a path not yet tried \
     on this board. Save your work, and see first whether the stages after this one pass.";
-pub(super) const FOUR_K: &str = "Boot a kernel with 4K pages.";
-pub(super) const SIZES_FROM_KERNEL: &str =
-    "Use ROCm 7.2 or later, which takes the sizes from the kernel.";
-pub(super) const RING_CURES: [&str; 2] = [
-    "Use Linux 7.0 or later, which rounds the ring up to a page.",
-    FOUR_K,
-];
-pub(super) const FIXED_PAGE_CURES: [&str; 2] = ["Use ROCm 6.2 or later.", FOUR_K];
 
 pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
     let assumed = assumptions(trial);
@@ -152,16 +144,16 @@ pub(super) fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize) -
     let finding = match (size, scene.large_pages()) {
         (Size::Ring, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("ROCr makes a ring of 4096 bytes for itself. With {pages} its buffer is larger, and this kernel wants the two to be equal."))
-            .remedies(RING_CURES.map(String::from)),
+            .remedies(cures::RING.map(String::from)),
         (Size::ContextSave, _) | (Size::ControlStack, None) if for_wrong_chip => {
             wrong_chip(scene, Severity::Error, summary, area)
         }
         (_, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
-            .remedy(SIZES_FROM_KERNEL)
-            .remedy(FOUR_K),
+            .remedy(cures::SIZES_FROM_KERNEL)
+            .remedy(cures::FOUR_K),
         (_, None) => Finding::error(Id::QueueRuleBroken, summary)
-            .remedy(SIZES_FROM_KERNEL),
+            .remedy(cures::SIZES_FROM_KERNEL),
     };
     let page_size = scene
         .host
@@ -200,14 +192,10 @@ fn wrong_chip(scene: Scene<'_>, severity: Severity, summary: String, area: &Save
     };
     let finding = match area.chip_underestimated {
         // Dropping the override would only swap one wrong size for another.
-        true => finding.remedy(format!("Use a ROCm that knows {gfx}'s register file: 7.2 and later take the size from the kernel.")),
-        false => finding
-            .remedy(format!("Unset {OVERRIDE}, and build for the real chip: --offload-arch={gfx}."))
-            .remedy("Or use ROCm 6.3 or later, whose thunk leaves the override out of this size."),
+        true => finding.remedy(format!("Use a ROCm that knows {gfx}'s register file: 7.2 and later take the size from the kernel, as patches/*/*-queue-sizes-from-sysfs.patch does.")),
+        false => finding.remedies(cures::sized_by_override(gfx)),
     };
-    finding.remedies((area.sent > area.needed).then(|| {
-        "Or use a kernel that accepts a larger area: Linux 6.17.9, 6.18 or later, or 6.12.59 or later in that series.".into()
-    }))
+    finding.remedies((area.sent > area.needed).then(|| cures::LARGER_AREA.into()))
 }
 
 /// ROCr would not get as far as a queue.
@@ -223,7 +211,7 @@ fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
         .inferred(
             "This goes by the runtime's version alone: it was not run, and may have been patched.",
         )
-        .remedies(FIXED_PAGE_CURES.map(String::from));
+        .remedies(cures::FIXED_PAGE.map(String::from));
     Some(finding.fact("page_size", scene.host.platform.page_size))
 }
 

@@ -1,6 +1,6 @@
 //! Work that completed: what was wrong with its results, or how fast it was.
 
-use super::cause::COHERENCE_CURES;
+use super::cures::COHERENCE;
 use super::failure::REPORT;
 use super::{Scene, Verdict};
 use crate::catalogue::Id;
@@ -32,7 +32,7 @@ pub(super) fn miscopied(scene: Scene<'_>, miscopies: &[Miscopy]) -> Verdict {
                 false => "The CPU's caches are the likely cause, not a proven one: no system memory was reliable enough to show whether the GPU reads back its own writes.",
             })
             .remedies((kinds == ["userptr"]).then(|| "GTT is not affected, so a runtime that stages all data through it can work. ROCm does not.".into()))
-            .remedies(COHERENCE_CURES.map(String::from));
+            .remedies(COHERENCE.map(String::from));
         (format!("{memory} memory is repeatably stale"), finding)
     } else {
         let (id, summary) = match dma_fails && stale && only_writes && !corrupt {

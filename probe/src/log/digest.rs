@@ -191,6 +191,9 @@ impl Digest {
     }
 
     fn take_crash(&mut self, sighting: &Sighting) {
+        if sighting.fields.get("stale").is_some() {
+            return;
+        }
         let open = self.open_crash.filter(|&at| {
             let record = &self.records[at];
             let is_near = sighting.place.offset - record.place.offset < CRASH_BYTES;

@@ -3,8 +3,6 @@
 //! An SMMUv3 event is a heading and four raw words. Newer kernels add the same in words, which
 //! also name the device.
 
-use super::{hex_after, word_after};
-
 /// Which kind of IOMMU spoke.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unit {
@@ -297,6 +295,18 @@ fn x86(line: &str) -> Option<Event> {
         _ => client.to_owned(),
     });
     Some(event)
+}
+
+/// What follows `key`, up to the next space, comma or bracket.
+fn word_after<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    let (_, rest) = line.split_once(key)?;
+    rest.split([' ', ',', ']', ';'])
+        .next()
+        .filter(|word| !word.is_empty())
+}
+
+fn hex_after(line: &str, key: &str) -> Option<u64> {
+    u64::from_str_radix(word_after(line, key)?.trim_start_matches("0x"), 16).ok()
 }
 
 #[cfg(test)]

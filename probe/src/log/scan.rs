@@ -142,7 +142,9 @@ impl<'a> Scanner<'a> {
         };
         let before = &self.text[span.start.saturating_sub(LOOK_BACK)..span.start];
         match message.topic {
-            Topic::Gpu | Topic::Device | Topic::CrashDetail | Topic::CrashOver => {}
+            // Most of amdgpu's lines only name the same card again.
+            Topic::Gpu if self.digest.cards.current() == sighting.device.as_deref() => return,
+            Topic::Device | Topic::CrashDetail | Topic::CrashOver => {}
             Topic::Setting => {
                 if is_denied(&sighting.fields, before) {
                     return;

@@ -74,6 +74,7 @@ fn what_is_no_log_is_refused_with_advice() {
         ("program", "kfdprobe isa"),
         ("log.xz", "xzcat"),
         (".", "folder"),
+        ("--from log", "leave `explain` out"),
         ("absent", "No such file"),
         ("log -o ./log", "overwrite"),
     ] {

@@ -66,6 +66,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("amdgpu 0000:03:00.0: Direct firmware load for amdgpu/gc_11_0_0_mes_2.bin failed with error -2", "(no-fault)", "{}"),
     ("amdgpu 0000:03:00.0: Direct firmware load for amdgpu/navi10_ta.bin failed with error -2\n[drm] Initialized amdgpu 3.40.0 20150101 for 0000:03:00.0 on minor 0",
         "(no-fault)", "{}"),
+    ("[drm:dm_sw_init [amdgpu]] *ERROR* Something that has no rule\n@ready", "(nothing-recognised)", "{}"),
     ("@PSP create ring failed!", "psp-load-failed", "{}"),
     ("@hw_init of IP block <psp> failed -62", "psp-load-failed", r#"{"errno": -62}"#),
     ("@IB test failed on sdma0 (-110).", "ring-test-failed", r#"{"ring": "sdma0"}"#),

@@ -4,15 +4,11 @@ use kfd_thunk::{Errno, KernelVersion};
 
 use super::case::{Case, facts};
 use crate::catalogue::Id;
+use crate::diagnosis::cures::{ALLOW_DEVICES, BUILD_KFD, PASS_DEVICES};
 use crate::finding::Finding;
 use crate::log::{Record, Topic};
 
 const KFD: &str = "/dev/kfd";
-const PASS_DEVICES: &str = "Start the container with --device /dev/kfd --device /dev/dri.";
-const ALLOW_DEVICES: &str = "Allow /dev/kfd and the GPU's render node: --device for Docker and \
-    Podman, lxc.cgroup2.devices.allow for LXC, DeviceAllow= for a systemd service.";
-const BUILD: &str = "Install or build a kernel with CONFIG_HSA_AMD=y. Debian's arm64 kernels 6.1 \
-    and 6.12 lack it; 7.3, in trixie-backports, has it.";
 
 /// From its name, as strace has it, or from its description.
 pub(super) fn errno(record: &Record) -> Option<Errno> {
@@ -41,7 +37,7 @@ pub(super) fn not_built() -> Finding {
         Id::KfdNotBuilt,
         "The kernel was built without KFD, the compute half of amdgpu.",
     )
-    .remedy(BUILD)
+    .remedy(BUILD_KFD)
 }
 
 pub(super) fn cannot_open(case: &Case<'_>, record: &Record) -> Finding {
@@ -128,7 +124,7 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
         )
         .observed_all(kernel_is())
         .inferred("That is the name of one of Debian's own.")
-        .remedy(BUILD)
+        .remedy(BUILD_KFD)
     } else if !on_host
         && (lacks_option
             || host_has_kfd

@@ -2,7 +2,7 @@
 
 use super::case::{Case, facts};
 use crate::catalogue::Id;
-use crate::diagnosis::rocm::FOUR_K;
+use crate::diagnosis::cures::FOUR_K;
 use crate::finding::{Finding, Severity, hex};
 use crate::log::Record;
 use crate::log::registers::Esr;
@@ -78,7 +78,7 @@ pub(super) fn kernel(case: &Case<'_>, record: &Record) -> Finding {
     facts(
         finding,
         fields,
-        &["address", "access", "pc", "lr", "process"],
+        &["address", "access", "pc", "lr", "process", "kernel"],
     )
 }
 

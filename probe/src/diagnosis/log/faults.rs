@@ -48,7 +48,7 @@ pub(super) fn page_fault(record: &Record) -> Finding {
     let fields = &record.fields;
     let (new, old) = (fields.number("status"), fields.number("old_status"));
     let status = (new.and_then(FaultStatus::from_gfx9)).or(old.and_then(FaultStatus::from_gfx8));
-    let by_page = || fields.number("page")?.checked_mul(GPU_PAGE_BYTES as u64);
+    let by_page = || fields.number("page")?.checked_mul(GPU_PAGE_BYTES);
     let address = fields.number("address").or_else(by_page);
     let access = match &status {
         Some(status) => Some(if status.is_write { "write" } else { "read" }),

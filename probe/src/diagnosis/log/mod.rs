@@ -127,21 +127,26 @@ fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
         Reported => software::reported(case, record)?,
 
         BarAssigned | CrashDetail | CrashOver | Device | Boot | Gpu | NewCard | Card
-        | CardStarted | FaultDetail | Recovered | Available | Setting | Harmless(_) => return None,
+        | CardStarted | FaultDetail | Recovered | AnyError | Available | Setting | Harmless(_) => {
+            return None;
+        }
     };
     Some(case.with_evidence(finding, record))
 }
 
 fn all_clear(case: &Case<'_>, has_harmless: bool) -> Finding {
     let cards = case.digest.cards.all();
-    let knows_gpu = has_harmless || !cards.is_empty() || !case.chips().is_empty();
+    let knows_gpu = match case.digest.has(Topic::AnyError) {
+        true => case.says("kfd_added"),
+        false => has_harmless || !cards.is_empty() || !case.chips().is_empty(),
+    };
     let finding = match knows_gpu {
         true => Finding::new(Severity::Note, Id::NoFault, "Nothing in the input shows a fault.")
             .observed_all(cards.iter().filter_map(|card| {
                 Some(format!("It has lines about the GPU at {}.", card.address.as_ref()?))
             }))
             .remedy("If something does fail, add the program's own error, or run `kfdprobe report` on the machine."),
-        false => Finding::new(Severity::Note, Id::NothingRecognised, "The input has no line that kfdprobe knows.")
+        false => Finding::new(Severity::Note, Id::NothingRecognised, "The input shows no fault that kfdprobe knows, and no healthy GPU either.")
             .inferred("That does not show that the machine is healthy.")
             .remedy("Collect the kernel's log (sudo dmesg, or after a lock-up journalctl -k -b -1), rocminfo's output, and the program's own with AMD_LOG_LEVEL=3.")
             .remedy("Or run `kfdprobe report` on the machine."),
@@ -150,5 +155,15 @@ fn all_clear(case: &Case<'_>, has_harmless: bool) -> Finding {
         let place = case.place(quote.place);
         format!("{place}: a sentence mentions \"{}\", which is no evidence of it. If it was printed, paste it on a line of its own.", quote.text)
     });
-    case.with_setting(finding.observed_all(mentions))
+    let errors = (case
+        .digest
+        .of(Topic::AnyError)
+        .flat_map(|record| &record.quotes))
+    .map(|quote| {
+        format!(
+            "An error for which kfdprobe has no rule, at {}",
+            case.quote(quote)
+        )
+    });
+    case.with_setting(finding.observed_all(errors).observed_all(mentions))
 }

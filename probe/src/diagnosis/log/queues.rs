@@ -7,7 +7,7 @@ use super::access;
 use super::case::{Case, facts};
 use crate::catalogue::Id;
 use crate::chips::{self, Safety};
-use crate::diagnosis::rocm::{FOUR_K, RING_CURES, SIZES_FROM_KERNEL};
+use crate::diagnosis::cures::{self, FOUR_K, SIZES_FROM_KERNEL};
 use crate::finding::{Finding, Severity};
 use crate::log::{Record, Topic};
 use crate::thunks::{OVERRIDE, Thunk};
@@ -71,7 +71,7 @@ pub(super) fn wrong_size(case: &Case<'_>, record: &Record) -> Finding {
         Topic::MappingSize if expected < actual && is_large_page(actual) => {
             refused(Id::PageSizeMismatch, "buffer")
                 .inferred("The buffer has likely been rounded up to one large CPU page, and this kernel wants it to be as large as was declared.")
-                .remedies(RING_CURES.map(String::from))
+                .remedies(cures::RING.map(String::from))
         }
         Topic::MappingSize if expected < SMALLEST_SAVE_AREA || expected.is_power_of_two() => {
             refused(Id::QueueRuleBroken, "buffer").remedy(FIND_OUT)
@@ -167,7 +167,7 @@ fn likely_ring(case: &Case<'_>) -> Option<Finding> {
         Finding::error(Id::PageSizeMismatch, format!("ROCm cannot create a queue, likely because of the kernel's {pages}."))
             .observed_all(cite_all(case, &[("kernel", "the kernel"), ("rocm", "ROCm")]))
             .inferred("That ROCr makes a ring of 4096 bytes, and a kernel of that version wants it to fill its page.")
-            .remedies(RING_CURES.map(String::from))
+            .remedies(cures::RING.map(String::from))
     })
 }
 
@@ -208,13 +208,7 @@ fn wrong_chip(case: &Case<'_>, ran_badly: bool) -> Option<Finding> {
     Some(finding)
 }
 
-fn override_cures(gfx: &str, is_larger: bool) -> Vec<String> {
-    let mut cures = vec![
-        format!("Unset {OVERRIDE}, and build for the real chip: --offload-arch={gfx}."),
-        "Or use ROCm 6.3 or later, whose thunk leaves the override out of this size.".into(),
-    ];
-    cures.extend(is_larger.then(|| {
-        "Or use a kernel that accepts a larger area: Linux 6.17.9, 6.18 or later, or 6.12.59 or later in that series.".into()
-    }));
-    cures
+fn override_cures(gfx: &str, is_larger: bool) -> impl Iterator<Item = String> {
+    let kernel = is_larger.then(|| cures::LARGER_AREA.into());
+    cures::sized_by_override(gfx).into_iter().chain(kernel)
 }

@@ -5,6 +5,7 @@ use kfd_thunk::Gfx;
 use super::case::{Case, facts};
 use crate::catalogue::{self, Id};
 use crate::chips;
+use crate::diagnosis::cures;
 use crate::finding::Finding;
 use crate::log::{Record, Topic};
 
@@ -115,7 +116,7 @@ pub(super) fn x86_only(record: &Record) -> Finding {
         .map_or("x86 headers".into(), |symbols| symbols.join(", "));
     Finding::error(Id::X86OnlyBuild, format!("The source needs {what}, which only x86 has."))
         .inferred("No compiler option makes up for an intrinsic, and a fence's stand-in must reach a PCIe device.")
-        .remedy("For ROCr and HIP, apply kfdprobe's patches/rocr-VERSION and patches/clr-VERSION with patches/apply, or build with cross/rocm.")
+        .remedy(cures::X86_ONLY)
         .fact("symbols", symbols)
 }
 

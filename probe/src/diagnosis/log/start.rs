@@ -2,7 +2,7 @@
 
 use super::case::{Case, facts};
 use crate::catalogue::Id;
-use crate::diagnosis::cause::COHERENCE_CURES;
+use crate::diagnosis::cures;
 use crate::finding::{Finding, Severity};
 use crate::log::{Record, Topic};
 use crate::units;
@@ -212,7 +212,7 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
             Finding::error(Id::PcieNotCoherent, "The GPU's first DMA went wrong, most likely because this host's PCIe is not cache-coherent.")
                 .observed_all(named())
                 .inferred(format!("{how} That is the likely cause, not a proven one: the kernel may have patches for it."))
-                .remedies(COHERENCE_CURES.map(String::from))
+                .remedies(cures::COHERENCE.map(String::from))
         }));
     }
     let suspects = [

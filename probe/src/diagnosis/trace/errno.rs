@@ -6,14 +6,12 @@ use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, MapMemoryToGpu, Svm, Upd
 use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::check::observation::{Failure, FailureKind};
-use crate::diagnosis::{access, failure, rocm};
+use crate::diagnosis::cures::{self, DRIVER_DEBUG};
+use crate::diagnosis::{access, failure};
 use crate::finding::Finding;
 use crate::trace::record::{Call, Device, Raw};
 use crate::trace::space::{KINDS, kind_of};
 use crate::units;
-
-pub(super) const DRIVER_DEBUG: &str = "Have the driver log its reason, then trace again as root: \
-    echo 'file kfd_* +p' | sudo tee /proc/dynamic_debug/control";
 
 /// What the driver means by an errno, where nothing in the trace narrows it down.
 #[rustfmt::skip]
@@ -233,7 +231,7 @@ fn page_size(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explaine
     let finding = Finding::error(Id::PageSizeMismatch, format!("With {pages}, {why}."))
         .observed(failed(call, errno))
         .inferred(sequel)
-        .remedies((weight != Weight::Expected).then(|| rocm::FOUR_K.into()))
+        .remedies((weight != Weight::Expected).then(|| cures::FOUR_K.into()))
         .fact("page_size", page);
     Some(Explained::new(
         weight,

@@ -13,7 +13,7 @@ use kfd_thunk::{Errno, KernelVersion};
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use super::{Host, Scene, quote_log, rocm};
+use super::{Host, Scene, cures, quote_log};
 use crate::catalogue::Id;
 use crate::facts::Gpu;
 use crate::finding::{Finding, Severity};
@@ -294,7 +294,7 @@ impl Analysis {
         let finding = Finding::error(Id::PageSizeMismatch, summary)
             .observed(format!("The program {outcome} before it had a queue, and no refused call accounts for that."))
             .inferred("Before 6.2, ROCr allocates in units of 4096 bytes. Its thunk rejects those without asking the driver, and hsa_init aborts. This goes by the runtime's version.")
-            .remedies(rocm::FIXED_PAGE_CURES.map(String::from));
+            .remedies(cures::FIXED_PAGE.map(String::from));
         Some(finding.fact("page_size", self.header.page_size))
     }
 

@@ -5,10 +5,10 @@ use kfd_thunk::rules::{self, Context, Formula, Rule, RuleSet, Violation};
 use kfd_thunk::sys::kfd::{CreateQueue, QueueType};
 use kfd_thunk::topology::Node;
 
-use super::errno::DRIVER_DEBUG;
 use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
 use crate::check::observation::{BrokenRule, Failure, FailureKind, SaveArea, Size, WrongSize};
+use crate::diagnosis::cures::{self, DRIVER_DEBUG};
 use crate::diagnosis::{Scene, failure, rocm};
 use crate::finding::Finding;
 use crate::thunks::{OVERRIDE, Thunk, parse_override};
@@ -156,7 +156,7 @@ fn origin(
                 "A ring of {wanted:#x} bytes is smaller than a page, which this kernel refuses."
             );
             let finding = Finding::error(Id::PageSizeMismatch, summary)
-                .remedies(rocm::RING_CURES.map(String::from));
+                .remedies(cures::RING.map(String::from));
             return Some(finding.fact("page_size", page));
         }
         Rule::EopMapping if rounded_up && large_pages => {
@@ -222,7 +222,7 @@ fn unknown_area(&SaveArea { sent, needed, .. }: &SaveArea) -> Finding {
     Finding::error(Id::CwsrSizeMismatch, summary)
         .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
         .remedy(format!("See whether the program sets {OVERRIDE} itself, which a trace cannot show."))
-        .remedy(rocm::SIZES_FROM_KERNEL)
+        .remedy(cures::SIZES_FROM_KERNEL)
         .fact("actual_bytes", sent)
         .fact("expected_bytes", needed)
 }

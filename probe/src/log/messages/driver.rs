@@ -102,6 +102,8 @@ pub(super) const TABLE: Table = &[
     (QueueRule,    r"Queue p\w+ must be between 0 `to KFD_MAX_QUEUE_`\w+"),
     (QueueRule,    r"`Queue memory allocated to wrong device`"),
 
+    (AnyError, r"(?:\[amdgpu\]\]|amdgpu \S+: (?:amdgpu: )?\[drm\]) `*ERROR*` {text:l}"),
+
     // Memory
     (MemoryLimit, r"SVM mapping failed, `exceeds resident system` memory limit"),
     (Eviction,    r"workqueue: (?<item>svm_range_restore_work|svm_range_deferred_list_work|amdgpu_amdkfd_restore_userptr_worker|restore_process_worker|evict_process_worker) (?:\[amdgpu\] )?`hogged CPU for` \S+ {times:d} times"),

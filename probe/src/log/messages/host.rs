@@ -49,8 +49,9 @@ pub(super) const TABLE: Table = &[
     (CrashDetail, r"`NIP [`\w+\] (?<pc>\w+)[\w.]*\+0x\w+"),
     (CrashDetail, r"`LR [`\w+\] (?<lr>\w+)[\w.]*\+0x\w+"),
     (CrashDetail, r"PID: \d+ `Comm: `(?<process>\S+)"),
+    (CrashDetail, r"\b(?<kernel>\d\.\d+\.\d+[\w.+~-]*)` #`\d+"),
     // A question mark is x86's for a frame that may be stale.
-    (CrashDetail, r"[^?]\s(?<item>\w+)[\w.]*`+0x`\w+/0x\w+(?: \[(?<module>\w+)[\w ]*\])?"),
+    (CrashDetail, r"(?:(?<stale>\?) )?(?<item>\w+)[\w.]*`+0x`\w+/0x\w+(?: \[(?<module>\w+)[\w ]*\])?"),
     (CrashOver,   r"`---[ end `(?:Kernel panic[\w :-]*)?"),
     (CrashOver,   r"`[ cut here ]`"),
 ];

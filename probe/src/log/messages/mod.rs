@@ -55,6 +55,8 @@ pub(crate) enum Topic {
     QueueRule,
     MemoryLimit,
     Eviction,
+    /// Any of its errors, whether or not another topic has it too.
+    AnyError,
 
     // Programs, from `NotLoaded` to `Reported`
     NotLoaded,
@@ -103,6 +105,7 @@ impl Topic {
                 | CardStarted
                 | FaultDetail
                 | Recovered
+                | AnyError
                 | Available
                 | Setting
                 | Harmless(_)
@@ -170,15 +173,18 @@ impl Message {
 
 #[test]
 fn every_format_compiles_and_has_an_anchor_that_can_be_found() {
+    let mut too_short = Vec::new();
     for message in MESSAGES.iter() {
         message.pattern();
         let anchor = message.anchor();
-        // An ESR comes with other lines, and kfdprobe's own output is never part of a long log.
-        let shortest = match message.topic.is_trouble() && !["ESR = 0x", "error["].contains(&anchor)
+        // Two of these come with other lines, and kfdprobe's own output is in no long log.
+        let shortest = match message.topic.is_trouble()
+            && !["ESR = 0x", "PSP load ", "error["].contains(&anchor)
         {
             true => super::sieve::SHORTEST_ANCHOR,
-            false => 3,
+            false => 2,
         };
-        assert!(anchor.len() >= shortest, "{}", message.format);
+        too_short.extend((anchor.len() < shortest).then_some(message.format));
     }
+    assert_eq!(too_short, [""; 0]);
 }

@@ -8,7 +8,7 @@ pub(super) const TABLE: Table = &[
     (Setting, r"`Linux `(?:\S+ {kernel:v} #|{kernel:v})"),
     (Setting, r"[Kk]`ernel`(?: [Vv]ersion| [Rr]elease)?\**(?: ?[:=|])?\** (?:Linux )?\x60?{kernel:v}"),
     (Setting, r"`ainted`(?::[A-Z ]*| ){kernel:v} #"),
-    (Setting, r"`Machine model: `{board:l}"),
+    (Setting, r"`Machine model: `(?:(?<board>[^\[:\x60]{1,60}?) \[ ?\d|{board:l})"),
     (Setting, r"`Hardware name: `(?:[^\[/]*?/)?(?<board>[^\[/]*?)(?: \(DT\)|, BIOS)"),
     (Setting, r"`DMI: `[^\[/]*?/(?<board>[^\[/]*?), BIOS"),
     (Setting, r"` pgtable: `{page_kib:d}k pages, {va_bits:d}-bit VAs"),
@@ -17,7 +17,7 @@ pub(super) const TABLE: Table = &[
 
     // Only the GPU's own name: a list of targets says nothing of the machine.
     (Setting, r"`Name: `{gfx:g}"),
-    (Setting, r"Device \d+: [^\r\n]*?, (?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\S* \(0x"),
+    (Setting, r"Device \d+: [^:]*?, (?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\S* \(0x"),
     (Setting, r"`gcnArchName`[:=] ?'?{gfx:g}"),
     (Setting, r"(?:compute|gpu_type)=(?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\b"),
     (Setting, r"(?:Radeon|RX|Instinct|Ryzen|GPU\**:)[\w ()*/-]{0,60}?[ (](?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\b"),
