@@ -16,6 +16,8 @@ mod diagnosis;
 mod explain;
 mod facts;
 mod finding;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod generate;
 mod isa;
 mod journal;

@@ -205,6 +205,12 @@ fn create_durably(path: &Path) -> Result<File, Error> {
     Ok(file)
 }
 
+/// What a journal that is in memory leaves unfinished, on the machine of the sample journal.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn unfinished_in(contents: &[u8]) -> Result<Vec<Unfinished>, Error> {
+    Ok(replay::replay(&parse(contents)?, "sim:orion-o6", None))
+}
+
 /// A crash can leave a line cut short, or a run of NULs. Such lines are passed over.
 fn parse(contents: &[u8]) -> Result<Vec<Record>, Error> {
     let lines = || {

@@ -176,3 +176,10 @@ impl Summary {
         page.close().map(|()| self.outcome.health)
     }
 }
+
+/// The Markdown for a bundle that is in memory.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn diagnose(bytes: &[u8]) -> Option<String> {
+    let summary = Summary::of(&Bundle::read(bytes).ok()?, &CheckOptions::default());
+    Some(summary.ok()?.markdown)
+}
