@@ -52,6 +52,8 @@ const GFX10_3: Feature = "gfx10.3";
 const SCALAR_FLOAT: Feature = "scalar floating-point";
 
 const REPLAY: Feature = "XNACK replay";
+/// With it on, a load into one half of a register clears the other half.
+const SRAM_ECC: Feature = "SRAM ECC";
 const SGPR_INIT: Feature = "SGPR initialisation bug";
 const GFX10_1_HAZARDS: Feature = "gfx10.1 hazards";
 const GFX11_0_HAZARDS: Feature = "gfx11.0 hazards";
@@ -73,8 +75,8 @@ const ROWS: &[Row] = &[
     Row { chips: "gfx803",                      instructions: &[],                         quirks: &[] },
     Row { chips: "gfx900 gfx902 gfx909 gfx90c", instructions: &[MAD_MIX],                  quirks: &[] },
     Row { chips: "gfx904",                      instructions: &[FMA_MIX],                  quirks: &[] },
-    Row { chips: "gfx906",                      instructions: &[FMA_MIX, FMAC, DOT],       quirks: &[] },
-    Row { chips: "gfx908",                      instructions: &[FMA_MIX, FMAC, DOT, MFMA], quirks: &[] },
+    Row { chips: "gfx906",                      instructions: &[FMA_MIX, FMAC, DOT],       quirks: &[SRAM_ECC] },
+    Row { chips: "gfx908",                      instructions: &[FMA_MIX, FMAC, DOT, MFMA], quirks: &[SRAM_ECC] },
     Row { chips: "gfx942",                      instructions: &[XF32, FP8_FNUZ],           quirks: &[] },
     Row { chips: "gfx950",                      instructions: &[GFX950],                   quirks: &[] },
     Row { chips: "gfx1010",                     instructions: &[MAC],                      quirks: &[GFX10_1_HAZARDS] },
@@ -91,6 +93,11 @@ const ROWS: &[Row] = &[
 
 fn row(chip: Gfx) -> Option<&'static Row> {
     (ROWS.iter()).find(|row| row.chips.split(' ').any(|name| name.parse() == Ok(chip)))
+}
+
+/// The chips whose features are known.
+pub(crate) fn known() -> impl Iterator<Item = Gfx> {
+    (ROWS.iter().flat_map(|row| row.chips.split(' '))).filter_map(|name| name.parse().ok())
 }
 
 /// Chips for which this is equal agree on opcodes, and on how a wave gets its registers, its ids
@@ -244,6 +251,8 @@ mod tests {
             ("gfx1010", "gfx1012", Risky,      "lacks the dot-product instructions"),
             ("gfx1010", "gfx1030", Risky,      "gfx10.1 hazards"),
             ("gfx906",  "gfx900",  Risky,      "v_mad_mix"),
+            ("gfx906",  "gfx904",  Risky,      "SRAM ECC"),
+            ("gfx908",  "gfx904",  Risky,      "SRAM ECC"),
             ("gfx1100", "gfx1101", Risky,      "gfx1101 code does not allow for the user SGPR"),
             ("gfx1100", "gfx1151", Risky,      "scalar floating-point"),
             ("gfx1102", "gfx1100", Risky,      "smaller register file"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kfd_thunk::Gfx;
-use kfd_thunk::code::Target;
+use kfd_thunk::code::{Processor, Target};
 
 use super::code::Built;
 use super::gpus::Gpu;
@@ -206,13 +206,7 @@ impl Case<'_> {
         }
         // A family or a number that is newer than this program may include a chip that is too.
         let is_new = chip > Gfx::new(11, 0, 3) && !in_known_family(chip);
-        if is_new
-            && self
-                .survey
-                .targets()
-                .iter()
-                .any(|built| built.chip().is_none())
-        {
+        if is_new && (self.survey.targets().iter()).any(|built| may_include(built, chip)) {
             finding.severity = Severity::Warning;
             finding = finding.inferred(format!(
                 "{chip} is too new for kfdprobe to know which generic code it runs."
@@ -226,13 +220,11 @@ impl Case<'_> {
         if self.gpu.posing.is_some() && self.serves_as(self.survey, real) {
             return finding;
         }
-        let chips: Vec<_> = (self
-            .survey
-            .targets()
-            .iter()
-            .filter_map(|built| built.chip()))
-        .filter(|&chip| self.serves_as(self.survey, chip))
-        .collect();
+        // Generic code names no chip, and serves each member of its family.
+        let named = self.survey.targets().into_iter().filter_map(Built::chip);
+        let chips: Vec<_> = (named.chain(chips::known()))
+            .filter(|&chip| self.serves_as(self.survey, chip))
+            .collect();
         let suits_all = |&chip: &Gfx| {
             self.surveys
                 .iter()
@@ -256,7 +248,8 @@ impl Case<'_> {
             ))
             .fact("override", safety.to_string())
             .fact("override_value", best.value());
-        if debian_falls_back(real, best.posing_as) {
+        let is_named = |built: &&Built| built.chip() == Some(best.posing_as);
+        if debian_falls_back(real, best.posing_as) && self.survey.targets().iter().any(is_named) {
             finding = finding.inferred(format!(
                 "Debian 13's HIP 5.7 is patched to load the code for {} on this chip by itself.",
                 best.posing_as
@@ -292,6 +285,17 @@ fn any_mode(chip: Gfx) -> [Target; 4] {
 fn in_known_family(chip: Gfx) -> bool {
     let gpu = Target::of_gpu(chip, false, false);
     (["gfx11-generic", "gfx12-generic"].iter()).any(|family| Built::named(family).runs_on(&gpu))
+}
+
+/// Whether a chip that is newer than this program may run the code. No family spans generations.
+fn may_include(built: &Built, chip: Gfx) -> bool {
+    match built.target.map(|target| target.processor) {
+        Some(Processor::Generic { family, .. }) => {
+            family.starts_with(&format!("gfx{}-", chip.major))
+        }
+        Some(_) => false,
+        None => !built.is_portable(),
+    }
 }
 
 fn debian_falls_back(real: Gfx, code: Gfx) -> bool {

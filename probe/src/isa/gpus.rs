@@ -38,7 +38,11 @@ impl Gpu {
             .gpus()
             .filter_map(|node| Self::of_node(node, thunk));
         // HIP counts among those that ROCr shows it.
-        let variables = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
+        let hip = match env::var_os("HIP_VISIBLE_DEVICES") {
+            Some(list) if !list.is_empty() => "HIP_VISIBLE_DEVICES",
+            _ => "CUDA_VISIBLE_DEVICES",
+        };
+        let variables = ["ROCR_VISIBLE_DEVICES", hip];
         let mut gpus = distinct(
             variables
                 .into_iter()

@@ -94,6 +94,11 @@ fn each_visible_gpu_counts() {
             "ROCR_VISIBLE_DEVICES=1,2 HIP_VISIBLE_DEVICES=0",
             json!(["gfx1036"]),
         ),
+        ("CUDA_VISIBLE_DEVICES=0", json!(["gfx1151"])),
+        (
+            "CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=1",
+            json!(["gfx1036"]),
+        ),
         (
             "HSA_OVERRIDE_GFX_VERSION_1=10.3.0",
             json!(["gfx1151", "gfx1030"]),
@@ -166,6 +171,22 @@ fn the_chips_own_code_is_loaded_before_generic_code_and_that_before_spirv() {
     assert_eq!(
         folder.json("isa generic.co --gfx gfx1170").ids("warning"),
         ["isa-mismatch"]
+    );
+}
+
+#[test]
+fn generic_code_is_for_its_own_generation() {
+    let folder = Folder::new();
+    folder.write("generic.co", GENERIC);
+    assert_eq!(folder.json("isa generic.co --gfx gfx1250").status, 1);
+
+    let id = "hip-amdgcn-amd-amdhsa--gfx9-generic";
+    folder.write("vega", &bundle(&[(id, b"BC\xc0\xde")]));
+    let checked = folder.json("isa vega --gfx gfx908");
+    let facts = &checked.finding("isa-mismatch")["facts"];
+    assert_eq!(
+        (&facts["override"], &facts["override_value"]),
+        (&json!("risky"), &json!("9.0.6"))
     );
 }
 
