@@ -25,6 +25,9 @@ const ZLIB_RATIO: u64 = 1032;
 const ZSTD_RATIO: u64 = 32768;
 /// What the format's specification asks every decoder to allow.
 const ZSTD_WINDOW: u64 = 8 << 20;
+/// The most that zstd uses at any level unless it is told to. The decoder fills its window before it
+/// delivers a byte, and panics if it cannot have the memory.
+const MOST_ZSTD_WINDOW: u64 = 128 << 20;
 const MOST_BYTES: u64 = 8 << 30;
 
 /// Unpacks the bundle with which `bytes` begins, and says how many of them it took.
@@ -76,7 +79,9 @@ pub(super) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
     let unpacked = if method == ZLIB {
         read_exactly(ZlibDecoder::new(&mut stream), size)?
     } else {
-        let window = size.next_power_of_two().max(ZSTD_WINDOW);
+        let window = size
+            .next_power_of_two()
+            .clamp(ZSTD_WINDOW, MOST_ZSTD_WINDOW);
         let decoder = StreamingDecoder::new_with_max_window_size(&mut stream, window);
         read_exactly(decoder.map_err(undecodable)?, size)?
     };

@@ -63,6 +63,22 @@ fn a_declared_size_takes_no_memory() {
 }
 
 #[test]
+fn nor_does_a_declared_window() {
+    // A frame with a window of 4 GiB, and blocks that each repeat one byte 128 Ki times.
+    let stream = [
+        &b"\x28\xb5\x2f\xfd\0\xb0"[..],
+        &[2, 0, 0x10, 0].repeat(60_000),
+    ]
+    .concat();
+    let folder = Folder::new();
+    folder.write("bad", &with_header(3, ZSTD, 7 << 30, &stream));
+    let probe = env!("CARGO_BIN_EXE_kfdprobe");
+    folder.sh(&format!(
+        "ulimit -d 32768; '{probe}' isa bad 2>&1 | grep 'cannot read bad: .*cannot be unpacked'"
+    ));
+}
+
+#[test]
 fn what_can_be_read_is_still_reported() {
     let folder = Folder::new();
     folder.write("half", &end_to_end(&[TILE, &TILE[..5000]]));
