@@ -48,6 +48,8 @@ pub(crate) struct Kernel {
     /// Its name as the compiler wrote it.
     pub symbol: String,
     pub usage: Usage,
+    /// Kept for generic code, whose occupancy depends on the chip that loads it.
+    generic: Option<Box<KernelInfo>>,
 }
 
 /// The fields mean what they do in [`KernelInfo`].
@@ -70,7 +72,9 @@ impl Object {
     pub(super) fn read(contents: &[u8]) -> Result<Self, CodeError> {
         let object = CodeObject::parse(contents)?;
         let target = object.target();
+        let is_generic = matches!(target.processor, Processor::Generic { .. });
         let kernel = |info: &KernelInfo| Kernel {
+            generic: is_generic.then(|| Box::new(info.clone())),
             symbol: info.name.clone(),
             usage: Usage::of(info, target.processor),
         };
@@ -171,6 +175,19 @@ impl PartialOrd for Built {
 }
 
 impl Kernel {
+    pub(super) fn new(symbol: String, usage: Usage) -> Self {
+        Self {
+            symbol,
+            usage,
+            generic: None,
+        }
+    }
+
+    /// What it uses on a chip that loads it.
+    pub(super) fn usage_on(&self, chip: Gfx) -> Usage {
+        (self.generic.as_ref()).map_or(self.usage, |info| Usage::of(info, Processor::Chip(chip)))
+    }
+
     /// Its name as the source has it, or the symbol where that cannot be worked out.
     pub(crate) fn name(&self) -> String {
         demangle(&self.symbol, DemangleOptions::new()).unwrap_or_else(|| self.symbol.clone())
@@ -243,8 +260,7 @@ mod tests {
     use super::*;
 
     fn kernel(symbol: &str) -> Kernel {
-        let (symbol, usage) = (symbol.into(), Usage::default());
-        Kernel { symbol, usage }
+        Kernel::new(symbol.into(), Usage::default())
     }
 
     #[test]

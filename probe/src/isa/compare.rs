@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::code::{Kernel, Object, Usage};
+use super::gpus::Gpu;
 use crate::catalogue::Id;
 use crate::finding::{Finding, Severity};
 use crate::units;
@@ -22,6 +23,8 @@ pub(super) struct Build(BTreeMap<String, BTreeMap<Rc<str>, Vec<Instance>>>);
 #[derive(Debug)]
 struct Instance {
     file: Rc<Path>,
+    /// The target id of its code object, modes included.
+    built: Rc<str>,
     usage: Usage,
 }
 
@@ -48,15 +51,21 @@ pub(super) struct Comparison {
 }
 
 impl Build {
-    pub(super) fn add(&mut self, file: &Path, gfx: &str, object: &Object) {
-        let (file, gfx) = (Rc::<Path>::from(file), Rc::<str>::from(gfx));
-        for Kernel { symbol, usage } in &object.kernels {
+    /// Kernels are matched by the GPU that loads them. With no GPU, they are matched by processor.
+    pub(super) fn add(&mut self, file: &Path, gpu: Option<&Gpu>, object: &Object) {
+        let gfx: Rc<str> = gpu.map_or(object.built.processor().into(), |gpu| gpu.name().into());
+        let (file, built) = (Rc::<Path>::from(file), Rc::<str>::from(&*object.built.name));
+        for kernel in &object.kernels {
+            let symbol = &kernel.symbol;
             // With -fgpu-rdc, clang ends a static kernel's name in a hash of the command line.
             let stem = |mark| Some(symbol.split_once(mark)?.0);
             let symbol = (stem(".intern.").or_else(|| stem(".static."))).unwrap_or(symbol);
             let copies = self.0.entry(symbol.to_owned()).or_default();
-            let (file, usage) = (file.clone(), *usage);
-            (copies.entry(gfx.clone()).or_default()).push(Instance { file, usage });
+            copies.entry(gfx.clone()).or_default().push(Instance {
+                file: file.clone(),
+                built: built.clone(),
+                usage: gpu.map_or(kernel.usage, |gpu| kernel.usage_on(gpu.chip())),
+            });
         }
     }
 
@@ -86,10 +95,10 @@ impl Build {
             for (gfx, new) in targets {
                 let old = old_targets.remove(&gfx).unwrap_or_default();
                 result.compared += new.len().min(old.len());
-                for (Instance { file, usage }, old) in differing(new, old) {
+                for (Instance { file, usage, .. }, old) in pairs(new, old) {
                     if loss(&old, &usage).is_any() {
                         let (gfx, symbol) = (gfx.clone(), symbol.clone());
-                        let kernel = Kernel { symbol, usage };
+                        let kernel = Kernel::new(symbol, usage);
                         result.worse.push(Change {
                             file,
                             gfx,
@@ -109,17 +118,33 @@ impl Build {
     }
 }
 
-/// Sets aside the copies that are alike in both builds, and pairs the rest from the worst down.
-/// So the order of linking does not matter.
-fn differing(mut new: Vec<Instance>, mut old: Vec<Instance>) -> Vec<(Instance, Usage)> {
+/// Pairs the copies that have the same target id, and then those that are left.
+fn pairs(mut new: Vec<Instance>, mut old: Vec<Instance>) -> Vec<(Instance, Usage)> {
+    let mut pairs = Vec::new();
+    for built in BTreeSet::from_iter(new.iter().map(|copy| copy.built.clone())) {
+        let [mut its_new, mut its_old] = [&mut new, &mut old]
+            .map(|copies| Vec::from_iter(copies.extract_if(.., |copy| copy.built == built)));
+        pairs.extend(take_differing(&mut its_new, &mut its_old));
+        new.append(&mut its_new);
+        old.append(&mut its_old);
+    }
+    pairs.extend(take_differing(&mut new, &mut old));
+    pairs
+}
+
+/// Drops the copies that are alike in both builds, and pairs the rest by rank, so the order of
+/// linking does not matter. Where one build has more, its partners are those that show the least
+/// loss, and the others stay behind.
+fn take_differing(new: &mut Vec<Instance>, old: &mut Vec<Instance>) -> Vec<(Instance, Usage)> {
     new.retain(|copy| {
         let twin = old.iter().position(|other| other.usage == copy.usage);
         twin.map(|index| old.swap_remove(index)).is_none()
     });
-    for copies in [&mut new, &mut old] {
-        copies.sort_by_key(|copy| Reverse(copy.usage.badness()));
-    }
-    (new.into_iter().zip(old.iter().map(|copy| copy.usage))).collect()
+    new.sort_by_key(|copy| copy.usage.badness());
+    old.sort_by_key(|copy| copy.usage.badness());
+    let count = new.len().min(old.len());
+    let worst_old = old.drain(old.len() - count..).map(|copy| copy.usage);
+    new.drain(..count).zip(worst_old).collect()
 }
 
 /// How a kernel got worse. The order of the fields is that of the ranking.
@@ -272,17 +297,20 @@ mod tests {
     }
 
     fn build(kernels: &[(&str, Usage)]) -> Build {
-        let kernel = |&(symbol, usage): &(&str, Usage)| Kernel {
-            symbol: symbol.into(),
-            usage,
-        };
-        let object = Object {
-            built: Built::named("gfx1151"),
-            kernels: kernels.iter().map(kernel).collect(),
-            unread: None,
-        };
+        let kernels = (kernels.iter()).map(|&(symbol, usage)| ("gfx1151", symbol, usage));
+        build_for(kernels)
+    }
+
+    fn build_for<'a>(kernels: impl Iterator<Item = (&'a str, &'a str, Usage)>) -> Build {
         let mut build = Build::default();
-        build.add(Path::new("file"), "gfx1151", &object);
+        for (target, symbol, usage) in kernels {
+            let object = Object {
+                built: Built::named(target),
+                kernels: vec![Kernel::new(symbol.into(), usage)],
+                unread: None,
+            };
+            build.add(Path::new("file"), None, &object);
+        }
         build
     }
 
@@ -325,6 +353,27 @@ mod tests {
         );
         let result = build(&[middling, heavy]).against(build(&[heavy, light]));
         assert_eq!((result.worse.len(), result.worse[0].old), (1, light.1));
+    }
+
+    #[test]
+    fn an_added_copy_is_no_regression() {
+        let [light, edited, heavy] = [(16, 1000), (16, 1004), (4, 1000)]
+            .map(|(waves, bytes)| ("k", usage(waves, 32, 0, bytes)));
+        let result = build(&[heavy, edited]).against(build(&[light]));
+        assert_eq!((result.worse.len(), result.added), (0, 1));
+    }
+
+    #[test]
+    fn a_mode_is_compared_with_itself_first() {
+        let (any, off, on) = ("gfx90a", "gfx90a:xnack-", "gfx90a:xnack+");
+        let build = |copies: &[(&'static str, u32)]| {
+            build_for((copies.iter()).map(|&(id, waves)| (id, "k", usage(waves, 64, 0, 1000))))
+        };
+        let worse = |new: &[_], old: &[_]| build(new).against(build(old)).worse.len();
+        assert_eq!(worse(&[(off, 4)], &[(off, 8), (on, 4)]), 1);
+        assert_eq!(worse(&[(off, 4), (on, 8)], &[(off, 8), (on, 4)]), 1);
+        assert_eq!(worse(&[(off, 8), (on, 4)], &[(off, 7)]), 0);
+        assert_eq!(worse(&[(off, 4)], &[(any, 8)]), 1);
     }
 
     #[test]

@@ -65,11 +65,19 @@ pub(super) struct Inputs {
 impl Inputs {
     /// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
     /// chip, so with `gpus`, its files for other chips are left out.
-    pub(super) fn gather(paths: &[PathBuf], linker: Option<&Linker>, gpus: &[Gpu]) -> Self {
+    ///
+    /// What belongs to the `other` build is left out too, where that lies inside one of the folders.
+    pub(super) fn gather(
+        paths: &[PathBuf],
+        other: &[PathBuf],
+        linker: Option<&Linker>,
+        gpus: &[Gpu],
+    ) -> Self {
+        let other = Vec::from_iter(other.iter().filter_map(|path| fs::canonicalize(path).ok()));
         let mut inputs = Self::default();
         for path in paths {
             match path.is_dir() {
-                true => inputs.add_folder(path),
+                true => inputs.add_folder(path, &other),
                 false => inputs.add_file(path, true, None),
             }
         }
@@ -167,9 +175,23 @@ impl Inputs {
         });
     }
 
-    fn add_folder(&mut self, top: &Path) {
+    fn add_folder(&mut self, top: &Path, other: &[PathBuf]) {
         let (mut files, mut tensile_folder) = (Vec::new(), None);
-        for entry in sorted(top) {
+        let real_top = fs::canonicalize(top).unwrap_or_default();
+        let inside = Vec::from_iter(
+            other
+                .iter()
+                .filter(|path| **path != real_top && path.starts_with(&real_top)),
+        );
+        let is_others = |entry: &walkdir::DirEntry| {
+            !inside.is_empty()
+                && fs::canonicalize(entry.path())
+                    .is_ok_and(|real| inside.iter().any(|path| real.starts_with(path)))
+        };
+        for entry in sorted(top)
+            .into_iter()
+            .filter_entry(|entry| !is_others(entry))
+        {
             match entry {
                 Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {
                     let folder = entry.into_path();

@@ -23,8 +23,8 @@ mod tensile;
 mod text;
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{io, slice};
 
 use compare::{Build, Comparison};
 use gpus::Gpu;
@@ -117,9 +117,9 @@ impl Options {
             _ => Path::new("/"),
         };
         let linker = (!self.no_deps).then(|| Linker::new(root));
-        let gather = |paths| Inputs::gather(paths, linker.as_ref(), gpus);
-        let old = self.against.as_ref().map(slice::from_ref);
-        (gather(&self.files), old.map(gather).unwrap_or_default())
+        let gather = |paths, other| Inputs::gather(paths, other, linker.as_ref(), gpus);
+        let (new, old) = (&self.files[..], self.against.as_slice());
+        (gather(new, old), gather(old, new))
     }
 
     fn lists_kernels(&self) -> bool {
@@ -229,19 +229,14 @@ impl Options {
     }
 }
 
-/// Kernels are matched by the GPU that loads them. With no GPU, they are matched by processor.
 fn record(build: &mut Build, found: &Found<'_>, gpus: &[Gpu], shared: &HashSet<inputs::Identity>) {
     if shared.contains(&found.file.identity) {
         return;
     }
     if gpus.is_empty() {
-        build.add(
-            &found.file.path,
-            found.object.built.processor(),
-            found.object,
-        );
+        build.add(&found.file.path, None, found.object);
     }
     for gpu in found.loaded_on {
-        build.add(&found.file.path, &gpu.name(), found.object);
+        build.add(&found.file.path, Some(gpu), found.object);
     }
 }

@@ -1,5 +1,6 @@
 //! What each kernel uses, and what changed between two builds.
 
+use kfd_thunk::code::CodeObject;
 use serde_json::json;
 
 use crate::bundles::{bundle, kernels, objects};
@@ -136,4 +137,46 @@ fn a_gpu_pairs_generic_code_with_its_own() {
         "isa new --against nowhere",
         "cannot read nowhere: No such file",
     );
+}
+
+#[test]
+fn generic_code_is_compared_with_the_registers_of_the_gpu() {
+    const RSRC1: usize = 48;
+    const E_FLAGS: usize = 48;
+    // 96 registers fill every slot of gfx1100, and 10 of the 16 on its family's smallest member.
+    let mut generic = GENERIC.to_vec();
+    for kernel in CodeObject::parse(GENERIC).unwrap().kernels() {
+        let blocks = &mut generic[kernel.descriptor_offset as usize + RSRC1];
+        *blocks = *blocks & !0x3f | (96 / 8 - 1);
+    }
+    let mut own = generic.clone();
+    own[E_FLAGS..][..4].copy_from_slice(&[0x41, 0, 0, 0]);
+    let folder = Folder::new();
+    folder.write("generic", &generic);
+    folder.write("own", &own);
+    let waves = |line| kernels(&objects(&folder.json(line).json)[0])[0]["occupancy"].as_u64();
+    assert!(waves("isa generic") < waves("isa own"));
+
+    let checked = folder.json("isa generic --against own --gfx gfx1100");
+    assert_eq!(
+        (checked.status, &checked.json["comparison"]["worse"]),
+        (0, &json!([]))
+    );
+}
+
+#[test]
+fn a_build_inside_the_others_folder_is_no_part_of_it() {
+    let folder = Folder::new();
+    folder.write("build/k.hsaco", SPILLING);
+    folder.write("build/baseline/k.hsaco", TILE);
+    folder.write("release/k.hsaco", TILE);
+    folder.write("release/next/k.hsaco", SPILLING);
+    for (line, status) in [
+        ("isa build --against build/baseline", 1),
+        ("isa build --against ./build/baseline/k.hsaco", 1),
+        ("isa release/next --against release", 1),
+        ("isa build --against build/", 0),
+    ] {
+        assert_eq!(folder.json(line).status, status, "{line}");
+    }
 }
