@@ -8,6 +8,7 @@ use kfd_thunk::Gfx;
 use kfd_thunk::code::{CodeError, CodeObject, KernelInfo, Processor, Target};
 
 use super::occupancy::Occupancy;
+use super::scan::BITCODE_MAGIC;
 
 /// A mangled name can refer back to its own parts, so a short one can stand for gigabytes.
 const LONGEST_NAME: usize = 64 << 10;
@@ -107,7 +108,7 @@ impl Object {
                 built: Built::named(name),
                 ..object
             },
-            Err(CodeError::Foreign) if contents.starts_with(b"BC\xc0\xde") => {
+            Err(CodeError::Foreign) if contents.starts_with(BITCODE_MAGIC) => {
                 let why = "it is LLVM bitcode, which gets its registers when it is linked";
                 unread(name, unsupported(why))
             }

@@ -101,9 +101,8 @@ impl<'a> Reader<'a> {
         });
         match scanned {
             Ok(()) => {}
-            // A folder has files of every kind, such as what a compiler leaves on its way.
-            Err(ScanError::Foreign | ScanError::Thin | ScanError::Unloadable(_)) if !file.named => {
-            }
+            // A folder has files of every kind.
+            Err(error) if !file.named && error.is_other_kind() => {}
             Err(ScanError::Hollow) if !file.named && is_debug_file(&file.path) => {}
             Err(error) => damage = damage.or(Some(error.to_string())),
         }

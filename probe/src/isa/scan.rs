@@ -15,6 +15,9 @@ pub(super) type Header = FileHeader64<LE>;
 /// Also how the name of a section starts, in an object built with `-fgpu-rdc`.
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const FAT_SECTION: &[u8] = b".hip_fatbin";
+pub(super) const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+/// Host code calls this with its bundle. In bitcode, only such names can be seen.
+const REGISTERS_BUNDLE: &[u8] = b"__hipRegisterFatBinary";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ScanError {
@@ -33,8 +36,23 @@ pub(crate) enum ScanError {
     Hollow,
     #[error("it is a thin archive, which holds no code: name its members instead")]
     Thin,
+    #[error("the GPU code is inside LLVM bitcode, as -flto leaves it: name what it is linked into")]
+    Bitcode,
     #[error("in its member {0}, {1}")]
     Member(String, Box<ScanError>),
+}
+
+impl ScanError {
+    /// Whether a sound file causes it, such as one that a compiler leaves on its way.
+    pub(super) fn is_other_kind(&self) -> bool {
+        match self {
+            Self::Member(_, error) => matches!(**error, Self::Bitcode),
+            other => matches!(
+                other,
+                Self::Foreign | Self::Thin | Self::Unloadable(_) | Self::Bitcode
+            ),
+        }
+    }
 }
 
 /// Hands each bundle in a file to `found`. Those before any damage are still handed over.
@@ -83,6 +101,9 @@ fn single(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
     }
     if file.starts_with(offloading::MAGIC) {
         return offload_binaries(file, found);
+    }
+    if file.starts_with(BITCODE_MAGIC) && memmem::find(file, REGISTERS_BUNDLE).is_some() {
+        return Err(ScanError::Bitcode);
     }
     let header = elf_header(file)?;
     if header.e_machine(LE) != elf::EM_AMDGPU {

@@ -79,6 +79,22 @@ fn nor_does_a_declared_window() {
 }
 
 #[test]
+fn a_member_that_hides_its_code_in_bitcode_is_not_passed_over() {
+    let folder = Folder::new();
+    folder.object("plain.o", TILE);
+    folder.write("lto.o", b"BC\xc0\xde..__hipRegisterFatBinary");
+    folder.write("host.o", b"BC\xc0\xde..main");
+    folder.sh("ar rcS hidden.a lto.o plain.o; ar rcS whole.a host.o plain.o");
+    folder.assert_refused(
+        "isa hidden.a",
+        "in its member lto.o, the GPU code is inside LLVM bitcode",
+    );
+    for line in ["isa whole.a --gfx gfx1030", "isa . --gfx gfx1030"] {
+        assert_eq!(folder.json(line).status, 0, "{line}");
+    }
+}
+
+#[test]
 fn what_can_be_read_is_still_reported() {
     let folder = Folder::new();
     folder.write("half", &end_to_end(&[TILE, &TILE[..5000]]));
