@@ -140,8 +140,11 @@ impl Digest {
         }
         self.cards.describe(&sighting.fields);
         let device = self.cards.current().map(str::to_owned);
-        // With no BAR the driver stops before it gets this far.
-        if sighting.topic != Topic::NewCard {
+        // With no BAR the driver gets as far as to say that it has none.
+        let bar_mib = (self.cards.find(device.as_deref())).and_then(|c| c.fields.number("bar_mib"));
+        let is_early =
+            sighting.topic == Topic::NewCard || sighting.fields.get("before_mapping").is_some();
+        if !is_early && bar_mib != Some(0) {
             self.overcome(device.as_deref(), |record| record.topic == Topic::BarFailed);
         }
         if sighting.topic == Topic::CardStarted {

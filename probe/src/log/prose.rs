@@ -76,11 +76,16 @@ pub(super) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
     let has = |list| sentence().any(|word| is_one_of(word, list));
     let has_person = sentence().any(|word| PEOPLE.split(' ').any(|person| person == word));
     let wrapped_word = || last_word(&before[..before.len() - line.len()]);
+    // glog starts a line with its level, `I`, and ends its prefix with a bracket.
+    let is_introduced = lead.trim_end().ends_with([':', ']']);
+    let is_status = !has_person && lead.trim_end().ends_with("failed with");
     carries_on(rest)
         || TITLES.iter().any(|title| line.starts_with(title))
         || has(HEARSAY)
-        || has_person && (has(DOUBTS) || !lead.trim_end().ends_with(':'))
-        || lead_word.is_some_and(|word| word.len() > 1 && is_one_of(&word, LEAD_INS) || word == "a")
+        || has_person && (has(DOUBTS) || !is_introduced)
+        || !is_status
+            && lead_word
+                .is_some_and(|word| word.len() > 1 && is_one_of(&word, LEAD_INS) || word == "a")
         || lead.is_empty()
             && wrapped_word().is_some_and(|word| ARTICLES.split(' ').any(|a| a == word))
 }
@@ -109,6 +114,7 @@ fn a_mention_is_inside_a_sentence() {
         "it may well be the\n@ again",
         "[Issue]: @ on my card",
         "We hit an error called @",
+        "My last run failed with @",
     ] {
         assert!(is(mention), "{mention}");
     }
@@ -121,6 +127,8 @@ fn a_mention_is_inside_a_sentence() {
         "ROCk module is loaded @ root is member of render group",
         "level=ERROR msg=\"@\" id=0",
         "failed with [ 4.8] @",
+        "ERROR worker.py:12] Engine failed with @",
+        "12:00:00.1: I core/gpu_device.cc:2015] @",
     ] {
         assert!(!is(printed), "{printed}");
     }

@@ -181,7 +181,11 @@ impl<'a> Scanner<'a> {
 }
 
 fn is_denied(fields: &Fields, before: &[u8]) -> bool {
-    fields.get("override").is_some() && prose::is_denied(&String::from_utf8_lossy(before))
+    let is_override = fields
+        .get("override")
+        .or(fields.get("bad_override"))
+        .is_some();
+    is_override && prose::is_denied(&String::from_utf8_lossy(before))
 }
 
 /// The last time on the line that this text ends in.

@@ -12,6 +12,9 @@ const KFD: &str = "/dev/kfd";
 
 /// From its name, as strace has it, or from its description.
 pub(super) fn errno(record: &Record) -> Option<Errno> {
+    if record.fields.get("absent").is_some() {
+        return Some(Errno::ENOENT);
+    }
     let text = record.fields.text("error")?;
     (1..=libc::EHWPOISON).map(Errno).find(|&errno| {
         let described = std::io::Error::from_raw_os_error(errno.0).to_string();

@@ -39,6 +39,7 @@ const EFFECTS: &[(&[Id], &[Id])] = &[
     (&[Id::KfdDeviceMissing, Id::DriverNotLoaded, Id::KfdNoGpu], &[Id::WslNoGpu]),
     (&[Id::KfdDeviceMissing], &[Id::KfdNotBuilt, Id::DriverNotLoaded, Id::ContainerDeviceMissing]),
     (&[Id::KfdDeviceMissing, Id::KfdNoGpu], NO_GPU),
+    (&[Id::DriverInitFailed], &[Id::BarUnassigned]),
     (&[Id::QueueCreateFailed], SIZES),
     (&[Id::QueueCreateFailed], &[Id::MesTimeout, Id::HiqTimeout]),
     (&[Id::GpuReset], HANGS),
@@ -208,8 +209,8 @@ fn is_named_by(items: &[Item<'_>], earlier: &Item<'_>, later: &Item<'_>) -> bool
     later.comes_after(earlier)
         && match (earlier.finding.id, later.finding.id) {
             (Id::PspLoadFailed | Id::RingTestFailed, Id::ResumeFailed) => !is_in_reset(),
-            // With no process, the fault is the test packet's own.
-            (Id::GpuPageFault, Id::RingTestFailed) => {
+            // With no process, the fault is the test packet's own, or the PSP's.
+            (Id::GpuPageFault, Id::RingTestFailed | Id::PspLoadFailed) => {
                 !earlier.finding.facts.contains_key("process") && !is_in_reset()
             }
             _ => false,

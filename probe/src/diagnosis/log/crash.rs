@@ -92,9 +92,28 @@ fn serror(case: &Case<'_>, record: &Record, place: &str) -> Finding {
         .remedy(format!("{boot}, which rules out link power saving and costs idle power."))
 }
 
-pub(super) fn program(record: &Record) -> Finding {
-    let finding = Finding::error(Id::DeviceMemoryAlignment, "A program was killed for an unaligned access.")
+/// `None` for a bare SIGBUS, unless the machine is one on which alignment can cause it.
+pub(super) fn program(case: &Case<'_>, record: &Record) -> Option<Finding> {
+    let is_certain = ["address", "esr"]
+        .iter()
+        .any(|name| record.fields.get(name).is_some());
+    let (severity, summary) = match is_certain {
+        true => (
+            Severity::Error,
+            "A program was killed for an unaligned access.",
+        ),
+        false if case.says("arm64") || case.scene().incoherence().is_some() => (
+            Severity::Warning,
+            "A program was killed by SIGBUS, which on arm64 may be for an unaligned access.",
+        ),
+        false => return None,
+    };
+    let finding = Finding::new(severity, Id::DeviceMemoryAlignment, summary)
         .inferred("If the address is in a GPU buffer, that buffer is mapped as Device memory, where memcpy and memset are not allowed. The input does not show what the address is.")
         .remedy("Use a kernel with your board's patch that emulates such accesses.");
-    facts(finding, &record.fields, &["address", "process", "esr"])
+    Some(facts(
+        finding,
+        &record.fields,
+        &["address", "process", "esr"],
+    ))
 }

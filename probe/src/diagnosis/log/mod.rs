@@ -80,18 +80,20 @@ fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let finding = match record.topic {
         Iommu => return iommu::finding(case, record),
         Crash => crash::kernel(case, record),
-        BusError => crash::program(record),
+        BusError => crash::program(case, record)?,
 
-        BarFailed | Firmware if start::excuse(case, record).is_some() => return None,
+        BarFailed | Firmware | PspRefusal if start::excuse(case, record).is_some() => return None,
         BarFailed => start::bar_unassigned(case, record),
         BarNotResized => start::bar_not_resized(case, record)?,
         Firmware => start::firmware(record),
         Psp => start::psp(record),
+        PspRefusal => start::psp_refusal(case, record)?,
         RingTest => start::ring_test(record),
         InitFailed => start::init_failed(record),
         ResumeFailed => start::resume_failed(case, record),
         NoAtomics | Hostcall => start::no_atomics(record),
         UnsupportedChip => start::unsupported(record),
+        NotAdded => start::not_added(record),
 
         Unreachable | LinkError => faults::unreachable(case, record)?,
         PageFault => faults::page_fault(record),

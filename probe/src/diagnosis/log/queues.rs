@@ -96,12 +96,32 @@ fn chip_name(case: &Case<'_>) -> String {
 }
 
 pub(super) fn bad_override(record: &Record) -> Finding {
-    let finding = Finding::error(
+    facts(no_version(Severity::Error), &record.fields, &["override"])
+}
+
+/// The thunk says so only when it is asked to, but the command line shows it too.
+fn malformed_override(case: &Case<'_>, found: &[Id]) -> Option<Finding> {
+    let is_open = !case.says("override") && !found.contains(&Id::GfxOverrideMismatch);
+    let value = case.text("bad_override").filter(|_| is_open)?;
+    let severity = match found.contains(&Id::RuntimeFailed) {
+        true => Severity::Error,
+        false => Severity::Warning,
+    };
+    let cited = cite_all(case, &[("bad_override", OVERRIDE)]);
+    Some(
+        no_version(severity)
+            .observed_all(cited)
+            .fact("override", value),
+    )
+}
+
+fn no_version(severity: Severity) -> Finding {
+    Finding::new(
+        severity,
         Id::GfxOverrideMismatch,
         format!("{OVERRIDE} is not a version, so ROCm finds no GPU."),
     )
-    .remedy("Unset it, or write it as MAJOR.MINOR.STEPPING: gfx1100 is 11.0.0.");
-    facts(finding, &record.fields, &["override"])
+    .remedy("Unset it, or write it as MAJOR.MINOR.STEPPING: gfx1100 is 11.0.0.")
 }
 
 /// What the versions, the chip and the override make of the faults that were found.
@@ -122,7 +142,7 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
         Id::MesTimeout,
         Id::HiqTimeout,
     ]);
-    let wrong_chip = wrong_chip(case, ran_badly);
+    let wrong_chip = wrong_chip(case, ran_badly).or_else(|| malformed_override(case, found));
     refusal.flatten().into_iter().chain(wrong_chip).collect()
 }
 

@@ -29,7 +29,8 @@ fn with_targets(finding: Finding, case: &Case<'_>, record: &Record) -> Finding {
         .fields
         .text("list")
         .unwrap_or_default()
-        .split_whitespace())
+        .split([' ', ',']))
+    .filter(|name| !name.is_empty())
     .chain(listed)
     .filter(|&name| Some(name) != wanted.as_deref())
     .collect();

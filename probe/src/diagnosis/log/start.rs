@@ -26,6 +26,17 @@ pub(super) fn excuse(case: &Case<'_>, record: &Record) -> Option<&'static str> {
         Topic::Firmware if record.fields.text("firmware").is_some_and(is_optional) => {
             Some("the driver tries this optional file, and does without it")
         }
+        Topic::Firmware
+            if !record.was_fatal
+                && record.fields.text("firmware").is_some_and(is_seldom_needed) =>
+        {
+            Some("most kernels start the GPU without this file")
+        }
+        Topic::PspRefusal => (record
+            .fields
+            .text("component")?
+            .starts_with("RLC_RESTORE_LIST"))
+        .then_some("many healthy APUs refuse it, and the driver goes on"),
         Topic::Firmware => went_on.then_some("the driver went on without it"),
         Topic::BarFailed if went_on => Some("the BAR got an address afterwards"),
         Topic::BarFailed => match case.digest.cards.is_gpu(record.device.as_deref()?) {
@@ -55,6 +66,13 @@ fn is_optional(file: &str) -> bool {
     ends.iter().any(|end| name.ends_with(end))
 }
 
+/// An older chip's trusted applications, the backlight's controller, and the camera's.
+fn is_seldom_needed(file: &str) -> bool {
+    file.ends_with("_ta.bin") && !file.starts_with("psp_")
+        || file.ends_with("_dmcu.bin")
+        || file.starts_with("isp_")
+}
+
 fn bar_bytes(record: &Record) -> Option<u64> {
     let number = |name| record.fields.number(name);
     number("bar_bytes").or_else(|| number("end")?.checked_sub(number("start")?)?.checked_add(1))
@@ -76,16 +94,20 @@ pub(super) fn bar_unassigned(case: &Case<'_>, record: &Record) -> Finding {
         "BAR {} ({size}) of {device} got no address.",
         bar.unwrap_or(0)
     );
-    let finding = Finding::error(Id::BarUnassigned, summary)
-        .inferred("No later line assigns it. The host bridge's windows are too small, and without it the driver cannot reach the card.")
-        .remedy("On a board with a device tree, widen the PCIe controller's `ranges` until the BAR fits.")
-        .remedy("Elsewhere, turn on 64-bit decoding (\"Above 4G\") in the firmware, or boot with pci=realloc.")
+    let finding = no_address(summary)
         .fact("bar", bar)
         .fact("bar_bytes", bar_bytes(record));
     match case.digest.cards.is_gpu(device) {
         Some(_) => finding,
         None => finding.inferred("The input does not say that the device is the GPU. The BAR has the size and kind of a GPU's."),
     }
+}
+
+fn no_address(summary: String) -> Finding {
+    Finding::error(Id::BarUnassigned, summary)
+        .inferred("No later line assigns it. The host bridge's windows are too small, and without it the driver cannot reach the card.")
+        .remedy("On a board with a device tree, widen the PCIe controller's `ranges` until the BAR fits.")
+        .remedy("Elsewhere, turn on 64-bit decoding (\"Above 4G\") in the firmware, or boot with pci=realloc.")
 }
 
 fn small_bar(summary: String) -> Finding {
@@ -129,11 +151,26 @@ pub(super) fn psp(record: &Record) -> Finding {
     facts(finding, &record.fields, &["component"])
 }
 
+/// The driver only warns of this. If it then gives up, that says more.
+pub(super) fn psp_refusal(case: &Case<'_>, record: &Record) -> Option<Finding> {
+    let component = record.fields.text("component")?;
+    let gave_up = [Topic::Psp, Topic::InitFailed, Topic::ResumeFailed];
+    let summary =
+        format!("The GPU's security processor (PSP) did not load the firmware {component}.");
+    (!gave_up.iter().any(|&topic| case.digest.has(topic))).then(|| {
+        Finding::new(Severity::Warning, Id::PspLoadFailed, summary)
+            .inferred("The driver goes on after a refusal, but that part of the GPU may not work.")
+            .remedy("Try another release of linux-firmware, and rebuild the initramfs.")
+            .fact("component", component)
+    })
+}
+
 pub(super) fn ring_test(record: &Record) -> Finding {
-    let ring = record.fields.text("ring").unwrap_or_default();
+    let ring =
+        (record.fields.text("ring")).map_or("A ring".into(), |ring| format!("The ring {ring}"));
     let finding = Finding::error(
         Id::RingTestFailed,
-        format!("The ring {ring} did not run its test packet."),
+        format!("{ring} did not run its test packet."),
     )
     .inferred(format!("The ring is in system memory. {FIRST_DMA}"))
     .remedy(CHECK_HOST)
@@ -202,6 +239,13 @@ pub(super) fn unsupported(record: &Record) -> Finding {
     facts(finding, &record.fields, &["asic", "gc_ip"])
 }
 
+pub(super) fn not_added(record: &Record) -> Finding {
+    let finding = Finding::error(Id::KfdNoGpu, "KFD failed to set the GPU up, and left it out.")
+        .remedy("Read the lines of kfd's just before it, which name the step that failed.")
+        .remedy("For an APU on a kernel before 6.6, turn the IOMMU on in the firmware, or use a newer kernel.");
+    facts(finding, &record.fields, &["pci_id"])
+}
+
 /// What the board and the cards' sizes add to the faults that were found.
 pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -236,7 +280,14 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
             ["bar_mib", "vram_mib"].map(|name| card.fields.number(name))
             && bar < vram
         {
-            let finding = small_bar(format!("The CPU sees {bar} MiB of the GPU's {vram} MiB."));
+            let summary = format!("The CPU sees {bar} MiB of the GPU's {vram} MiB.");
+            let finding = match bar {
+                0 if found.contains(&Id::BarUnassigned) => continue,
+                0 => no_address(summary)
+                    .observed("The driver found a BAR of no size.")
+                    .fact("bar", 0),
+                _ => small_bar(summary),
+            };
             findings.push(finding.fact("bdf", card.address.clone()));
         }
     }

@@ -10,7 +10,7 @@ pub(super) const TABLE: Table = &[
     (NewCard,       r"`initializing kernel modesetting (`[\w ]+ 0x1002:{device_id:x}"),
     (Card,          r"`Detected VRAM RAM=`{vram_mib:d}M, BAR={bar_mib:d}M"),
     (Card,          r"amdgpu: {vram_mib:d}`M of VRAM memory ready`"),
-    (Card,          r"`VRAM: `{vram_mib:d}M 0x\w+ - 0x\w+"),
+    (Card,          r"`VRAM: `{vram_mib:d}M 0x\w+ - 0x\w+(?<before_mapping>)"),
     (Card,          r"`active_cu_number `{cu_count:d}"),
     (CardStarted,   r"`added device 1002:`{device_id:x}"),
     (CardStarted,   r"`Initialized amdgpu `[\d. ]+ for {bdf:p}"),
@@ -26,10 +26,13 @@ pub(super) const TABLE: Table = &[
     (Psp, r"`PSP create ring failed`"),
     (Psp, r"`PSP ring init failed`"),
     (Psp, r"`PSP firmware loading failed`"),
+    (PspRefusal, r"`failed to load ucode `(?<component>[A-Z]\w+) ?\(0x\w+\)"),
 
     (RingTest, r"ring (?<ring>[a-z][\w.]*) `test failed (`{errno:d}\)"),
-    (RingTest, r"amdgpu: ring (?<ring>\d+) `test failed (`scratch"),
+    (RingTest, r"amdgpu: ring (?<ring>\d+) `test failed (`(?:scratch|0x\w+\))"),
     (RingTest, r"`IB test failed on `{ring} \({errno:d}\)"),
+    (RingTest, r"amdgpu: `failed testing IB on` (?:ring {ring}|(?<ring>GFX) ring) \({errno:d}\)"),
+    (RingTest, r"`ib ring test failed (`{errno:d}\)"),
 
     // A web page takes the block's name for a tag, and drops it.
     (InitFailed, r"(?<stage>early|sw|hw|late)`_init of IP block` (?:<{ip_block}> )?failed {errno:d}"),
@@ -40,11 +43,13 @@ pub(super) const TABLE: Table = &[
     (ResumeFailed, r"`resume of IP block` (?:<{ip_block}> )?failed {errno:d}"),
     (ResumeFailed, r"`amdgpu_device_ip_resume failed` \({errno:d}\)"),
     (ResumeFailed, r"`PSP resume failed`"),
+    (ResumeFailed, r"amdgpu {bdf:p}: PM: `failed to resume`[a-z ]*: error {errno:d}"),
 
     (NoAtomics,       r"skipped device (?<pci_id>\w{4}:\w{4}), `PCI rejects atomics`(?: {mec_version:d}<{mec_wanted:d})?"),
     (UnsupportedChip, r"(?:GC IP (?<gc_ip>\w{6})|(?<asic>[A-Z][A-Z0-9_]+)) (?:VF )?`not supported in kfd`"),
     (UnsupportedChip, r"`kfd not supported on this ASIC`"),
     (UnsupportedChip, r"`kgd2kfd_probe failed`"),
+    (NotAdded,        r"device (?<pci_id>1002:\w{4}) `NOT added due to errors`"),
 
     // The bus
     (Unreachable, r"`device lost from bus`"),
@@ -52,6 +57,7 @@ pub(super) const TABLE: Table = &[
     (Unreachable, r"`SMU: bus error for message`: \w+"),
     (Unreachable, r"`PCI error: detected callback`, state\([23]\)"),
     (Unreachable, r"`pci_channel_io_perm_failure`: state"),
+    (Unreachable, r"amdgpu {bdf:p}: `Refused to change power state,` currently in D3"),
 
     // Page faults: gfx9 and later, and then gfx6 to gfx8
     (PageFault,   r"\[(?<hub>(?:gfx|mm)hub\d*)\] (?:(?<retry>(?:no-)?retry) |VMC )?`page fault (src_id:`\d+ ring:\d+ vm_?id:{vmid:d} pas_?id:{pasid:d}\)?"),
@@ -61,6 +67,7 @@ pub(super) const TABLE: Table = &[
     (PageFault,   r"`VM fault (0x`\w+, vmid {vmid:d}(?:, pasid {pasid:d})?\) at page {page:d}, (?<access>read|write) from (?:'(?<client>[\w ]*)')?"),
     (FaultDetail, r"`VM_CONTEXT1_PROTECTION_FAULT_ADDR` {page:x}"),
     (FaultDetail, r"(?:in )?`page starting at address` {address:x}"),
+    (FaultDetail, r"at (?:page|address)` 0x0000`(?<address.x>[0-9a-f]{12}) from \d+"),
     (FaultDetail, r"`Faulty UTCL2 client ID:` (?<client>[\w/ ()]+?) \(0x\w+\)"),
     (FaultDetail, r"(?:(?:in|for|information:) p|P)`rocess `(?:(?<process>[^\[\r\n]{1,20}?) )?pid {pid:d} thread"),
 
@@ -77,6 +84,7 @@ pub(super) const TABLE: Table = &[
     (Hiq, r"`qcm fence wait loop timeout` expired"),
     (Hiq, r"`The cp might be in an unrecoverable` state"),
     (Hiq, r"`cp queue preemption time out`"),
+    (Hiq, r"`cp queue pipe `\d+ queue \d+ preemption failed"),
 
     (RingTimeout,   r"ring {ring} `timeout, signaled seq=`\d+, emitted seq=\d+"),
     (RingTimeout,   r"ring {ring} `timeout, last signaled seq=`\d+"),
@@ -103,6 +111,11 @@ pub(super) const TABLE: Table = &[
     (QueueRule,    r"`Queue memory allocated to wrong device`"),
 
     (AnyError, r"(?:\[amdgpu\]\]|amdgpu \S+: (?:amdgpu: )?\[drm\]) `*ERROR*` {text:l}"),
+    // A failure to load something has a topic of its own, which may excuse it.
+    (AnyError, r"amdgpu(?: {bdf:p})?: (?:\[powerplay\] )?[Ff]`ailed to `(?:[^l\s]|l[^o]){text:l}"),
+    (AnyError, r"`SMU: I'm not done` with your previous command"),
+    (AnyError, r"`SMU is in hanged state`"),
+    (AnyError, r"`GPU Recovery Failed`: -\d+"),
 
     // Memory
     (MemoryLimit, r"SVM mapping failed, `exceeds resident system` memory limit"),

@@ -10,6 +10,8 @@ pub(super) const TABLE: Table = &[
     (NotLoaded, r"Driver not initialized \(`amdgpu not found in modules`\)"),
     (NotLoaded, r"modprobe: FATAL: `Module amdgpu not found`"),
     (NotLoaded, r"modprobe: ERROR: could not `insert 'amdgpu':` {reason:l}"),
+    (NotLoaded, r"`Module amdgpu is blacklisted`"),
+    (NotLoaded, r"`VGACON disables amdgpu` kernel modesetting"),
     (NotBuilt,  r"# `CONFIG_HSA_AMD is not set`"),
 
     // rocminfo, strace, C and Go programs, ls, Python, Docker and Podman. The path is /dev/kfd
@@ -20,7 +22,9 @@ pub(super) const TABLE: Table = &[
     (Open, r"(?:(?:[Ff]ailed to|[Uu]nable to|[Cc]annot|[Cc]ould not) )?`open /dev/kfd:` {error:e}"),
     (Open, r"(?:(?:[Ff]ailed to|[Uu]nable to|[Cc]annot|[Cc]ould not) )?open '?(?<path>`/dev/dri/renderD`\d+)'?: (?<error>(?i:permission denied|operation not permitted))"),
     (Open, r"cannot (?:access|open|stat\w?) `'/dev/kfd':` {error:e}"),
-    (Open, r"(?:ls|cat)`: /dev/kfd:` {error:e}"),
+    // A healthy /dev/kfd cannot be read, so cat's "Invalid argument" is no fault.
+    (Open, r"(?:ls|cat)`: /dev/kfd:` (?<error>(?i:no such file or directory|permission denied|operation not permitted))"),
+    (Open, r"`kfd driver not loaded.` If running in a container(?<absent>)"),
     (Open, r"\[Errno \d+\] {error:e}`: '/dev/kfd'`"),
     (Open, r#"error gathering device information while adding `custom device "/dev/kfd"`: (?<on_host>){error:e}"#),
     (Open, r"Error: l?`stat /dev/kfd:` (?<on_host>){error:e}"),
@@ -28,6 +32,7 @@ pub(super) const TABLE: Table = &[
     // Errors that do not say why
     (Runtime,  r#"(?:Call returned |(?:failed )?with (?:error |status )?)?(?<hsa_status>`HSA_STATUS_ERROR`\w*)(?:[:.'"\x60]|\s|$)"#),
     (Runtime,  r"`hsa_init failed` with \w+"),
+    (Runtime,  r"`hsa_init Failed,` possibly no supported GPU devices"),
     (NoDevice, r"(?:\w+ error: |failed to initialize \w+: )?`no ROCm-capable device` is detected"),
     (NoDevice, r"`No HIP GPUs are available`"),
     (NoDevice, r"`no compatible amdgpu devices` detected"),
@@ -35,6 +40,7 @@ pub(super) const TABLE: Table = &[
 
     // Queues and what runs on them
     (RuntimeQueue, r"(?:HSA exception: )?`Queue create failed at` hsaKmtCreateQueue"),
+    (RuntimeQueue, r"acquireQueue: `hsa_queue_create failed`"),
     (RuntimeQueue, r"ioctl\(\d+\S*, `AMDKFD_IOC_CREATE_QUEUE`, \w+\) = -1 (?<error>E[A-Z]+)"),
     (RuntimeQueue, r"ioctl\(\d+\S*, _IOC\(_IOC_READ\|`_IOC_WRITE, 0x4b, 0x`0?2, \w+\), \w+\) = -1 (?<error>E[A-Z]+)"),
     (RuntimeFault, r"`Memory access fault by GPU` node-\d+ (?:\(Agent handle: \w+\) )?on address (?:\(nil\)(?<nil>)|{address:x})(?:\.? Reason: (?<reason>Page not present or supervisor privilege|Write access to a read-only page|Execute access to a page marked NX|Host access only|\w+ ECC failure))?"),
@@ -44,6 +50,9 @@ pub(super) const TABLE: Table = &[
     (Hostcall,     r"`Pcie atomics not enabled`, hostcall not supported"),
     (BusError,     r"--- SIGBUS \{si_signo=SIGBUS, `si_code=BUS_ADRALN`, si_addr={address:x}"),
     (BusError,     r"{process}\[\d+\]: `unhandled exception: DABT` \(lower EL\), ESR {esr:x}, alignment fault"),
+    (BusError,     r"(?:Program|Thread \S+(?: \S+)?) `received signal SIGBUS`, Bus error"),
+    (BusError,     r"`Bus error (core dumped)`"),
+    (BusError,     r"`Caught signal 7 (Bus error)`"),
 
     // Memory
     (MemoryInUse, r"`Memory critical error by agent` node-\d+ \(Agent handle: \w+\) on address {address:x}\. Reason: Memory in use"),
@@ -56,7 +65,8 @@ pub(super) const TABLE: Table = &[
     (NoAddresses, r"`No SVM range compatible` with all GPU and software constraints"),
 
     // Code for another chip
-    (NoCode,      r"(?:HIP|ROCm|hip\w*) (?:[Ee]rror|ERROR)(?: \d+)?[\w./ :-]{0,80}?:? `invalid device function`"),
+    (NoCode,      r"(?:HIP|ROCm|hip\w*) (?:[Ee]rror|ERROR)(?: \d+)?[\w./ :-]{0,80}?:? [Ii]`nvalid device function`"),
+    (NoCode,      r"`hipErrorInvalidDeviceFunction`: invalid device function"),
     (NoCode,      r"(?<maybe_cuda>)CUDA error(?: \d+ at \S+|:) `invalid device function`"),
     (NoCode,      r"(?:HIP|ROCm) error: `no kernel image is available` for execution on the device"),
     (NoCode,      r"`hipErrorNoBinaryForGpu`: (?:Unable to find|Couldn't find|Coudn't find) [\w ]*?(?:devices?|object)"),
@@ -66,8 +76,10 @@ pub(super) const TABLE: Table = &[
     (NoCode,      r"`Cannot find CO in the bundle` (?:\S+ )?for ISA: amdgcn-amd-amdhsa--{gfx:g}"),
     (NoCode,      r"amdgcn-amd-amdhsa--{gfx:g}\S*` - [Not Found]`"),
     (NoCode,      r#"`amdgpu is not supported`(?: \(supported types:\[(?<list>[\w ]*)\]\))?"(?: \w+=\S+)*? gpu_type={gfx:g}(?: library=\S+ supported_types="?\[(?<list.again>[\w ]*)\])?"#),
-    (NoTensile,   r#"(?<library>rocBLAS|rocblaslt|hipblaslt) error: (?:Cannot read|Could not load) \S*`TensileLibrary`(?:_lazy)?(?:_{gfx:g})?\.(?:dat|yaml)"?(?::[\w ]*? for GPU arch ?: {gfx:g})?"#),
+    (NoCode,      r"`Ignoring visible gpu device` \(device: (?s:.){0,160}?\) with AMDGPU version : {gfx:g}\. The supported AMDGPU versions are (?<list>gfx\w+(?:, gfx\w+)*)"),
+    (NoTensile,   r#"(?<library>rocBLAS|rocblaslt|hipblaslt) error: (?:Cannot read|Could not load) (?:\S+ ){0,2}?\S*`TensileLibrary`(?:_lazy)?(?:_{gfx:g})?\.(?:dat|yaml)"?(?::[\w ]*? for GPU arch ?: {gfx:g})?"#),
     (NoTensile,   r"(?<library>rocBLAS|rocblaslt) warning: `No paths matched` \S*?{gfx:g}"),
+    (NoTensile,   r"(?<library>rocBLAS) error: Could not `initialize Tensile library`"),
     (Available,   r#""\S*/`TensileLibrary_`(?:lazy_)?{item:g}\.dat""#),
     (Available,   r"`[code object `(?:v\d|targetID) is amdgcn-amd-amdhsa--{item:g}"),
     (UnknownChip, r"`The GPU node has an unrecognized id`"),
@@ -81,10 +93,15 @@ pub(super) const TABLE: Table = &[
     (X86Only, r"error: '(?<item>_mm\d*_\w+|__m\d+[id]?|__rdtscp?|__builtin_ia32_\w+)`' was not declared`"),
     (X86Only, r"`fatal error: `(?<item>[a-z0-9]*intrin\.h|mm_malloc\.h|cpuid\.h): No such file"),
     (X86Only, r"fatal error: '(?<item>[a-z0-9]*intrin\.h|mm_malloc\.h|cpuid\.h)`' file not found`"),
-    (X86Only, r"error: `unrecognized command`[ -]line option '(?<item>-m(?:sse[\d.]*|avx\w*|64|f16c|fma|mwaitx))'"),
+    (X86Only, r"error: `unrecognized command`[ -]line option '(?<item>-m(?:no-)?(?:sse[\d.]*|avx\w*|64|f16c|fma|mwaitx))'"),
     (X86Only, r"error: `unsupported option '`(?<item>-m(?:sse[\d.]*|avx\w*|f16c|fma|mwaitx))' for target"),
     (X86Only, r#"error: (?:#error )?"This header is only meant to be `used on x86 and x64` architecture""#),
     (X86Only, r#"error: (?:#error )?\\?\s?"`Processor not identified`"#),
+    (X86Only, r"error: (?:#error )?`this header is for x86 only`"),
+    (X86Only, r"error: `unknown type name '`(?<item>__m\d+[id]?)'"),
+    (X86Only, r"error: '(?<item>__m\d+[id]?)`' does not name a type`"),
+    (X86Only, r"error: `there are no arguments to` '(?<item>_mm\d*_\w+|__rdtscp?)'"),
+    (X86Only, r"error: `invalid output constraint` '[=+][abcd]' in asm"),
 
     // kfdprobe's own output
     (Reported, r"`error[`(?<id>[a-z][a-z0-9-]+)\]: {summary:l}"),

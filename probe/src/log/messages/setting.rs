@@ -5,7 +5,10 @@ use super::Topic::Setting;
 
 #[rustfmt::skip]
 pub(super) const TABLE: Table = &[
-    (Setting, r"`Linux `(?:\S+ {kernel:v} #|{kernel:v})"),
+    // The number in "Rocky Linux 9.4" is no kernel's.
+    (Setting, r"`Linux `(?:\S+ {kernel:v} #|(?<kernel>[4-7]\.\d+(?:[\w.+~-]*[\w+])?))"),
+    (Setting, r"`uname -r `{kernel:v}"),
+    (Setting, r"`aarch64`(?<arm64>)"),
     (Setting, r"[Kk]`ernel`(?: [Vv]ersion| [Rr]elease)?\**(?: ?[:=|])?\** (?:Linux )?\x60?{kernel:v}"),
     (Setting, r"`ainted`(?::[A-Z ]*| ){kernel:v} #"),
     (Setting, r"`Machine model: `(?:(?<board>[^\[:\x60]{1,60}?) \[ ?\d|{board:l})"),
@@ -26,6 +29,7 @@ pub(super) const TABLE: Table = &[
     (Setting, r"`HIP `(?:[Vv]ersion:? )?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
     (Setting, r"(?:/opt/|\+)`rocm`-?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
     (Setting, r#"`HSA_OVERRIDE_GFX_VERSION`(?:=|: ?)["']?(?<override>\d+\.\d+\.\d+)"#),
+    (Setting, r#"`HSA_OVERRIDE_GFX_VERSION`[=:]["']?(?<bad_override>gfx\d\w+|\d+\.\d+|\d{3,4})(?:["'\s]|$)"#),
 
     (Setting, r"kfd kfd: (?:amdgpu: )?`added device `1002:(?<kfd_added>)"),
     (Setting, r"found \d+ `ROCm devices`(?<rocm_device>)"),
