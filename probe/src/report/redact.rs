@@ -33,9 +33,11 @@ enum Kind {
 
 /// The first group of each is what goes. They are tried in this order, without regard to case.
 #[rustfmt::skip]
-const PATTERNS: [(Kind, &str); 22] = [
+const PATTERNS: [(Kind, &str); 29] = [
     (Kind::User,    r#"(?:/home|/Users|/run/media|\B/media)/([^/\s:;,"'()<>\[\]]+)"#),
     (Kind::User,    r#"\b(?:acct|user|username|logname|ruser|sudo_user)="?([^\s"',;<]*[a-z][^\s"',;<]*)"#),
+    // Phones and headphones are named after their owner, who may have no account here.
+    (Kind::User,    r"\b(?:Product|input): ([^\s<]+?)(?:'|\xe2\x80\x99|\\xe2\\x80\\x99)s "),
     // Who built the kernel, and where.
     (Kind::User,    r"Linux version \S+ \(([^\s()@<]+)@"),
     (Kind::Host,    r"Linux version \S+ \([^\s()@]+@([^\s()<]+)"),
@@ -44,12 +46,18 @@ const PATTERNS: [(Kind, &str); 22] = [
     (Kind::Host,    r"(?:\bnfs: server |\bcifs: .*?(?://|\\\\|\\x5c\\x5c))([^\s/\\<]+)"),
     // An installer names the volume group after the host.
     (Kind::Host,    r"(?:/dev/mapper/|rd\.lvm\.lv=)([^\s<,]+)"),
+    (Kind::Host,    r"(?:\bLABEL=|/by-label/|\bdevice label )([^\s<,]+)"),
+    (Kind::Host,    r"\bdomain=([a-z][a-z0-9.-]*)"),
+    (Kind::Host,    r#"\be?ssid(?:=|: ?| )["']([^"'<]+)"#),
     (Kind::Email,   r"\b([a-z0-9._+-]+@[a-z][a-z0-9-]*(?:\.[a-z0-9-]+)*\.[a-z]{2,})\b"),
     (Kind::Serial,  r"\bSerialNumber: ([^<].*)"),
     (Kind::Serial,  r#"(?:(?:^|[^.a-z])serial(?:[ _-]?(?:number|num|no))?|\bs/?n|\bwwn|\buniq|unique[ _]id|hive[ _]id)\s*[:=]\s*"?([^\s",;<]{4,})"#),
     (Kind::Serial,  r"(?:\.serial(?:no)?=|/dev/disk/by-id/|\beui\.|\bnaa\.)([^\s<]+)"),
+    (Kind::Serial,  r"\bserial(?: (?:number|num|no\.?))? (0x[0-9a-f]{4,}|[a-z-]*[0-9][a-z0-9-]{5,}|[a-z-]{2,}[0-9][a-z0-9-]*$)"),
+    (Kind::Serial,  r"\bnqn\.[0-9]{4}[^\s:]*:([^\s<]+)"),
     (Kind::Uuid,    r"([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})"),
     (Kind::Uuid,    r"(?:UUID=|by-(?:part)?uuid/|\bGPU-)([0-9a-f][0-9a-f-]{7,})\b"),
+    (Kind::Uuid,    r"\bUUID:? ([0-9a-f]{4}-[0-9a-f]{4})\b"),
     // Machine ids and container ids.
     (Kind::Uuid,    r"(?:^|[^0-9a-z])([0-9a-f]{32}|[0-9a-f]{64})\b"),
     (Kind::Network, r"(?:^|\s)(?:ip|nfsroot|netconsole|nameserver|BOOTIF)=([^\s<]*[:.@-][^\s<]*)"),

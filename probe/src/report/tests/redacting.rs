@@ -44,6 +44,7 @@ const NEEDED: &[&str] = &[
     "audit: syscall=29 ip=0xffff9a3c1b2c, segfault at 0 ip 00007f3a9c0d1e2f",
     "WARNING: CPU: 0 PID: 1 at drivers/media/v4l2-core/v4l2-dev.c:12",
     "Serial: AMBA PL011 UART driver",
+    "usbserial: USB Serial support registered, serial port 0, arm-smmu-v3 sid: 0x100 ssid: 0x0",
     "Direct firmware load for amdgpu/gc_11_0_2_mes_2.bin failed with error -2",
 ];
 
@@ -82,6 +83,11 @@ fn each_kind_of_identifier_goes() {
         enx00e04c68012f: renamed, 00-E0-4C-68-01-2F => enx<mac>: renamed, <mac>
         MAC=00:e0:4c:68:01:2f:ff:ff:ff:ff:ff:ff:08:00 SRC=192.168.1.20 => MAC=<mac> SRC=<ip>
         ip=10.0.0.2::10.0.0.1:255.0.0.0:forge:eth0:off rw => ip=<ip> rw
+        input: Bob's Buds (AVRCP), Product: Eve’s phone => input: <user>'s Buds (AVRCP), Product: <user>’s phone
+        host=forge, domain=lab.example.org, SSID=\"Our Net\" => host=<host>, domain=<host>, SSID=\"<host>\"
+        root=LABEL=forge-root BTRFS: device label forge devid 1 => root=LABEL=<host> BTRFS: device label <host> devid 1
+        ata1.00: Serial Number WD-WX12A3456, mmc0: serial 0x1badcafe => ata1.00: Serial Number <serial>, mmc0: serial <serial>
+        nqn.2014.08.org.nvmexpress:144dS4EW01 UUID 12AB-34CD => nqn.2014.08.org.nvmexpress:<serial> UUID <uuid-6>
         peer 203.0.113.9:443, 10.0.0.1-10.0.0.9, from 8.8.8.8. => peer <ip>:443, <ip>-<ip>, from <ip>.
         kernel: 192.168.1.2-eth0 => kernel: <ip>-eth0
         addr:fe80::2e0:4cff:fe68:12f: up, [2001:db8::7]:22 => addr:<ip>: up, [<ip>]:22";
@@ -144,6 +150,8 @@ proptest! {
     ) {
         // A USB serial number may have spaces in it, so the rest of its line goes.
         prop_assume!(!before.contains("SerialNumber: "));
+        // Four numbers after this word are taken for its version.
+        prop_assume!(!before.ends_with(" driver"));
         let line = redactor("alice", "den").text(&format!("{before}{open}{secret}{close}{after}"));
         let expected = ["ip", "mac", "uuid-1", "user", "host"].map(|it| format!("{before}{open}<{it}>{close}{after}"));
         prop_assert!(expected.contains(&line), "{line}");
