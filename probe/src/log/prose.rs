@@ -10,10 +10,20 @@ const ARTICLES: &str = "a an the any about";
 const LEAD_INS: &str = "a an the any about no not never nor without like unlike than whether if \
     when and or but is was be see sees saw seen seeing get gets got getting say says said saying \
     show shows showed mention mentions mentioned report reports reported print prints printed \
-    hit hits had have has that this of for as by from with cause causes means";
+    hit hits had have has that this of for as by from with cause causes means case";
 /// Words that carry a sentence on after its subject.
-const CARRY_ONS: &str =
-    "is isn't was wasn't does doesn't did didn't never means would might appears appeared";
+const CARRY_ONS: &str = "is isn't was wasn't does doesn't did didn't never means would might \
+    appears appeared disappeared happens happened occurs went gives anymore yesterday";
+const CARRY_ON_PHRASES: [&str; 4] = [" no longer ", " used to ", " last week", " last time"];
+/// What a quoted message follows in source code, and in a search for it.
+const QUOTERS: [&str; 6] = [
+    "grep ",
+    "_err(",
+    "_warn(",
+    "_info(",
+    "DRM_ERROR(",
+    "printf(",
+];
 const PEOPLE: &str = "I I'm I've I'd my My we We you You";
 const HEARSAY: &str = "someone somebody others people elsewhere suppose imagine maybe perhaps";
 /// What a report's title starts with.
@@ -35,6 +45,16 @@ fn last_line(text: &str) -> &str {
 
 fn last_sentence(text: &str) -> &str {
     last_line(text).rsplit(". ").next().unwrap_or_default()
+}
+
+/// Whether this start of a line ends inside a string that is searched for or printed.
+fn is_in_literal(line: &str) -> bool {
+    let mut arguments = QUOTERS.iter().filter_map(|call| line.rsplit_once(call));
+    arguments.any(|(_, text)| {
+        let opens = |at: usize| at == 0 || text[..at].ends_with(' ');
+        (text.find(['"', '\'']))
+            .is_some_and(|at| opens(at) && !text[at + 1..].contains(&text[at..=at]))
+    })
 }
 
 /// `before` and `after` surround a message with its prefix. `is_stamped` says that the prefix has
@@ -80,6 +100,10 @@ pub(super) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
     let is_introduced = lead.trim_end().ends_with([':', ']']);
     let is_status = !has_person && lead.trim_end().ends_with("failed with");
     carries_on(rest)
+        || CARRY_ON_PHRASES
+            .iter()
+            .any(|phrase| rest.starts_with(phrase))
+        || is_in_literal(line)
         || TITLES.iter().any(|title| line.starts_with(title))
         || has(HEARSAY)
         || has_person && (has(DOUBTS) || !is_introduced)
@@ -114,6 +138,9 @@ fn a_mention_is_inside_a_sentence() {
         "it may well be the\n@ again",
         "[Issue]: @ on my card",
         "We hit an error called @",
+        "Fixed: @ no longer happens",
+        "$ dmesg | grep -E 'kfd|@'",
+        "+ dev_err(adev->dev, \"@\");",
         "My last run failed with @",
     ] {
         assert!(is(mention), "{mention}");
@@ -127,6 +154,7 @@ fn a_mention_is_inside_a_sentence() {
         "ROCk module is loaded @ root is member of render group",
         "level=ERROR msg=\"@\" id=0",
         "failed with [ 4.8] @",
+        "$ dmesg | grep 'kfd' can't assign @",
         "ERROR worker.py:12] Engine failed with @",
         "12:00:00.1: I core/gpu_device.cc:2015] @",
     ] {

@@ -112,6 +112,14 @@ fn the_save_area_is_blamed_only_if_everything_fits() {
         let found = outline(&explain(report.replace(fits, does_not)));
         assert_eq!(found, "queue-create-failed", "{does_not}");
     }
+    for (usual, other) in [
+        ("GPU: Radeon RX 7600 (gfx1102)", "| GPU | gfx1102 |"),
+        ("GPU: Radeon RX 7600 (gfx1102)", "It is a gfx1102 card."),
+        ("ROCm 6.1.2", "rocm: 6.1.2"),
+    ] {
+        let found = outline(&explain(report.replace(usual, other)));
+        assert_eq!(found, "cwsr-size-mismatch > queue-create-failed", "{other}");
+    }
     let too_small = report
         .replace("gfx1102", "gfx1100")
         .replace("=11.0.0", "=11.0.2")

@@ -138,6 +138,9 @@ const CASES: &[(&str, &str, &str)] = &[
     ("HSA_OVERRIDE_GFX_VERSION gfx1100 is invalid", "gfx-override-mismatch", "{}"),
     ("$ HSA_OVERRIDE_GFX_VERSION=gfx1100 ./a.out\nNo HIP GPUs are available", "gfx-override-mismatch > runtime-failed", r#"{"override": "gfx1100"}"#),
     ("export HSA_OVERRIDE_GFX_VERSION=10.3", "(gfx-override-mismatch)", "{}"),
+    ("Pasid 32770 DQM create queue 0 failed. ret -62", "queue-create-failed", r#"{"pasid": 32770}"#),
+    ("hsa api call failure at line 1, file: rocminfo.cc. Call returned 4104", "runtime-failed", "{}"),
+    ("hipInit: Returned hipErrorNoDevice", "runtime-failed", "{}"),
     (":1:rocdevice.cpp :1: 1 us: Device::acquireQueue: hsa_queue_create failed!", "queue-create-failed", "{}"),
     ("GPU: Radeon 780M (gfx1103)\nHSA_OVERRIDE_GFX_VERSION=10.3.0 ./a.out\n\
       :0:rocdevice.cpp :2726: 1 us: Callback: Queue 0x7f00 aborting with error : HSA_STATUS_ERROR_INVALID_ISA: The instruction set architecture is invalid. code: 0x100f",
@@ -150,6 +153,10 @@ const CASES: &[(&str, &str, &str)] = &[
     ("amdgpu: qcm fence wait loop timeout expired", "hiq-timeout", "{}"),
     ("amdgpu: cp queue pipe 4 queue 0 preemption failed", "hiq-timeout", "{}"),
     ("@[gfxhub] VMC page fault (src_id:0 ring:1 vmid:1 pasid:32768)\n@  at page 0x0000000100a00000 from 27", "gpu-page-fault", r#"{"address": "0x100a00000"}"#),
+    ("@[gfxhub] page fault (src_id:0 ring:24 vmid:8 pasid:...)", "gpu-page-fault", r#"{"vmid": 8, "pasid": null}"#),
+    ("@ring gfx timeout, signaled seq=..., emitted seq=...", "ring-timeout", "{}"),
+    ("Memory access fault by GPU node-1 (Agent handle: 0x...) on address 0x7f1000.", "gpu-page-fault", r#"{"address": "0x7f1000"}"#),
+    ("Memory critical error by agent node-0 (Agent handle: 0x...) on address 0x7f.... Reason: Memory in use.", "memory-in-use", r#"{"address": null}"#),
     ("@XCC 0: Queue preemption failed for queue with doorbell_id: 80004000", "hiq-timeout", "{}"),
     ("[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx_0.0.0 timeout, signaled seq=5, emitted seq=7\n\
       [drm:amdgpu_job_timedout [amdgpu]] *ERROR* Process information: process Web Content pid 9 thread cs0 pid 10\n@GPU reset begin!",

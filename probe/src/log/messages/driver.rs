@@ -60,7 +60,7 @@ pub(super) const TABLE: Table = &[
     (Unreachable, r"amdgpu {bdf:p}: `Refused to change power state,` currently in D3"),
 
     // Page faults: gfx9 and later, and then gfx6 to gfx8
-    (PageFault,   r"\[(?<hub>(?:gfx|mm)hub\d*)\] (?:(?<retry>(?:no-)?retry) |VMC )?`page fault (src_id:`\d+ ring:\d+ vm_?id:{vmid:d} pas_?id:{pasid:d}\)?"),
+    (PageFault,   r"\[(?<hub>(?:gfx|mm)hub\d*)\] (?:(?<retry>(?:no-)?retry) |VMC )?`page fault (src_id:`\d+ ring:\d+ vm_?id:{vmid:d}(?: pas_?id:{pasid:d}\)?)?"),
     (PageFault,   r"(?<register>(?:GC|MM)?VM)`_L2_PROTECTION_FAULT_STATUS`(?:_LO32)?: ?{status:x}"),
     (PageFault,   r"`GPU fault detected: `\d+ 0x\w+"),
     (PageFault,   r"`VM_CONTEXT1_PROTECTION_FAULT_STATUS` {old_status:x}"),
@@ -86,7 +86,7 @@ pub(super) const TABLE: Table = &[
     (Hiq, r"`cp queue preemption time out`"),
     (Hiq, r"`cp queue pipe `\d+ queue \d+ preemption failed"),
 
-    (RingTimeout,   r"ring {ring} `timeout, signaled seq=`\d+, emitted seq=\d+"),
+    (RingTimeout,   r"ring {ring} `timeout, signaled seq=`\S+ emitted seq=[\w.]*"),
     (RingTimeout,   r"ring {ring} `timeout, last signaled seq=`\d+"),
     (RingTimeout,   r"ring {ring} `timeout, but soft recovered`"),
     (InterruptLate, r"`Fence fallback timer expired` on ring {ring}"),
@@ -98,6 +98,7 @@ pub(super) const TABLE: Table = &[
 
     // Queues. The sizes are debug messages in mainline.
     (QueueFailed,  r"(?:Pasid {pasid:x}|process pid \d+) `DQM create queue type` \d+ failed\. ret {errno:d}"),
+    (QueueFailed,  r"Pasid {pasid:d} `DQM create queue `\d+ failed\. ret {errno:d}"),
     (QueueFailed,  r"Can't create new `usermode queue because` \d+ queues were already created"),
     (SaveAreaSize, r"`queue cwsr size` {actual_bytes:x} not (?:equal to|sufficient for) node cwsr size {expected_bytes:x}"),
     (StackSize,    r"`queue ctl stack size` {actual_bytes:x} not equal to node ctl stack size {expected_bytes:x}"),

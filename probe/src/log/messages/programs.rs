@@ -32,9 +32,11 @@ pub(super) const TABLE: Table = &[
     // Errors that do not say why
     (Runtime,  r#"(?:Call returned |(?:failed )?with (?:error |status )?)?(?<hsa_status>`HSA_STATUS_ERROR`\w*)(?:[:.'"\x60]|\s|$)"#),
     (Runtime,  r"`hsa_init failed` with \w+"),
+    (Runtime,  r"`hsa api call failure at line` \d+, file: \S+ Call returned \d+"),
     (Runtime,  r"`hsa_init Failed,` possibly no supported GPU devices"),
     (NoDevice, r"(?:\w+ error: |failed to initialize \w+: )?`no ROCm-capable device` is detected"),
     (NoDevice, r"`No HIP GPUs are available`"),
+    (NoDevice, r"(?:Returned|failed with|[Ee]rror:?|returned) '?`hipErrorNoDevice`"),
     (NoDevice, r"`no compatible amdgpu devices` detected"),
     (NoDevice, r"rocBLAS error: Could not `initialize Tensile host:` No devices found"),
 
@@ -43,8 +45,8 @@ pub(super) const TABLE: Table = &[
     (RuntimeQueue, r"acquireQueue: `hsa_queue_create failed`"),
     (RuntimeQueue, r"ioctl\(\d+\S*, `AMDKFD_IOC_CREATE_QUEUE`, \w+\) = -1 (?<error>E[A-Z]+)"),
     (RuntimeQueue, r"ioctl\(\d+\S*, _IOC\(_IOC_READ\|`_IOC_WRITE, 0x4b, 0x`0?2, \w+\), \w+\) = -1 (?<error>E[A-Z]+)"),
-    (RuntimeFault, r"`Memory access fault by GPU` node-\d+ (?:\(Agent handle: \w+\) )?on address (?:\(nil\)(?<nil>)|{address:x})(?:\.? Reason: (?<reason>Page not present or supervisor privilege|Write access to a read-only page|Execute access to a page marked NX|Host access only|\w+ ECC failure))?"),
-    (RuntimeReset, r"`HW Exception by GPU` node-\d+ \(Agent handle: \w+\) reason ?: ?(?:GPU Hang|ECC)"),
+    (RuntimeFault, r"`Memory access fault by GPU` node-\d+ (?:\(Agent handle: \S+\) )?on address (?:\(nil\)(?<nil>)|{address:x})(?:\.? Reason: (?<reason>Page not present or supervisor privilege|Write access to a read-only page|Execute access to a page marked NX|Host access only|\w+ ECC failure))?"),
+    (RuntimeReset, r"`HW Exception by GPU` node-\d+ \(Agent handle: \S+\) reason ?: ?(?:GPU Hang|ECC)"),
     (QueueAborted, r"(?:Callback: Queue \w+ |Device::callbackQueue )`aborting with error :` (?<hsa_status>HSA_STATUS_ERROR\w*)"),
     (QueueAborted, r"`Queue error`(?: -|:) (?<hsa_status>HSA_STATUS_ERROR\w*)"),
     (Hostcall,     r"`Pcie atomics not enabled`, hostcall not supported"),
@@ -55,7 +57,7 @@ pub(super) const TABLE: Table = &[
     (BusError,     r"`Caught signal 7 (Bus error)`"),
 
     // Memory
-    (MemoryInUse, r"`Memory critical error by agent` node-\d+ \(Agent handle: \w+\) on address {address:x}\. Reason: Memory in use"),
+    (MemoryInUse, r"`Memory critical error by agent` node-\d+ \(Agent handle: \S+\) on address (?:{address:x}\.|\S+) Reason: Memory in use"),
     (OutOfMemory, r"`HIP out of memory.` Tried to allocate [\d.]+ \w+(?:\. GPU \d* ?has a total capac[it]+y of (?<total>[\d.]+ [MG]iB)| \(GPU \d+; (?<total.again>[\d.]+ [MG]iB) total capacity)?"),
     (OutOfMemory, r"(?:HIP|ROCm) `error: out of memory`"),
     (OutOfMemory, r"allocating [\d.]+ MiB on device \d+: (?<maybe_cuda>)`cudaMalloc failed:` out of memory"),

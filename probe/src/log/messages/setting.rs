@@ -24,10 +24,13 @@ pub(super) const TABLE: Table = &[
     (Setting, r"`gcnArchName`[:=] ?'?{gfx:g}"),
     (Setting, r"(?:compute|gpu_type)=(?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\b"),
     (Setting, r"(?:Radeon|RX|Instinct|Ryzen|GPU\**:)[\w ()*/-]{0,60}?[ (](?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\b"),
+    (Setting, r"(?:GPU|[Cc]hip|[Cc]ard)\** ?[:=|]\** \x60?(?<gfx>`gfx`\d{1,2}[0-9a-f]{2})\b"),
+    (Setting, r"\b(?:an?|[Mm]y) (?<gfx>`gfx`\d{1,2}[0-9a-f]{2}) (?:card|GPU|APU|chip)\b"),
 
     (Setting, r"`ROCm`(?: [Vv]ersion)?\**(?: ?[:=|])?\**\s+(?:ROCm )?v?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
     (Setting, r"`HIP `(?:[Vv]ersion:? )?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
     (Setting, r"(?:/opt/|\+)`rocm`-?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
+    (Setting, r"`rocm`(?: version)?:? v?(?<rocm>[3-9]\.\d+(?:\.\d{1,2}\b)?)"),
     (Setting, r#"`HSA_OVERRIDE_GFX_VERSION`(?:=|: ?)["']?(?<override>\d+\.\d+\.\d+)"#),
     (Setting, r#"`HSA_OVERRIDE_GFX_VERSION`[=:]["']?(?<bad_override>gfx\d\w+|\d+\.\d+|\d{3,4})(?:["'\s]|$)"#),
 
