@@ -202,14 +202,3 @@ fn text_from_a_machine_cannot_command_the_terminal() {
         "{text}"
     );
 }
-
-#[test]
-fn the_readme_shows_real_output() {
-    let line = "HSA_OVERRIDE_GFX_VERSION=11.0.0 kfdprobe --sim orion-o6";
-    let (_, text, _) = run(kfdprobe(&line.replace("kfdprobe", "")).env("COLUMNS", "100"));
-    let readme = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../README.md")).unwrap();
-    assert!(
-        readme.contains(&format!("$ {line}\n{text}```")),
-        "it is now:\n{text}"
-    );
-}

@@ -65,3 +65,22 @@ fn every_patch_that_a_remedy_names_exists() {
         assert_eq!(run(&mut ls).0, 0, "{pattern}");
     }
 }
+
+#[test]
+fn the_manual_shows_real_output() {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    if !checkout.join("docs").exists() {
+        return common::skip("the manual is not part of the crate");
+    }
+    for page in ["README.md", "docs/explain.md", "docs/orion-o6.md"] {
+        let page = fs::read_to_string(checkout.join(page)).unwrap();
+        let (_, transcript) = page.split_once("```console\n$ ").unwrap();
+        let (line, shown) = transcript.split_once('\n').unwrap();
+        let mut command = kfdprobe(&line.replacen("kfdprobe", "", 1));
+        let (_, text, _) = run(command.env("COLUMNS", "100").current_dir(&checkout));
+        assert!(
+            shown.starts_with(&format!("{text}```")),
+            "{line} now gives:\n{text}"
+        );
+    }
+}
