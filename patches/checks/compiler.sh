@@ -68,6 +68,9 @@ check_order_memory_for_the_gpu() {
 		rocr_orders amd_blit_kernel 'BlitKernel::PopulateQueue' 'str; dmb osh; (dsb st; )?str; '
 	proves 'dmb oshld follows the wait for a signal' 'wrong order' \
 		rocr_orders interrupt_signal 'InterruptSignal::WaitAcquire' 'dmb oshld; $'
+	# cross/rocm builds without image support, so nothing else compiles this patch's change there.
+	local count=$number
+	holds 'the image code still compiles' rocr_compiles image/blit_kernel.cpp
 }
 
 # rocr_orders FILE FUNCTION PATTERN

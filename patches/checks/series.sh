@@ -35,7 +35,9 @@ applies() {
 	local tree=$work/applied files=("$patches/$series"/*.patch) report victim
 	unpack_source "$series" "$tree"
 	patch -s -d "$tree" -p1 -i "${files[0]}"
-	"$patches/apply" "$series" "$tree"
+	# As in a package, which has the patches and no other script.
+	cp -R "$patches" "$work/patches"
+	"$work/patches/apply" "$series" "$tree"
 	has_patches "$tree" ${#files[@]}
 	report=$("$patches/apply" "$series" "$tree")
 	[[ $(grep -c '^already has' <<<"$report") == "${#files[@]}" ]]
