@@ -59,7 +59,7 @@ pub(crate) struct Thunk {
     /// Chips with a large register file that it takes to have the small one.
     underestimates: &'static [Gfx],
     /// It takes the sizes from sysfs. What it does without them is not known.
-    reads_sysfs: bool,
+    pub reads_sysfs: bool,
     /// The ring of the queue that its runtime makes for itself, if that is known.
     pub smallest_ring: Option<u32>,
 }

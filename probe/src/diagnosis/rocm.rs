@@ -16,6 +16,9 @@ const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a p
 pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
     let assumed = assumptions(trial);
     let verdict = match &trial.answer {
+        RocmAnswer::Unknown if trial.rocm.patched => Verdict::skipped(format!(
+            "{assumed}: it is patched, so its version does not say what it sends; `kfdprobe trace` shows that"
+        )),
         RocmAnswer::Unknown => Verdict::skipped(format!(
             "{assumed}: what it sends is not known; --rocm VERSION assumes another"
         )),
@@ -203,7 +206,7 @@ fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
     let runtime = trial
         .rocm
         .runtime
-        .filter(|version| version.series < (6, 2))?;
+        .filter(|version| version.series < (6, 2) && !trial.rocm.patched)?;
     let pages = scene.large_pages()?;
     let summary = format!("ROCr {runtime} assumes 4K pages, and is expected to abort in hsa_init.");
     let finding = Finding::new(Severity::Warning, Id::PageSizeMismatch, summary)

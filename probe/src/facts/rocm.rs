@@ -12,7 +12,7 @@ use object::{Object, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 
 use super::{Look, file_name};
-use crate::thunks::Version;
+use crate::thunks::{Thunk, Version};
 
 const RUNTIME: &str = "libhsa-runtime64.so.1";
 const THUNK: &str = "libhsakmt.so.1";
@@ -23,6 +23,9 @@ pub(crate) struct Rocm {
     pub library: Option<String>,
     pub thunk: Option<Version>,
     pub runtime: Option<Version>,
+    /// The thunk takes a queue's sizes from sysfs, which its release does not.
+    #[serde(default)]
+    pub patched: bool,
 }
 
 impl Rocm {
@@ -31,6 +34,7 @@ impl Rocm {
             library: None,
             thunk: Some(version),
             runtime: Some(version),
+            patched: false,
         }
     }
 
@@ -105,10 +109,15 @@ impl Library {
 
     fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>) -> Rocm {
         let library = Some(self.path.display().to_string());
+        let computes_sizes = thunk
+            .and_then(Thunk::of)
+            .is_some_and(|thunk| !thunk.reads_sysfs);
         Rocm {
             library,
             thunk,
             runtime,
+            patched: computes_sizes
+                && memmem::find(&self.contents, b"\0ctl_stack_size\0").is_some(),
         }
     }
 
@@ -203,6 +212,20 @@ mod tests {
             "6.4.3"
         );
         assert_eq!(version(debian, &[arch], "").unwrap(), "6.4");
+    }
+
+    #[test]
+    fn a_patched_thunk_is_not_taken_for_its_release() {
+        let is_patched = |release: &str, contents: &[u8]| {
+            let file = format!("/opt/rocm/lib/{RUNTIME}.15.{release}");
+            let link = format!("/opt/rocm/lib/{RUNTIME}");
+            let (_folder, root) = crate::facts::fixture(&[(&file, contents)], &[(&link, &file)]);
+            Rocm::find(&root, |_| None).unwrap().patched
+        };
+        let reads_sysfs = b"cwsr_size\0ctl_stack_size\0";
+        assert!(is_patched("60403", reads_sysfs));
+        assert!(!is_patched("60403", b"simd_count\0"));
+        assert!(!is_patched("70200", reads_sysfs));
     }
 
     #[test]

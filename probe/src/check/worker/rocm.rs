@@ -69,6 +69,7 @@ impl Worker {
         let answer = match (thunk, posing_as) {
             (None, _) => RocmAnswer::Unknown,
             (Some(_), Some(None)) => RocmAnswer::BadOverride,
+            (Some(_), _) if rocm.patched => RocmAnswer::Unknown,
             (Some(thunk), _) => ask_driver(&gpu, thunk, posing_as.flatten())?,
         };
         Ok(Observation::Rocm(RocmTrial {
