@@ -12,7 +12,7 @@ use super::host::pages_around;
 use super::{Allocation, Buffer};
 use crate::driver::Since;
 use crate::error::ensure;
-use crate::{Error, Gpu, Result};
+use crate::{Error, GPU_PAGE_BYTES, Gpu, KernelVersion, Result};
 
 /// The call's attributes follow its arguments, and count towards the size in its request number.
 #[repr(C)]
@@ -22,10 +22,13 @@ struct Call {
 }
 
 impl Gpu {
-    /// Whether the kernel offers SVM on this GPU.
+    /// Whether the kernel offers SVM on this GPU. With pages above 4K it counts only from Linux
+    /// 7.3: 6.12 takes the CPU's page numbers for the GPU's, and so maps a range somewhere else.
     pub fn has_svm(&self) -> bool {
         self.driver().has(Since::Svm)
             && (self.node().capability()).contains(Capability::SVMAPI_SUPPORTED)
+            && (self.driver().page_size as u64 == GPU_PAGE_BYTES
+                || self.kfd().0.kernel >= Some(KernelVersion(7, 3, 0)))
     }
 
     /// Lets the GPU reach whole pages of the caller's at the address that the CPU has for them,
@@ -49,8 +52,9 @@ impl Gpu {
     pub unsafe fn borrow_svm(&self, memory: NonNull<[u8]>) -> Result<Buffer> {
         if !self.has_svm() {
             return Err(Error::Unsupported(format!(
-                "this kernel has no SVM on {}",
-                self.gfx()
+                "this kernel has no working SVM on {} with pages of {} bytes",
+                self.gfx(),
+                self.driver().page_size
             )));
         }
         let (pages, _) = pages_around(self, memory)?;

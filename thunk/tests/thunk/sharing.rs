@@ -94,6 +94,19 @@ fn the_gpu_reads_and_writes_borrowed_heap_memory() {
 }
 
 #[test]
+fn svm_is_not_offered_where_the_kernel_would_map_it_elsewhere() {
+    let has_svm = |kernel: &str, page_size| {
+        let mut board = kfd_sim::Board::named("x86-desktop").unwrap();
+        (board.kernel, board.page_size) = (kernel.into(), page_size);
+        let sim = std::sync::Arc::new(kfd_sim::Sim::new(&board, &[]).unwrap());
+        let kfd = kfd_thunk::Kfd::with_door(sim).unwrap();
+        kfd.acquire(0).unwrap().has_svm()
+    };
+    assert!(has_svm("6.12.122", 4 * KIB) && has_svm("7.3.8", 16 * KIB));
+    assert!(!has_svm("6.12.122", 16 * KIB));
+}
+
+#[test]
 fn an_svm_range_has_one_address_and_survives_moving() {
     everywhere(|rig| {
         let (gpu, pages) = (rig.gpu(), rig.kfd.pages(128 * KIB).unwrap());
