@@ -3,7 +3,7 @@
 use kfd_thunk::Errno;
 
 use super::Scene;
-use super::cures::ALLOW_DEVICES;
+use super::cures::{ALLOW_DEVICES, PASS_DEVICES};
 use crate::catalogue::Id;
 use crate::facts::Access;
 use crate::finding::{Finding, Severity};
@@ -110,7 +110,7 @@ pub(super) fn missing_node(scene: Scene<'_>, path: &str) -> Finding {
             "LXC" => "Pass /dev/kfd and the render node in: `dev0: /dev/kfd` on Proxmox, a unix-char device on Incus and LXD, or else lxc.mount.entry with lxc.cgroup2.devices.allow.",
             "Kubernetes" => allow_devices(scene),
             "Apptainer" => "Start the container with --rocm.",
-            _ => "Start the container with --device /dev/kfd --device /dev/dri.",
+            _ => PASS_DEVICES,
         })
         .fact("container", scene.host.platform.container.clone());
     }

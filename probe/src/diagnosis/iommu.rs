@@ -185,10 +185,7 @@ pub(super) fn cures(scene: Scene<'_>, event: &Event) -> Vec<String> {
             scene.boot_with("pci=noats")
         )
     });
-    let boot = scene.boot_with("iommu.passthrough=1");
-    let passthrough =
-        format!("{boot}. This gives up DMA isolation: any device can then reach all memory.");
-    let passthrough = (scene.iommu_domain() != "identity").then_some(passthrough);
+    let passthrough = (scene.iommu_domain() != "identity").then(|| scene.passthrough());
     let update =
         "Update the board's firmware, which describes the IOMMU, and the kernel.".to_owned();
     no_ats

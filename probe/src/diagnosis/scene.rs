@@ -202,10 +202,13 @@ impl<'a> Scene<'a> {
 
     /// The experiment that rules the IOMMU out, if there is one to rule out.
     pub(super) fn try_passthrough(self) -> Option<String> {
-        self.is_translated().then(|| {
-            let boot = self.boot_with("iommu.passthrough=1");
-            format!("{boot}. This gives up DMA isolation: any device can then reach all memory.")
-        })
+        self.is_translated().then(|| self.passthrough())
+    }
+
+    /// Turning translation off, with its cost.
+    pub(super) fn passthrough(self) -> String {
+        let boot = self.boot_with("iommu.passthrough=1");
+        format!("{boot}. This gives up DMA isolation: any device can then reach all memory.")
     }
 
     /// The first thing to do when the log could have decided the matter.
