@@ -6,15 +6,15 @@ mod ledger;
 use std::ffi::c_void;
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
-use std::slice;
 use std::sync::{Arc, Mutex};
+use std::{ptr, slice};
 
 use kfd_sys::kfd::{
     self, AllocMemoryOfGpu, CreateEvent, CreateQueue, DestroyEvent, DestroyQueue, FreeMemoryOfGpu,
-    ImportDmabuf, MapMemoryToGpu, UnmapMemoryFromGpu, WaitEvents,
+    ImportDmabuf, MapMemoryToGpu, UnmapMemoryFromGpu,
 };
 use kfd_sys::{Errno, Ioctl, Plain, Request};
-use kfd_thunk::door::{Backing, Door, Files};
+use kfd_thunk::door::{Advice, Backing, Door, Files};
 
 use crate::{Outcome, lock};
 pub use ledger::Ledger;
@@ -32,7 +32,11 @@ const RELEASES: [&str; 5] = [
 ///
 /// It keeps a [`Ledger`] from the calls that it sees. A call that it fails never reaches the door
 /// behind it. Calls are named as in the thunk's tracing: `open`, `reserve`, `mmap`, `munmap`, and
-/// each ioctl. Reading a file and closing a descriptor are neither counted nor failed.
+/// each ioctl. Reading a file, closing a descriptor and advice are neither counted nor failed.
+///
+/// An ioctl that sleeps or never returns, as under [`Fault::Lockup`](crate::Fault::Lockup), holds
+/// up no other thread. The exceptions are those that map, unmap, free or destroy: like `open`,
+/// `reserve`, `mmap` and `munmap` they run one at a time, so that the ledger has them in order.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -201,22 +205,40 @@ unsafe impl Door for Audit {
         // SAFETY: the caller has the same duty.
         let call = || unsafe { self.door.ioctl(fd, request, argument) };
 
-        if name == WaitEvents::NAME {
-            // It sleeps until another thread acts, so it cannot hold the lock.
-            return self.book(name, |_| Ok(())).and_then(|()| call());
-        }
         if name == CreateEvent::NAME {
             // Even a failed call may have taken the page, so offering it gives it up.
             let page = CreateEvent::from_bytes(&bytes()).event_page_offset;
             let ledger = &mut lock(&self.state).ledger;
             ledger.event_page = ledger.event_page.or((page != 0).then_some(page));
         }
-        self.book(name, |ledger| {
-            call()?;
-            // SAFETY: these are the arguments of an ioctl that has just used their pointers.
-            unsafe { enter(ledger, name, &bytes()) };
-            Ok(())
-        })
+        if matches!(name, MapMemoryToGpu::NAME | UnmapMemoryFromGpu::NAME) {
+            // The two have one layout, and either may fail after it has done some of its GPUs.
+            let args = || MapMemoryToGpu::from_bytes(&bytes());
+            return self.book(name, |ledger| {
+                let (before, outcome) = (args(), call());
+                let array = before.device_ids_array_ptr as usize;
+                let array = ptr::with_exposed_provenance::<u32>(array);
+                for index in before.n_success..args().n_success {
+                    // SAFETY: the caller vouches for the array, and the call has read this entry.
+                    let gpu = unsafe { array.add(index as usize).read_unaligned() };
+                    match name {
+                        MapMemoryToGpu::NAME => _ = ledger.mappings.insert((before.handle, gpu)),
+                        _ => ledger.unmap(before.handle, gpu),
+                    }
+                }
+                outcome
+            });
+        }
+        if RELEASES.contains(&name) {
+            return self.book(name, |ledger| {
+                call().map(|()| enter(ledger, name, &bytes()))
+            });
+        }
+        // It may never return. No other thread learns of what it makes until that is entered.
+        self.book(name, |_| Ok(()))?;
+        call()?;
+        enter(&mut lock(&self.state).ledger, name, &bytes());
+        Ok(())
     }
 
     fn reserve(&self, hint: usize, bytes: usize) -> Outcome<usize> {
@@ -233,6 +255,10 @@ unsafe impl Door for Audit {
         self.book("mmap", |_| map())
     }
 
+    fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Outcome {
+        self.door.advise(address, bytes, advice)
+    }
+
     unsafe fn release(&self, address: usize, bytes: usize) -> Outcome {
         self.book("munmap", |ledger| {
             // SAFETY: the caller has the same duty.
@@ -244,38 +270,20 @@ unsafe impl Door for Audit {
 }
 
 /// Enters an ioctl that succeeded.
-///
-/// # Safety
-///
-/// `args` are the named call's, and the arrays that they point to can be read.
-unsafe fn enter(ledger: &mut Ledger, name: &str, args: &[u8]) {
-    let gpus = |array: u64, count: u32| {
-        let first = std::ptr::with_exposed_provenance::<u32>(array as usize);
-        // SAFETY: the caller vouches for the array.
-        (0..count as usize).map(move |index| unsafe { first.add(index).read_unaligned() })
-    };
+fn enter(ledger: &mut Ledger, name: &str, args: &[u8]) {
+    // The driver does not look at a buffer's address until it is mapped.
+    let span = |start: u64, bytes| start..start.saturating_add(bytes);
     match name {
         AllocMemoryOfGpu::NAME => {
             let args = AllocMemoryOfGpu::from_bytes(args);
-            (ledger.handles).insert(args.handle, args.va_addr..args.va_addr + args.size);
+            (ledger.handles).insert(args.handle, span(args.va_addr, args.size));
         }
         ImportDmabuf::NAME => {
             // The call does not tell the size.
             let args = ImportDmabuf::from_bytes(args);
-            (ledger.handles).insert(args.handle, args.va_addr..args.va_addr + 1);
+            (ledger.handles).insert(args.handle, span(args.va_addr, 1));
         }
         FreeMemoryOfGpu::NAME => ledger.free(FreeMemoryOfGpu::from_bytes(args).handle),
-        MapMemoryToGpu::NAME => {
-            let args = MapMemoryToGpu::from_bytes(args);
-            let gpus = gpus(args.device_ids_array_ptr, args.n_devices);
-            ledger.mappings.extend(gpus.map(|gpu| (args.handle, gpu)));
-        }
-        UnmapMemoryFromGpu::NAME => {
-            let args = UnmapMemoryFromGpu::from_bytes(args);
-            for gpu in gpus(args.device_ids_array_ptr, args.n_devices) {
-                ledger.unmap(args.handle, gpu);
-            }
-        }
         CreateEvent::NAME => _ = ledger.events.insert(CreateEvent::from_bytes(args).event_id),
         DestroyEvent::NAME => _ = (ledger.events).remove(&DestroyEvent::from_bytes(args).event_id),
         CreateQueue::NAME => {

@@ -56,9 +56,11 @@
 //! | What instructions do | The results of kernels that clang built; never compared with a GPU |
 //! | The boards | Public device trees and reports; every one is a model |
 //!
-//! It runs no PM4 queue, and has no debugger, CRIU or DRM calls. None of these
-//! succeeds silently: a call gives `ENOSYS`, a queue halts, and the kernel log gets a line that
-//! starts with `kfd-sim:`. So does a doorbell value that disagrees with the write pointer.
+//! It runs no PM4 queue. It has no debugger, profiler, CRIU, SMI or DRM calls, and lacks
+//! ALLOC_QUEUE_GWS, CREATE_PROCESS, GET_QUEUE_WAVE_STATE, GET_TILE_CONFIG and the old
+//! GET_PROCESS_APERTURES. None of these succeeds silently: a call gives `ENOSYS`, a queue halts,
+//! and the kernel log gets a line that starts with `kfd-sim:`. So does a doorbell value that
+//! disagrees with the write pointer.
 
 mod audit;
 mod board;

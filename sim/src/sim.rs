@@ -21,13 +21,15 @@ use crate::{Board, Error, Fault, Outcome, engine, ensure};
 ///
 /// Its GPUs run on one thread, which sleeps when they have no work and ends when this is dropped.
 ///
-/// It differs from Linux in three ways that a client can notice:
+/// A client can notice that it differs from Linux:
 ///
 /// - The numbers that [`open`](Door::open) returns mean something only to this `Sim`. A dma-buf is
 ///   a real descriptor, to be closed as usual, but it cannot be mapped.
 /// - Where the host's pages are larger than the board's, [`map`](Door::map) must start at one of
 ///   the host's. Every reservation does.
 /// - In a forked child every call on a device gives `EBADF`, even `open`.
+/// - A buffer that has been freed reads as zeros, even if the CPU still has it mapped.
+/// - No signal interrupts a call, so none gives `EINTR`.
 pub struct Sim {
     driver: Arc<Driver>,
     tree: Tree,

@@ -8,7 +8,7 @@ use std::thread;
 use common::{Client, GTT, address_of, entry};
 use kfd_sim::{Board, Error, Fault, Gpu, Sim};
 use kfd_sys::Errno;
-use kfd_sys::kfd::{self, DestroyEvent, EventType, GetProcessAperturesNew};
+use kfd_sys::kfd::{self, DestroyEvent, EventType, GetProcessAperturesNew, SetEvent, WaitResult};
 use kfd_thunk::door::{Door, Files};
 use kfd_thunk::topology::Topology;
 
@@ -170,17 +170,48 @@ fn faults_go_by_name() {
 #[test]
 fn destroying_an_event_ends_a_wait_for_it() {
     let sim = sim("x86-desktop");
-    let client = Client::ready(&sim);
+    let mut client = Client::ready(&sim);
+    let (_, witness) = client.first_event();
     let event_id = client.event(EventType::MEMORY, false, 0).unwrap();
+    // The witness resets itself, so it stays set only while no other thread waits for it.
+    let is_awaited = || {
+        let set = SetEvent {
+            event_id: witness,
+            pad: 0,
+        };
+        client.call(set).unwrap();
+        client.wait(&mut [entry(witness, 0)], true, 0) == Ok(WaitResult::TIMEOUT)
+    };
     thread::scope(|scope| {
-        let waiter = scope.spawn(|| client.wait(&mut [entry(event_id, 0)], false, u32::MAX));
+        let mut both = [entry(witness, 0), entry(event_id, 0)];
+        let client = &client;
+        let waiter = scope.spawn(move || client.wait(&mut both, true, u32::MAX));
+        while !is_awaited() && !waiter.is_finished() {
+            thread::yield_now();
+        }
         client.call(DestroyEvent { event_id, pad: 0 }).unwrap();
-        // Which, turns on whether the wait had begun.
-        assert!(matches!(
-            waiter.join().unwrap(),
-            Err(Errno::EIO | Errno::EINVAL)
-        ));
+        assert_eq!(waiter.join().unwrap(), Err(Errno::EIO));
     });
+}
+
+#[test]
+fn a_call_that_is_not_modelled_says_so() {
+    let sim = sim("orion-o6-dt");
+    let client = Client::ready(&sim);
+    let is_lacking = |call: &&kfd_sys::Call| {
+        client.raw(call.request, address_of(&mut [0u64; 64])) == Err(Errno::ENOSYS)
+    };
+    let lacking = Vec::from_iter(kfd::CALLS.iter().filter(is_lacking).map(|call| call.name));
+    assert_eq!(
+        lacking.join(" "),
+        "GET_PROCESS_APERTURES GET_TILE_CONFIG GET_QUEUE_WAVE_STATE ALLOC_QUEUE_GWS SMI_EVENTS \
+         CRIU_OP DBG_TRAP CREATE_PROCESS PROFILER"
+    );
+    let log = sim.text(Path::new("/dev/kmsg")).unwrap();
+    for name in lacking {
+        let line = format!("kfd-sim: the simulator does not model {name}");
+        assert!(log.contains(&line), "{log}");
+    }
 }
 
 /// No word of the arguments is an address that is mapped, so each call has to cope on its own.

@@ -5,12 +5,9 @@ use std::num::NonZeroU64;
 use std::thread;
 use std::time::Duration;
 
-use kfd_sys::drm::{AmdgpuInfo, DeviceInfo, InfoQuery};
 use kfd_sys::kfd::GetClockCounters;
-use kfd_sys::{Ioctl, Plain};
 
-use crate::driver::user_pointer;
-use crate::{Error, Gpu, Result};
+use crate::{Error, Gpu, Kfd, Result};
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 /// Long enough to measure a rate to about one part in ten thousand.
@@ -28,11 +25,15 @@ pub struct Clocks {
     pub boot_time: Duration,
 }
 
-impl Gpu {
-    /// Reads the clocks, so that timestamps can be set beside the CPU's (GET_CLOCK_COUNTERS).
+impl Kfd {
+    /// Reads the CPU's clocks as [`Gpu::clocks`] does, with 0 for the GPU's.
     pub fn clocks(&self) -> Result<Clocks> {
+        self.clocks_with(0)
+    }
+
+    fn clocks_with(&self, gpu_id: u32) -> Result<Clocks> {
         let args = GetClockCounters {
-            gpu_id: self.id().0,
+            gpu_id,
             ..Default::default()
         };
         // SAFETY: the call only fills in its argument.
@@ -42,6 +43,13 @@ impl Gpu {
             monotonic_raw: Duration::from_nanos(counters.cpu_clock_counter),
             boot_time: Duration::from_nanos(counters.system_clock_counter),
         })
+    }
+}
+
+impl Gpu {
+    /// Reads the clocks, so that timestamps can be set beside the CPU's (GET_CLOCK_COUNTERS).
+    pub fn clocks(&self) -> Result<Clocks> {
+        self.kfd().clocks_with(self.id().0)
     }
 
     /// How long so many ticks of the GPU's clock take.
@@ -64,17 +72,7 @@ impl Gpu {
     }
 
     fn stated_rate(&self) -> Option<NonZeroU64> {
-        let mut info = DeviceInfo::default();
-        let mut args = AmdgpuInfo {
-            return_pointer: user_pointer(info.as_bytes_mut()),
-            return_size: size_of::<DeviceInfo>() as u32,
-            query: InfoQuery::DEV_INFO,
-            ..Default::default()
-        };
-        let (door, fd) = (&self.driver().door, self.0.render_node);
-        // SAFETY: the request is this type's, and the answer has the room that the argument says.
-        unsafe { door.ioctl(fd, AmdgpuInfo::REQUEST, &raw mut args) }.ok()?;
-        NonZeroU64::new(u64::from(info.gpu_counter_freq) * 1000)
+        NonZeroU64::new(u64::from(self.device_info().ok()?.gpu_counter_freq) * 1000)
     }
 
     fn measured_rate(&self) -> Result<NonZeroU64> {

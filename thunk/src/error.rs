@@ -29,7 +29,7 @@ pub enum Error {
     /// The topology, or a file of GPU code, could not be read.
     #[error("cannot read {}: {errno}", path.display())]
     Read {
-        /// The folder in sysfs, or the file.
+        /// The file or the folder.
         path: PathBuf,
         /// The kernel's answer.
         errno: Errno,
@@ -95,7 +95,8 @@ pub enum Error {
     /// The GPU stopped a queue over one of its packets.
     #[error(transparent)]
     QueueFault(QueueFault),
-    /// The queue was destroyed before it had done the work.
+    /// A queue was destroyed before it had done the work, or work that this waits for. In the
+    /// second case this may yet run: see [`Completion::wait`](crate::Completion::wait).
     #[error("the queue was destroyed before the work completed")]
     QueueDestroyed,
     /// The object belongs to the process that this one was forked from.

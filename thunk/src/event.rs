@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use kfd_sys::kfd::{
     CreateEvent, DestroyEvent, EventData, EventType, ResetEvent, SIGNAL_EVENT_LIMIT, SetEvent,
+    WaitEvents, WaitResult,
 };
 use kfd_sys::{Errno, Ioctl};
 
-use crate::driver::{Driver, Since, lock, report_leak};
+use crate::driver::{Driver, Since, lock, report_leak, user_pointer};
 use crate::memory::{AddressSpace, Allocation};
 use crate::wait::Deadline;
 use crate::{Error, Gpu, Memory, Result};
@@ -106,7 +107,11 @@ impl RawEvent {
 
     /// An event with a mailbox that `gpu` can write.
     pub(crate) fn signal(gpu: &Gpu, reset: Reset) -> Result<Self> {
-        let create = |page| Self::create(gpu.space(), EventType::SIGNAL, reset, page);
+        Self::with_mailbox(gpu, EventType::SIGNAL, reset)
+    }
+
+    pub(crate) fn with_mailbox(gpu: &Gpu, kind: EventType, reset: Reset) -> Result<Self> {
+        let create = |page| Self::create(gpu.space(), kind, reset, page);
         let ((mut event, slot), page) = gpu.kfd().0.event_page.create_event(gpu, create)?;
         // With 64K pages the driver hands out more slots than its interrupt handler serves.
         if slot >= SIGNAL_EVENT_LIMIT {
@@ -117,7 +122,8 @@ impl RawEvent {
         Ok(event)
     }
 
-    fn create(
+    /// Also returns its slot in the event page.
+    pub(crate) fn create(
         space: &Arc<AddressSpace>,
         event_type: EventType,
         reset: Reset,
@@ -145,21 +151,11 @@ impl RawEvent {
     }
 
     pub(crate) fn set(&self) -> Result<()> {
-        let args = SetEvent {
-            event_id: self.id,
-            ..Default::default()
-        };
-        // SAFETY: the call takes no pointer and releases nothing.
-        unsafe { self.driver().call(args) }.map(drop)
+        self.driver().set_event(self.id)
     }
 
     pub(crate) fn reset(&self) -> Result<()> {
-        let args = ResetEvent {
-            event_id: self.id,
-            ..Default::default()
-        };
-        // SAFETY: the call takes no pointer and releases nothing.
-        unsafe { self.driver().call(args) }.map(drop)
+        self.driver().reset_event(self.id)
     }
 
     /// An entry for WAIT_EVENTS that returns at once if the event is set after this moment.
@@ -195,6 +191,38 @@ impl Drop for RawEvent {
     }
 }
 
+impl Driver {
+    pub(crate) fn set_event(&self, event_id: u32) -> Result<()> {
+        // SAFETY: the call takes no pointer and releases nothing.
+        unsafe { self.call(SetEvent { event_id, pad: 0 }) }.map(drop)
+    }
+
+    pub(crate) fn reset_event(&self, event_id: u32) -> Result<()> {
+        // SAFETY: the call takes no pointer and releases nothing.
+        unsafe { self.call(ResetEvent { event_id, pad: 0 }) }.map(drop)
+    }
+
+    /// Returns whether the wait ended in time.
+    pub(crate) fn wait_events(
+        &self,
+        entries: &mut [EventData],
+        all: bool,
+        timeout: Duration,
+    ) -> Result<bool> {
+        let milliseconds = timeout.as_nanos().div_ceil(1_000_000);
+        let args = WaitEvents {
+            num_events: entries.len().try_into().unwrap_or(u32::MAX),
+            events_ptr: user_pointer(entries),
+            wait_for_all: all.into(),
+            // All ones means for ever.
+            timeout: milliseconds.try_into().unwrap_or(u32::MAX),
+            ..Default::default()
+        };
+        // SAFETY: the array has at least as many entries as the argument says.
+        Ok(unsafe { self.call(args) }?.wait_result == WaitResult::COMPLETE)
+    }
+}
+
 /// The process's one page of mailboxes. The driver takes it with the first signal event, and
 /// never lets it be freed.
 #[derive(Default)]
@@ -202,6 +230,7 @@ pub(crate) struct EventPage(Mutex<Option<(Allocation, Offer)>>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Offer {
+    /// Or made, and refused.
     NotMade,
     /// The call failed, which may have been before or after the driver took the page.
     Failed,
@@ -230,10 +259,11 @@ impl EventPage {
                 _ => Err(error),
             }),
         };
-        *offer = if created.is_ok() {
-            Offer::Taken
-        } else {
-            Offer::Failed
+        *offer = match created.as_ref().map_err(Error::errno) {
+            Ok(_) => Offer::Taken,
+            // The driver has another page, and would never look at a mailbox in this one.
+            Err(Some(Errno::EINVAL)) => *offer,
+            Err(_) => Offer::Failed,
         };
         Ok((created?, page.address()))
     }

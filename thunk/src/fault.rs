@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kfd_sys::kfd::{ExceptionCode, HwExceptionData, MemoryExceptionData};
+use kfd_sys::kfd::{ExceptionMask, HwExceptionData, MemoryExceptionData};
 
 use crate::topology::GpuId;
 use crate::{BufferInfo, GPU_PAGE_BYTES};
@@ -130,7 +130,7 @@ impl GpuReset {
 pub struct QueueFault {
     /// The index of the packet that the queue had reached.
     pub packet: u64,
-    /// What the driver reported: bit N − 1 stands for [`ExceptionCode`] N.
+    /// What the driver reported: the bits of an [`ExceptionMask`].
     pub exceptions: u64,
     /// What the firmware posted to the queue's `queue_inactive_signal`.
     pub firmware_code: u64,
@@ -151,9 +151,7 @@ const FIRMWARE_CODES: [(u64, &str); 10] = [
 
 impl fmt::Display for QueueFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let exceptions = (0..u64::BITS)
-            .filter(|bit| self.exceptions >> bit & 1 != 0)
-            .map(|bit| format!("{:?}", ExceptionCode(bit + 1)));
+        let exceptions = (ExceptionMask(self.exceptions).codes()).map(|code| format!("{code:?}"));
         let posted = (FIRMWARE_CODES.iter())
             .filter(|(mask, _)| self.firmware_code & mask != 0)
             .map(|(_, meaning)| (*meaning).to_owned());

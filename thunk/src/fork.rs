@@ -5,11 +5,22 @@
 #![allow(unsafe_code)]
 
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
 use crate::{Error, Result};
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
+/// The process in which [`notice_fork`] last ran, or 0 if a fork has been counted since.
+static PID: AtomicU32 = AtomicU32::new(0);
+
+/// Notices a fork that bypassed libc, as a bare `clone` does. [`Kfd::open`](crate::Kfd::open)
+/// calls it first.
+pub fn notice_fork() {
+    let pid = std::process::id();
+    if ![0, pid].contains(&PID.swap(pid, Ordering::Relaxed)) {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+}
 
 /// One process in a line of forks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,9 +32,10 @@ impl Generation {
         static WATCHING: AtomicBool = AtomicBool::new(false);
         extern "C" fn in_child() {
             FORKS.fetch_add(1, Ordering::Relaxed);
+            PID.store(0, Ordering::Relaxed);
         }
         if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler only changes an atomic, which is async-signal-safe.
+            // SAFETY: the handler only changes atomics, which is async-signal-safe.
             let status = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
             WATCHING.store(status == 0, Ordering::Release);
         }
@@ -40,14 +52,25 @@ impl Generation {
 }
 
 /// A static that starts afresh in a forked child, even if another thread had it locked.
-pub(crate) struct PerProcess<T>(AtomicPtr<(Generation, T)>);
+///
+/// ```
+/// use std::sync::Mutex;
+/// use kfd_thunk::raw::PerProcess;
+///
+/// static QUEUE_IDS: PerProcess<Mutex<Vec<u32>>> = PerProcess::new();
+/// QUEUE_IDS.get().lock().unwrap().push(0);
+/// ```
+#[derive(Debug, Default)]
+pub struct PerProcess<T>(AtomicPtr<(Generation, T)>);
 
 impl<T: Default + Sync> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
+    /// One whose value is made when it is first asked for.
+    pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
 
-    pub(crate) fn get(&'static self) -> &'static T {
+    /// This process's value. A parent's is never dropped, or looked at again.
+    pub fn get(&'static self) -> &'static T {
         let now = Generation::current();
         loop {
             let seen = self.0.load(Ordering::Acquire);

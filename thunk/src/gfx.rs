@@ -62,6 +62,17 @@ impl Gfx {
         Some(Self::new(major, minor as u8, stepping as u8))
     }
 
+    /// Reads `HSA_OVERRIDE_GFX_VERSION`'s value as AMD's thunk does: three decimal numbers, and
+    /// nothing after them.
+    pub fn from_override(value: &str) -> Option<Self> {
+        let numbers: Result<Vec<u8>, _> =
+            value.split('.').map(|n| n.trim_start().parse()).collect();
+        match numbers.ok()?[..] {
+            [major @ 1..=63, minor, stepping] => Some(Self::new(major, minor, stepping)),
+            _ => None,
+        }
+    }
+
     /// The value that sysfs shows as `gfx_target_version`.
     pub const fn target_version(self) -> u32 {
         self.major as u32 * 10_000 + self.minor as u32 * 100 + self.stepping as u32
@@ -154,5 +165,15 @@ mod tests {
         }
         assert_eq!(Gfx::from_target_version(0), None);
         assert_eq!(Gfx::from_target_version(u64::MAX), None);
+    }
+
+    #[test]
+    fn an_override_is_three_numbers() {
+        assert_eq!(Gfx::from_override("9.0.10"), Some(Gfx::new(9, 0, 10)));
+        for bad in [
+            "", "gfx1100", "11.0", "11.0.0 ", "11.0.0.0", "9.0.a", "64.0.0", "11.0.256",
+        ] {
+            assert_eq!(Gfx::from_override(bad), None, "{bad:?}");
+        }
     }
 }

@@ -8,9 +8,11 @@ use std::os::fd::RawFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use kfd_sys::drm::{AmdgpuInfo, DeviceInfo, InfoQuery};
 use kfd_sys::kfd::AvailableMemory;
+use kfd_sys::{Ioctl, Plain};
 
-use crate::driver::{Driver, Since, lock};
+use crate::driver::{Driver, Since, lock, user_pointer};
 use crate::event::RawEvent;
 use crate::memory::{AddressSpace, Allocation, Pool};
 use crate::process::Device;
@@ -39,7 +41,7 @@ pub(crate) struct Shared {
     pub modules: AtomicU64,
     pub clock_hertz: OnceLock<NonZeroU64>,
     index: usize,
-    kfd: Kfd,
+    pub kfd: Kfd,
 }
 
 impl Shared {
@@ -101,6 +103,18 @@ impl Gpu {
         apertures.gpuvm_base..=apertures.gpuvm_limit
     }
 
+    /// The addresses at which its shaders find their LDS.
+    pub fn lds_aperture(&self) -> RangeInclusive<u64> {
+        let apertures = &self.device().apertures;
+        apertures.lds_base..=apertures.lds_limit
+    }
+
+    /// The addresses at which its shaders find their scratch memory.
+    pub fn scratch_aperture(&self) -> RangeInclusive<u64> {
+        let apertures = &self.device().apertures;
+        apertures.scratch_base..=apertures.scratch_limit
+    }
+
     /// How much VRAM could be allocated now, by any process (AVAILABLE_MEMORY).
     pub fn available_memory(&self) -> Result<u64> {
         self.driver()
@@ -111,6 +125,22 @@ impl Gpu {
         };
         // SAFETY: the call only fills in its argument.
         Ok(unsafe { self.driver().call(args) }?.available)
+    }
+
+    /// What the render node says of the chip: its family, clocks and memory (AMDGPU_INFO).
+    pub fn device_info(&self) -> Result<DeviceInfo> {
+        self.driver().check_process()?;
+        let mut info = DeviceInfo::default();
+        let mut args = AmdgpuInfo {
+            return_pointer: user_pointer(info.as_bytes_mut()),
+            return_size: size_of::<DeviceInfo>() as u32,
+            query: InfoQuery::DEV_INFO,
+            ..Default::default()
+        };
+        let (door, fd) = (&self.driver().door, self.0.render_node);
+        // SAFETY: the request is this type's, and the answer has the room that the argument says.
+        unsafe { door.ioctl(fd, AmdgpuInfo::REQUEST, &raw mut args) }?;
+        Ok(info)
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering;
 
 use kfd_sys::Errno;
 use kfd_sys::aql::pm4_invalidate_code_caches;
-use kfd_sys::kfd::SetXnackMode;
 use kfd_sys::sysfs::Capability;
 use memmap2::Mmap;
 
@@ -49,11 +48,10 @@ impl Gpu {
         let sramecc = (self.node().capability()).contains(Capability::SRAM_EDCSUPPORTED);
         let mut target = Target::of_gpu(self.gfx(), sramecc, false);
         if let Some(xnack) = &mut target.xnack {
-            // SAFETY: with a negative mode, the call only fills in its argument.
-            *xnack = match unsafe { self.driver().call(SetXnackMode { xnack_enabled: -1 }) } {
-                Ok(mode) => mode.xnack_enabled > 0,
-                // A driver that is built without SVM refuses the question, and never retries.
-                Err(Error::Call { .. }) => false,
+            *xnack = match self.kfd().xnack() {
+                Ok(enabled) => enabled,
+                // A driver without SVM refuses the question, and never retries.
+                Err(Error::Call { .. } | Error::Unsupported(_)) => false,
                 Err(error) => return Err(error),
             };
         }

@@ -2,22 +2,20 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use kfd_sys::Errno;
 use kfd_sys::kfd::{
-    AcquireVm, CachePolicy, GetProcessAperturesNew, ProcessDeviceApertures, RuntimeEnable,
-    RuntimeMode, SetMemoryPolicy,
+    AcquireVm, CachePolicy, GetProcessAperturesNew, ProcessDeviceApertures, SetMemoryPolicy,
 };
-use kfd_sys::sysfs::Capability;
 
-use crate::door::{Door, Linux};
-use crate::driver::{Driver, Since, lock, user_pointer};
+use crate::door::{Door, Linux, unless_short};
+use crate::driver::{Driver, lock, user_pointer};
 use crate::error::ensure;
 use crate::event::EventPage;
-use crate::fork::PerProcess;
+use crate::fork::{PerProcess, notice_fork};
 use crate::gpu::{Gpu, Shared};
 use crate::memory::AddressSpace;
 use crate::queue::Queues;
@@ -39,7 +37,8 @@ pub(crate) struct Process {
     pub devices: Vec<Device>,
     pub event_page: EventPage,
     pub queues: Queues,
-    runtime_enabled: Mutex<bool>,
+    /// Whether acquiring a GPU has no more need to make RUNTIME_ENABLE.
+    pub runtime_settled: Mutex<bool>,
 }
 
 /// What the process keeps for good about one GPU.
@@ -50,15 +49,33 @@ pub(crate) struct Device {
     pub apertures: ProcessDeviceApertures,
     /// A memory fault or a reset. The driver never runs this process's queues here again.
     pub fault: OnceLock<Error>,
+    /// Whether [`Gpu::set_scratch_base`] has been used. Its lock is the right to set the base.
+    pub callers_scratch_base: Mutex<bool>,
     vm: Mutex<Vm>,
+}
+
+impl Device {
+    pub(crate) fn in_use(&self) -> Option<Arc<Shared>> {
+        lock(&self.vm).in_use.upgrade()
+    }
 }
 
 #[derive(Default)]
 struct Vm {
     /// The GPU's address space belongs to this open file, and only it can map the GPU's buffers.
     render_node: Option<RawFd>,
+    binding: Binding,
     acquired: bool,
     in_use: Weak<Shared>,
+}
+
+/// What ACQUIRE_VM has said to the render node.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Binding {
+    #[default]
+    Untried,
+    Refused,
+    Taken,
 }
 
 impl Kfd {
@@ -67,6 +84,7 @@ impl Kfd {
     /// It needs read and write access to the device, which is usually the `render` group's.
     pub fn open() -> Result<Self> {
         static OPEN: PerProcess<Mutex<Option<Kfd>>> = PerProcess::new();
+        notice_fork();
         let mut open = lock(OPEN.get());
         if let Some(kfd) = &*open {
             return Ok(kfd.clone());
@@ -80,17 +98,20 @@ impl Kfd {
     /// GPU that the first has.
     pub fn with_door(door: Arc<dyn Door>) -> Result<Self> {
         let driver = Driver::open(door)?;
-        let devices = match find_devices(&driver) {
-            Ok(devices) => devices,
+        // What is read here is kept for good.
+        let found = unless_short(&driver.door, KernelVersion::read)
+            .and_then(|kernel| Ok((kernel, find_devices(&driver)?)));
+        let (kernel, devices) = match found {
+            Ok(found) => found,
             Err(error) => return Err(driver.abandon(error)),
         };
         Ok(Self(Arc::new(Process {
-            kernel: KernelVersion::read(&driver.door),
-            space: AddressSpace::new(driver, devices.iter().map(|device| &device.apertures)),
+            kernel,
+            space: AddressSpace::new(driver, &devices),
             devices,
             event_page: EventPage::default(),
             queues: Queues::default(),
-            runtime_enabled: Mutex::new(false),
+            runtime_settled: Mutex::new(false),
         })))
     }
 
@@ -102,6 +123,11 @@ impl Kfd {
     /// The CPU's page size.
     pub fn page_size(&self) -> usize {
         self.driver().page_size
+    }
+
+    /// The addresses that all of its GPUs can use.
+    pub fn aperture(&self) -> RangeInclusive<u64> {
+        self.0.space.aperture()
     }
 
     /// The queue rules that the kernel's version suggests.
@@ -123,13 +149,17 @@ impl Kfd {
 
     /// Has the GPU use a render node that the caller opened, so that the two share one address
     /// space. Pass a duplicate: the descriptor is kept for good.
+    ///
+    /// It fails if the GPU has one already, unless the driver refused that one in
+    /// [`acquire`](Self::acquire).
     pub fn adopt_render_node(&self, gpu: usize, render_node: OwnedFd) -> Result<()> {
         let mut vm = lock(&self.device(gpu)?.vm);
         ensure!(
-            vm.render_node.is_none(),
+            vm.render_node.is_none() || vm.binding == Binding::Refused,
             "GPU {gpu} has its render node already"
         );
         vm.render_node = Some(render_node.into_raw_fd());
+        vm.binding = Binding::Untried;
         Ok(())
     }
 
@@ -154,12 +184,19 @@ impl Kfd {
         }
         let render_node = self.render_node(device, &mut vm)?;
         if !vm.acquired {
-            self.acquire_vm(device, render_node)?;
+            if vm.binding != Binding::Taken {
+                vm.binding = Binding::Refused;
+                self.acquire_vm(device, render_node)?;
+                vm.binding = Binding::Taken;
+            }
+            self.set_memory_policy(device)?;
             vm.acquired = true;
         }
-        self.enable_runtime()?;
+        self.settle_runtime()?;
         let gpu = Gpu::new(self.clone(), gpu, render_node)?;
         vm.in_use = Arc::downgrade(&gpu.0);
+        drop(vm);
+        gpu.0.hear_other_gpus(&[]);
         Ok(gpu)
     }
 
@@ -189,46 +226,25 @@ impl Kfd {
             drm_fd: render_node.cast_unsigned(),
             gpu_id: device.id.0,
         };
+        // SAFETY: the call takes no pointer and releases nothing.
+        unsafe { self.driver().call(acquire) }.map(drop)
+    }
+
+    fn set_memory_policy(&self, device: &Device) -> Result<()> {
         // Nothing else sets the LDS and scratch bases on gfx10 and later, and leaving this out
-        // gives no error. The alternate range stays empty.
+        // gives no error. Only GPUs before gfx9 have the alternate range.
+        let coherent = (self.0.space.coherent_window()).filter(|_| device.gfx.major < 9);
+        let coherent = coherent.unwrap_or_default();
         let policy = SetMemoryPolicy {
+            alternate_aperture_base: coherent.start,
+            alternate_aperture_size: coherent.end - coherent.start,
             gpu_id: device.id.0,
             default_policy: CachePolicy::NONCOHERENT,
             alternate_policy: CachePolicy::COHERENT,
             ..Default::default()
         };
-        // SAFETY: neither call takes a pointer or releases anything.
-        unsafe {
-            self.driver().call(acquire)?;
-            self.driver().call(policy)?;
-        }
-        Ok(())
-    }
-
-    /// Without this, queue exceptions never reach the process. It must precede the first queue.
-    fn enable_runtime(&self) -> Result<()> {
-        let mut enabled = lock(&self.0.runtime_enabled);
-        let able =
-            |node: &Node| (node.capability()).contains(Capability::TRAP_DEBUG_FIRMWARE_SUPPORTED);
-        if *enabled || !self.driver().has(Since::RuntimeEnable) || !self.gpus().all(able) {
-            return Ok(());
-        }
-        let args = RuntimeEnable {
-            mode_mask: RuntimeMode::ENABLE,
-            ..Default::default()
-        };
-        // SAFETY: the one address, which is only for a debugger, is null.
-        let result = unsafe { self.driver().call(args) };
-        match result {
-            // Another library in this process got there first.
-            Err(error) if !matches!(error.errno(), Some(Errno::EBUSY | Errno::EEXIST)) => {
-                Err(error)
-            }
-            _ => {
-                *enabled = true;
-                Ok(())
-            }
-        }
+        // SAFETY: the call takes no pointer and releases nothing.
+        unsafe { self.driver().call(policy) }.map(drop)
     }
 }
 
@@ -254,6 +270,7 @@ fn find_devices(driver: &Driver) -> Result<Vec<Device>> {
             apertures: *apertures.iter().find(|entry| entry.gpu_id == id.0)?,
             node,
             fault: OnceLock::new(),
+            callers_scratch_base: Mutex::new(false),
             vm: Mutex::default(),
         })
     };

@@ -49,7 +49,7 @@ impl fmt::Display for KernelVersion {
     }
 }
 
-/// A call that can oops this kernel, and that is therefore made only when forced.
+/// A call that can oops this kernel, and that is therefore refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Hazard {
@@ -59,7 +59,7 @@ pub enum Hazard {
         "with {} KiB pages, ACQUIRE_VM overruns the driver's 8 KiB trap area on {}, \
          which can oops the kernel",
         page_size / 1024,
-        kernel.map_or("some kernels".to_owned(), |version| format!("Linux {version}"))
+        kernel_name(*kernel)
     )]
     TrapAreaOverrun {
         /// `None` if the version could not be read.
@@ -67,6 +67,23 @@ pub enum Hazard {
         /// The CPU's page size in bytes.
         page_size: usize,
     },
+    /// SVM takes the CPU's page numbers for the GPU's. A range is mapped somewhere else, and some
+    /// lengths hit a `BUG_ON`. It was fixed in 7.0.
+    #[error(
+        "with {} KiB pages, SVM maps a range at the wrong address on {}, and can oops the kernel",
+        page_size / 1024,
+        kernel_name(*kernel)
+    )]
+    SvmInCpuPages {
+        /// `None` if the version could not be read.
+        kernel: Option<KernelVersion>,
+        /// The CPU's page size in bytes.
+        page_size: usize,
+    },
+}
+
+fn kernel_name(kernel: Option<KernelVersion>) -> String {
+    kernel.map_or("some kernels".into(), |version| format!("Linux {version}"))
 }
 
 impl Hazard {
@@ -76,6 +93,12 @@ impl Hazard {
         let sound = kernel.is_some_and(|k| !k.has((6, 9), &[]) || k.has((7, 0), &fixes));
         (page_size > 4096 && gfx.major >= 9 && !sound)
             .then_some(Self::TrapAreaOverrun { kernel, page_size })
+    }
+
+    /// What setting SVM attributes would risk. An unknown kernel counts as an old one.
+    pub fn of_svm(page_size: usize, kernel: Option<KernelVersion>) -> Option<Self> {
+        let sound = kernel.is_some_and(|kernel| kernel.has((7, 0), &[]));
+        (page_size > 4096 && !sound).then_some(Self::SvmInCpuPages { kernel, page_size })
     }
 }
 
@@ -100,5 +123,15 @@ mod tests {
             assert!(!guarded(release, 65536), "{release}");
         }
         assert_eq!(Hazard::of_acquiring(Gfx::new(8, 0, 3), 65536, None), None);
+    }
+
+    #[test]
+    fn svm_is_guarded_with_large_pages_until_its_fix() {
+        let guarded = |release, page| Hazard::of_svm(page, KernelVersion::parse(release)).is_some();
+        for release in ["6.1.195", "6.12.122", "6.19.14", "odd"] {
+            assert!(guarded(release, 16384) && guarded(release, 65536));
+            assert!(!guarded(release, 4096), "{release}");
+        }
+        assert!(!guarded("7.0.0", 65536));
     }
 }

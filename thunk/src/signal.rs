@@ -29,8 +29,10 @@ struct Inner {
     /// Threads that may be asleep, for a store by the CPU to wake.
     waiters: AtomicU32,
     /// Why work that was to change it never will, and a flag that spares looking there.
-    reason: Mutex<Option<Box<Error>>>,
+    reason: Mutex<Option<Arc<Error>>>,
     abandoned: AtomicBool,
+    /// Since the last store, work that is to change it has been found blocked. It may be no longer.
+    held_up: AtomicBool,
     /// [`Gpu::signal`] made it, and can hand it out again.
     reusable: bool,
 }
@@ -82,7 +84,7 @@ impl Gpu {
         if let Some(spare) = self.0.spare_signals.take() {
             // The rest of it is as it was made, or is the GPU's to write before it is read.
             spare.memory.window()?.store(VALUE, value)?;
-            spare.abandoned.store(false, Ordering::Relaxed);
+            spare.forget_failures();
             return Ok(Signal::of(self, spare));
         }
         let memory = self.alloc(Memory::CONTROL.for_signals(), size_of::<AmdSignal>())?;
@@ -138,8 +140,14 @@ impl Inner {
             waiters: AtomicU32::new(0),
             reason: Mutex::new(None),
             abandoned: AtomicBool::new(false),
+            held_up: AtomicBool::new(false),
             reusable,
         }))
+    }
+
+    fn forget_failures(&self) {
+        self.abandoned.store(false, Ordering::Relaxed);
+        self.held_up.store(false, Ordering::Relaxed);
     }
 }
 
@@ -170,7 +178,7 @@ impl Signal {
     /// Sets its value, after every earlier write of this thread, and wakes its waiters.
     pub fn store(&self, value: i64) -> Result<()> {
         let window = self.inner.memory.window()?;
-        self.inner.abandoned.store(false, Ordering::Relaxed);
+        self.inner.forget_failures();
         barrier::publish();
         window.store(VALUE, value)?;
         self.inner.memory.flush(VALUE)?;
@@ -185,7 +193,8 @@ impl Signal {
     /// Waits until it is zero or less, or the time is up. [`Duration::MAX`] is for ever.
     ///
     /// It fails early if the GPU faults, or if a batch that was to change it never will, because a
-    /// queue has stopped. It goes on doing so until the next [`store`](Self::store).
+    /// queue has stopped. It goes on doing so until the next [`store`](Self::store), or until a batch
+    /// that was only waiting for that queue's work is let through.
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.wait_for(timeout, |value| value <= 0)
     }
@@ -205,33 +214,46 @@ impl Signal {
     ) -> Result<()> {
         self.inner.waiters.fetch_add(1, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        let result = self.gpu.wait_until(timeout, self.event(), done);
+        let prospects = || self.check_prospects();
+        let result = self.gpu.wait_until(timeout, self.event(), prospects, done);
         self.inner.waiters.fetch_sub(1, Ordering::Relaxed);
         result
     }
 
-    pub(crate) fn abandon(&self, reason: &Error) {
-        *lock(&self.inner.reason) = Some(Box::new(reason.clone()));
+    pub(crate) fn abandon(&self, reason: &Arc<Error>) {
+        *lock(&self.inner.reason) = Some(reason.clone());
         self.inner.abandoned.store(true, Ordering::SeqCst);
     }
 
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.inner.abandoned.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn abandoned(&self) -> Option<Arc<Error>> {
+        (self.is_abandoned()).then(|| lock(&self.inner.reason).clone())?
+    }
+
     pub(crate) fn check_abandoned(&self) -> Result<()> {
-        if !self.inner.abandoned.load(Ordering::SeqCst) {
-            return Ok(());
-        }
         self.gpu.driver().check_process()?;
-        lock(&self.inner.reason)
-            .as_deref()
-            .cloned()
-            .map_or(Ok(()), Err)
+        (self.abandoned()).map_or(Ok(()), |reason| Err(Error::clone(&reason)))
+    }
+
+    pub(crate) fn hold_up(&self) {
+        self.inner.held_up.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_held_up(&self) -> bool {
+        self.inner.held_up.load(Ordering::Relaxed)
+    }
+
+    /// Looks at every queue, and fails if work that was to change it is abandoned or blocked.
+    pub(crate) fn check_prospects(&self) -> Result<()> {
+        self.gpu.driver().check_process()?;
+        self.gpu.kfd().0.queues.check(self)
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.inner.memory.check_writable()
-    }
-
-    pub(crate) fn gpu(&self) -> &Gpu {
-        &self.gpu
     }
 
     /// The start and end of the packet that completed it, if its queue records them.

@@ -1,16 +1,16 @@
 //! Waiting for the GPU: spin briefly, then sleep, and wake for a fault.
-#![allow(unsafe_code)]
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-use kfd_sys::kfd::{EventData, EventType, WaitEvents, WaitResult};
+use kfd_sys::kfd::{EventData, EventType};
 
-use crate::driver::{Since, lock, user_pointer};
+use crate::driver::{Since, lock};
 use crate::event::RawEvent;
 use crate::gpu::Shared;
 use crate::memory::AddressSpace;
+use crate::process::Device;
 use crate::{Error, Gpu, GpuReset, MemoryFault, Result};
 
 /// About what an interrupt and a wake-up cost, so spinning at most doubles the time lost.
@@ -19,6 +19,8 @@ const SPIN: Duration = Duration::from_micros(20);
 const NAPS: Duration = Duration::from_millis(4);
 /// The longest sleep when no event is sure to end it.
 const POLL: Duration = Duration::from_millis(1);
+/// The driver sets a process's alarms one by one, so that of the GPU at fault may lag another's.
+const ALARM_LAG: Duration = Duration::from_millis(20);
 /// The two alarms, a signal's event, and the one for stopped queues.
 const MOST_ENTRIES: usize = 4;
 
@@ -74,6 +76,7 @@ impl Gpu {
     }
 
     /// Returns once `done` says so. `event` announces a change in it; without one, it is polled.
+    /// Before each sleep, `prospects` says whether a stopped queue has made the wait futile.
     ///
     /// No wake-up is lost: an event's age is taken before `done` is asked, and the driver does not
     /// sleep on an event that has been set since. Drivers without ages are polled.
@@ -81,6 +84,7 @@ impl Gpu {
         &self,
         timeout: Duration,
         event: Option<&RawEvent>,
+        prospects: impl Fn() -> Result<()>,
         mut done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
         if done()? {
@@ -114,10 +118,11 @@ impl Gpu {
             .collect();
         loop {
             let mut entries: Vec<_> = events.iter().map(|event| event.entry()).collect();
-            self.kfd().0.queues.look_for_stops();
+            let hopeful = prospects();
             if done()? {
                 return Ok(());
             }
+            hopeful?;
             let left = deadline.left();
             let slept = self.0.sleep(
                 &mut entries,
@@ -141,8 +146,9 @@ impl Gpu {
 enum Woken {
     Timeout,
     Entry,
-    /// The driver sets every alarm in the process, whichever GPU it is about.
-    OtherGpu,
+    /// The driver sets every alarm in the process, whichever GPU it is about. These are the ids
+    /// that the two alarms gave.
+    OtherGpu([u32; 2]),
 }
 
 impl Shared {
@@ -154,10 +160,30 @@ impl Shared {
         }
         let alarms = lock(&self.alarms).clone();
         let woken = self.sleep_with(&alarms, entries, timeout)?;
-        if woken == Woken::OtherGpu {
+        if let Woken::OtherGpu(named) = woken {
             self.replace_alarms(&alarms)?;
+            self.hear_other_gpus(&named);
         }
         Ok(woken == Woken::Entry)
+    }
+
+    /// Takes note of the faults that this GPU's present alarms are too new for, since its waits may
+    /// depend on work there. Only a GPU's own alarms are believed: this one's may tell of a reset
+    /// from before the other was acquired.
+    pub(crate) fn hear_other_gpus(&self, named: &[u32]) {
+        let process = &self.kfd.0;
+        let others = (process.devices.iter()).filter(|other| other.id != self.device().id);
+        for other in others.filter_map(Device::in_use) {
+            let Device { id, fault, .. } = other.device();
+            if fault.get().is_none() {
+                let timeout = ALARM_LAG * u32::from(named.contains(&id.0));
+                let alarms = lock(&other.alarms).clone();
+                _ = other.sleep_with(&alarms, &mut [], timeout);
+            }
+            if fault.get().is_some() {
+                process.queues.wake_sleepers();
+            }
+        }
     }
 
     /// RESET_EVENT refuses an alarm, and one that stayed set would end every sleep at once.
@@ -202,7 +228,7 @@ impl Shared {
         } else if reset.gpu_id == id.0 {
             Error::GpuReset(GpuReset::new(id, &reset))
         } else if memory.gpu_id != 0 || reset.gpu_id != 0 {
-            return Ok(Woken::OtherGpu);
+            return Ok(Woken::OtherGpu([memory.gpu_id, reset.gpu_id]));
         } else {
             return Ok(Woken::Entry);
         };
@@ -210,16 +236,7 @@ impl Shared {
     }
 
     fn wait_events(&self, entries: &mut [EventData], timeout: Duration) -> Result<bool> {
-        let milliseconds = timeout.as_nanos().div_ceil(1_000_000);
-        let args = WaitEvents {
-            num_events: entries.len() as u32,
-            events_ptr: user_pointer(entries),
-            // All ones means for ever.
-            timeout: milliseconds.try_into().unwrap_or(u32::MAX),
-            ..Default::default()
-        };
-        // SAFETY: the array has as many entries as the argument says.
-        Ok(unsafe { self.driver().call(args) }?.wait_result == WaitResult::COMPLETE)
+        self.driver().wait_events(entries, false, timeout)
     }
 }
 

@@ -163,7 +163,6 @@ impl Driver {
         Ok(())
     }
 
-    /// An unknown GPU is no error: its clock reads zero.
     /// No simulated GPU retries a fault.
     pub(super) fn set_xnack_mode(&self, args: &mut SetXnackMode) -> Outcome {
         if args.xnack_enabled < 0 {
@@ -177,6 +176,7 @@ impl Driver {
         ensure(args.xnack_enabled == 0, Errno::EPERM)
     }
 
+    /// An unknown GPU is no error: its clock reads zero.
     pub(super) fn get_clock_counters(&self, args: &mut GetClockCounters) -> Outcome {
         let gpu = self.process().find(args.gpu_id);
         args.gpu_clock_counter = gpu.map_or(0, |_| self.machine.gpu_clock());

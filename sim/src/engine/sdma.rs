@@ -87,13 +87,13 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// A transfer's length from its field, which is wider from gfx10.3 and one less from gfx9.
+    /// A transfer's length from its field, which is one less from gfx9. The field is wider on
+    /// gfx90a, on gfx94x and later gfx9, and from gfx10.3.
     fn length(&self, count: u32) -> usize {
         let gfx = self.device.card.gpu.gfx;
-        let bits = if (gfx.major, gfx.minor) >= (10, 3) {
-            30
-        } else {
-            22
+        let bits = match (gfx.major, gfx.minor, gfx.stepping) {
+            (9, 0, 10) | (9, 1.., _) | (10, 3.., _) | (11.., _, _) => 30,
+            _ => 22,
         };
         (count & ((1 << bits) - 1)) as usize + usize::from(gfx.major >= 9)
     }

@@ -90,9 +90,13 @@ impl Memory {
     }
 
     /// A pointer that is good for `length` bytes: because `self` keeps its pages mapped, or because
-    /// the kernel has just tried the client's. `Door::release` cannot come in between, for the
-    /// driver's lock keeps it out; and a client that unmaps by other means what a call or a GPU is
-    /// using at that moment has broken its word.
+    /// the kernel has just tried the client's, and they stay until the access is over:
+    ///
+    /// - A GPU makes its accesses under the driver's lock, which keeps `Door::release` out.
+    /// - An ioctl need not hold that lock. Its caller has promised `Door::ioctl` that the argument,
+    ///   and what that points to, are good for the whole call.
+    ///
+    /// A client that unmaps by other means what a GPU is using at that moment has broken its word.
     fn pointer(&self, offset: u64, length: usize, write: bool) -> Outcome<*mut u8> {
         if offset > self.bytes || length as u64 > self.bytes - offset {
             return Err(Errno::EFAULT);

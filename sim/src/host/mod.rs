@@ -1,4 +1,5 @@
-//! The real memory behind the simulated machine. Only this module follows a raw pointer.
+//! The real memory behind the simulated machine. The driver and the GPU follow a raw pointer only
+//! through this module.
 
 mod arena;
 mod memory;

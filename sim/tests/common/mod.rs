@@ -22,6 +22,11 @@ pub(crate) const GTT: AllocFlags = AllocFlags::GTT.union(AllocFlags::WRITABLE);
 pub(crate) const VRAM: AllocFlags = AllocFlags::VRAM.union(AllocFlags::WRITABLE);
 pub(crate) const USERPTR: AllocFlags = AllocFlags::USERPTR.union(AllocFlags::WRITABLE);
 
+/// With large pages, Linux before 7.0 can hit a `BUG_ON` when it maps an SVM range, unless the range
+/// is made of blocks that have as many CPU pages as a CPU page has GPU pages. This is the block for
+/// 64K pages, and a multiple of that for 16K.
+pub(crate) const SVM_BLOCK: u64 = 1 << 20;
+
 /// Low enough for every GPU. No address is used twice, so one that was released stays unmapped.
 static NEXT_ADDRESS: AtomicUsize = AtomicUsize::new(0x10_0000_0000);
 
@@ -121,7 +126,8 @@ impl<'a> Client<'a> {
 
     pub(crate) fn reserve(&mut self, bytes: u64) -> u64 {
         let bytes = bytes as usize;
-        let hint = NEXT_ADDRESS.fetch_add((bytes + 1).next_multiple_of(1 << 17), Ordering::Relaxed);
+        let room = (bytes + 1).next_multiple_of(SVM_BLOCK as usize);
+        let hint = NEXT_ADDRESS.fetch_add(room, Ordering::Relaxed);
         let address = self.door.reserve(hint, bytes).unwrap();
         self.reservations.push((address, bytes));
         address as u64
@@ -295,6 +301,10 @@ impl<'a> Client<'a> {
 
     /// Gives the GPU access to a range, with these flags.
     pub(crate) fn share_by_svm(&mut self, address: u64, bytes: u64, flags: SvmFlags) -> Outcome {
+        assert!(
+            (address | bytes).is_multiple_of(SVM_BLOCK),
+            "{bytes:#x} bytes at {address:#x} could crash the real driver"
+        );
         let attributes = [
             (SvmAttributeType::ACCESS, self.gpu_id),
             (SvmAttributeType::SET_FLAGS, flags.bits()),

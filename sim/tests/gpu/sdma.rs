@@ -7,7 +7,7 @@ use kfd_sys::Plain;
 use kfd_sys::kfd::SvmFlags;
 use kfd_sys::sdma::{self, Atomic, CacheControl, Fence, Fill, Poll, Timestamp, Trap, Write};
 
-use crate::common::{Client, GTT, USERPTR, VRAM};
+use crate::common::{Client, GTT, SVM_BLOCK, USERPTR, VRAM};
 use crate::rig::*;
 
 #[test]
@@ -47,6 +47,33 @@ fn data_moves_through_every_kind_of_memory() {
     }
 }
 
+/// The chips with a wide count are those to which ROCr's `CreateBlitSdma` sends one.
+#[test]
+fn a_copy_s_count_is_as_wide_as_the_chip_s() {
+    const NARROW: u64 = 1 << 22;
+    for (gfx, wide) in [
+        ("gfx906", false),
+        ("gfx90a", true),
+        ("gfx942", true),
+        ("gfx1030", true),
+        ("gfx1102", true),
+    ] {
+        let sim = Sim::new(&board(&[gfx]), &[]).unwrap();
+        let mut client = Client::ready(&sim);
+        let rig = Rig::sdma(&mut client);
+        let [from, to] = [GTT; 2].map(|flags| client.shared(NARROW + 4, flags).address);
+        for offset in [0, NARROW] {
+            half(from + offset).store(7, Release);
+        }
+        let mut copy = sdma::Copy::new(rig.major, to, from, 4);
+        copy.count += NARROW as u32;
+        rig.send(&[copy.as_bytes()]);
+        eventually(|| rig.read_index() != 0);
+        let arrived = [0, NARROW].map(|offset| half(to + offset).load(Acquire) == 7);
+        assert_eq!(arrived, [true, wide], "{gfx}");
+    }
+}
+
 #[test]
 fn packets_wrap_around_the_ring() {
     for (gfx, read_pointer) in [("gfx803", 160_000 % RING_BYTES), ("gfx1102", 160_000)] {
@@ -66,9 +93,9 @@ fn packets_wrap_around_the_ring() {
 fn a_poll_waits_on_svm_memory_and_an_unknown_packet_halts() {
     let sim = Sim::new(&board(&["gfx1102"]), &[]).unwrap();
     let mut client = Client::ready(&sim);
-    let (rig, gate) = (Rig::sdma(&mut client), client.anonymous(1 << 16));
+    let (rig, gate) = (Rig::sdma(&mut client), client.anonymous(SVM_BLOCK));
     client
-        .share_by_svm(gate, 1 << 16, SvmFlags::GPU_ALWAYS_MAPPED)
+        .share_by_svm(gate, SVM_BLOCK, SvmFlags::GPU_ALWAYS_MAPPED)
         .unwrap();
     rig.send(&[
         Poll::new(gate, 7).as_bytes(),

@@ -10,7 +10,10 @@ use std::ptr;
 
 use kfd_sys::{Errno, Request};
 
-use super::{Backing, Door, Files, MAX_FILE_BYTES};
+use super::{Advice, Backing, Door, Files, MAX_FILE_BYTES};
+
+const MAX_NUMA_NODES: usize = 1024;
+const RESERVATION: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// The kernel that this process runs on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,9 +83,9 @@ unsafe impl Door for Linux {
     }
 
     fn reserve(&self, hint: usize, bytes: usize) -> Result<usize, Errno> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without MAP_FIXED, mmap replaces nothing.
-        let start = unsafe { libc::mmap(pointer(hint), bytes, libc::PROT_NONE, flags, -1, 0) };
+        let start =
+            unsafe { libc::mmap(pointer(hint), bytes, libc::PROT_NONE, RESERVATION, -1, 0) };
         succeeded(start != libc::MAP_FAILED)?;
         Ok(start.expose_provenance())
     }
@@ -96,16 +99,51 @@ unsafe impl Door for Linux {
         // SAFETY: MAP_FIXED replaces only the caller's own reservation.
         let mapped =
             unsafe { libc::mmap(start, bytes, access, flags | libc::MAP_FIXED, fd, offset) };
-        succeeded(mapped != libc::MAP_FAILED)?;
+        succeeded(mapped != libc::MAP_FAILED).inspect_err(|_| reserve_again(start, bytes))?;
         mapped.expose_provenance();
         // Copy-on-write would stall the parent's queues, and a child would keep its buffers alive.
         // SAFETY: the advice changes nothing in this process.
         succeeded(unsafe { libc::madvise(mapped, bytes, libc::MADV_DONTFORK) } == 0)
     }
 
+    fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Result<(), Errno> {
+        let (policy, node) = match advice {
+            Advice::PreferNode(node) => (libc::MPOL_PREFERRED, node as usize),
+            Advice::RequireNode(node) => (libc::MPOL_BIND, node as usize),
+            Advice::HugePages => {
+                // SAFETY: the advice changes no contents.
+                let status = unsafe { libc::madvise(pointer(address), bytes, libc::MADV_HUGEPAGE) };
+                return succeeded(status == 0);
+            }
+        };
+        let mut nodes = [0u64; MAX_NUMA_NODES / 64];
+        *nodes.get_mut(node / 64).ok_or(Errno::EINVAL)? = 1 << (node % 64);
+        let (policy, mask) = (policy | libc::MPOL_F_STATIC_NODES, nodes.as_ptr());
+        // SAFETY: a policy changes no contents, and the kernel reads one bit fewer than it is told.
+        let status = unsafe {
+            let bits = MAX_NUMA_NODES + 1;
+            libc::syscall(libc::SYS_mbind, address, bytes, policy, mask, bits, 0)
+        };
+        succeeded(status == 0)
+    }
+
     unsafe fn release(&self, address: usize, bytes: usize) -> Result<(), Errno> {
         // SAFETY: the caller owns the range and is done with it.
         succeeded(unsafe { libc::munmap(pointer(address), bytes) } == 0)
+    }
+}
+
+/// A MAP_FIXED that fails may have unmapped what it was to replace. Whatever was put into that
+/// hole would later be unmapped by the reservation's owner.
+fn reserve_again(start: *mut c_void, bytes: usize) {
+    let flags = RESERVATION | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: the first call replaces nothing, and the second takes only what the first made.
+    unsafe {
+        let made = libc::mmap(start, bytes, libc::PROT_NONE, flags, -1, 0);
+        // An emulator may take the address for a hint.
+        if made != start && made != libc::MAP_FAILED {
+            libc::munmap(made, bytes);
+        }
     }
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Every open, ioctl, mmap and sysfs read of this crate goes through a [`Door`]. There are two:
 //! [`Linux`], and the simulator in the `kfd-sim` crate. A doorbell is mapped memory, so publishing
-//! a packet never comes this way.
+//! a packet never comes this way. Nor does [`Gpu::load_file`](crate::Gpu::load_file), which opens
+//! and maps the caller's own file.
 #![allow(unsafe_code)]
 
 mod linux;
 mod root;
+mod shortage;
 mod traced;
 
 use std::ffi::c_void;
@@ -18,6 +20,7 @@ use kfd_sys::{Errno, Request};
 
 pub use linux::Linux;
 pub use root::Root;
+pub(crate) use shortage::unless_short;
 pub(crate) use traced::Traced;
 
 /// The most that [`Files::read`] returns. A longer file is `EFBIG`.
@@ -58,6 +61,18 @@ pub enum Backing {
     },
 }
 
+/// What [`Door::advise`] asks of anonymous pages that have not been touched yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Advice {
+    /// Use transparent huge pages.
+    HugePages,
+    /// Take them from this NUMA node, or else from another.
+    PreferNode(u32),
+    /// Take them from this NUMA node only.
+    RequireNode(u32),
+}
+
 /// A kernel with the KFD driver in it.
 ///
 /// # Safety
@@ -66,7 +81,9 @@ pub enum Backing {
 ///
 /// - [`page_size`](Self::page_size) is a power of two, at least 4096, and never changes;
 /// - [`reserve`](Self::reserve) returns page-aligned addresses that nothing else is using;
-/// - after [`map`](Self::map) the range can be read and written until it is unmapped;
+/// - after [`map`](Self::map) the range can be read and written until it is unmapped, and if that
+///   fails the range is still reserved;
+/// - a descriptor that an ioctl returns is a real one, which nothing else owns;
 /// - an ioctl writes only to its argument and to what the ABI says that the argument points to;
 /// - its GPU touches only memory that has been mapped to it.
 pub unsafe trait Door: Files {
@@ -101,6 +118,11 @@ pub unsafe trait Door: Files {
     ///
     /// The range lies in a reservation that the caller owns, and nothing refers to it.
     unsafe fn map(&self, address: usize, bytes: usize, backing: Backing) -> Result<(), Errno>;
+
+    /// Says where pages should come from. It changes no contents, so a door may ignore it.
+    fn advise(&self, _address: usize, _bytes: usize, _advice: Advice) -> Result<(), Errno> {
+        Ok(())
+    }
 
     /// Gives a whole reservation back, with whatever is mapped in it.
     ///

@@ -13,7 +13,7 @@ use std::time::Instant;
 use kfd_sys::{Errno, Ioctl, Request};
 use tracing::Level;
 
-use super::{Backing, Door, Files};
+use super::{Advice, Backing, Door, Files};
 use crate::{Error, Result};
 
 /// Runs `$call`, and reports it with `$fields` evaluated afterwards. `$show` words a success.
@@ -140,6 +140,16 @@ impl<D: Deref<Target = dyn Door>> Traced<D> {
             offset
         )
         .map_err(failed("mmap"))
+    }
+
+    pub(crate) fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Result<()> {
+        let call = || self.0.advise(address, bytes, advice);
+        let name = match advice {
+            Advice::HugePages => "madvise",
+            Advice::PreferNode(_) | Advice::RequireNode(_) => "mbind",
+        };
+        traced!(Level::DEBUG, name, call(), ok, address = ?Hex(address), ?advice)
+            .map_err(failed(name))
     }
 
     /// # Safety

@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
+use kfd_sys::Ioctl;
 use kfd_sys::kfd::{
-    AllocFlags, AllocMemoryOfGpu, FreeMemoryOfGpu, MapMemoryToGpu, SvmAttributeType,
+    AllocFlags, AllocMemoryOfGpu, FreeMemoryOfGpu, ImportDmabuf, MapMemoryToGpu, SvmAttributeType,
     UnmapMemoryFromGpu,
 };
 
@@ -47,14 +49,18 @@ impl Allocation {
     }
 
     /// Has fault reports name the part of it that is a buffer.
-    pub(super) fn listed(self, label: &'static str, offset: usize, bytes: usize) -> Self {
+    pub(crate) fn listed(mut self, label: &'static str, offset: usize, bytes: usize) -> Self {
+        self.list(label, offset, bytes);
+        self
+    }
+
+    pub(crate) fn list(&mut self, label: &'static str, offset: usize, bytes: usize) {
         let address = self.address() + offset as u64;
         (self.range).describe(BufferInfo {
             address,
             bytes,
             label,
         });
-        self
     }
 
     /// [`new`](Self::new), but left out of fault reports: they name the buffers that are carved from it.
@@ -92,28 +98,22 @@ impl Allocation {
     ///
     /// As for [`userptr`](Self::userptr).
     pub(super) unsafe fn svm(gpu: &Gpu, pages: Range<usize>) -> Result<Self> {
-        let this = Self {
-            range: gpu.space().borrow(pages.start, pages.len())?,
-            object: Some(Object::Svm),
-            mapped: Mutex::default(),
-            cpu: Some(pages.start),
-            bytes: pages.len(),
-            owner: gpu.id(),
-            flags: AllocFlags::WRITABLE,
-        };
+        let range = gpu.space().borrow(pages.start, pages.len())?;
+        let mut this = Self::at(gpu, AllocFlags::WRITABLE, pages.len(), range);
+        (this.object, this.cpu) = (Some(Object::Svm), Some(pages.start));
         this.map_on(gpu)?;
         Ok(this)
     }
 
-    /// A buffer that `import` has the driver put at the address that it is given.
+    /// The memory of a dma-buf, mapped on `gpu`.
     pub(super) fn imported(
         gpu: &Gpu,
         flags: AllocFlags,
         bytes: usize,
-        import: impl FnOnce(u64) -> Result<u64>,
+        dmabuf: BorrowedFd<'_>,
     ) -> Result<Self> {
         let mut this = Self::reserve(gpu, flags, bytes)?;
-        this.object = Some(Object::Handle(import(this.address())?));
+        this.import(dmabuf)?;
         this.map_on(gpu)?;
         Ok(this)
     }
@@ -149,31 +149,42 @@ impl Allocation {
     }
 
     fn reserve(gpu: &Gpu, flags: AllocFlags, bytes: usize) -> Result<Self> {
+        let span = Self::span(gpu, flags, bytes)?;
+        let coherent = flags.contains(AllocFlags::COHERENT);
+        Ok(Self::at(
+            gpu,
+            flags,
+            span,
+            gpu.space().reserve(span, coherent)?,
+        ))
+    }
+
+    /// How many addresses a buffer takes: whole pages, and twice as many for a doubly mapped ring.
+    pub(crate) fn span(gpu: &Gpu, flags: AllocFlags, bytes: usize) -> Result<usize> {
         ensure!(bytes > 0, "a buffer cannot be empty");
-        let copies = if flags.contains(AllocFlags::AQL_QUEUE_MEM) {
-            2
-        } else {
-            1
-        };
-        let span = (bytes.checked_next_multiple_of(gpu.driver().page_size))
-            .and_then(|bytes| bytes.checked_mul(copies))
-            .ok_or_else(|| Error::Invalid(format!("a buffer cannot have {bytes} bytes")))?;
-        Ok(Self {
-            range: gpu.space().reserve(span)?,
+        (bytes.checked_next_multiple_of(gpu.driver().page_size))
+            .and_then(|bytes| bytes.checked_mul(copies(flags)))
+            .ok_or_else(|| Error::Invalid(format!("a buffer cannot have {bytes} bytes")))
+    }
+
+    /// One that the driver does not know of yet, and that takes `span` addresses from `range`'s first.
+    pub(crate) fn at(gpu: &Gpu, flags: AllocFlags, span: usize, range: Reservation) -> Self {
+        Self {
+            range,
             object: None,
             mapped: Mutex::default(),
             cpu: None,
-            bytes: span / copies,
+            bytes: span / copies(flags),
             owner: gpu.id(),
             flags,
-        })
+        }
     }
 
     /// Returns the offset at which the buffer can be mmapped.
-    fn create(&mut self, userptr: u64) -> Result<u64> {
+    pub(crate) fn create(&mut self, userptr: u64) -> Result<u64> {
         let args = AllocMemoryOfGpu {
             va_addr: self.address(),
-            size: self.range.bytes as u64,
+            size: (self.bytes * copies(self.flags)) as u64,
             mmap_offset: userptr,
             gpu_id: self.owner.0,
             flags: self.flags,
@@ -185,8 +196,26 @@ impl Allocation {
         Ok(created.mmap_offset)
     }
 
-    fn map_for_cpu(&mut self, backing: Backing) -> Result<()> {
-        // SAFETY: the range is this value's, and no window on it exists before `cpu` is set.
+    /// Takes its memory from a dma-buf, in place of [`create`](Self::create).
+    pub(crate) fn import(&mut self, dmabuf: BorrowedFd<'_>) -> Result<()> {
+        let args = ImportDmabuf {
+            va_addr: self.address(),
+            handle: 0,
+            gpu_id: self.owner.0,
+            dmabuf_fd: dmabuf.as_raw_fd().cast_unsigned(),
+        };
+        // SAFETY: the call takes no pointer and releases nothing.
+        self.object = Some(Object::Handle(unsafe { self.driver().call(args) }?.handle));
+        Ok(())
+    }
+
+    pub(crate) fn map_for_cpu(&mut self, backing: Backing) -> Result<()> {
+        self.driver().check_process()?;
+        ensure!(
+            self.range.bytes >= self.bytes,
+            "the CPU can map only a buffer that has addresses of its own"
+        );
+        // SAFETY: the range is this value's, and `&mut self` shows that no window on it exists.
         unsafe { (self.driver().door).map(self.range.address, self.bytes, backing) }?;
         self.cpu = Some(self.range.address);
         Ok(())
@@ -194,28 +223,68 @@ impl Allocation {
 
     /// Lets a GPU reach it, if that GPU cannot yet.
     pub(crate) fn map_on(&self, gpu: &Gpu) -> Result<()> {
-        self.driver().check_process()?;
         ensure!(
             Arc::ptr_eq(&self.range.space, gpu.space()),
             "the memory and the GPU belong to different connections"
         );
-        let (mut mapped, mut id) = (lock(&self.mapped), [gpu.id().0]);
-        match self.object.filter(|_| !mapped.contains(&id[0])) {
-            None => return Ok(()),
-            Some(Object::Svm) => self.set_svm(SvmAttributeType::ACCESS, id[0])?,
+        self.map_on_each(&[gpu.id()])
+    }
+
+    /// The same for several GPUs, in one call.
+    pub(crate) fn map_on_each(&self, gpus: &[GpuId]) -> Result<()> {
+        self.driver().check_process()?;
+        let mut mapped = lock(&self.mapped);
+        let mut ids = distinct_ids(gpus, |id| !mapped.contains(id));
+        match self.object.filter(|_| !ids.is_empty()) {
+            None => Ok(()),
+            Some(Object::Svm) => ids.into_iter().try_for_each(|id| {
+                self.set_svm(SvmAttributeType::ACCESS, id)?;
+                mapped.push(id);
+                Ok(())
+            }),
             Some(Object::Handle(handle)) => {
-                let args = MapMemoryToGpu {
+                let mut args = MapMemoryToGpu {
                     handle,
-                    device_ids_array_ptr: user_pointer(&mut id),
-                    n_devices: 1,
+                    n_devices: ids.len() as u32,
+                    device_ids_array_ptr: user_pointer(&mut ids),
                     n_success: 0,
                 };
-                // SAFETY: the array has the one entry that the argument says.
-                unsafe { self.driver().call(args) }?;
+                // SAFETY: the array is as long as the argument says.
+                let result = unsafe {
+                    (self.driver()).call_in_place(MapMemoryToGpu::REQUEST, &raw mut args)
+                };
+                mapped.extend(ids.iter().take(args.n_success as usize));
+                result
             }
         }
-        mapped.extend(id);
-        Ok(())
+    }
+
+    /// Takes it from those of these GPUs that have it. What they run must be done with it.
+    pub(crate) fn unmap_from_each(&self, gpus: &[GpuId]) -> Result<()> {
+        self.driver().check_process()?;
+        let mut mapped = lock(&self.mapped);
+        let mut ids = distinct_ids(gpus, |id| mapped.contains(id));
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut args = UnmapMemoryFromGpu {
+            handle: self.handle(),
+            n_devices: ids.len() as u32,
+            device_ids_array_ptr: user_pointer(&mut ids),
+            n_success: 0,
+        };
+        // SAFETY: the array is as long as the argument says. A GPU that still uses the buffer faults.
+        let result =
+            unsafe { (self.driver()).call_in_place(UnmapMemoryFromGpu::REQUEST, &raw mut args) };
+        ids.truncate(args.n_success as usize);
+        mapped.retain(|id| !ids.contains(id));
+        result
+    }
+
+    /// The GPUs that it is mapped on, in the order in which they got it.
+    pub(crate) fn mapped_on(&self) -> Result<Vec<GpuId>> {
+        self.driver().check_process()?;
+        Ok(lock(&self.mapped).iter().map(|&id| GpuId(id)).collect())
     }
 
     pub(super) fn is_svm(&self) -> bool {
@@ -278,42 +347,47 @@ impl Allocation {
         self.range.leak();
     }
 
-    fn free(&self) -> Result<()> {
-        let driver = self.driver();
-        driver.check_process()?;
-        let mut mapped = lock(&self.mapped);
-        let handle = match self.object {
+    /// Does what dropping does, short of giving the addresses back. After a failure it is leaked.
+    pub(crate) fn free(&mut self) -> Result<()> {
+        let freed = match self.object {
             // An SVM range ends with its pages, which may have been lent again by now.
-            None | Some(Object::Svm) => return Ok(()),
-            Some(Object::Handle(handle)) => handle,
+            None | Some(Object::Svm) => self.driver().check_process(),
+            Some(Object::Handle(handle)) => self.free_handle(handle),
         };
-        let unmap = UnmapMemoryFromGpu {
-            handle,
-            n_devices: mapped.len() as u32,
-            device_ids_array_ptr: user_pointer(&mut mapped),
-            n_success: 0,
-        };
-        // SAFETY: the array is as long as the argument says. Queues and work in flight own what
-        // they use, so nothing relies on a buffer that is being dropped.
-        unsafe {
-            if unmap.n_devices > 0 {
-                driver.call(unmap)?;
-            }
-            driver.call(FreeMemoryOfGpu { handle })?;
+        self.object = None;
+        // While the GPU has a mapping at these addresses, no other buffer can have them.
+        if freed.is_err() {
+            self.leak();
         }
-        Ok(())
+        freed
+    }
+
+    fn free_handle(&self, handle: u64) -> Result<()> {
+        self.unmap_from_each(&self.mapped_on()?)?;
+        // SAFETY: queues and work in flight own what they use, so nothing relies on this buffer.
+        unsafe { self.driver().call(FreeMemoryOfGpu { handle }) }.map(drop)
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let freed = self.free();
-        // While the GPU has a mapping at these addresses, no other buffer can have them.
-        if freed.is_err() {
-            self.leak();
-        }
-        report_leak("a buffer", freed);
+        report_leak("a buffer", self.free());
     }
+}
+
+/// How many times the driver maps a buffer, end to end.
+fn copies(flags: AllocFlags) -> usize {
+    1 + usize::from(flags.contains(AllocFlags::AQL_QUEUE_MEM))
+}
+
+fn distinct_ids(gpus: &[GpuId], wanted: impl Fn(&u32) -> bool) -> Vec<u32> {
+    let mut ids = Vec::new();
+    for GpuId(id) in gpus {
+        if wanted(id) && !ids.contains(id) {
+            ids.push(*id);
+        }
+    }
+    ids
 }
 
 fn registers(kind: AllocFlags) -> AllocFlags {

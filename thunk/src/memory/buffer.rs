@@ -45,7 +45,8 @@ impl Gpu {
     /// Allocates a buffer and maps it on this GPU. Its contents are unspecified.
     ///
     /// Up to 64 KiB it comes from a pool, with no system call once the pool is warm, and is
-    /// aligned to 64 bytes. Otherwise, or if [`Memory::dedicated`], it is aligned to a page.
+    /// aligned to 64 bytes. Otherwise, or if [`Memory::dedicated`] or [`Memory::USERPTR`], it is
+    /// aligned to a page.
     pub fn alloc(&self, memory: Memory, bytes: usize) -> Result<Buffer> {
         self.driver().check_process()?;
         if memory.dedicated || !(1..=pool::LARGEST).contains(&bytes) {

@@ -34,8 +34,9 @@ impl Gpu {
     /// # Safety
     ///
     /// The memory is writable, and stays allocated, with no reference to it in use, until every
-    /// clone of the result has been dropped and all work that uses one has completed or had its
-    /// queue destroyed. A timeout is neither.
+    /// clone of the result has been dropped and all work that uses one has completed, or the
+    /// queue that it was submitted to has been destroyed. A failed wait proves neither: even
+    /// [`Error::QueueDestroyed`] may be about another queue, and the work may yet run.
     pub unsafe fn borrow_userptr(&self, memory: NonNull<[u8]>) -> Result<Buffer> {
         let (pages, offset) = pages_around(self, memory)?;
         // SAFETY: the caller vouches for `memory`, and the buffer reaches no other part of the pages.
@@ -70,7 +71,7 @@ impl Kfd {
             .checked_next_multiple_of(self.page_size())
             .unwrap_or(0);
         ensure!(rounded > 0, "cannot map {bytes} bytes");
-        let range = self.0.space.reserve(rounded)?;
+        let range = self.0.space.reserve(rounded, false)?;
         // SAFETY: the range has just been reserved.
         unsafe { (self.driver().door).map(range.address, rounded, Backing::Anonymous) }?;
         Ok(Pages(range))

@@ -13,11 +13,12 @@ mod word;
 
 use kfd_sys::kfd::AllocFlags;
 
-pub(crate) use address::AddressSpace;
-pub use address::BufferInfo;
+pub(crate) use address::{AddressSpace, Reservation};
+pub use address::{BufferInfo, Placement};
 pub(crate) use allocation::Allocation;
 pub use buffer::Buffer;
 pub(crate) use buffer::{bytes_of, bytes_of_mut};
+pub use dmabuf::DmabufInfo;
 pub use hdp::Hdp;
 pub use host::Pages;
 pub(crate) use pool::Pool;

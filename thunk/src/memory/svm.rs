@@ -2,33 +2,103 @@
 //! move to VRAM and back.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
-use kfd_sys::Ioctl;
 use kfd_sys::kfd::{SVM_LOCATION_SYSMEM, Svm, SvmAttribute, SvmAttributeType, SvmOp};
 use kfd_sys::sysfs::Capability;
+use kfd_sys::{Ioctl, Plain, Request};
 
 use super::host::pages_around;
-use super::{Allocation, Buffer};
-use crate::driver::Since;
+use super::{Allocation, Buffer, bytes_of, bytes_of_mut};
+use crate::driver::{Driver, Since};
 use crate::error::ensure;
-use crate::{Error, GPU_PAGE_BYTES, Gpu, KernelVersion, Result};
+use crate::{Error, Gpu, Hazard, Kfd, Result};
+
+impl Kfd {
+    /// Sets attributes of whole pages of this process's memory (SVM). A GPU is named by its
+    /// [`GpuId`](crate::topology::GpuId).
+    ///
+    /// Where that can crash the kernel, it fails with [`Error::Hazard`]. The driver does not check
+    /// that the pages are in the aperture.
+    ///
+    /// # Safety
+    ///
+    /// If the attributes give a GPU access, nothing that it runs breaks Rust's rules for the pages.
+    /// If they take access away, no [`Buffer`] stands for the pages.
+    pub unsafe fn set_svm_attributes(
+        &self,
+        pages: Range<u64>,
+        attributes: &[SvmAttribute],
+    ) -> Result<()> {
+        if let Some(hazard) = self.svm_hazard() {
+            return Err(Error::Hazard(hazard));
+        }
+        // SAFETY: the caller has the same duty.
+        unsafe { call(self.driver(), SvmOp::SET_ATTR, pages, attributes) }.map(drop)
+    }
+
+    /// Answers each of `questions` for whole pages (SVM). The answer about a GPU's access is in
+    /// the attribute's `kind`, and any other in its `value`.
+    pub fn svm_attributes(
+        &self,
+        pages: Range<u64>,
+        questions: &[SvmAttribute],
+    ) -> Result<Vec<SvmAttribute>> {
+        // SAFETY: asking changes nothing.
+        unsafe { call(self.driver(), SvmOp::GET_ATTR, pages, questions) }
+    }
+
+    fn svm_hazard(&self) -> Option<Hazard> {
+        Hazard::of_svm(self.page_size(), self.0.kernel)
+    }
+}
 
 /// The call's attributes follow its arguments, and count towards the size in its request number.
-#[repr(C)]
-struct Call {
-    args: Svm,
-    attribute: SvmAttribute,
+///
+/// # Safety
+///
+/// As for [`Kfd::set_svm_attributes`].
+unsafe fn call(
+    driver: &Driver,
+    op: SvmOp,
+    pages: Range<u64>,
+    attributes: &[SvmAttribute],
+) -> Result<Vec<SvmAttribute>> {
+    driver.require(Since::Svm, "SVM")?;
+    let (count, bytes) = (attributes.len(), size_of::<Svm>() + size_of_val(attributes));
+    ensure!(
+        bytes <= Request::MAX_SIZE,
+        "one call cannot carry {count} SVM attributes"
+    );
+    let args = Svm {
+        start_addr: pages.start,
+        size: pages.end.saturating_sub(pages.start),
+        op,
+        nattr: count as u32,
+    };
+    let mut words = vec![0u64; bytes / size_of::<u64>()];
+    let (head, tail) = bytes_of_mut(&mut words).split_at_mut(size_of::<Svm>());
+    head.copy_from_slice(args.as_bytes());
+    tail.copy_from_slice(bytes_of(attributes));
+    // SAFETY: the words have that size and begin with the arguments; the rest is the caller's duty.
+    unsafe {
+        driver.call_in_place(
+            Svm::REQUEST.with_size(bytes),
+            words.as_mut_ptr().cast::<Svm>(),
+        )
+    }?;
+    let answers = bytes_of(&words)[size_of::<Svm>()..].chunks(size_of::<SvmAttribute>());
+    Ok(answers.map(SvmAttribute::from_bytes).collect())
 }
 
 impl Gpu {
     /// Whether the kernel offers SVM on this GPU. With pages above 4K it counts only from Linux
-    /// 7.3: 6.12 takes the CPU's page numbers for the GPU's, and so maps a range somewhere else.
+    /// 7.0: see [`Hazard::SvmInCpuPages`].
     pub fn has_svm(&self) -> bool {
         self.driver().has(Since::Svm)
             && (self.node().capability()).contains(Capability::SVMAPI_SUPPORTED)
-            && (self.driver().page_size as u64 == GPU_PAGE_BYTES
-                || self.kfd().0.kernel >= Some(KernelVersion(7, 3, 0)))
+            && self.kfd().svm_hazard().is_none()
     }
 
     /// Lets the GPU reach whole pages of the caller's at the address that the CPU has for them,
@@ -90,20 +160,9 @@ impl Buffer {
 
 impl Allocation {
     pub(super) fn set_svm(&self, kind: SvmAttributeType, value: u32) -> Result<()> {
-        let mut call = Call {
-            args: Svm {
-                start_addr: self.address(),
-                size: self.bytes() as u64,
-                op: SvmOp::SET_ATTR,
-                nattr: 1,
-            },
-            attribute: SvmAttribute { kind, value },
-        };
-        let request = Svm::REQUEST.with_size(size_of::<Call>());
-        // SAFETY: a `Call` has that size and begins with the arguments. No caller takes access away.
-        unsafe {
-            self.driver()
-                .call_in_place(request, (&raw mut call).cast::<Svm>())
-        }
+        let pages = self.address()..self.address() + self.bytes() as u64;
+        let attribute = SvmAttribute { kind, value };
+        // SAFETY: whoever lent the pages vouched for them, and no caller takes access away.
+        unsafe { call(self.driver(), SvmOp::SET_ATTR, pages, &[attribute]) }.map(drop)
     }
 }

@@ -50,7 +50,7 @@ impl Batch<'_> {
 
     /// Holds the later steps back until any one of these, of which there are one to five, is.
     pub fn after_any(mut self, any: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
-        let handles = self.hold(Role::Alternative, any)?;
+        let handles = self.hold(Role::Alternative(self.packets.len()), any)?;
         let count = handles.len();
         ensure!(
             (1..=BARRIER_SIGNALS).contains(&count),
@@ -75,7 +75,8 @@ impl Batch<'_> {
         Ok(self)
     }
 
-    /// Submits the batch. If the ring is full, it waits for room for as long as that takes.
+    /// Submits the batch. If the ring is full, it waits for room for as long as that takes, or
+    /// fails as a wait for the queue's oldest batch would.
     pub fn submit(self) -> Result<Completion> {
         self.submit_within(Duration::MAX)
     }
@@ -93,8 +94,14 @@ impl Batch<'_> {
         let start = self.start_signal(&done)?;
         // SAFETY: the queue keeps `uses` and `done` until the last packet, which follows all the
         // others, has completed.
-        unsafe { self.publish(&done, timeout) }?;
-        Ok(Completion::of(&queue.in_flight, done, self.uses, start))
+        let position = unsafe { self.publish(&done, timeout) }?;
+        Ok(Completion::of(
+            &queue.in_flight,
+            position,
+            done,
+            self.uses,
+            start,
+        ))
     }
 
     fn hold(

@@ -5,25 +5,20 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
+use kfd_sys::Plain;
 use kfd_sys::aql::{
-    AmdQueue, AmdSignal, Header, HsaQueue, PACKET_BYTES, QueueProperties, SignalKind,
+    self, AmdQueue, AmdSignal, Header, HsaQueue, PACKET_BYTES, QueueProperties, SignalKind,
 };
-use kfd_sys::kfd::{self, AllocFlags, ContextSaveAreaHeader, CreateQueue, QueueType};
-use kfd_sys::{Errno, Plain};
+use kfd_sys::kfd::{self, AllocFlags, CreateQueue, QueueType};
 
 use super::flight::InFlight;
-use super::hardware::Hardware;
 use super::mapped::Addresses;
+use super::request::Request;
 use super::status::{self, Status};
 use super::{DoorbellKind, Queue, QueueOptions, scratch};
-use crate::error::ensure;
 use crate::memory::Allocation;
 use crate::rules::{QueueSizes, Switch};
-use crate::{Error, Gpu, Memory, Result, signal};
-
-/// `HSA_QUEUE_TYPE_MULTI` and `HSA_QUEUE_FEATURE_KERNEL_DISPATCH`.
-const MULTIPLE_PRODUCERS: u32 = 0;
-const KERNEL_DISPATCH: u32 = 1;
+use crate::{Gpu, Memory, Result, signal};
 
 impl Gpu {
     /// Makes an AQL queue with the default options.
@@ -42,16 +37,11 @@ impl Gpu {
         let kind = DoorbellKind::of(self.node());
         self.fill_status_page(&status, &ring, timestamps)?;
 
-        let request = Request {
-            gpu: self,
-            ring: &ring,
-            ring_bytes,
-            page: &status.page,
-            error_event: status.stopped.id,
-            percentage: kfd::MAX_QUEUE_PERCENTAGE,
-            priority,
-        };
-        let mut hardware = request.send_each(&self.queue_sizes())?;
+        let mut request = self.aql_request(&ring, ring_bytes, &status.page);
+        request.error_event = status.stopped.id;
+        request.args.queue_percentage = kfd::MAX_QUEUE_PERCENTAGE;
+        request.args.queue_priority = priority;
+        let mut hardware = request.send_each()?;
         let in_flight = InFlight::new(self, status.clone());
         let doorbell = hardware.attach(&in_flight)?;
 
@@ -89,16 +79,38 @@ impl Gpu {
     /// The queue is made with a percentage of 0, so that it never reaches the hardware, and is
     /// destroyed at once. A size that is too small therefore does no harm.
     pub fn try_queue_sizes(&self, ring_bytes: u32, sizes: &QueueSizes) -> Result<()> {
-        let request = Request {
-            gpu: self,
-            ring: &self.aql_ring(ring_bytes as usize)?,
-            ring_bytes: ring_bytes as usize,
-            page: &status::allocate_page(self)?,
-            error_event: 0,
-            percentage: 0,
-            priority: QueueOptions::default().priority,
-        };
+        let ring = self.aql_ring(ring_bytes as usize)?;
+        let request = self.aql_request(&ring, ring_bytes as usize, &status::allocate_page(self)?);
         request.send(sizes)?.destroy()
+    }
+
+    /// A request for a queue that never runs, since its percentage is 0.
+    fn aql_request(
+        &self,
+        ring: &Arc<Allocation>,
+        ring_bytes: usize,
+        page: &Arc<Allocation>,
+    ) -> Request<'_> {
+        let copies = if has_double_ring(self) { 2 } else { 1 };
+        let write_index = match DoorbellKind::of(self.node()) {
+            DoorbellKind::LastPacket => status::WRITE_INDEX,
+            _ => status::LEGACY_WRITE_INDEX,
+        };
+        let args = CreateQueue {
+            gpu_id: self.id().0,
+            queue_type: QueueType::COMPUTE_AQL,
+            queue_priority: QueueOptions::default().priority,
+            ring_base_address: ring.address(),
+            ring_size: (ring_bytes * copies).try_into().unwrap_or(u32::MAX),
+            write_pointer_address: page.address() + write_index as u64,
+            read_pointer_address: page.address() + status::READ_INDEX as u64,
+            ..Default::default()
+        };
+        // SAFETY: each address is in one of the two buffers, and every header is invalid.
+        let mut request =
+            unsafe { Request::new(self, args, vec![ring.clone(), page.clone()], &[]) };
+        request.error_word = page.address() + status::ERROR_WORD as u64;
+        request
     }
 
     /// The sizes that the driver may want for a queue, in the order in which they are tried. With
@@ -143,8 +155,8 @@ impl Gpu {
         queue_properties.set(QueueProperties::ENABLE_PROFILING, timestamps);
         let queue = AmdQueue {
             hsa_queue: HsaQueue {
-                kind: MULTIPLE_PRODUCERS,
-                features: KERNEL_DISPATCH,
+                kind: aql::QUEUE_TYPE_MULTI,
+                features: aql::QUEUE_FEATURE_KERNEL_DISPATCH,
                 base_address: ring.address(),
                 doorbell_signal: page + status::DOORBELL_SIGNAL as u64,
                 size: (ring.bytes() / PACKET_BYTES) as u32,
@@ -172,94 +184,4 @@ impl Gpu {
 /// as long, whose halves are the same memory.
 fn has_double_ring(gpu: &Gpu) -> bool {
     gpu.gfx().major < 9
-}
-
-/// All of a CREATE_QUEUE but its sizes.
-struct Request<'a> {
-    gpu: &'a Gpu,
-    ring: &'a Arc<Allocation>,
-    ring_bytes: usize,
-    page: &'a Arc<Allocation>,
-    error_event: u32,
-    percentage: u32,
-    priority: u32,
-}
-
-impl Request<'_> {
-    /// Tries sizes until the driver stops objecting to them. If it never does, the error is for
-    /// the first, which was the likeliest.
-    fn send_each(&self, candidates: &[QueueSizes]) -> Result<Hardware> {
-        let mut first_refusal = None;
-        for sizes in candidates {
-            match self.send(sizes) {
-                Err(Error::QueueRefused(refusal)) if refusal.errno == Errno::EINVAL => {
-                    first_refusal.get_or_insert(Error::QueueRefused(refusal));
-                }
-                outcome => return outcome,
-            }
-        }
-        Err(first_refusal.unwrap_or_else(|| {
-            let gfx = self.gpu.gfx();
-            Error::Unsupported(format!("cannot work out the size of a queue on this {gfx}"))
-        }))
-    }
-
-    fn send(&self, sizes: &QueueSizes) -> Result<Hardware> {
-        let gpu = self.gpu;
-        let copies = if has_double_ring(gpu) { 2 } else { 1 };
-        let write_index = match DoorbellKind::of(gpu.node()) {
-            DoorbellKind::LastPacket => status::WRITE_INDEX,
-            _ => status::LEGACY_WRITE_INDEX,
-        };
-        let mut args = CreateQueue {
-            gpu_id: gpu.id().0,
-            queue_type: QueueType::COMPUTE_AQL,
-            queue_percentage: self.percentage,
-            queue_priority: self.priority,
-            ring_base_address: self.ring.address(),
-            ring_size: (self.ring_bytes * copies).try_into().unwrap_or(u32::MAX),
-            write_pointer_address: self.page.address() + write_index as u64,
-            read_pointer_address: self.page.address() + status::READ_INDEX as u64,
-            ctx_save_restore_size: sizes.context_save,
-            ctl_stack_size: sizes.control_stack,
-            ..Default::default()
-        };
-        // The driver wants each part to be a whole buffer.
-        let mut buffers = vec![self.ring.clone(), self.page.clone()];
-        // The AQL queues of gfx94x and gfx95x have no EOP buffer.
-        if sizes.eop != 0 && !matches!((gpu.gfx().major, gpu.gfx().minor), (9, 4 | 5)) {
-            let memory = Memory::VRAM.executable().label("queue EOP buffer");
-            let eop = Allocation::new(gpu, memory, sizes.eop as usize)?;
-            (args.eop_buffer_address, args.eop_buffer_size) = (eop.address(), sizes.eop.into());
-            buffers.push(Arc::new(eop));
-        }
-        let area = self.context_save_area(sizes)?;
-        args.ctx_save_restore_address = area.address();
-        buffers.push(Arc::new(area));
-        // SAFETY: each address above is in one of the buffers, and every header is invalid.
-        unsafe { Hardware::create(gpu, args, buffers) }
-    }
-
-    /// One area for each XCC, each with a header, and then the debugger's room for them all.
-    fn context_save_area(&self, sizes: &QueueSizes) -> Result<Allocation> {
-        let (gpu, xccs) = (self.gpu, self.gpu.node().xccs());
-        let total = sizes.total(xccs, gpu.driver().page_size);
-        ensure!(
-            total <= u32::MAX.into(),
-            "a context-save area cannot have {total} bytes"
-        );
-        let memory = Memory::GTT.executable().label("queue context-save area");
-        let area = Allocation::new(gpu, memory, total as usize)?;
-        for xcc in 0..xccs {
-            let header = ContextSaveAreaHeader {
-                debug_offset: (xccs - xcc) * sizes.context_save,
-                debug_size: xccs * sizes.debugger,
-                err_payload_addr: self.page.address() + status::ERROR_WORD as u64,
-                err_event_id: self.error_event,
-                ..Default::default()
-            };
-            (area.window()?).write((xcc * sizes.context_save) as usize, header.as_bytes())?;
-        }
-        Ok(area)
-    }
 }

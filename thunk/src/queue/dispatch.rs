@@ -91,26 +91,27 @@ impl Batch<'_> {
     }
 
     /// Publishes the packets, with fresh instruction caches and enough scratch for their kernels.
+    /// Returns the index of the first.
     ///
     /// # Safety
     ///
     /// The last packet completes `done`, and `self.uses` is kept until it has.
-    pub(super) unsafe fn publish(&mut self, done: &Signal, timeout: Duration) -> Result<()> {
+    pub(super) unsafe fn publish(&mut self, done: &Signal, timeout: Duration) -> Result<u64> {
         let queue = self.queue;
         let fresh = self.invalidate_code_caches()?;
         // SAFETY: the packets name only what `uses` and `done` hold, and whoever added a kernel has
         // vouched for it.
-        unsafe {
+        let first = unsafe {
             match self.needs.scratch {
                 Some(need) => queue.publish_with_scratch(&self.packets, need, done, timeout)?,
-                None => _ = queue.publish_within(&self.packets, timeout)?,
+                None => queue.publish_within(&self.packets, timeout)?,
             }
-        }
+        };
         // Only now: a thread that sees it must claim its slots after ours.
         if let Some(modules) = fresh {
             queue.fresh_modules.fetch_max(modules, Ordering::Release);
         }
-        Ok(())
+        Ok(first)
     }
 
     /// Starts the batch with an invalidation, if it has code that is newer than the queue's last.

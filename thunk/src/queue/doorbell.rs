@@ -12,16 +12,16 @@ use crate::{Gpu, Result, barrier};
 const DOORBELLS: usize = 1024;
 
 #[derive(Clone)]
-pub(super) struct Doorbell {
+pub(crate) struct Doorbell {
     /// An address, so that the type can be shared between threads.
     register: usize,
     wide: bool,
-    _slice: Arc<Allocation>,
+    pub slice: Arc<Allocation>,
 }
 
 impl Doorbell {
     /// The doorbell of a queue that the driver has just made.
-    pub(super) fn of(gpu: &Gpu, created: &CreateQueue) -> Result<Self> {
+    pub(crate) fn of(gpu: &Gpu, created: &CreateQueue) -> Result<Self> {
         let width = gpu.gfx().doorbell_bytes();
         let bytes = (DOORBELLS * width).next_multiple_of(gpu.driver().page_size);
         let within = created.doorbell_offset % bytes as u64;
@@ -40,12 +40,12 @@ impl Doorbell {
         Ok(Self {
             register,
             wide,
-            _slice: slice,
+            slice,
         })
     }
 
     /// Its address, which is the same for the CPU and the GPU.
-    pub(super) fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.register as u64
     }
 

@@ -9,6 +9,7 @@ mod flight;
 mod hardware;
 mod mapped;
 mod packet;
+mod request;
 mod ring;
 mod schedule;
 mod scratch;
@@ -22,17 +23,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kfd_sys::aql::PACKET_BYTES;
+use kfd_sys::sysfs::{DOORBELL_TYPE_1_0, DOORBELL_TYPE_PRE_1_0};
 
 use crate::error::ensure;
 use crate::topology::Node;
 use crate::{Error, Gpu, Result};
 pub use batch::Batch;
-use doorbell::Doorbell;
+pub(crate) use doorbell::Doorbell;
 use flight::InFlight;
 pub(crate) use flight::Queues;
-use hardware::Hardware;
+pub(crate) use hardware::Hardware;
 use mapped::{Addresses, Mapped};
 pub use packet::Packet;
+pub(crate) use request::Request;
 use schedule::Schedule;
 pub use sdma::{CopyBatch, CopyQueue};
 use status::Status;
@@ -43,7 +46,7 @@ pub use work::{Completion, Dependency};
 #[must_use]
 pub struct QueueOptions {
     packets: u32,
-    priority: u32,
+    pub(crate) priority: u32,
     timestamps: bool,
 }
 
@@ -118,8 +121,8 @@ enum DoorbellKind {
 impl DoorbellKind {
     fn of(node: &Node) -> Self {
         match node.capability().doorbell_type() {
-            0 => Self::RingOffset,
-            1 => Self::NextPacket,
+            DOORBELL_TYPE_PRE_1_0 => Self::RingOffset,
+            DOORBELL_TYPE_1_0 => Self::NextPacket,
             _ => Self::LastPacket,
         }
     }
@@ -190,7 +193,7 @@ impl Queue {
     pub unsafe fn publish_within(&self, packets: &[Packet], timeout: Duration) -> Result<u64> {
         // SAFETY: the caller has the same duty.
         let attempt = || unsafe { self.publish(packets) };
-        retry_while_full(self.gpu(), &self.status, timeout, attempt)
+        retry_while_full(&self.in_flight, timeout, attempt)
     }
 
     /// Does what dropping does, and says whether the driver could stop the queue. If it could
@@ -213,8 +216,7 @@ impl fmt::Debug for Queue {
 
 /// Submits again until the ring has room. Nothing interrupts when it has, so this polls.
 fn retry_while_full<T: Default>(
-    gpu: &Gpu,
-    status: &Status,
+    queue: &InFlight,
     timeout: Duration,
     mut submit: impl FnMut() -> Result<T>,
 ) -> Result<T> {
@@ -224,10 +226,10 @@ fn retry_while_full<T: Default>(
             submitted = value;
             Ok(true)
         }
-        Err(Error::QueueFull) => status.check().map(|()| false),
+        Err(Error::QueueFull) => queue.status.check().map(|()| false),
         Err(error) => Err(error),
     };
-    match gpu.wait_until(timeout, None, attempt) {
+    match (queue.gpu).wait_until(timeout, None, || queue.check_progress(), attempt) {
         Err(Error::Timeout(_)) => Err(Error::QueueFull),
         outcome => outcome.map(|()| submitted),
     }

@@ -3,9 +3,9 @@
 
 use std::sync::MutexGuard;
 
-use kfd_sys::kfd::{SetCuMask, UpdateQueue};
+use kfd_sys::kfd::{CreateQueue, SetCuMask, UpdateQueue};
 
-use super::Queue;
+use super::{Hardware, Queue};
 use crate::Result;
 use crate::driver::{lock, user_pointer};
 use crate::error::ensure;
@@ -50,7 +50,10 @@ impl Queue {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
-        let (mut words, xccs) = (self.every_unit(), self.gpu().node().xccs() as usize);
+        let (mut words, xccs) = (
+            self.hardware.every_unit(),
+            self.gpu().node().xccs() as usize,
+        );
         for (index, word) in words.iter_mut().enumerate() {
             *word &= mask.get(index).unwrap_or(&0);
         }
@@ -65,7 +68,7 @@ impl Queue {
             "the mask {mask:x?} splits a pair of compute units"
         );
         let mut schedule = self.schedule()?;
-        self.send_cu_mask(&mut words)?;
+        self.hardware.send_cu_mask(&mut words)?;
         schedule.cu_mask = Some(words);
         Ok(())
     }
@@ -75,7 +78,10 @@ impl Queue {
         let mut schedule = self.schedule()?;
         match self.gpu().gfx().major {
             // See `set_priority`. Elsewhere a mask is avoided, since it can keep a debugger out.
-            ..=8 => self.send_cu_mask(schedule.cu_mask.get_or_insert_with(|| self.every_unit())),
+            ..=8 => {
+                let mask = (schedule.cu_mask).get_or_insert_with(|| self.hardware.every_unit());
+                self.hardware.send_cu_mask(mask)
+            }
             _ => self.send_priority(schedule.priority.unwrap_or(self.arguments().queue_priority)),
         }
     }
@@ -85,33 +91,54 @@ impl Queue {
         Ok(lock(&self.schedule))
     }
 
-    fn every_unit(&self) -> Vec<u32> {
-        let units = self.gpu().node().compute_units().unwrap_or(u32::MAX);
+    fn send_priority(&self, priority: u32) -> Result<()> {
+        // The driver wants the size of the ring's mapping exactly, and ours fill their pages.
+        let CreateQueue {
+            ring_base_address,
+            ring_size,
+            queue_percentage,
+            ..
+        } = self.hardware.created;
+        // SAFETY: the queue keeps the ring that it has.
+        unsafe { (self.hardware).update(ring_base_address, ring_size, queue_percentage, priority) }
+    }
+}
+
+impl Hardware {
+    pub(crate) fn every_unit(&self) -> Vec<u32> {
+        let units = self.gpu.node().compute_units().unwrap_or(u32::MAX);
         let word = |first| u32::MAX >> 32u32.saturating_sub(units - first);
         (0..units).step_by(32).take(MASK_WORDS).map(word).collect()
     }
 
-    fn send_priority(&self, queue_priority: u32) -> Result<()> {
-        let created = self.arguments();
-        // The driver wants the size of the ring's mapping exactly, and ours fill their pages.
+    /// # Safety
+    ///
+    /// The ring outlives the queue, and holds only packets that may run.
+    pub(crate) unsafe fn update(
+        &self,
+        ring: u64,
+        ring_bytes: u32,
+        percentage: u32,
+        priority: u32,
+    ) -> Result<()> {
         let args = UpdateQueue {
-            queue_id: created.queue_id,
-            ring_base_address: created.ring_base_address,
-            ring_size: created.ring_size,
-            queue_percentage: created.queue_percentage,
-            queue_priority,
+            queue_id: self.created.queue_id,
+            ring_base_address: ring,
+            ring_size: ring_bytes,
+            queue_percentage: percentage,
+            queue_priority: priority,
         };
-        // SAFETY: the queue keeps the ring that it has.
-        unsafe { self.gpu().driver().call(args) }.map(drop)
+        // SAFETY: the caller vouches for the ring.
+        unsafe { self.gpu.driver().call(args) }.map(drop)
     }
 
-    fn send_cu_mask(&self, words: &mut [u32]) -> Result<()> {
+    pub(crate) fn send_cu_mask(&self, words: &mut [u32]) -> Result<()> {
         let args = SetCuMask {
-            queue_id: self.arguments().queue_id,
-            num_cu_mask: 32 * words.len() as u32,
+            queue_id: self.created.queue_id,
+            num_cu_mask: 32 * words.len().min(MASK_WORDS) as u32,
             cu_mask_ptr: user_pointer(words),
         };
         // SAFETY: the array has as many bits as the argument says.
-        unsafe { self.gpu().driver().call(args) }.map(drop)
+        unsafe { self.gpu.driver().call(args) }.map(drop)
     }
 }

@@ -143,22 +143,22 @@ impl Queue {
         need: Layout,
         done: &Signal,
         timeout: Duration,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         self.with_scratch(need, timeout, |state| {
             // SAFETY: the caller has the same duty, and the scratch stays until `done` is zero.
-            unsafe { self.publish(packets) }?;
+            let first = unsafe { self.publish(packets) }?;
             state.last_use = Some(done.clone());
-            Ok(())
+            Ok(first)
         })
     }
 
     /// Calls `then` under the lock once there is enough scratch, and again if the ring was full.
-    fn with_scratch(
+    fn with_scratch<T: Default>(
         &self,
         need: Layout,
         timeout: Duration,
-        then: impl Fn(&mut State) -> Result<()>,
-    ) -> Result<()> {
+        then: impl Fn(&mut State) -> Result<T>,
+    ) -> Result<T> {
         self.gpu().driver().check_process()?;
         let scratch = &self.hardware.scratch.0;
         let (mut obstacle, mut drained) = (Error::ScratchBusy, false);
@@ -178,19 +178,23 @@ impl Queue {
             }
             then(&mut state)
         };
-        let outcome = (self.gpu()).wait_until(timeout, None, || match attempt() {
+        let (mut value, prospects) = (T::default(), || self.in_flight.check_progress());
+        let outcome = (self.gpu()).wait_until(timeout, None, prospects, || match attempt() {
             Err(error @ (Error::ScratchBusy | Error::QueueFull)) => {
                 obstacle = error;
                 self.status.check().map(|()| false)
             }
-            outcome => outcome.map(|()| true),
+            outcome => {
+                value = outcome?;
+                Ok(true)
+            }
         });
         if drained {
             lock(scratch).draining = false;
         }
         match outcome {
             Err(Error::Timeout(_)) => Err(obstacle),
-            outcome => outcome,
+            outcome => outcome.map(|()| value),
         }
     }
 
@@ -242,7 +246,14 @@ fn allocate(gpu: &Gpu, bytes: usize) -> Result<(Allocation, u64)> {
         gpu_id: gpu.id().0,
         ..Default::default()
     };
-    // SAFETY: the driver only stores the address, which is the same every time.
+    let is_callers = lock(&gpu.device().callers_scratch_base);
+    if *is_callers {
+        return Err(Error::Unsupported(format!(
+            "a {} has one scratch base, and `set_scratch_base` has taken it",
+            gpu.gfx()
+        )));
+    }
+    // SAFETY: the driver only stores the address, and has been given no other.
     unsafe { gpu.driver().call(args) }?;
     Ok((Allocation::in_low_window(gpu, memory, bytes)?, base))
 }

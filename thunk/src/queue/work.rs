@@ -21,8 +21,8 @@ pub(super) struct Uses {
 pub(super) enum Role {
     /// It cannot go on until this is zero.
     Gate,
-    /// It can go on once this or another is.
-    Alternative,
+    /// It can go on once this is, or another of the barrier at this place in the batch.
+    Alternative(usize),
     /// It changes this.
     Output,
 }
@@ -40,24 +40,33 @@ impl Completion {
     /// Hands work that has just been published to its queue.
     pub(super) fn of(
         queue: &Arc<InFlight>,
+        position: u64,
         done: Signal,
         uses: Uses,
         start: Option<Signal>,
     ) -> Self {
-        let (work, queue) = (queue.add(done, uses), queue.clone());
+        let (work, queue) = (queue.add(position, done, uses), queue.clone());
         Self { work, queue, start }
     }
 
     /// Whether the work has completed. If so, what it and the queue's earlier work used is released.
     ///
-    /// It does not ask the driver. So it fails if the queue has stopped, but learns of a memory
-    /// fault or a reset only once a wait or [`Gpu::check`] has.
+    /// It does not ask the driver. So it fails as [`wait`](Self::wait) does if a queue has stopped,
+    /// but learns of a memory fault or a reset only once a wait or [`Gpu::check`] has.
     pub fn is_complete(&self) -> Result<bool> {
+        if self.poll()? {
+            return Ok(true);
+        }
+        let hopeful = self.work.done.check_prospects();
+        Ok(self.poll()? || hopeful.map(|()| false)?)
+    }
+
+    /// The same, without a look at other queues.
+    fn poll(&self) -> Result<bool> {
         // In this order, a queue that stops just after this work does not count against it.
-        let done = &self.work.done;
         let running = (self.queue.status.check())
-            .and_then(|()| done.check_abandoned())
-            .and_then(|()| done.gpu().known_fault());
+            .and_then(|()| self.work.done.check_abandoned())
+            .and_then(|()| self.queue.gpu.known_fault());
         if !self.work.is_over() {
             return running.map(|()| false);
         }
@@ -69,8 +78,10 @@ impl Completion {
     /// Waits until the work completes, or the time is up. [`Duration::MAX`] is for ever.
     ///
     /// It fails early if the GPU faults, or if its queue, or one whose work it waits for, stops.
+    /// In the last case the work is not over: it goes on if the signal that it waits for is made
+    /// zero in some other way.
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.work.done.wait_with(timeout, || self.is_complete())
+        self.work.done.wait_with(timeout, || self.poll())
     }
 
     /// When the work's first kernel started, or without one its last step, and when it all ended,
@@ -137,11 +148,17 @@ impl Uses {
         Ok(handle)
     }
 
-    pub(super) fn signals(&self, role: Role) -> impl Iterator<Item = &Signal> {
-        self.signals
-            .iter()
-            .filter(move |held| held.0 == role)
-            .map(|held| &held.1)
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Signal> {
+        let outputs = self.signals.iter().filter(|held| held.0 == Role::Output);
+        outputs.map(|held| &held.1)
+    }
+
+    /// The groups of signals that it waits for. It needs one of each to be zero.
+    pub(super) fn barriers(&self) -> impl Iterator<Item = impl Iterator<Item = &Signal>> {
+        (self.signals)
+            .chunk_by(|a, b| matches!(a.0, Role::Alternative(_)) && a.0 == b.0)
+            .filter(|group| group[0].0 != Role::Output)
+            .map(|group| group.iter().map(|held| &held.1))
     }
 
     /// Holds a buffer, makes sure that `gpu` can reach it, and returns its address.

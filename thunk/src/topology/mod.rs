@@ -2,6 +2,7 @@
 //!
 //! Reading it needs no permission and opens no device.
 
+mod cpu;
 mod node;
 mod properties;
 
@@ -10,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use kfd_sys::Errno;
 
-use crate::door::{Files, Traced};
+use crate::door::{Files, Traced, unless_short};
 use crate::{Error, Result};
+pub use cpu::{CpuCache, Processor};
 pub use node::{Bank, Cache, GpuId, Link, Node, PciAddress};
 pub use properties::Properties;
 
@@ -66,9 +68,21 @@ impl Topology {
     /// Reads the topology of this machine ([`Linux`](crate::door::Linux)), of a capture
     /// ([`Root`](crate::door::Root)) or of the simulator.
     ///
-    /// It fails only if there is no topology at all, or if it will not hold still.
+    /// It fails only if there is no topology at all, if it will not hold still, or if the process
+    /// runs out of descriptors or memory.
     pub fn read(files: &dyn Files) -> Result<Self> {
         Self::scan(&Traced(files), true)
+    }
+
+    /// Reads the numbers by which the firmware names the machine: `platform_oem`, `platform_id`
+    /// and `platform_rev`. Without a CRAT table they mean little.
+    ///
+    /// It fails only if the process runs out of descriptors or memory.
+    pub fn platform(files: &dyn Files) -> Result<Properties> {
+        unless_short(&Traced(files), |files| {
+            let read = |root| files.text(&Path::new(root).join("system_properties")).ok();
+            Properties::parse(&ROOTS.into_iter().find_map(read).unwrap_or_default())
+        })
     }
 
     /// Only the nodes and their banks. Caches alone can take thousands of system calls.
@@ -88,11 +102,13 @@ impl Topology {
     }
 
     fn scan(files: &dyn Files, whole: bool) -> Result<Self> {
-        let scan = |root: &str| Self::scan_root(files, Path::new(root), whole);
-        scan(ROOTS[0]).or_else(|error| match error.errno() {
-            Some(Errno::ENOENT) => scan(ROOTS[1]).map_err(|_| error),
-            _ => Err(error),
-        })
+        unless_short(files, |files| {
+            let scan = |root: &str| Self::scan_root(files, Path::new(root), whole);
+            scan(ROOTS[0]).or_else(|error| match error.errno() {
+                Some(Errno::ENOENT) => scan(ROOTS[1]).map_err(|_| error),
+                _ => Err(error),
+            })
+        })?
     }
 
     fn scan_root(files: &dyn Files, root: &Path, whole: bool) -> Result<Self> {
@@ -101,7 +117,7 @@ impl Topology {
         let mut errno = Errno::EAGAIN;
         for _ in 0..SCANS {
             let before = generation();
-            let folders = match numbered(files, &path) {
+            let folders = match numbered(files, &path, "") {
                 Ok(folders) => folders,
                 Err(refusal) => {
                     errno = refusal;
@@ -164,7 +180,7 @@ struct PartReader<'a> {
 impl PartReader<'_> {
     /// Goes by the entries that are there, never by the count, which may be anything.
     fn entries<T>(&mut self, part: &'static str, parse: impl Fn(&str) -> Option<T>) -> Vec<T> {
-        let folders = numbered(self.files, &self.folder.join(part)).unwrap_or_default();
+        let folders = numbered(self.files, &self.folder.join(part), "").unwrap_or_default();
         let counted = self.node.properties.get(&format!("{part}_count"));
         let mut promised = counted.unwrap_or(0).max(folders.len() as u64);
         let mut entries = Vec::new();
@@ -193,10 +209,10 @@ impl PartReader<'_> {
     }
 }
 
-/// The subfolders whose names are numbers, in order.
-fn numbered(files: &dyn Files, folder: &Path) -> Result<Vec<(u32, PathBuf)>, Errno> {
+/// The subfolders whose names are a prefix and a number, in order.
+fn numbered(files: &dyn Files, folder: &Path, prefix: &str) -> Result<Vec<(u32, PathBuf)>, Errno> {
     let mut found: Vec<_> = (files.list(folder)?.iter())
-        .filter_map(|name| Some((name.parse().ok()?, folder.join(name))))
+        .filter_map(|name| Some((name.strip_prefix(prefix)?.parse().ok()?, folder.join(name))))
         .collect();
     found.sort();
     Ok(found)

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
+use kfd_thunk::raw::Placement;
 use kfd_thunk::sys::aql::{AmdQueue, pm4_legacy_slot};
 use kfd_thunk::{Errno, Error, Gpu, Launch, Queue, QueueOptions, Signal};
 
@@ -117,6 +118,39 @@ fn scratch_in_use_is_not_replaced() {
     gate.store(0).unwrap();
     run(&queue, &large);
     assert_ne!(amd_queue(&queue).scratch_resource_descriptor, before);
+}
+
+#[test]
+fn scratch_that_blocked_work_uses_is_not_waited_for() {
+    let gpu = gpu();
+    let [producer, queue] = [(); 2].map(|()| gpu.queue().unwrap());
+    let [small, large] = ["scratch_small", "scratch_large"].map(|name| scratch_launch(&gpu, name));
+    let (_never, gate) = (hold(&producer), hold(&queue));
+    producer.batch().decrement(&gate).unwrap().submit().unwrap();
+    submit(&queue, &small, Duration::ZERO).unwrap();
+    drop(producer);
+
+    let refused = submit(&queue, &large, Duration::ZERO);
+    assert!(matches!(refused, Err(Error::QueueDestroyed)), "{refused:?}");
+    gate.store(0).unwrap();
+    run(&queue, &large);
+}
+
+#[test]
+fn a_queue_does_not_move_the_callers_scratch_base() {
+    for (gfx, has_base) in [("gfx803", true), ("gfx1102", false)] {
+        let gpu = simulated(gfx);
+        let mut placement = Placement::default();
+        placement.alignment = 1 << 16;
+        let addresses = gpu.kfd().reserve(1 << 20, &placement).unwrap();
+        // SAFETY: there is no queue yet.
+        unsafe { gpu.set_scratch_base(&addresses) }.unwrap();
+        let outcome = gpu.queue().unwrap().reserve_scratch(4, PATIENCE);
+        match has_base {
+            true => assert!(matches!(outcome, Err(Error::Unsupported(_))), "{outcome:?}"),
+            false => outcome.unwrap(),
+        }
+    }
 }
 
 #[test]

@@ -8,14 +8,14 @@ use kfd_thunk::sys::kfd::ExceptionCode;
 use kfd_thunk::{Error, Gpu, Memory, MemoryFault, Packet, Queue};
 
 use crate::harness::{
-    MOMENT, PATIENCE, assert_fails, assert_runs_work, eventually, everywhere, provokes,
+    MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, everywhere_alone, provokes,
 };
 use crate::machines::KIB;
 use crate::queues::decrement;
 use crate::signals::wake_a_sleeper;
 
 /// Has the GPU read a signal at an address where nothing is mapped.
-fn touch_unmapped(queue: &Queue, address: u64) {
+pub(crate) fn touch_unmapped(queue: &Queue, address: u64) {
     // SAFETY: the GPU can do nothing at an unmapped address but fault.
     unsafe { queue.publish(&[decrement(address)]) }.unwrap();
 }
@@ -29,7 +29,7 @@ fn await_memory_fault(gpu: &Gpu) -> MemoryFault {
 
 #[test]
 fn an_overrun_names_the_buffer_and_fails_every_wait() {
-    everywhere(|rig| {
+    everywhere_alone(|rig| {
         let gpu = rig.gpu();
         let (queue, event) = (gpu.queue().unwrap(), gpu.event().unwrap());
         let earlier = queue.batch().submit().unwrap();
@@ -131,7 +131,7 @@ fn a_dropped_queue_fails_its_signals_until_they_are_stored_to() {
         middle.store(1).unwrap();
         assert_fails!(middle.wait(MOMENT), Error::Timeout(_));
         middle.store(0).unwrap();
-        eventually(|| last.wait(MOMENT).is_ok());
+        last.wait(PATIENCE).unwrap();
     });
 }
 
@@ -170,7 +170,7 @@ mod simulated {
     use kfd_thunk::door::Files;
 
     use super::*;
-    use crate::harness::{eventually, simulate};
+    use crate::harness::{Rig, eventually, in_own_process, simulate};
     use crate::machines::{desktop, machine, two_gpus};
 
     #[test]
@@ -228,6 +228,21 @@ mod simulated {
             drop(queue);
             assert_fails!(rig.gpu().check(), Error::MemoryFault(_));
         });
+    }
+
+    #[test]
+    fn a_fault_names_pages_that_one_of_two_borrowers_still_has() {
+        let test = |rig: &Rig| {
+            let (gpu, pages) = (rig.gpu(), rig.kfd.pages(128 * KIB).unwrap());
+            // SAFETY: the pages outlive both buffers, and no work uses them.
+            let [kept, dropped] = [(); 2].map(|()| unsafe { gpu.borrow_svm(pages.as_ptr()) });
+            let (kept, queue) = (kept.unwrap(), gpu.queue().unwrap());
+            drop(dropped.unwrap());
+            touch_unmapped(&queue, kept.address() + kept.len() as u64);
+            let named = await_memory_fault(&gpu).buffer.map(|buffer| buffer.label);
+            assert_eq!(named, Some("SVM range"));
+        };
+        in_own_process(|| simulate(&desktop(), &[], test));
     }
 
     #[test]

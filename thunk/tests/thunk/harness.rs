@@ -101,6 +101,12 @@ pub(crate) fn everywhere(test: impl Fn(&Rig)) {
     }
 }
 
+/// The same, for a test of where buffers lie. All connections in a process share one search for
+/// addresses, which other tests send back to its beginning.
+pub(crate) fn everywhere_alone(test: impl Fn(&Rig)) {
+    in_own_process(|| everywhere(test));
+}
+
 pub(crate) fn simulate(board: &Board, faults: &[Fault], test: impl FnOnce(&Rig)) {
     // libtest shows this only if the test fails.
     println!("on {}", machines::describe(board));

@@ -1,8 +1,10 @@
 //! Buffers.
 
+use std::collections::BTreeSet;
+
 use kfd_thunk::{Buffer, Errno, Error, Gpu, Memory};
 
-use crate::harness::{PATIENCE, assert_fails, everywhere};
+use crate::harness::{PATIENCE, assert_fails, everywhere, everywhere_alone};
 use crate::machines::KIB;
 
 fn has_large_bar(gpu: &Gpu) -> bool {
@@ -125,10 +127,22 @@ fn buffers_are_aligned_apart_and_inside_the_aperture() {
 
 #[test]
 fn a_freed_buffers_addresses_are_not_the_next_ones() {
-    everywhere(|rig| {
+    everywhere_alone(|rig| {
         let gpu = rig.gpu();
         let address = || gpu.alloc(Memory::GTT, 128 * KIB).unwrap().address();
         assert_ne!(address(), address());
+    });
+}
+
+#[test]
+fn buffers_that_come_and_go_stay_within_a_few_page_tables() {
+    everywhere_alone(|rig| {
+        let gpu = rig.gpu();
+        let address = |_| gpu.alloc(Memory::GTT, 68 * KIB).unwrap().address();
+        let addresses = Vec::from_iter((0..100).map(address));
+        let distinct = |some: &[u64]| BTreeSet::from_iter(some).len();
+        assert!(addresses.windows(65).all(|run| distinct(run) == 65));
+        assert_eq!(distinct(&addresses), 65);
     });
 }
 

@@ -1,11 +1,13 @@
 //! One KFD process for each address space: opening, adopting and forking.
 #![allow(unsafe_code)]
 
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 use std::{fs, thread};
 
-use kfd_thunk::{Error, Kfd, Memory};
+use kfd_thunk::door::Door;
+use kfd_thunk::{Errno, Error, Kfd, Memory};
 
 use crate::harness::{
     PATIENCE, assert_fails, assert_runs_work, everywhere, in_lab, in_own_process, only_in_lab,
@@ -22,6 +24,31 @@ fn threads_that_acquire_at_once_share_one_gpu() {
         let count = |name| rig.audit.calls().iter().filter(|&&c| c == name).count();
         assert_eq!((count("open"), count("ACQUIRE_VM")), (2, 1));
         assert_runs_work(&gpus[7]);
+    });
+}
+
+#[test]
+fn a_render_node_can_be_replaced_only_if_the_driver_has_refused_it() {
+    everywhere(|rig| {
+        let kfd = &rig.kfd;
+        let adopt_wrong = || kfd.adopt_render_node(0, fs::File::open("/dev/null").unwrap().into());
+        for _ in 0..2 {
+            adopt_wrong().unwrap();
+            assert_fails!(adopt_wrong(), Error::Invalid(_));
+            assert_eq!(kfd.acquire(0).unwrap_err().errno(), Some(Errno::EINVAL));
+        }
+
+        let minor = kfd.gpus().next().unwrap().render_minor().unwrap();
+        let right = rig.audit.open(format!("/dev/dri/renderD{minor}").as_ref());
+        // SAFETY: nothing else owns the descriptor. The simulator's are not the kernel's, but one
+        // that is adopted is never closed.
+        let right = unsafe { OwnedFd::from_raw_fd(right.unwrap()) };
+        kfd.adopt_render_node(0, right).unwrap();
+        // The driver has taken it by the time of this call.
+        rig.audit.fail_next("SET_MEMORY_POLICY", Errno::EIO);
+        kfd.acquire(0).unwrap_err();
+        assert_fails!(adopt_wrong(), Error::Invalid(_));
+        assert_runs_work(&rig.gpu());
     });
 }
 

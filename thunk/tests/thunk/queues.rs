@@ -23,7 +23,7 @@ pub(crate) fn decrement(handle: u64) -> Packet {
     })
 }
 
-fn smallest_queue(gpu: &Gpu) -> Queue {
+pub(crate) fn smallest_queue(gpu: &Gpu) -> Queue {
     gpu.queue_with(QueueOptions::default().packets(1)).unwrap()
 }
 

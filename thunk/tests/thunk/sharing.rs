@@ -102,8 +102,30 @@ fn svm_is_not_offered_where_the_kernel_would_map_it_elsewhere() {
         let kfd = kfd_thunk::Kfd::with_door(sim).unwrap();
         kfd.acquire(0).unwrap().has_svm()
     };
-    assert!(has_svm("6.12.122", 4 * KIB) && has_svm("7.3.8", 16 * KIB));
-    assert!(!has_svm("6.12.122", 16 * KIB));
+    assert!(has_svm("6.12.122", 4 * KIB) && has_svm("7.0.0", 16 * KIB));
+    assert!(!has_svm("6.12.122", 16 * KIB) && !has_svm("6.19.14", 64 * KIB));
+}
+
+#[test]
+fn an_svm_range_that_would_crash_the_kernel_is_refused() {
+    use kfd_thunk::Hazard;
+    use kfd_thunk::sys::kfd::{SvmAttribute, SvmAttributeType};
+
+    everywhere(|rig| {
+        let (gpu, page) = (rig.gpu(), rig.kfd.page_size());
+        let bytes = (page / (4 * KIB) + 1) * page;
+        let pages = rig.kfd.pages(bytes).unwrap();
+        let start = pages.as_ptr().addr().get() as u64;
+        let (kind, value) = (SvmAttributeType::ACCESS, gpu.id().0);
+        let (range, access) = (start..start + bytes as u64, [SvmAttribute { kind, value }]);
+        // SAFETY: no work uses the pages.
+        let outcome = unsafe { rig.kfd.set_svm_attributes(range, &access) };
+        if gpu.has_svm() {
+            outcome.unwrap();
+        } else if page > 4 * KIB {
+            assert_fails!(outcome, Error::Hazard(Hazard::SvmInCpuPages { .. }));
+        }
+    });
 }
 
 #[test]

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use kfd_sim::{Board, Sim};
 use kfd_thunk::door::{Files, Root};
 use kfd_thunk::rules::{QueueSizes, RuleSet};
-use kfd_thunk::topology::{Node, Topology};
+use kfd_thunk::sys::sysfs::CacheType;
+use kfd_thunk::topology::{CpuCache, Node, Processor, Topology};
 use kfd_thunk::{Errno, Error};
 use tempfile::TempDir;
 
@@ -261,4 +262,43 @@ fn captures_of_real_machines_read_as_their_table_says() {
             assert_eq!(topology.gpus().filter(alike).count(), count, "{name}");
         }
     }
+}
+
+#[test]
+fn a_cpu_cache_is_listed_once_with_those_that_share_it() {
+    let folder = TempDir::new().unwrap();
+    let write = |path: &str, text: &str| {
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    };
+    write(
+        "proc/cpuinfo",
+        "processor\t: 0\nmodel name\t: Chip: 2\napicid\t\t: 8\n\nprocessor\t: 1\nBogoMIPS\t: 50\n",
+    );
+    for cpu in 0..2 {
+        let cache = format!("sys/devices/system/cpu/cpu{cpu}/cache");
+        write(&format!("{cache}/index0/shared_cpu_list"), &cpu.to_string());
+        write(&format!("{cache}/index0/type"), "Data\n");
+        write(&format!("{cache}/index1/shared_cpu_list"), "0-1\n");
+        write(&format!("{cache}/index1/size"), "512K\n");
+        write(&format!("{cache}/index2/shared_cpu_list"), "1-4294967295\n");
+        write(
+            &format!("{cache}/index3/shared_cpu_list"),
+            "0-65535,0-65535\n",
+        );
+    }
+    let root = Root::new(folder.path()).unwrap();
+
+    let processors = Processor::read_all(&root).unwrap();
+    let named: Vec<_> = (processors.iter().map(|cpu| (cpu.id, cpu.name.as_deref()))).collect();
+    assert_eq!(named, [(8, Some("Chip: 2")), (1, None)]);
+    let caches = CpuCache::read_all(&root, 0).unwrap();
+    let shared: Vec<_> = (caches
+        .iter()
+        .map(|cache| (cache.bytes, &cache.processors[..])))
+    .collect();
+    assert_eq!(shared, [(0, &[0][..]), (512 << 10, &[0, 1]), (0, &[1])]);
+    assert_eq!(caches[0].kind, CacheType::CPU | CacheType::DATA);
+    assert_eq!(CpuCache::read_all(&root, 1).unwrap(), []);
 }

@@ -62,9 +62,9 @@ impl Subject<'_> {
         share: impl FnOnce(&mut Self, u64, u64) -> Outcome,
     ) -> Outcome<CreateQueue> {
         self.queue(|c, q| {
-            let total = c.total(q.ctx_save_restore_size);
-            q.ctx_save_restore_address = c.anonymous(total);
-            share(c, q.ctx_save_restore_address, total).unwrap();
+            let bytes = c.total(q.ctx_save_restore_size).next_multiple_of(SVM_BLOCK);
+            q.ctx_save_restore_address = c.anonymous(bytes);
+            share(c, q.ctx_save_restore_address, bytes).unwrap();
         })
     }
 
@@ -272,17 +272,17 @@ cases! {
         |c| c.cwsr_in_svm(|c, at, bytes| c.share_by_svm(at, bytes, ALWAYS))
         => |_| Accepted;
     [21] "a save area in two such ranges" |c| c.cwsr_in_svm(|c, at, bytes| {
-        c.share_by_svm(at, 1 << 20, ALWAYS | SvmFlags::GPU_EXEC)?;
-        c.share_by_svm(at + (1 << 20), bytes - (1 << 20), ALWAYS)
+        c.share_by_svm(at, SVM_BLOCK, ALWAYS | SvmFlags::GPU_EXEC)?;
+        c.share_by_svm(at + SVM_BLOCK, bytes - SVM_BLOCK, ALWAYS)
     }) => |_| Accepted;
     [21] "a save area that SVM covers in part"
-        |c| c.cwsr_in_svm(|c, at, _| c.share_by_svm(at, 1 << 20, ALWAYS))
+        |c| c.cwsr_in_svm(|c, at, _| c.share_by_svm(at, SVM_BLOCK, ALWAYS))
         => |s| checked(s, CwsrMapping);
-    [21] "a save area that starts inside an SVM range of its length" |c| c.queue(|c, q| {
-        let total = c.total(q.ctx_save_restore_size);
-        let range = c.anonymous(total);
-        c.share_by_svm(range, total, ALWAYS).unwrap();
-        q.ctx_save_restore_address = range + (1 << 20);
+    [21] "a save area that starts inside a long enough SVM range, and ends beyond it" |c| c.queue(|c, q| {
+        let bytes = c.total(q.ctx_save_restore_size).next_multiple_of(SVM_BLOCK);
+        let range = c.anonymous(bytes);
+        c.share_by_svm(range, bytes, ALWAYS).unwrap();
+        q.ctx_save_restore_address = range + SVM_BLOCK;
     }) => |_| Accepted;
     [21] "a save area in SVM that may be unmapped"
         |c| c.cwsr_in_svm(|c, at, bytes| c.share_by_svm(at, bytes, SvmFlags::empty()))

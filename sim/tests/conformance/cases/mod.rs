@@ -28,7 +28,7 @@ mod sharing;
 use kfd_sys::kfd::*;
 use kfd_sys::{Errno, Ioctl, Plain, Request};
 
-use crate::common::{Buffer, GTT, Outcome, USERPTR, VRAM, address_of, entry};
+use crate::common::{Buffer, GTT, Outcome, SVM_BLOCK, USERPTR, VRAM, address_of, entry};
 use crate::harness::Answer::{self, Accepted, Failed, Refused};
 use crate::harness::{Case, Start, Subject};
 use crate::setting::Setting;

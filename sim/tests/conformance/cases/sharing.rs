@@ -8,8 +8,8 @@ use SvmAttributeType as Type;
 
 use super::*;
 
-/// A whole number of pages of any size.
-const SPAN: u64 = 1 << 16;
+/// The length of an SVM range.
+const SPAN: u64 = SVM_BLOCK;
 
 impl Subject<'_> {
     fn export(&self, handle: u64) -> Outcome<OwnedFd> {

@@ -111,7 +111,8 @@ impl CopyBatch<'_> {
         Ok(self)
     }
 
-    /// Submits the batch. If the ring is full, it waits for room for as long as that takes.
+    /// Submits the batch. If the ring is full, it waits for room for as long as that takes, or
+    /// fails as a wait for the queue's oldest batch would.
     ///
     /// A batch can fill half of the ring. With the default ring that is 18 GiB of copying.
     pub fn submit(self) -> Result<Completion> {
@@ -138,8 +139,14 @@ impl CopyBatch<'_> {
         }
         // SAFETY: the packets stay inside what `uses` and `done` hold, and the queue keeps those
         // until the last fence has been written.
-        unsafe { queue.publish_within(&self.packets, timeout) }?;
-        Ok(Completion::of(&queue.in_flight, done, self.uses, None))
+        let position = unsafe { queue.publish_within(&self.packets, timeout) }?;
+        Ok(Completion::of(
+            &queue.in_flight,
+            position,
+            done,
+            self.uses,
+            None,
+        ))
     }
 
     fn destination(&mut self, buffer: &Buffer) -> Result<u64> {

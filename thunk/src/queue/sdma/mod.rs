@@ -76,7 +76,7 @@ impl Gpu {
         };
         // SAFETY: the addresses are in these two buffers, and both pointers start at zero.
         let mut hardware =
-            unsafe { Hardware::create(self, args, vec![ring.clone(), status.page.clone()]) }?;
+            unsafe { Hardware::create(self, args, vec![ring.clone(), status.page.clone()], &[]) }?;
         let in_flight = InFlight::new(self, status.clone());
         Ok(CopyQueue {
             doorbell: hardware.attach(&in_flight)?,
@@ -101,12 +101,12 @@ impl CopyQueue {
         self.hardware.destroy()
     }
 
-    /// Puts whole packets into the ring, and rings the doorbell.
+    /// Puts whole packets into the ring, and rings the doorbell. Returns how many bytes came before.
     ///
     /// # Safety
     ///
     /// As for [`Queue::publish`](crate::Queue::publish).
-    unsafe fn publish_within(&self, packets: &[u8], timeout: Duration) -> Result<()> {
+    unsafe fn publish_within(&self, packets: &[u8], timeout: Duration) -> Result<u64> {
         // With the padding that it may need, anything longer might never fit.
         let (bytes, most) = (packets.len(), self.ring.bytes() / 2);
         ensure!(
@@ -114,7 +114,7 @@ impl CopyQueue {
             "this ring takes {most} bytes of packets at once, not {bytes}"
         );
         // SAFETY: the caller has the same duty.
-        retry_while_full(self.gpu(), &self.status, timeout, || unsafe {
+        retry_while_full(&self.in_flight, timeout, || unsafe {
             self.publish(packets)
         })
     }
@@ -122,7 +122,7 @@ impl CopyQueue {
     /// # Safety
     ///
     /// As for [`Queue::publish`](crate::Queue::publish).
-    unsafe fn publish(&self, packets: &[u8]) -> Result<()> {
+    unsafe fn publish(&self, packets: &[u8]) -> Result<u64> {
         let (ring, size) = (self.ring.window()?, self.ring.bytes());
         let mut written = lock(&self.written);
         // Before gfx9 the read pointer wraps, so only its place in the ring is used.
@@ -155,7 +155,7 @@ impl CopyQueue {
         unsafe { self.doorbell.ring(pointer) };
         // The next holder of the lock must not overtake this store on the bus.
         barrier::publish();
-        Ok(())
+        Ok(*written - packets.len() as u64)
     }
 }
 
