@@ -13,7 +13,7 @@ use_tree() {
 has_order() {
 	local order
 	order=$(aarch64-linux-gnu-c++filt <"$1" | awk -v name="$2" -f "$patches/checks/order.awk")
-	[[ $order ]] || { echo "$1 has no barrier or store in $2"; return 1; }
+	[[ $order ]] || { echo "$1 has no function $2"; return 1; }
 	if grep -vE "$3" <<<"$order"; then echo "wrong order in $2"; return 1; fi
 }
 

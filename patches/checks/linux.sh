@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The checks of the kernel's patch and of the config fragment.
+# The checks of the kernel's patches and of the config fragment.
 
 fragment=$patches/rocm-arm64.config
 
@@ -55,4 +55,26 @@ logs_refusals() {
 	"$cross/lab/lab" run "${options[@]}" --rocm --share "$work" --env LD_PRELOAD="$work/refusals.so" -- hsa-test |
 		tee "$work/refusals"
 	grep -q '^ok: the unspoilt request' "$work/refusals"
+}
+
+check_svm_in_gpu_pages() {
+	is_long && needs_sources rocr-6.4.3 || return
+	proves 'the GPU reaches an SVM range with 16K pages' 'Memory access fault' uses_svm lock
+	proves 'a range of five pages of 16K leaves the kernel running' "$svm_crash" uses_svm lengths
+	proves 'the GPU has a range until it is unmapped, and no longer' 'it never had the range' loses_svm
+}
+
+# uses_svm PART: runs that part of page-test with SVM forced on, and $count patches in the kernel.
+uses_svm() {
+	local files=("$patches/$series"/*.patch) file options=()
+	# The first patch only logs, and the stock kernel needs no build.
+	((count < 2)) || for file in "${files[@]}"; do options+=(--patch "$file"); done
+	assemble 6.4.3 "$work/rocm"
+	runs_assembled "page-test $1" --pages 16k --env HSA_USE_SVM=1 "${options[@]}"
+}
+
+loses_svm() {
+	(uses_svm stale) 2>&1 | tee "$work/stale" || true
+	grep -q '^ok: the GPU reads a locked page' "$work/stale" || { echo 'it never had the range'; return 1; }
+	grep -q 'Memory access fault' "$work/stale"
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Uses the parts of AMD's runtime that took pages and addresses to be x86's: page-test PART. */
+#include <hsa/amd_hsa_queue.h>
+#include <hsa/amd_hsa_signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define main hsa_test
@@ -78,6 +81,183 @@ static void test_svm(void)
 	check(got[0].value && got[1].value == cpu.handle, "its attributes read back");
 }
 
+/* Gives a range to the GPU and takes it away, which KFD reports to the runtime's profiler. */
+static void lend(void *range, size_t size)
+{
+	hsa_amd_svm_attribute_pair_t access = { HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, gpu.handle };
+
+	TRY(hsa_amd_svm_attributes_set(range, size, &access, 1));
+	if (mmap(range, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != range)
+		check(0, "mmap");
+}
+
+static void test_profile(void)
+{
+	size_t size = 3 * page;
+	char *range = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[32], line[256], wanted[64], *found = NULL;
+	int log = memfd_create("profile", 0);
+	time_t deadline;
+	FILE *events;
+
+	sprintf(path, "/proc/self/fd/%d", log);
+	setenv("HSA_SVM_PROFILE", path, 1);
+	start();
+	/* The profiler subscribes from a thread of its own, and buffers what it writes. */
+	for (deadline = time(NULL) + 60; lseek(log, 0, SEEK_END) == 0 && time(NULL) < deadline;)
+		lend(range, size);
+	TRY(hsa_shut_down());
+
+	events = fopen(path, "r");
+	while (events && !found && fgets(line, sizeof(line), events))
+		found = strstr(line, "UNMAP_FROM_CPU");
+	check(found != NULL, "the profile has an unmapping");
+	sprintf(wanted, "[%p, %p]", range, range + size - 1);
+	printf("unmapped %s, and it says %s", wanted, found);
+	check(strstr(found, wanted) != NULL, "the profile has that range");
+}
+
+/* Has the GPU's copy engine move a word. */
+static void copy_word(volatile void *to, hsa_agent_t to_agent, void *from, hsa_agent_t from_agent)
+{
+	hsa_signal_t done;
+
+	TRY(hsa_signal_create(1, 0, NULL, &done));
+	TRY(hsa_amd_memory_async_copy((void *)to, to_agent, from, from_agent, sizeof(uint64_t), 0, NULL, done));
+	if (!completes(done))
+		check(0, "a copy completes");
+}
+
+static void note_error(hsa_status_t status, hsa_queue_t *queue, void *unused)
+{
+	const char *text = "";
+
+	(void)unused;
+	hsa_status_string(status, &text);
+	printf("the runtime stops queue %lu: %.*s\n", queue->id, (int)strcspn(text, ":"), text);
+}
+
+/* Makes a queue that holds one packet, and leaves its doorbell unrung. */
+static hsa_queue_t *queue_with(const void *packet)
+{
+	hsa_queue_t *queue;
+
+	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, note_error, NULL, 0, 0, &queue));
+	memcpy(queue->base_address, packet, sizeof(hsa_barrier_and_packet_t));
+	hsa_queue_store_write_index_screlease(queue, 1);
+	return queue;
+}
+
+/*
+ * Firmware stops at a dispatch that lacks scratch, and asks for it through a signal that the
+ * runtime clears once it has some. The lab's GPU runs no shader, so this asks in its place.
+ */
+static void ask_for_scratch(uint32_t lane_bytes, int use_once, const char *what)
+{
+	const hsa_signal_value_t wave32_lacks_scratch = 0x401;
+	hsa_kernel_dispatch_packet_t dispatch = {
+		.header = HSA_PACKET_TYPE_KERNEL_DISPATCH,
+		.setup = 1,
+		.workgroup_size_x = 64, .workgroup_size_y = 1, .workgroup_size_z = 1,
+		.grid_size_x = 64, .grid_size_y = 1, .grid_size_z = 1,
+		.private_segment_size = lane_bytes,
+	};
+	amd_queue_t *queue = (amd_queue_t *)queue_with(&dispatch);
+	uint64_t *words = allocate(cpu), *last;
+	uint32_t size;
+
+	hsa_signal_store_screlease(queue->queue_inactive_signal, wave32_lacks_scratch);
+	check(completes(queue->queue_inactive_signal) &&
+	      !!(queue->queue_properties & AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE) == use_once, what);
+
+	size = queue->scratch_resource_descriptor[2];
+	last = (uint64_t *)(queue->scratch_backing_memory_location + size) - 1;
+	printf("it is %#x bytes at %#lx\n", size, queue->scratch_backing_memory_location);
+	words[0] = (uint64_t)last;
+	copy_word(last, gpu, &words[0], cpu);
+	copy_word(&words[1], cpu, last, gpu);
+	check(words[1] == words[0], "the GPU can use its last word");
+}
+
+/* The runtime has one reserve, which hides a failure from the first queue. */
+static void test_scratch(void)
+{
+	start();
+	ask_for_scratch(64, 0, "a queue gets lasting scratch");
+	ask_for_scratch(64, 0, "a second queue gets lasting scratch");
+	/* Too much to keep for every wave of the GPU. This dispatch alone needs 4 MiB and 4096 bytes. */
+	ask_for_scratch(8200, 1, "a queue gets use-once scratch");
+	ask_for_scratch(8200, 1, "a second queue gets use-once scratch");
+}
+
+static void test_doorbell(void)
+{
+	hsa_barrier_and_packet_t barrier = { .header = HSA_PACKET_TYPE_BARRIER_AND };
+	amd_signal_t *doorbell;
+	uint64_t *index;
+
+	start();
+	TRY(hsa_signal_create(1, 0, NULL, &barrier.completion_signal));
+	doorbell = (amd_signal_t *)queue_with(&barrier)->doorbell_signal.handle;
+	index = allocate(cpu);
+	*index = 0;
+	check(hsa_signal_load_scacquire(barrier.completion_signal) == 1, "a packet waits for its doorbell");
+	copy_word(doorbell->hardware_doorbell_ptr, gpu, index, cpu);
+	check(completes(barrier.completion_signal), "the GPU rings the doorbell, and the packet completes");
+}
+
+/* Fresh pages of the program's own, which the GPU may use. The thunk makes them an SVM range if it can. */
+static uint64_t *locked(size_t size, uint64_t **for_gpu)
+{
+	/* Left to itself, mmap() would choose addresses above the GPU's aperture. */
+	static char *hint = (char *)(1UL << 40);
+	void *pages = mmap(hint += 1 << 24, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	TRY(hsa_amd_memory_lock(pages, size, &gpu, 1, (void **)for_gpu));
+	return pages;
+}
+
+static void test_lock(void)
+{
+	size_t last = page / sizeof(uint64_t) - 1;
+	uint64_t *words, *for_gpu, *vram;
+
+	start();
+	vram = allocate(gpu);
+	words = locked(page, &for_gpu);
+	words[0] = 0x5a5a;
+	copy_word(vram, gpu, for_gpu, cpu);
+	copy_word(for_gpu + last, cpu, vram, gpu);
+	check(words[last] == words[0], "the GPU reads a locked page's first word, and writes its last");
+}
+
+/* One page more than a page has GPU pages. KFD's BUG_ON() also needs two of them to be adjacent. */
+static void test_lengths(void)
+{
+	uint64_t *for_gpu;
+
+	start();
+	for (int i = 0; i < 200; i++)
+		locked((page / 4096 + 1) * page, &for_gpu);
+	puts("ok: 200 ranges of an awkward length are locked");
+}
+
+/* This ends in a memory access fault, if the driver unmaps what it mapped. */
+static void test_stale(void)
+{
+	uint64_t *words, *for_gpu, *vram;
+
+	start();
+	vram = allocate(gpu);
+	words = locked(page, &for_gpu);
+	for_gpu += page / sizeof(uint64_t) - 1;
+	copy_word(vram, gpu, for_gpu, cpu);
+	puts("ok: the GPU reads a locked page");
+	munmap(words, page);
+	copy_word(vram, gpu, for_gpu, cpu);
+	check(0, "it still does after munmap");
+}
+
 struct handles {
 	hsa_amd_ipc_signal_t signal;
 	hsa_amd_ipc_memory_t memory;
@@ -147,8 +327,17 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} parts[] = {
-		{ "memory", test_memory }, { "ring", test_ring },     { "svm", test_svm },
-		{ "share", test_share },   { "attach", test_attach },
+		{ "memory", test_memory },
+		{ "ring", test_ring },
+		{ "svm", test_svm },
+		{ "profile", test_profile },
+		{ "scratch", test_scratch },
+		{ "doorbell", test_doorbell },
+		{ "lock", test_lock },
+		{ "lengths", test_lengths },
+		{ "stale", test_stale },
+		{ "share", test_share },
+		{ "attach", test_attach },
 	};
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -159,6 +348,7 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	fputs("usage: page-test memory|ring|svm|share|attach\n", stderr);
+	fputs("usage: page-test memory|ring|svm|profile|scratch|doorbell|lock|lengths|stale|share|attach\n",
+	      stderr);
 	return 2;
 }

@@ -2,11 +2,13 @@
 # What holds of every series: the form of its patches, and what patches/apply does with them.
 
 check_the_series() {
+	local tarball
 	holds 'git reads each patch, and each says who is affected and where upstream stands' is_well_formed
 	if [[ $series == linux-* ]]; then
 		check_linux_source
 	elif needs_sources; then
-		holds 'patches/apply applies it, twice, and in reverse, and spares a tree that it does not fit' applies
+		tarball=$(source_file "$series")
+		holds "patches/apply applies it to ${tarball##*/}, twice, and in reverse, and spares a tree that it does not fit" applies
 	fi
 }
 
@@ -17,7 +19,7 @@ is_well_formed() {
 		echo "$file"
 		n=$((n + 1))
 		[[ ${file##*/} == $(printf %04d $n)-* ]]
-		grep -q "^Subject: \[PATCH $n/$total\] " "$file"
+		grep -q "^Subject: \[PATCH 0*$n/$total\] " "$file"
 		header=$(git mailinfo "$work/message" "$work/diff" <"$file")
 		grep -qx 'Author: The kfdprobe developers' <<<"$header"
 		grep -q '^Affected: .' "$work/message"
@@ -34,7 +36,7 @@ has_patches() {
 applies() {
 	local tree=$work/applied files=("$patches/$series"/*.patch) report victim
 	unpack_source "$series" "$tree"
-	patch -s -d "$tree" -p1 -i "${files[0]}"
+	patch -s -d "$tree" -p1 --no-backup-if-mismatch -i "${files[0]}"
 	# As in a package, which has the patches and no other script.
 	cp -R "$patches" "$work/patches"
 	"$work/patches/apply" "$series" "$tree"
