@@ -1,0 +1,221 @@
+/* Opening and closing, acquiring and releasing, and every call at the wrong time. */
+#include "observe.h"
+
+#define TRY(call)                                   \
+	do {                                        \
+		if (!setup) {                       \
+			see_status(#call, call);    \
+		} else if (go_apart(setup, #call)) { \
+			see_status(#call, call);    \
+			leave();                    \
+		}                                   \
+	} while (0)
+
+void see_every_call(void (*setup)(void))
+{
+	HsaEventDescriptor descriptor = { .EventType = HSA_EVENTTYPE_SIGNAL };
+	HSA_SVM_ATTRIBUTE attribute = { HSA_SVM_ATTR_ACCESS, GPU };
+	char *memory = anonymous_low(RING_SIZE);
+	HSAuint32 word = 0, mask = ~0U;
+	HsaQueueResource resource = {};
+	HsaGpuTileConfig tiles = {};
+	HsaGraphicsResourceInfo graphics;
+	HsaAMDGPUDeviceHandle device;
+	HsaMemoryProperties bank;
+	HsaCacheProperties cache;
+	HsaIoLinkProperties link;
+	HsaClockCounters clocks;
+	HsaNodeProperties node;
+	HsaVersionInfo version;
+	HsaPointerInfo pointer;
+	HsaQueueInfo queue;
+	HsaEvent *event;
+	HSAuint64 number = 0;
+	void *address;
+	int integer;
+
+	TRY(hsaKmtGetVersion(&version));
+	TRY(hsaKmtGetNodeProperties(GPU, &node));
+	TRY(hsaKmtGetNodeMemoryProperties(GPU, 1, &bank));
+	TRY(hsaKmtGetNodeCacheProperties(GPU, 0, 1, &cache));
+	TRY(hsaKmtGetNodeIoLinkProperties(GPU, 1, &link));
+	TRY(hsaKmtCreateEvent(&descriptor, false, false, &event));
+	TRY(hsaKmtDestroyEvent(NULL));
+	TRY(hsaKmtSetEvent(NULL));
+	TRY(hsaKmtResetEvent(NULL));
+	TRY(hsaKmtQueryEventState(NULL));
+	TRY(hsaKmtWaitOnEvent(NULL, 0));
+	TRY(hsaKmtWaitOnEvent_Ext(NULL, 0, &number));
+	TRY(hsaKmtWaitOnMultipleEvents(NULL, 1, true, 0));
+	TRY(hsaKmtWaitOnMultipleEvents_Ext(NULL, 1, true, 0, &number));
+	TRY(hsaKmtCreateQueue(GPU, HSA_QUEUE_SDMA, 100, 0, memory, RING_SIZE, NULL, &resource));
+	TRY(hsaKmtUpdateQueue(0, 100, 0, memory, RING_SIZE, NULL));
+	TRY(hsaKmtDestroyQueue(0));
+	TRY(hsaKmtSetQueueCUMask(0, 0, &mask));
+	TRY(hsaKmtGetQueueInfo(0, &queue));
+	TRY(hsaKmtAllocQueueGWS(0, 1, &word));
+	TRY(hsaKmtSetMemoryPolicy(GPU, HSA_CACHING_CACHED, HSA_CACHING_CACHED, NULL, 0));
+	TRY(hsaKmtAllocMemory(CPU, page, PAGED, &address));
+	TRY(hsaKmtAllocMemoryAlign(GPU, page, page, VRAM, &address));
+	TRY(hsaKmtFreeMemory(memory, page));
+	TRY(hsaKmtAvailableMemory(GPU, &number));
+	TRY(hsaKmtRegisterMemory(memory, page));
+	TRY(hsaKmtRegisterMemoryToNodes(memory, page, 1, NODES(GPU)));
+	TRY(hsaKmtRegisterMemoryWithFlags(memory, page, PAGED));
+	TRY(hsaKmtRegisterGraphicsHandleToNodes(STDIN_FILENO, &graphics, 1, NODES(GPU)));
+	TRY(hsaKmtExportDMABufHandle(memory, page, &integer, &number));
+	TRY(hsaKmtDeregisterMemory(memory));
+	TRY(hsaKmtMapMemoryToGPU(memory, page, &number));
+	TRY(hsaKmtMapMemoryToGPUNodes(memory, page, &number, (HsaMemMapFlags){}, 1, NODES(GPU)));
+	TRY(hsaKmtUnmapMemoryToGPU(memory));
+	TRY(hsaKmtQueryPointerInfo(memory, &pointer));
+	TRY(hsaKmtSetMemoryUserData(memory, NULL));
+	TRY(hsaKmtSVMSetAttr(memory, page, 1, &attribute));
+	TRY(hsaKmtSVMGetAttr(memory, page, 1, &attribute));
+	TRY(hsaKmtSetXNACKMode(0));
+	TRY(hsaKmtGetXNACKMode(&integer));
+	TRY(hsaKmtGetAMDGPUDeviceHandle(GPU, &device));
+	TRY(hsaKmtGetClockCounters(GPU, &clocks));
+	TRY(hsaKmtSetTrapHandler(GPU, NULL, 0, NULL, 0));
+	TRY(hsaKmtGetTileConfig(GPU, &tiles));
+	TRY(hsaKmtOpenSMI(GPU, &integer));
+	TRY(hsaKmtCheckRuntimeDebugSupport());
+	TRY(hsaKmtRuntimeEnable(NULL, false));
+	TRY(hsaKmtRuntimeDisable());
+	TRY(hsaKmtGetRuntimeCapabilities(&word));
+}
+
+static void open_only(void)
+{
+	NEED(hsaKmtOpenKFD());
+}
+
+/* Memory, a queue and an event, all working together. */
+static void must_work(void)
+{
+	HsaEvent *event = new_event(HSA_EVENTTYPE_SIGNAL, false);
+	struct queue copies, barriers;
+
+	if (SEE(create_queue(&copies, HSA_QUEUE_SDMA))) {
+		must("a copy runs", runs_copy(&copies));
+		submit_trap(&copies, event);
+		must("an interrupt arrives", !hsaKmtWaitOnEvent(event, PATIENCE_MS));
+		SEE(hsaKmtDestroyQueue(copies.resource.QueueId));
+	}
+	if (SEE(create_queue(&barriers, HSA_QUEUE_COMPUTE_AQL))) {
+		must("a barrier runs", runs_barrier(&barriers));
+		SEE(hsaKmtDestroyQueue(barriers.resource.QueueId));
+	}
+	SEE(hsaKmtDestroyEvent(event));
+}
+
+void observe_closed(void)
+{
+	HsaSystemProperties system;
+
+	topic("before opening");
+	SEE(hsaKmtCloseKFD());
+	SEE(hsaKmtAcquireSystemProperties(&system));
+	SEE(hsaKmtReleaseSystemProperties());
+	see_every_call(NULL);
+
+	topic("after closing");
+	start();
+	SEE(hsaKmtReleaseSystemProperties());
+	SEE(hsaKmtCloseKFD());
+	SEE(hsaKmtCloseKFD());
+	SEE(hsaKmtAcquireSystemProperties(&system));
+	see_every_call(NULL);
+}
+
+/* A library may refuse this, but what it accepts must work. */
+static void lend_early(void)
+{
+	char *memory = anonymous_low(page);
+	HsaSystemProperties system;
+	HSAuint64 address;
+
+	open_only();
+	if (hsaKmtRegisterMemory(memory, page) || hsaKmtMapMemoryToGPU(memory, page, &address))
+		return;
+	NEED(hsaKmtAcquireSystemProperties(&system));
+	must("the GPU shares memory that was lent early", gpu_shares(memory, address, page));
+}
+
+void observe_unacquired(void)
+{
+	see_every_call(open_only);
+	see_child("lending early", lend_early);
+}
+
+void observe_reopening(void)
+{
+	HsaSystemProperties system;
+	HsaNodeProperties node;
+	HsaVersionInfo version;
+	struct queue queue;
+	HsaEvent *event;
+	char *memory;
+
+	topic("opened twice");
+	start();
+	SEE(hsaKmtOpenKFD());
+	SEE(hsaKmtCloseKFD());
+	if (SEE(hsaKmtGetVersion(&version)))
+		see("version", "%u.%u", version.KernelInterfaceMajorVersion,
+		    version.KernelInterfaceMinorVersion);
+
+	topic("closed with things in use");
+	memory = mapped(CPU, page, PINNED);
+	event = new_event(HSA_EVENTTYPE_SIGNAL, false);
+	NEED(create_queue(&queue, HSA_QUEUE_SDMA));
+	SEE(hsaKmtCloseKFD());
+	SEE(hsaKmtGetVersion(&version));
+	SEE(hsaKmtSetEvent(event));
+	SEE(hsaKmtWaitOnEvent(event, 0));
+	see("the CPU's access", "%s", cpu_access(memory));
+
+	topic("opened again");
+	SEE(hsaKmtOpenKFD());
+	SEE(hsaKmtGetNodeProperties(GPU, &node));
+	SEE(hsaKmtAcquireSystemProperties(&system));
+	see_pointer("the old memory", memory, memory);
+	must("the old queue runs", runs_copy(&queue));
+	SEE(hsaKmtSetEvent(event));
+	SEE(hsaKmtWaitOnEvent(event, 0));
+	SEE(hsaKmtDestroyQueue(queue.resource.QueueId));
+	SEE(hsaKmtDestroyEvent(event));
+	must_work();
+}
+
+void observe_reacquiring(void)
+{
+	HsaSystemProperties system;
+	HsaNodeProperties node;
+	void *address;
+	char *memory;
+
+	start();
+	memory = mapped(CPU, page, PINNED);
+	topic("acquired twice");
+	SEE(hsaKmtAcquireSystemProperties(&system));
+	must_work();
+
+	topic("released");
+	SEE(hsaKmtReleaseSystemProperties());
+	SEE(hsaKmtGetNodeProperties(GPU, &node));
+	SEE(hsaKmtAllocMemory(CPU, page, PAGED, &address));
+	SEE(hsaKmtReleaseSystemProperties());
+
+	topic("acquired again");
+	SEE(hsaKmtAcquireSystemProperties(&system));
+	see_pointer("the old memory", memory, memory);
+	must_work();
+
+	/* As hsa_shut_down and hsa_init do. */
+	topic("released, closed and started again");
+	SEE(hsaKmtReleaseSystemProperties());
+	SEE(hsaKmtCloseKFD());
+	start();
+	must_work();
+}

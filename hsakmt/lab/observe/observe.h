@@ -1,0 +1,145 @@
+/*
+ * Calls libhsakmt and prints what happens, one `NAME<tab>VALUE` to a line, so that two libraries
+ * can be compared. No value depends on where memory lies, on the time or, where that can be
+ * avoided, on the page size.
+ */
+#ifndef OBSERVE_H
+#define OBSERVE_H
+
+/* In this order: hsakmt.h names one of the driver's structs without declaring it. */
+#include <hsakmt/linux/kfd_ioctl.h>
+#include <hsakmt/hsakmt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define KIB (1ULL << 10)
+#define MIB (1ULL << 20)
+#define GIB (1ULL << 30)
+/* The GPU's addresses end here. Those of an arm64 process go on to twice as much. */
+#define GPU_LIMIT (1ULL << 47)
+/* How long to wait for what must happen. */
+#define PATIENCE_MS 10000
+
+/* The lab's nodes. */
+enum { CPU, GPU, NO_NODE };
+
+#define FLAGS(...) ((HsaMemFlags){ .ui32 = { __VA_ARGS__ } })
+#define PAGED FLAGS(.HostAccess = 1)
+#define PINNED FLAGS(.HostAccess = 1, .NonPaged = 1)
+#define VRAM FLAGS(.NonPaged = 1, .CoarseGrain = 1)
+#define ADDRESS_ONLY FLAGS(.NonPaged = 1, .OnlyAddress = 1)
+#define NODES(...) ((HSAuint32[]){ __VA_ARGS__ })
+
+extern size_t page;
+
+/* ---- transcript.c */
+
+/* Reports a call's status under the call's own text, and is true if it succeeded. */
+#define SEE(call) see_status(#call, call)
+/* The same for a call that may crash: it is made in a child, after `setup`. */
+#define SEE_APART(setup, call)                 \
+	do {                                   \
+		if (go_apart(setup, #call)) {  \
+			see_status(#call, call); \
+			leave();               \
+		}                              \
+	} while (0)
+/* A step that the rest of the group cannot do without. */
+#define NEED(call) need(#call, call)
+#define SEE_FIELD(object, field) see(#field, "%#llx", (unsigned long long)(object).field)
+
+/* Goes before the names that follow. */
+void topic(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void see(const char *name, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool see_status(const char *call, HSAKMT_STATUS status);
+void see_whether(const char *name, bool holds);
+/* Prints BROKEN unless it holds. That fails the check, even if the other library does the same. */
+bool must(const char *name, bool holds);
+void need(const char *call, HSAKMT_STATUS status);
+const char *in_pages(uint64_t bytes);
+bool go_apart(void (*setup)(void), const char *call);
+/* Runs `body` in a child, and reports how that ended. */
+void see_child(const char *name, void (*body)(void));
+bool run_group(const char *name, void (*body)(void));
+_Noreturn void leave(void);
+
+/* ---- driver.c: what the library asked of the driver */
+
+const char *driver_flags(const void *address);
+int driver_buffers(void);
+/* The arguments of the last such request, as the driver left them. */
+const void *last_request(unsigned long request);
+
+/* ---- fixtures.c */
+
+struct queue {
+	HsaQueueResource resource;
+	void *ring;
+	uint64_t *pointers; /* AQL only */
+	uint64_t position;
+};
+
+/* The start of amd_signal_t. */
+struct signal {
+	int64_t kind, value;
+	uint64_t mailbox;
+	uint32_t event_id;
+};
+
+#define RING_SIZE (64 * KIB)
+
+/* Opens the library and acquires the topology. */
+void start(void);
+void *allocated(HSAuint32 node, size_t size, HsaMemFlags flags);
+void *mapped(HSAuint32 node, size_t size, HsaMemFlags flags);
+void release(void *memory, size_t size);
+/* Memory of the process's own: wherever the kernel puts it, or where the GPU can address it. */
+char *anonymous(size_t size);
+char *anonymous_low(size_t size);
+HsaEvent *new_event(HSA_EVENTTYPE type, bool manual_reset);
+uint64_t milliseconds(void);
+const char *cpu_access(void *address);
+/* All of QueryPointerInfo's answer, with addresses relative to `base`. */
+void see_pointer(const char *name, const void *pointer, const void *base);
+
+/* ---- work.c: has the GPU prove what a call reported */
+
+/* Gives `queue` a ring and, for AQL, its pointers. */
+void prepare_queue(struct queue *queue, HSA_QUEUE_TYPE type);
+HSAKMT_STATUS create_queue(struct queue *queue, HSA_QUEUE_TYPE type);
+void submit_copy(struct queue *queue, uint64_t to, uint64_t from, size_t size);
+void submit_trap(struct queue *queue, const HsaEvent *event);
+void submit_barrier(struct queue *queue, struct signal *done);
+/* Whether the queue gets through all that it was given. */
+bool drains(struct queue *queue);
+bool runs_copy(struct queue *queue);
+bool runs_barrier(struct queue *queue);
+/* These use a copy queue of their own, made on first use in each process. */
+bool gpu_copies(uint64_t to, uint64_t from, size_t size);
+bool gpu_keeps(uint64_t address, size_t size);
+bool gpu_reads(void *memory, uint64_t address, size_t size);
+bool gpu_shares(void *memory, uint64_t address, size_t size);
+
+/* ---- lifecycle.c */
+
+/* Calls each supported function: in this process, or each in a child after `setup`. */
+void see_every_call(void (*setup)(void));
+
+/* ---- The groups */
+
+void observe_closed(void), observe_unacquired(void), observe_reopening(void);
+void observe_reacquiring(void), observe_topology(void), observe_allocation(void);
+void observe_bad_allocation(void), observe_placement(void), observe_mapping(void);
+void observe_sizes(void), observe_fixed(void);
+void observe_scratch(void), observe_registration(void), observe_bad_registration(void);
+void observe_pointers(void), observe_svm(void), observe_xnack(void), observe_dmabuf(void);
+void observe_libdrm(void), observe_queues(void), observe_bad_queues(void);
+void observe_queue_control(void), observe_events(void), observe_event_limit(void);
+void observe_faults(void), observe_device(void), observe_runtime(void), observe_null(void);
+void observe_threads(void), observe_fork(void), observe_unsupported(void), observe_refusal(void);
+
+#endif
