@@ -100,6 +100,13 @@ pub(crate) fn known() -> impl Iterator<Item = Gfx> {
     (ROWS.iter().flat_map(|row| row.chips.split(' '))).filter_map(|name| name.parse().ok())
 }
 
+/// Graphics that are part of a processor, and whose memory is a carve-out of RAM.
+pub(crate) fn is_apu(chip: Gfx) -> bool {
+    const APUS: &str = "gfx801 gfx810 gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1037 \
+        gfx1103";
+    (chip.major, chip.minor) == (11, 5) || APUS.split(' ').any(|apu| apu.parse() == Ok(chip))
+}
+
 /// Chips for which this is equal agree on opcodes, and on how a wave gets its registers, its ids
 /// and its scratch. gfx90a packs work-item ids, and gfx940 adds architected scratch.
 fn encoding(chip: Gfx) -> (u8, u8) {
@@ -310,6 +317,6 @@ mod tests {
     #[test]
     fn the_value_is_one_that_the_thunk_reads() {
         let value = judged("gfx908", "gfx90a", "").value();
-        assert_eq!(crate::thunks::parse_override(&value), "gfx90a".parse().ok());
+        assert_eq!(Gfx::from_override(&value), "gfx90a".parse().ok());
     }
 }

@@ -9,8 +9,9 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use kfd_sim::{Board, Fault};
 
 use crate::Fatal;
-use crate::check::{Stage, is_same};
+use crate::check::Stage;
 use crate::machine::Source;
+use crate::paths::is_same_file;
 use crate::thunks::Version;
 
 /// Finds out why ROCm does not work on this machine.
@@ -43,6 +44,12 @@ pub(crate) enum Command {
     /// The trace goes to standard error, or to the file that -o names; with --json it is JSON
     /// Lines, which `explain` reads. The exit status is the program's, or 124 after --timeout.
     Trace(TraceOptions),
+    /// Run one program on kfdprobe's libhsakmt.so.1 instead of AMD's
+    ///
+    /// That cures a queue that is refused for its sizes, and changes nothing on the system. It
+    /// needs a ROCr 6.1 or 6.2 that loads its thunk as a library, as Debian 13's does. The standard
+    /// streams and the exit status are the program's.
+    Run(crate::run::Options),
     /// Diagnose logs, a whole bug report, or a trace that `trace --json` saved
     ///
     /// It reads dmesg, journalctl, rocminfo, HIP's logs, programs' errors, strace and build logs,
@@ -215,7 +222,7 @@ impl Common {
                 faults: self.inject.clone(),
             }),
             (None, Some(folder), None) => Ok(Source::Folder(folder.clone().into())),
-            (None, None, Some(file)) if is_same(file, self.output.as_deref()) => Err(Fatal(
+            (None, None, Some(file)) if is_same_file(file, self.output.as_deref()) => Err(Fatal(
                 format!("-o would overwrite the bundle {}", file.display()),
             )),
             (None, None, Some(file)) => Ok(Source::Bundle(file.clone().into())),

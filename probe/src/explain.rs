@@ -1,8 +1,7 @@
 //! `kfdprobe explain`: a diagnosis of logs, reports and saved traces.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, IsTerminal, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -13,7 +12,8 @@ use crate::finding::Finding;
 use crate::log::{Digest, input};
 use crate::machine::Source;
 use crate::output::findings::{self, BOLD, PLAIN, RED};
-use crate::output::{Page, SCHEMA};
+use crate::output::{Page, SCHEMA, plain};
+use crate::paths::is_same_file;
 use crate::trace::saved;
 use crate::{Fatal, Health};
 
@@ -40,9 +40,11 @@ pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Health, Fatal> {
     } else {
         files
     };
-    if let Some(path) =
-        (common.output.as_deref()).filter(|&to| files.iter().any(|f| is_same(f, to)))
-    {
+    if let Some(path) = (common.output.as_deref()).filter(|&to| {
+        files
+            .iter()
+            .any(|f| f.exists() && is_same_file(f, Some(to)))
+    }) {
         return Err(Fatal(format!(
             "-o would overwrite the input {}",
             path.display()
@@ -61,9 +63,9 @@ pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Health, Fatal> {
 
     let mut page = Page::open(common)?;
     match common.json {
-        true => page.json(&json!({
+        true => page.json(&plain(json!({
             "schema": SCHEMA, "findings": found, "harmless": harmless, "gaps": inputs.gaps,
-        })),
+        }))),
         false => write(&mut page, &found, &harmless, &inputs.gaps),
     }
     page.close().map(|()| findings::health(&found))
@@ -75,16 +77,6 @@ pub(crate) fn of_bytes(bytes: &[u8]) -> io::Result<Vec<Finding>> {
     let mut inputs = Inputs::default();
     inputs.read("bytes", bytes)?;
     Ok(inputs.diagnose().0)
-}
-
-fn is_same(one: &Path, other: &Path) -> bool {
-    let identity = |path| {
-        fs::metadata(path)
-            .ok()
-            .filter(|m| m.is_file())
-            .map(|m| (m.dev(), m.ino()))
-    };
-    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
@@ -104,30 +96,24 @@ fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 
 impl Inputs {
     fn read(&mut self, name: &str, file: impl Read) -> io::Result<()> {
-        let mut text = BufReader::new(input::text(file)?);
+        let mut text = BufReader::new(input::Salvage::new(input::text(file)?));
         let first_line = match text.fill_buf()?.starts_with(b"{") {
             true => saved::line(&mut text)?,
             false => Vec::new(),
         };
-        if let Some(header) = saved::header(&first_line) {
-            self.of_traces.extend(saved::diagnose(header, &mut text)?);
-            return Ok(());
-        }
-        self.log_names.push(name.to_owned());
-        match self.digest.read(&mut Cursor::new(first_line).chain(text)) {
-            // That is how gzip says that it is cut off or damaged.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
-                ) =>
-            {
-                self.gaps
-                    .push(format!("{name} could be read only in part: {error}."));
-                Ok(())
+        match saved::header(&first_line) {
+            Some(header) => self.of_traces.extend(saved::diagnose(header, &mut text)?),
+            None => {
+                self.log_names.push(name.to_owned());
+                self.digest
+                    .read(&mut Cursor::new(first_line).chain(&mut text))?;
             }
-            end => end,
         }
+        if let Some(error) = &text.get_ref().damage {
+            self.gaps
+                .push(format!("{name} could be read only in part: {error}."));
+        }
+        Ok(())
     }
 
     fn diagnose(&mut self) -> (Vec<Finding>, Vec<Harmless>) {
@@ -168,13 +154,15 @@ fn write(page: &mut Page, found: &[Finding], harmless: &[Harmless], gaps: &[Stri
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use proptest::prelude::*;
     use proptest::sample::select;
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
-    /// The lines of every field report and of a saved trace.
+    /// The lines of every field report and of an SMMU's events in the lab.
     fn real_lines() -> Vec<Vec<u8>> {
         let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
         let mut paths: Vec<_> = (fs::read_dir(data.join("field-reports")).unwrap())

@@ -21,13 +21,17 @@ pub mod fuzz;
 mod generate;
 mod isa;
 mod journal;
+mod loader;
 mod log;
 mod machine;
 mod output;
+mod paths;
 mod report;
+mod run;
 mod thunks;
 mod trace;
 mod units;
+mod variables;
 mod verbosity;
 
 use std::io::{self, Write};
@@ -78,6 +82,7 @@ fn run(cli: Cli) -> Result<Health, Fatal> {
         }
         Command::Topology => output::topology::run(&common),
         Command::Trace(options) => trace::run(&common, &options),
+        Command::Run(options) => run::run(&common, &options),
         Command::Explain { files } => explain::run(&common, &files),
         Command::Findings { id } => output::catalogue::run(&common, id.as_deref()),
         Command::Isa(options) => isa::run(&common, &options),

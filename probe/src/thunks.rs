@@ -1,12 +1,16 @@
-//! How each release of AMD's thunk sizes a queue.
+//! How each release of AMD's thunk sizes a queue, and which of them ours can replace.
 
+use std::ffi::CStr;
 use std::fmt;
 use std::str::FromStr;
 
 use kfd_thunk::Gfx;
 use kfd_thunk::rules::{Formula, QueueSizes};
 use kfd_thunk::topology::Node;
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
+
+use crate::facts::is_thunk;
 
 pub(crate) const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
@@ -114,18 +118,43 @@ impl Thunk {
     }
 }
 
+/// Whether our `libhsakmt.so.1` can take the place of a ROCr's thunk.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Swap {
+    Possible,
+    Unknown,
+    LinkedIn,
+    /// The soname is the same in every release, and the structs are not.
+    OtherRelease,
+    /// The thunk is ours already.
+    Made,
+}
+
+impl Swap {
+    /// From no more than the release and the name of the file that holds the thunk.
+    pub(crate) fn of(release: Option<Version>, library: Option<&str>) -> Self {
+        let fits = release.map(|release| matches!(release.series, (6, 1 | 2)));
+        match (library.map(is_thunk), fits) {
+            (Some(false), Some(_)) => Self::LinkedIn,
+            (_, Some(false)) => Self::OtherRelease,
+            (Some(true), Some(true)) => Self::Possible,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The version of our `libhsakmt.so.1`, if this is its file.
+pub(crate) fn our_version(file: &[u8]) -> Option<String> {
+    const MARK: &[u8] = b"@(#)kfd-hsakmt ";
+    let rest = &file[memmem::find(file, MARK)? + MARK.len()..];
+    let version = CStr::from_bytes_until_nul(&rest[..rest.len().min(64)]).ok()?;
+    Some(version.to_str().ok()?.to_owned())
+}
+
 /// Whether this ROCr is known to have no entry for the chip, without which it cannot start.
 pub(crate) fn runtime_lacks(runtime: Version, gfx: Gfx) -> bool {
     runtime.series < (6, 2) && (gfx == GFX950 || gfx > GFX1151)
-}
-
-/// Reads the override as the thunk does: three decimal numbers, and nothing after them.
-pub(crate) fn parse_override(value: &str) -> Option<Gfx> {
-    let numbers: Result<Vec<u8>, _> = value.split('.').map(|n| n.trim_start().parse()).collect();
-    match numbers.ok()?[..] {
-        [major @ 1..=63, minor, stepping] => Some(Gfx::new(major, minor, stepping)),
-        _ => None,
-    }
 }
 
 #[cfg(test)]
@@ -138,7 +167,7 @@ mod tests {
         let mut node = Node::default();
         node.properties = Properties::parse(&format!("simd_count {}\nsimd_per_cu 2", 2 * cus));
         let thunk = Thunk::of(version.parse().unwrap())?;
-        let formula = thunk.formula(chip.parse().unwrap(), parse_override(posing_as), 4096);
+        let formula = thunk.formula(chip.parse().unwrap(), Gfx::from_override(posing_as), 4096);
         Some(thunk.sizes(&node, &formula)?.context_save)
     }
 
@@ -162,15 +191,5 @@ mod tests {
         assert_eq!(sent("5.2.3", "gfx1102", 32, ""), None);
         assert_eq!(sent("9.9", "gfx1102", 32, ""), None);
         assert_eq!(sent("7.2", "gfx1102", 32, ""), None, "no sizes in sysfs");
-    }
-
-    #[test]
-    fn an_override_is_three_numbers() {
-        assert_eq!(parse_override("9.0.10"), Some(Gfx::new(9, 0, 10)));
-        for bad in [
-            "", "gfx1100", "11.0", "11.0.0 ", "11.0.0.0", "9.0.a", "64.0.0", "11.0.256",
-        ] {
-            assert_eq!(parse_override(bad), None, "{bad:?}");
-        }
     }
 }

@@ -41,6 +41,16 @@ fn a_package_has_its_own_boards_notes_and_every_commands_page() {
     );
     assert!(read("man/man1/kfdprobe-trace.1").contains("timeline"));
     assert!(read("bash-completion/completions/kfdprobe").contains("orion-o6"));
+    assert!(read("man/man1/kfdprobe-run.1").contains("library"));
+    for script in [
+        "bash-completion/completions/kfdprobe",
+        "zsh/vendor-completions/_kfdprobe",
+        "fish/vendor_completions.d/kfdprobe.fish",
+    ] {
+        let has = |word| read(script).contains(word);
+        assert!(has("library") && has("version"), "{script}");
+        assert!(!has("generate") && !has("worker"), "{script}");
+    }
 
     let (status, _, errors) = run(&mut kfdprobe("generate share --board pi5 /proc/nowhere"));
     assert!(status == 2 && errors.contains("rpi5"), "{errors}");

@@ -6,7 +6,7 @@ mod common;
 
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use command::{checked, kfdprobe, run};
@@ -167,6 +167,62 @@ fn a_death_in_the_rocm_stage_holds_back_our_own_queue() {
 }
 
 #[test]
+fn skipping_the_fatal_stage_does_not_let_another_repeat_it() {
+    for (stage, step, others) in [
+        ("dma", "create an SDMA queue", &["coherence"][..]),
+        (
+            "signal",
+            "create a signal in system memory",
+            &["interrupt", "shader"],
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = folder.path().join("journal");
+        die_at(
+            &journal,
+            &format!(r#""stage":"{stage}","step":"{step}","call":null}}"#),
+        );
+        for (index, other) in others.iter().enumerate() {
+            let skipped = [&[stage], &others[..index]].concat().join(",");
+            let held = check(&journal, &format!("--skip {skipped}"));
+            assert_eq!(held.stages("not-run").first(), Some(other));
+        }
+    }
+}
+
+#[test]
+fn no_call_is_left_to_take_the_blame_for_a_doorbell() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    check(&journal, "").assert_healthy(&[]);
+    let text = fs::read_to_string(&journal).unwrap();
+    let lines: Vec<_> = text.lines().collect();
+    let rings = |line: &str| line.contains(r#""copy from"#) || line.contains("ring the doorbell");
+    let has_call = |line: &str| !line.ends_with(r#""call":null}"#);
+    let calls = lines
+        .windows(2)
+        .filter(|pair| rings(pair[0]) && has_call(pair[0]));
+    let next: Vec<_> = calls.map(|pair| pair[1]).collect();
+    assert!(!next.is_empty());
+    for line in next {
+        assert!(rings(line) && !has_call(line), "{line}");
+    }
+}
+
+#[test]
+fn a_journal_that_fills_up_is_reported_before_the_next_stage() {
+    let folder = tempfile::tempdir().unwrap();
+    // Of one block, this leaves room to start a run, and none for its first step.
+    fs::write(folder.path().join("journal"), [b'\n'; 512 - 150]).unwrap();
+    let script = r#"trap '' XFSZ; ulimit -f 1; exec "$0" --until platform --journal journal"#;
+    let (_, text, _) = run(Command::new("/bin/sh")
+        .args(["-c", script, env!("CARGO_BIN_EXE_kfdprobe")])
+        .current_dir(&folder));
+    let at = |words| text.find(words).expect(&text);
+    assert!(at("os error 27") < at("skipped"), "{text}");
+}
+
+#[test]
 fn a_card_that_has_moved_is_a_warning_until_forced() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");
@@ -210,15 +266,18 @@ fn two_runs_do_not_share_a_journal() {
 fn another_kind_of_file_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let notes = folder.path().join("notes");
-    fs::write(&notes, "my notes\n").unwrap();
-    for path in [&notes, folder.path()] {
-        let (status, _, error) = run(kfdprobe("--sim orion-o6 --journal").arg(path));
-        assert!(
-            status == 2 && error.contains("not a kfdprobe journal"),
-            "{error}"
-        );
+    // JSON starts as a journal does whose first line was cut short.
+    for text in ["my notes\n", "{\n  \"a\": 1\n}\n"] {
+        fs::write(&notes, text).unwrap();
+        for path in [&notes, folder.path()] {
+            let (status, _, error) = run(kfdprobe("--sim orion-o6 --journal").arg(path));
+            assert!(
+                status == 2 && error.contains("not a kfdprobe journal"),
+                "{error}"
+            );
+        }
+        assert_eq!(fs::read_to_string(&notes).unwrap(), text);
     }
-    assert_eq!(fs::read_to_string(&notes).unwrap(), "my notes\n");
 }
 
 #[test]

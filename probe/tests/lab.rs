@@ -9,23 +9,36 @@ mod lab;
 use command::{checked, kfdprobe};
 use common::{Checked, OVERRIDE, mentions};
 use lab::Lab;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// For a script: a check like `check`'s, which leaves a bundle.
 const REPORT: &str = "kfdprobe report --json --skip shader -o bundle; echo $?";
+
+/// For a script: has the kernel log line after line that is nothing to do with the GPU.
+const CHATTER: &str = "while sleep 0.01; do echo 1 >/proc/sys/vm/drop_caches; done";
 
 /// `direct` was run in the guest just before the bundle was made, and `reported` made it.
 #[track_caller]
 fn assert_same_on_the_host(lab: &Lab, direct: &Checked, reported: &Checked) {
     let here = checked(kfdprobe("--from").arg(lab.folder().join("bundle")));
+    assert_eq!(here.json["findings"], reported.json["findings"]);
+    assert_eq!(unquoted_findings(&here), unquoted_findings(direct));
     for there in [direct, reported] {
         assert_eq!(here.status, there.status);
-        for key in [
-            "findings", "stages", "platform", "driver", "rocm", "cards", "gpus",
-        ] {
+        for key in ["stages", "platform", "driver", "rocm", "cards", "gpus"] {
             assert_eq!(here.json[key], there.json[key], "{key}");
         }
     }
+}
+
+/// Without the kernel's own lines, whose times no two runs share.
+fn unquoted_findings(checked: &Checked) -> Value {
+    let mut findings = checked.json["findings"].clone();
+    for finding in findings.as_array_mut().unwrap() {
+        let evidence = finding["evidence"].as_array_mut().unwrap();
+        evidence.retain(|line| !line.as_str().unwrap().starts_with("Kernel log: ["));
+    }
+    findings
 }
 
 /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
@@ -155,11 +168,19 @@ fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
         return common::skip("the founding case, which has 4K pages");
     }
     let pose = format!("export {OVERRIDE}=11.0.0");
-    let script = format!("({pose}; check; {REPORT}); check; switch strict_cwsr 0; {pose}; check");
+    let script = format!(
+        "{CHATTER} & ({pose}; check; {REPORT}); kill $!; dmesg >log
+        check; switch strict_cwsr 0; {pose}; check"
+    );
     let [both, reported, no_override, lenient] =
         lab.checks("--rocm --param lab_strict_cwsr=1", &script);
     both.assert_founding_case();
     assert_same_on_the_host(&lab, &both, &reported);
+    assert!(lab.read("log").contains("drop_caches"));
+    for run in [&both, &reported] {
+        let finding = run.finding("cwsr-size-mismatch");
+        assert!(!mentions(finding, "evidence", "drop_caches"), "{finding:#}");
+    }
     assert!(mentions(
         both.finding("cwsr-size-mismatch"),
         "evidence",
@@ -167,6 +188,76 @@ fn the_founding_case_needs_both_the_override_and_the_strict_rule() {
     ));
     no_override.assert_healthy(&["shader"]);
     lenient.assert_healthy(&["shader"]);
+}
+
+/// For a script: `try NAME COMMAND…` keeps what the command says, and then its exit status.
+const TRY: &str = r#"try() { name=$1; shift; "$@" >$name 2>&1; echo "status $?" >>$name; }"#;
+
+#[track_caller]
+fn assert_tried(lab: &Lab, name: &str, status: i32, text: &str) {
+    let said = lab.read(name);
+    let ends_so = said.ends_with(&format!("status {status}\n"));
+    assert!(ends_so && said.contains(text), "{name}: {said}");
+}
+
+/// With 4K pages this is the founding case. With larger ones, AMD's runtime stops even earlier.
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn run_is_offered_for_debians_runtime_and_cures_it() {
+    let lab = Lab::new();
+    lab.bring_library();
+    let script = format!(
+        "{TRY}; export {OVERRIDE}=11.0.0
+        try amds hsa-test; try ours kfdprobe run -- hsa-test
+        try traced kfdprobe trace --failed -- hsa-test
+        try both kfdprobe trace -- kfdprobe run -- hsa-test
+        check; kfdprobe run -- kfdprobe --json --skip shader; echo $?
+        cp libhsakmt.so.1 /usr/lib/aarch64-linux-gnu/libhsakmt.so.1; check; try installed hsa-test"
+    );
+    let [amds, preloaded, installed] = lab.checks("--rocm --param lab_strict_cwsr=1", &script);
+    let id = if lab.has_4k_pages() {
+        assert_tried(&lab, "amds", 1, "Queue create failed at hsaKmtCreateQueue");
+        "cwsr-size-mismatch"
+    } else {
+        assert!(!lab.read("amds").contains("status 0"));
+        "page-size-mismatch"
+    };
+    let offers = |text| mentions(amds.finding(id), "remedy", text);
+    assert!(
+        offers("kfdprobe run -- PROGRAM") && !offers("It needs"),
+        "{amds:#?}"
+    );
+    assert!(lab.read("traced").contains("kfdprobe run -- PROGRAM"));
+
+    assert_tried(&lab, "ours", 0, "comes back");
+    assert_tried(&lab, "installed", 0, "comes back");
+    assert_tried(&lab, "both", 0, "thunk kfd-hsakmt");
+    for checked in [preloaded, installed] {
+        checked.assert_healthy(&["rocm", "shader"]);
+        assert!(checked.detail("rocm").contains("thunk kfd-hsakmt"));
+        assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
+        assert!(
+            !checked.json["findings"]
+                .to_string()
+                .contains("context-save")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: cross/test runs it"]
+fn run_cannot_help_sids_runtime() {
+    let lab = Lab::new();
+    lab.bring_library();
+    let script = format!(
+        "{TRY}; try needed kfdprobe run -- hsa-test; try later kfdprobe run -- sh -c 'exit 7'
+        kfdprobe --json --until rocm >checked"
+    );
+    lab.boot("--rocm=sid", &script);
+    assert_tried(&lab, "needed", 2, "cannot help");
+    assert_tried(&lab, "needed", 2, "has its thunk linked in");
+    assert_tried(&lab, "later", 7, "may not help");
+    assert!(!lab.read("checked").contains("kfdprobe run"));
 }
 
 /// AMD's runtime is the judge of what the `rocm` stage says that it would do.
@@ -323,12 +414,20 @@ fn another_devices_smmu_storm_is_not_the_gpus() {
 fn a_kill_is_told_from_a_reboot() {
     let lab = Lab::new();
     let options = "--env JOURNAL=journal";
-    let die = r#"switch dead_doorbell 1; kfdprobe --journal $JOURNAL >/dev/null &
-        until tail -n 1 $JOURNAL 2>/dev/null | grep -q 'ring the doorbell'; do sleep 0.1; done
-        kill -9 $!; wait; switch dead_doorbell 0"#;
+    // The step lasts seconds. If a busy host makes the kill miss it, the run is made again.
+    let die = r#"ringing() { tail -n 1 $JOURNAL 2>/dev/null | grep -q 'ring the doorbell'; }
+        switch dead_doorbell 1
+        for try in 1 2 3; do
+            kfdprobe --journal $JOURNAL >/dev/null &
+            until ringing || ! kill -0 $! 2>/dev/null; do sleep 0.1; done
+            kill -9 $! 2>/dev/null; wait; ringing && break
+        done
+        switch dead_doorbell 0"#;
 
     let [killed] = lab.checks(options, &format!("{die}; check --journal $JOURNAL; {die}"));
     killed.assert_healthy(&["rocm", "shader"]);
+    let runs = lab.read("journal").matches(r#""event":"run""#).count();
+    assert!((3..=7).contains(&runs), "the share has garbled the journal");
     let facts = &killed.finding("previous-run-died")["facts"];
     assert_eq!(
         (&facts["stage"], &facts["rebooted"]),

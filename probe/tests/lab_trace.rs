@@ -122,7 +122,7 @@ fn the_founding_case_a_denial_and_an_interrupted_hang_are_explained() {
             : >/tmp/said; kfdprobe trace --json -o hang hsa-test >/tmp/said &
             until grep -q hsa_queue_create /tmp/said || ! kill -0 $!; do sleep 0.1; done
             sleep $pause; kill $!; wait
-            grep -q 'stuck at Barrier' hang && break
+            grep -q 'stuck at Barrier' hang && ! grep -q program-stopped hang && break
         done"
     );
     lab.boot("--rocm", &script);

@@ -320,6 +320,8 @@ fn an_override_is_judged_without_rocm_or_a_device() {
         ("ROCR_VISIBLE_DEVICES=", true),
         ("HIP_VISIBLE_DEVICES=-1", true),
         ("HIP_VISIBLE_DEVICES=0,1", false),
+        ("CUDA_VISIBLE_DEVICES=-1", true),
+        ("CUDA_VISIBLE_DEVICES=-1 HIP_VISIBLE_DEVICES=0", false),
     ] {
         assert_eq!(
             folder.check(setting).ids("warning") == ["gpus-masked"],

@@ -72,6 +72,7 @@ fn a_bundle_gives_the_same_diagnosis_and_topology() {
                 "--inject smmu-fault",
             ),
             ("USER=silent", "--sim rpi5", ""),
+            ("USER=linked", "--sim orion-o6", "--until platform"),
             ("", "--sim rk3588", "--until platform"),
             (
                 "",

@@ -10,7 +10,7 @@ use command::{checked, kfdprobe};
 use common::{Checked, mentions};
 use kfd_thunk::sys::kfd::*;
 use kfd_thunk::sys::{Ioctl, Plain};
-use libc::{EBUSY, EINVAL, ENOMEM, ENOSPC};
+use libc::{EBUSY, EINVAL, ENOMEM, ENOSPC, ETIMEDOUT};
 use serde_json::{Value, json};
 
 /// ROCr 6.1.2 with the override, in the lab.
@@ -110,6 +110,18 @@ fn the_override_is_blamed_only_if_it_gives_the_size() {
         "inference",
         "Neither"
     ));
+}
+
+#[test]
+fn a_refusal_quotes_the_drivers_line_and_no_chatter() {
+    let drivers = "[    5.1] amdgpu: queue cwsr size 0xea4000 not equal to node cwsr size 0xaa4000";
+    let chatter = ["[    5.2] hrtimer: interrupt took 12513264 ns"; 20];
+    let mut call: Value = serde_json::from_str(refusal()).unwrap();
+    call["log"] = json!([&[drivers][..], &chatter].concat());
+    let explained = explain(&SAMPLE.replace(refusal(), &call.to_string()));
+    let finding = explained.finding("cwsr-size-mismatch");
+    assert!(mentions(finding, "evidence", drivers), "{finding:#}");
+    assert!(!mentions(finding, "evidence", "hrtimer"), "{finding:#}");
 }
 
 #[test]
@@ -330,4 +342,26 @@ fn a_fault_is_put_down_to_no_more_than_is_known() {
         wait_after(&[], WaitResult::COMPLETE, 0xdead_beef, 0).status,
         0
     );
+}
+
+#[test]
+fn a_queue_call_that_times_out_is_put_down_to_the_scheduler() {
+    let create = |errno| {
+        let mut call: Value = serde_json::from_str(refusal()).unwrap();
+        (call["errno"], call["log"]) = (json!(errno), json!([]));
+        call
+    };
+    let before = &SAMPLE[..SAMPLE.find(refusal()).unwrap()];
+    let timed_out = create(-ETIMEDOUT);
+    let explained = explain(&format!("{before}{timed_out}\n{{\"end\":{FAILED}}}\n"));
+    assert_eq!(explained.ids("error"), ["mes-timeout"]);
+
+    let queue = ioctl(0, |args: &mut CreateQueue| args.gpu_id = GPU);
+    for call in [
+        ioctl(ETIMEDOUT, |_: &mut UpdateQueue| ()),
+        ioctl(ETIMEDOUT, |_: &mut DestroyQueue| ()),
+    ] {
+        let explained = story(&[queue.clone(), call], FAILED);
+        assert_eq!(explained.ids("error"), ["mes-timeout"]);
+    }
 }

@@ -103,7 +103,8 @@ fn large_pages_break_old_runtimes() {
         (&facts["actual_bytes"], &facts["expected_bytes"]),
         (&0x10000.into(), &0xa000.into())
     );
-    assert!(checked.ids("warning").contains(&"page-size-mismatch"));
+    let warnings = checked.json["findings"].to_string();
+    assert!(warnings.contains("expected to abort in hsa_init"));
 }
 
 #[test]
@@ -286,4 +287,17 @@ fn every_example_in_the_catalogue_gives_its_finding() {
             }
         }
     });
+}
+
+#[test]
+fn a_runtime_that_gets_its_queue_is_still_warned_off_svm_with_large_pages() {
+    let warns = |board: &str, use_svm: &str| {
+        let checked = check(&format!(
+            "HSA_USE_SVM={use_svm} --sim {board} --rocm 7.2.0 --until rocm"
+        ));
+        assert!(checked.stages("pass").contains(&"rocm"));
+        checked.ids("warning").contains(&"page-size-mismatch")
+    };
+    assert!(warns("rpi5", "1"));
+    assert!(!warns("rpi5", "0") && !warns("x86-desktop", "1"));
 }

@@ -198,6 +198,23 @@ fn a_program_that_hangs_is_ended() {
 }
 
 #[test]
+fn a_timeout_counts_though_only_a_descendant_is_left() {
+    let bench = Bench::new();
+    let mut command = bench.command("trace --timeout 1 -- /bin/sh -c");
+    assert_eq!(run(command.arg("./subject sleep &")).0, 124);
+}
+
+#[test]
+fn a_kernel_that_cannot_show_a_call_gives_no_clean_bill() {
+    let bench = Bench::new();
+    let (status, _, errors) = run(Command::new(bench.0.path().join("subject"))
+        .args(["old-kernel", env!("CARGO_BIN_EXE_kfdprobe")])
+        .args(["trace", "./subject", "ioctls"])
+        .current_dir(&bench.0));
+    assert!(status == 2 && errors.contains("Linux 5.3"), "{errors}");
+}
+
+#[test]
 fn a_summary_counts_the_calls() {
     let (_, trace) = Bench::new().trace("--summary ./subject ioctls 10");
     let summary = trace.0.iter().find_map(|line| line.get("summary")).unwrap();

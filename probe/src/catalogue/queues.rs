@@ -11,7 +11,8 @@ section! {
          and until 6.12.59 and 6.17.9 one that is too large. ROCm then says only \"Queue create \
          failed at hsaKmtCreateQueue\". Older kernels accept a small area, and the GPU overruns it.",
         "Drop the override and build for the real chip, or use ROCm 6.3 or later, or a kernel that \
-         accepts a larger area.",
+         accepts a larger area. Where ROCr 6.1 or 6.2 loads its thunk as a library, `kfdprobe run \
+         -- PROGRAM` cures it with no change to the system.",
         example: "HSA_OVERRIDE_GFX_VERSION=11.0.0 kfdprobe --sim orion-o6"
     }
     GfxOverrideMismatch "gfx-override-mismatch" {

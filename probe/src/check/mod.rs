@@ -25,7 +25,6 @@ pub(crate) use command::{Recording, record, replay, run};
 pub(crate) use observation::{Heard, Observation};
 use protocol::{Command, Job};
 use record::Recorder;
-pub(crate) use record::is_same;
 pub(crate) use stage::{Ladder, Stage, Status};
 pub(crate) use transcript::Transcript;
 
@@ -223,6 +222,9 @@ impl<'a> Check<'a> {
             _ if *died_in == stage.to_string() => true,
             // It makes the same calls as `rocm`, and in earnest.
             Stage::Queue => *died_in == Stage::Rocm.to_string() && call.is_some(),
+            // These repeat an earlier stage's work, which `--skip` alone would let them do.
+            Stage::Interrupt | Stage::Shader => *died_in == Stage::Signal.to_string(),
+            Stage::Coherence => *died_in == Stage::Dma.to_string(),
             // A measurement does much of what any stage does, many times over.
             _ => stage.is_measurement(),
         };
@@ -322,6 +324,7 @@ impl<'a> Check<'a> {
             .stage(stage, climb.gpu, verdict.status, &verdict.line);
         self.report.facts_of(stage, &self.host);
         self.announce(climb, verdict.findings);
+        self.report_journal_trouble();
     }
 
     fn announce(&mut self, climb: &Climb<'a>, findings: Vec<Finding>) {

@@ -34,7 +34,7 @@ pub(crate) enum Observation {
     Worked(String),
     NotApplicable(String),
     Failed(Failure),
-    Rocm(RocmTrial),
+    Rocm(Box<RocmTrial>),
     Stalled(Stall),
     /// Copies completed, but did not deliver what they were given.
     Miscopied(Vec<Miscopy>),

@@ -9,6 +9,7 @@ use crate::diagnosis;
 use crate::finding::Finding;
 use crate::journal::{self, Journal, Record, Unfinished};
 use crate::machine::Source;
+use crate::paths::is_same_file;
 
 /// A check goes on without a journal rather than not at all, but says so.
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl Recorder {
     ) -> Result<Self, Fatal> {
         let default = Journal::default_path();
         if let Some(output) =
-            output.filter(|o| is_same(o, chosen) || is_same(o, default.as_deref()))
+            output.filter(|o| is_same_file(o, chosen) || is_same_file(o, default.as_deref()))
         {
             return Err(Fatal(format!(
                 "-o would overwrite the journal {}",
@@ -61,7 +62,7 @@ impl Recorder {
                 ));
             }
             (_, None) => return Ok(Self::default()),
-            (Source::Simulated { .. }, Some(path)) if is_same(path, default.as_deref()) => {
+            (Source::Simulated { .. }, Some(path)) if is_same_file(path, default.as_deref()) => {
                 let path = path.display();
                 return Err(Fatal(format!(
                     "{path} is this machine's own journal: give --sim another"
@@ -122,13 +123,4 @@ impl Recorder {
     pub(super) fn path(&self) -> Option<&Path> {
         Some(&self.journal.as_ref()?.path)
     }
-}
-
-pub(crate) fn is_same(path: &Path, other: Option<&Path>) -> bool {
-    let real = |path: &Path| {
-        path.canonicalize()
-            .or_else(|_| std::path::absolute(path))
-            .ok()
-    };
-    other.is_some_and(|other| real(path) == real(other))
 }

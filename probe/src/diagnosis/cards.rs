@@ -68,8 +68,7 @@ fn causes(scene: Scene<'_>, card: &Card) -> Vec<Finding> {
         return vec![taken(card, other)];
     }
     let is_its_own = |finding: &&Finding| match finding.facts.get("bdf").and_then(|b| b.as_str()) {
-        // x86 leaves out domain 0.
-        Some(bdf) => bdf == card.address || Some(bdf) == card.address.strip_prefix("0000:"),
+        Some(bdf) => bdf == card.address,
         None => AT_START.contains(&finding.id),
     };
     let logged = (scene.host.logged.iter()).filter(|finding| finding.is_error());

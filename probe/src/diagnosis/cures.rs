@@ -1,6 +1,7 @@
 //! Remedies that a check, a trace and a log all give. Patches are named as the repository has them.
 
-use crate::thunks::OVERRIDE;
+use crate::catalogue::Id;
+use crate::thunks::{OVERRIDE, Swap, Version};
 
 pub(super) const BUILD_KFD: &str = "Install or build a kernel with CONFIG_HSA_AMD=y \
     (patches/rocm-arm64.config has all that ROCm needs). Debian's arm64 kernels 6.1 and 6.12 lack \
@@ -23,13 +24,40 @@ pub(super) const COHERENCE: [&str; 2] = [
 pub(super) const FOUR_K: &str = "Boot a kernel with 4K pages.";
 pub(super) const SIZES_FROM_KERNEL: &str = "Use ROCm 7.2 or later, which takes the sizes from the \
     kernel, or an older one with patches/*/*-queue-sizes-from-sysfs.patch.";
-pub(super) const RING: [&str; 2] = [
+const RING: [&str; 2] = [
     "Use Linux 7.0 or later, which rounds the ring up to a page, or a ROCr with \
      patches/rocr-*/*-ring-of-at-least-a-page.patch.",
     FOUR_K,
 ];
-pub(super) const FIXED_PAGE: [&str; 2] = [
+const FIXED_PAGE: [&str; 2] = [
     "Use ROCm 6.2 or later, or a ROCr with patches/rocr-6.1.2/0004-allocate-whole-cpu-pages.patch.",
+    FOUR_K,
+];
+/// What is still wrong with large pages once ROCr starts and has a queue.
+const BEYOND_THE_QUEUE: &str = "With large pages, ROCr 6.1 and 6.4 also need \
+    patches/rocr-*/*-scratch-in-cpu-pages.patch and *-svm-ranges-in-cpu-pages.patch. cross/rocm builds a \
+    ROCr with all its patches.";
+const AVOID_SVM: &str = "Before Linux 7.0, also set HSA_USE_SVM=0: with large pages, SVM can crash \
+    the kernel.";
+const SCRATCH: [&str; 2] = [
+    "Use a ROCr with patches/rocr-*/*-scratch-in-cpu-pages.patch.",
+    FOUR_K,
+];
+const DOORBELLS: [&str; 2] = [
+    "Use the thunk of ROCm 6.2 or later, or one with \
+     patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.",
+    FOUR_K,
+];
+pub(super) const SVM_RANGES: [&str; 2] = [
+    "Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on Linux 7.0 or later. With \
+     large pages, older kernels map an SVM range at the wrong address, and can crash.",
+    FOUR_K,
+];
+/// For a kernel that maps SVM ranges in CPU pages. The first is no cure for a program's own calls.
+pub(super) const SVM_MAPPING: [&str; 3] = [
+    "Set HSA_USE_SVM=0, so that ROCm does without SVM. A thunk with \
+     patches/*/*-no-svm-where-it-crashes.patch does so by itself.",
+    "Use Linux 7.0 or later, or 6.12 with patches/linux-6.12/0002-svm-in-gpu-pages.patch.",
     FOUR_K,
 ];
 pub(super) const X86_ONLY: &str = "For ROCr, apply patches/rocr-*/0001-x86-intrinsics.patch and the \
@@ -41,7 +69,81 @@ pub(super) const LARGER_AREA: &str = "Or use a kernel that accepts a larger area
     or later, or 6.12.59 or later in that series.";
 
 /// For a context-save area that an override has sized for another chip.
-pub(super) fn sized_by_override(gfx: &str) -> [String; 2] {
+pub(super) fn sized_by_override(gfx: &str, swap: Swap) -> impl Iterator<Item = String> + use<> {
     let unset = format!("Unset {OVERRIDE}, and build for the real chip: --offload-arch={gfx}.");
-    [unset, REAL_CHIP.into()]
+    let cures = [Some(unset), offer("Or use", swap), Some(REAL_CHIP.into())];
+    cures.into_iter().flatten()
+}
+
+/// For a ring that is smaller than a page.
+pub(super) fn ring(swap: Swap) -> impl Iterator<Item = String> {
+    after_our_thunk(swap, RING).chain([BEYOND_THE_QUEUE, AVOID_SVM].map(String::from))
+}
+
+/// For a ROCr that allocates in units of 4096 bytes.
+pub(super) fn fixed_page(swap: Swap) -> impl Iterator<Item = String> {
+    after_our_thunk(swap, FIXED_PAGE).chain([BEYOND_THE_QUEUE, AVOID_SVM].map(String::from))
+}
+
+/// For a piece of scratch memory that starts inside a page.
+pub(super) fn scratch(swap: Swap) -> impl Iterator<Item = String> {
+    after_our_thunk(swap, SCRATCH)
+}
+
+/// For a thunk that asks for less than a page of doorbells.
+pub(super) fn doorbells(swap: Swap) -> impl Iterator<Item = String> {
+    after_our_thunk(swap, DOORBELLS)
+}
+
+fn after_our_thunk(swap: Swap, others: [&str; 2]) -> impl Iterator<Item = String> + use<> {
+    our_thunk(swap).into_iter().chain(others.map(String::from))
+}
+
+pub(super) fn our_thunk(swap: Swap) -> Option<String> {
+    offer("Use", swap)
+}
+
+fn offer(verb: &str, swap: Swap) -> Option<String> {
+    let condition = match swap {
+        Swap::Possible => "",
+        Swap::Unknown => {
+            " It needs a ROCr 6.1 or 6.2 that loads libhsakmt.so.1, as Debian 13's does; AMD's \
+             own packages have their thunk linked in."
+        }
+        Swap::LinkedIn | Swap::OtherRelease | Swap::Made => return None,
+    };
+    Some(format!(
+        "{verb} `kfdprobe run -- PROGRAM`, which gives the program a thunk that gets this right, \
+         and changes nothing on the system.{condition}"
+    ))
+}
+
+/// What is left for a ROCr of this release that cannot use our thunk, by finding.
+pub(crate) fn without_our_thunk(release: Option<Version>) -> [(Id, Vec<String>); 2] {
+    let is_before = |series| release.is_none_or(|release| release.series < series);
+    let sizes = is_before((7, 2)).then_some(SIZES_FROM_KERNEL);
+    let area = match is_before((6, 3)) {
+        true => {
+            (sized_by_override("gfxNNNN", Swap::LinkedIn).chain([LARGER_AREA.into()])).collect()
+        }
+        false => Vec::from_iter(sizes.map(String::from)),
+    };
+    let fixed = is_before((6, 2)).then_some(FIXED_PAGE[0]);
+    let beyond = is_before((7, 0)).then_some(BEYOND_THE_QUEUE);
+    let pages = [
+        Some(FOUR_K),
+        fixed,
+        Some(RING[0]),
+        sizes,
+        beyond,
+        Some(AVOID_SVM),
+    ]
+    .into_iter();
+    [
+        (Id::CwsrSizeMismatch, area),
+        (
+            Id::PageSizeMismatch,
+            pages.flatten().map(String::from).collect(),
+        ),
+    ]
 }

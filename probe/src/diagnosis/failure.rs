@@ -22,8 +22,13 @@ pub(super) fn verdict(
     heard: &Heard,
     log: &[String],
 ) -> Verdict {
-    let mut finding =
-        scheduler_timeout(scene, failure, log).unwrap_or_else(|| finding(scene, failure));
+    let on_queue = matches!(
+        failure.kind,
+        FailureKind::QueueRefused(_) | FailureKind::QueueNotDestroyed
+    );
+    let mut finding = (failure.errno)
+        .and_then(|errno| scheduler_timeout(scene, Errno(errno), on_queue, log))
+        .unwrap_or_else(|| finding(scene, failure));
     let step = heard.step.as_ref().map(|step| step.action.as_str());
     let during = step.map_or(String::new(), |step| format!("In the step \"{step}\": "));
     finding
@@ -43,18 +48,16 @@ pub(super) fn verdict(
     Verdict::fail(line, finding)
 }
 
-/// The driver accepted the request, and then the GPU's scheduler did not answer.
+/// The driver accepted the request, and then the GPU's scheduler did not answer. Without a line in
+/// the log, that is believed only of a call `on_queue`.
 pub(super) fn scheduler_timeout(
     scene: Scene<'_>,
-    failure: &Failure,
+    errno: Errno,
+    on_queue: bool,
     log: &[String],
 ) -> Option<Finding> {
     let digest = Digest::of_lines(log);
     let message = (digest.of(Topic::Mes)).find_map(|record| record.fields.text("message"));
-    let on_queue = matches!(
-        failure.kind,
-        FailureKind::QueueRefused(_) | FailureKind::QueueNotDestroyed
-    );
     let has_mes = scene
         .gfx()
         .and_then(|gfx| gfx.parse().ok())
@@ -66,7 +69,7 @@ pub(super) fn scheduler_timeout(
         )
         .fact("message", message)
     };
-    let finding = match (Errno(failure.errno?), has_mes) {
+    let finding = match (errno, has_mes) {
         (Errno::ETIME | Errno::ETIMEDOUT, _) if message.is_some() => mes(),
         (Errno::ETIMEDOUT, Some(true)) if on_queue => mes(),
         (Errno::ETIME, Some(false)) if on_queue => Finding::error(

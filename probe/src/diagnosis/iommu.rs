@@ -56,7 +56,7 @@ fn owner(scene: Scene<'_>, event: &Event) -> Owner {
     let Some(address) = gpu_address(scene) else {
         return Owner::Unknown;
     };
-    if let Some(client) = &event.client {
+    if let Some(client) = event.device() {
         return is(client == address);
     }
     let iommu = scene.iommu();

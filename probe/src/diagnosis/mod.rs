@@ -3,16 +3,18 @@
 mod access;
 mod cards;
 mod cause;
-mod cures;
+pub(crate) mod cures;
 mod failure;
 pub(crate) mod host;
 mod iommu;
 pub(crate) mod journal;
 pub(crate) mod log;
+mod quotes;
 pub(crate) mod remarks;
-mod rocm;
+pub(crate) mod rocm;
 mod scene;
 mod stall;
+mod svm;
 pub(crate) mod trace;
 mod work;
 
@@ -20,9 +22,6 @@ use crate::check::{Heard, Observation, Stage, Status};
 use crate::finding::Finding;
 use crate::log::Events;
 pub(crate) use scene::{Host, Scene, Testimony};
-
-/// How many of a stage's log lines a finding quotes.
-const MOST_LOG_LINES: usize = 16;
 
 /// What is made of one stage.
 #[derive(Debug)]
@@ -90,27 +89,8 @@ pub(crate) fn of_stage(scene: Scene<'_>, stage: Stage, heard: &Heard) -> Verdict
         .iter_mut()
         .find(|finding| finding.is_error())
     {
-        quote_log(symptom, scene, &other_lines);
+        quotes::of_stage(symptom, scene, &other_lines);
     }
     cause::put_first(&mut verdict, scene, &heard.observation, iommu);
     verdict
-}
-
-/// Adds the lines that the kernel printed during the stage, or says why there are none.
-fn quote_log(finding: &mut Finding, scene: Scene<'_>, lines: &[String]) {
-    if let Some(reason) = &scene.host.driver.log_unreadable {
-        finding
-            .evidence
-            .push(format!("Kernel log: unknown ({reason})."));
-        return;
-    }
-    let quoted = lines.iter().take(MOST_LOG_LINES);
-    finding
-        .evidence
-        .extend(quoted.map(|line| format!("Kernel log: {line}")));
-    if let more @ 1.. = lines.len().saturating_sub(MOST_LOG_LINES) {
-        finding
-            .evidence
-            .push(format!("Kernel log: and {more} more lines."));
-    }
 }

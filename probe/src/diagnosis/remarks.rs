@@ -2,25 +2,16 @@
 //!
 //! None of it is a fault, since none of it has been seen to break anything.
 
-use kfd_thunk::Gfx;
-
 use super::Scene;
 use super::cures::COHERENCE;
 use crate::catalogue::Id;
-use crate::chips::Safety;
+use crate::chips::{Safety, is_apu};
 use crate::facts::{Card, Gpu};
 use crate::finding::{Finding, Severity};
 use crate::units;
+use crate::variables::{self, Masked};
 
 pub(crate) const ONE_QUEUE: &str = "GPU_MAX_HW_QUEUES";
-
-/// Graphics that are part of a processor, and whose memory is a carve-out of RAM.
-const APUS: &str = "gfx801 gfx810 gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1037 \
-    gfx1103 gfx1150 gfx1151 gfx1152 gfx1153";
-
-pub(crate) fn is_apu(chip: Gfx) -> bool {
-    APUS.split_whitespace().any(|apu| apu.parse() == Ok(chip))
-}
 
 /// Remarks that no later stage can settle.
 pub(super) fn on_gpu(scene: Scene<'_>) -> Vec<Finding> {
@@ -172,24 +163,19 @@ fn stuck_load(scene: Scene<'_>, gpu: &Gpu) -> Option<Finding> {
     })
 }
 
-/// A variable that leaves ROCm none of the `count` GPUs. A list ends at its first bad entry.
+/// A variable that leaves ROCm none of the `count` GPUs.
 pub(super) fn masked(scene: Scene<'_>, count: usize) -> Option<Finding> {
-    let hides_all = |name: &'static str| {
-        let value = scene.host.process.variable(name)?;
-        let hides = match value.split(',').next()?.trim().parse::<i64>() {
-            Ok(first) => !(0..count as i64).contains(&first),
-            Err(_) => value.is_empty() && name.starts_with("ROCR"),
-        };
-        hides.then_some((name, value))
-    };
-    let (name, value) = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]
-        .into_iter()
-        .find_map(hides_all)?;
+    let variable = |name: &str| scene.host.process.variable(name).map(String::from);
+    let Masked {
+        variable: name,
+        value,
+        choice,
+    } = variables::visible(vec![(); count], variable).err()?;
     let summary = format!("{name} hides every GPU from ROCm programs.");
     let finding = Finding::new(Severity::Warning, Id::GpusMasked, summary)
         .observed(format!(
             "Its value is {value:?}, and there is a choice of {}, counting from 0.",
-            units::count(count, "GPU")
+            units::count(choice, "GPU")
         ))
         .inferred("kfdprobe itself ignores the variable.")
         .remedy(format!("Unset {name}."));

@@ -2,20 +2,26 @@
 
 use kfd_thunk::{Errno, Gfx};
 
-use super::{Scene, Verdict, cures, failure};
+use super::{Scene, Verdict, cures, failure, svm};
 use crate::catalogue::Id;
 use crate::check::Status;
 use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
 use crate::chips::{self, Safety};
 use crate::finding::{Finding, Severity};
-use crate::thunks::{self, OVERRIDE};
+use crate::thunks::{self, OVERRIDE, Swap};
 
 const UNTRIED: &str = "Take care: each cure lets ROCm's queue reach the GPU, a path not yet tried \
     on this board. Save your work, and see first whether the stages after this one pass.";
 
 pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
-    let assumed = assumptions(trial);
+    let (assumed, swap) = (assumptions(trial), trial.rocm.swap());
     let verdict = match &trial.answer {
+        RocmAnswer::Unknown if swap == Swap::Made => Verdict::skipped(match trial.rocm.fit() {
+            Swap::OtherRelease => format!(
+                "{assumed}: it is made for ROCr 6.1 and 6.2, and this is another, which may crash on it"
+            ),
+            _ => format!("{assumed}: it sizes a queue as the next stage does"),
+        }),
         RocmAnswer::Unknown if trial.rocm.patched => Verdict::skipped(format!(
             "{assumed}: it is patched, so its version does not say what it sends; `kfdprobe trace` shows that"
         )),
@@ -24,11 +30,15 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
         )),
         RocmAnswer::BadOverride => Verdict::fail(
             format!("{assumed}: not a version"),
-            bad_override(scene, trial),
+            bad_override(
+                &trial.variable,
+                trial.gfx_override.as_deref().unwrap_or_default(),
+                scene.gfx(),
+            ),
         ),
         RocmAnswer::Accepted(area) => {
             Verdict::pass(format!("{assumed}: the driver accepts its queue")).with(
-                undersized(scene, area)
+                undersized(scene, area, swap)
                     .map(|finding| finding.observed(format!("Assumed: {assumed}."))),
             )
         }
@@ -39,7 +49,7 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
         } => {
             let mut findings: Vec<_> = wrong
                 .iter()
-                .map(|wrong| tried(wrong_size(scene, area, wrong), wrong, refusal))
+                .map(|wrong| tried(wrong_size(scene, area, wrong, swap), wrong, refusal))
                 .collect();
             if findings.is_empty() {
                 let message = format!(
@@ -61,6 +71,7 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
     };
     let mut verdict = verdict
         .with(fixed_page_size(scene, trial))
+        .with(hazardous_svm(scene, trial))
         .with(unknown_chip(scene, trial));
     if verdict.status != Status::Skipped
         && let Some(cause) = impossible_override(scene, trial)
@@ -84,10 +95,7 @@ pub(super) fn verdict(scene: Scene<'_>, trial: &RocmTrial) -> Verdict {
 
 /// The library and the variable that the answer holds for.
 fn assumptions(trial: &RocmTrial) -> String {
-    let version = trial
-        .rocm
-        .thunk
-        .map_or("of unknown version".into(), |version| version.to_string());
+    let version = (trial.rocm.thunk_name()).unwrap_or_else(|| "of unknown version".into());
     let library = trial.rocm.library.as_deref().unwrap_or("--rocm");
     let variable = match &trial.gfx_override {
         Some(value) => format!("{}={value}", trial.variable),
@@ -97,20 +105,16 @@ fn assumptions(trial: &RocmTrial) -> String {
     format!("thunk {version} ({library}), {variable}")
 }
 
-fn bad_override(scene: Scene<'_>, trial: &RocmTrial) -> Finding {
-    let value = trial.gfx_override.as_deref().unwrap_or_default();
+pub(crate) fn bad_override(variable: &str, value: &str, real: Option<&str>) -> Finding {
     Finding::error(
         Id::GfxOverrideMismatch,
-        format!(
-            "{} is not a version, so ROCm will find no GPU.",
-            trial.variable
-        ),
+        format!("{variable} is not a version, so ROCm will find no GPU."),
     )
     .observed(format!("Its value is {value:?}."))
     .inferred("The thunk wants three decimal numbers, and gives up on anything else.")
     .remedy(format!(
         "Unset it, and build for {}.",
-        scene.gfx().unwrap_or("the real chip")
+        real.unwrap_or("the real chip")
     ))
     .remedy("Or write it as MAJOR.MINOR.STEPPING: gfx1100 is 11.0.0.")
 }
@@ -133,7 +137,12 @@ fn tried(finding: Finding, wrong: &WrongSize, refusal: &Failure) -> Finding {
         .remedy(UNTRIED)
 }
 
-pub(super) fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize) -> Finding {
+pub(super) fn wrong_size(
+    scene: Scene<'_>,
+    area: &SaveArea,
+    wrong: &WrongSize,
+    swap: Swap,
+) -> Finding {
     let WrongSize {
         size,
         sent,
@@ -147,12 +156,13 @@ pub(super) fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize) -
     let finding = match (size, scene.large_pages()) {
         (Size::Ring, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("ROCr makes a ring of 4096 bytes for itself. With {pages} its buffer is larger, and this kernel wants the two to be equal."))
-            .remedies(cures::RING.map(String::from)),
+            .remedies(cures::ring(swap)),
         (Size::ContextSave, _) | (Size::ControlStack, None) if for_wrong_chip => {
-            wrong_chip(scene, Severity::Error, summary, area)
+            wrong_chip(scene, Severity::Error, summary, area, swap)
         }
         (_, Some(pages)) => Finding::error(Id::PageSizeMismatch, summary)
             .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
+            .remedies(cures::our_thunk(swap))
             .remedy(cures::SIZES_FROM_KERNEL)
             .remedy(cures::FOUR_K),
         (_, None) => Finding::error(Id::QueueRuleBroken, summary)
@@ -172,13 +182,13 @@ pub(super) fn wrong_size(scene: Scene<'_>, area: &SaveArea, wrong: &WrongSize) -
 }
 
 /// An area that the driver lets through, and that the GPU would overrun.
-fn undersized(scene: Scene<'_>, area: &SaveArea) -> Option<Finding> {
+fn undersized(scene: Scene<'_>, area: &SaveArea, swap: Swap) -> Option<Finding> {
     let SaveArea { sent, needed, .. } = *area;
     (sent < needed && (area.sized_for.is_some() || area.chip_underestimated)).then(|| {
         let summary = format!(
             "ROCm's context-save area of {sent:#x} bytes is too small: this GPU needs {needed:#x}."
         );
-        wrong_chip(scene, Severity::Warning, summary, area)
+        wrong_chip(scene, Severity::Warning, summary, area, swap)
             .observed("The driver accepts it.")
             .inferred("The GPU can overrun the area when it preempts a busy queue.")
             .fact("actual_bytes", sent)
@@ -186,7 +196,13 @@ fn undersized(scene: Scene<'_>, area: &SaveArea) -> Option<Finding> {
     })
 }
 
-fn wrong_chip(scene: Scene<'_>, severity: Severity, summary: String, area: &SaveArea) -> Finding {
+fn wrong_chip(
+    scene: Scene<'_>,
+    severity: Severity,
+    summary: String,
+    area: &SaveArea,
+    swap: Swap,
+) -> Finding {
     let gfx = scene.gfx().unwrap_or("the real chip");
     let finding = Finding::new(severity, Id::CwsrSizeMismatch, summary);
     let finding = match &area.sized_for {
@@ -195,18 +211,17 @@ fn wrong_chip(scene: Scene<'_>, severity: Severity, summary: String, area: &Save
     };
     let finding = match area.chip_underestimated {
         // Dropping the override would only swap one wrong size for another.
-        true => finding.remedy(format!("Use a ROCm that knows {gfx}'s register file: 7.2 and later take the size from the kernel, as patches/*/*-queue-sizes-from-sysfs.patch does.")),
-        false => finding.remedies(cures::sized_by_override(gfx)),
+        true => finding.remedies(cures::our_thunk(swap)).remedy(format!("Use a ROCm that knows {gfx}'s register file: 7.2 and later take the size from the kernel, as patches/*/*-queue-sizes-from-sysfs.patch does.")),
+        false => finding.remedies(cures::sized_by_override(gfx, swap)),
     };
     finding.remedies((area.sent > area.needed).then(|| cures::LARGER_AREA.into()))
 }
 
 /// ROCr would not get as far as a queue.
 fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
-    let runtime = trial
-        .rocm
-        .runtime
-        .filter(|version| version.series < (6, 2) && !trial.rocm.patched)?;
+    let rocm = &trial.rocm;
+    let is_cured = rocm.patched || rocm.ours.is_some();
+    let runtime = (rocm.runtime).filter(|version| version.series < (6, 2) && !is_cured)?;
     let pages = scene.large_pages()?;
     let summary = format!("ROCr {runtime} assumes 4K pages, and is expected to abort in hsa_init.");
     let finding = Finding::new(Severity::Warning, Id::PageSizeMismatch, summary)
@@ -214,15 +229,24 @@ fn fixed_page_size(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
         .inferred(
             "This goes by the runtime's version alone: it was not run, and may have been patched.",
         )
-        .remedies(cures::FIXED_PAGE.map(String::from));
+        .remedies(cures::fixed_page(rocm.swap()));
     Some(finding.fact("page_size", scene.host.platform.page_size))
 }
 
+/// AMD's thunk keeps a save area in SVM wherever the driver offers it. The trial does not.
+fn hazardous_svm(scene: Scene<'_>, trial: &RocmTrial) -> Option<Finding> {
+    let is_on = match scene.host.process.variable(svm::VARIABLE) {
+        None | Some("") => !trial.rocm.avoids_svm,
+        Some(value) => value != "0",
+    };
+    (is_on && scene.offers_svm() && trial.rocm.ours.is_none()).then_some(())?;
+    let finding = svm::hazard(scene, "ROCm would use")?;
+    let finding = finding.remedies(cures::SVM_MAPPING.map(String::from));
+    Some(finding.observed("The driver offers SVM on this GPU, and HSA_USE_SVM is not 0."))
+}
+
 fn chips(scene: Scene<'_>, trial: &RocmTrial) -> Option<(Gfx, Option<Gfx>)> {
-    let posing_as = trial
-        .gfx_override
-        .as_deref()
-        .and_then(thunks::parse_override);
+    let posing_as = trial.gfx_override.as_deref().and_then(Gfx::from_override);
     Some((scene.gfx()?.parse().ok()?, posing_as))
 }
 

@@ -1,14 +1,14 @@
 //! The facts that a diagnosis can draw on.
 
+use kfd_thunk::Gfx;
+
 use super::log;
 use crate::boards::Board;
-use crate::catalogue::Id;
 use crate::check::Observation;
 use crate::chips::{self, Override};
-use crate::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform, Process};
+use crate::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform, Process, Rocm};
 use crate::finding::Finding;
-use crate::thunks::{self, OVERRIDE, Thunk};
-use crate::units;
+use crate::{units, variables};
 
 /// What the first three stages found.
 #[derive(Debug, Default)]
@@ -28,8 +28,7 @@ impl Host {
                 (self.platform, self.process) = (*platform.clone(), *process.clone());
             }
             Observation::Driver(driver) => {
-                self.logged = log::findings_in(&driver.log);
-                (self.logged).retain(|f| !matches!(f.id, Id::NoFault | Id::NothingRecognised));
+                self.logged = log::findings_in(&driver.log, self.process.rocm.as_ref());
                 self.driver = *driver.clone();
             }
             Observation::Topology(gpus) => self.gpus = gpus.clone(),
@@ -144,21 +143,17 @@ impl<'a> Scene<'a> {
 
     /// The name and value of the variable that has this GPU pose as another.
     pub(crate) fn gfx_override(self) -> Option<(String, &'a str)> {
-        let thunk = self.thunk().and_then(Thunk::of);
-        let per_node = (thunk.is_none_or(Thunk::reads_per_node_override))
-            .then_some(format!("{OVERRIDE}_{}", self.gpu?.node));
-        let mut names = per_node.into_iter().chain([OVERRIDE.to_owned()]);
-        names.find_map(|name| self.host.process.variable(&name).map(|value| (name, value)))
+        let rocm = self.host.process.rocm.as_ref();
+        variables::gfx_override(rocm, self.gpu?.node, |name| {
+            self.host.process.variable(name)
+        })
     }
 
     /// Whether that can work. `None` too if its value is no version.
     pub(crate) fn judged_override(self) -> Option<Override> {
-        let posing_as = thunks::parse_override(self.gfx_override()?.1)?;
-        Some(chips::judge(self.gpu?.chip()?, posing_as, self.thunk()))
-    }
-
-    fn thunk(self) -> Option<thunks::Version> {
-        self.host.process.rocm.as_ref()?.thunk
+        let posing_as = Gfx::from_override(self.gfx_override()?.1)?;
+        let thunk = self.host.process.rocm.as_ref().and_then(Rocm::sizes_as);
+        Some(chips::judge(self.gpu?.chip()?, posing_as, thunk))
     }
 
     /// Whether an IOMMU translates the GPU's addresses, so that turning that off could help.
@@ -176,6 +171,10 @@ impl<'a> Scene<'a> {
 
     pub(super) fn kernel(self) -> Option<&'a str> {
         self.host.platform.kernel.as_deref()
+    }
+
+    pub(super) fn offers_svm(self) -> bool {
+        self.gpu.is_some_and(|gpu| gpu.offers_svm)
     }
 
     /// Such as `16K pages`, if they are larger than 4K.

@@ -2,6 +2,7 @@
 
 use kfd_thunk::Gfx;
 use kfd_thunk::door::Files;
+use kfd_thunk::sys::sysfs::Capability;
 use kfd_thunk::topology::{Node, PciAddress, Topology};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,9 @@ pub(crate) struct Gpu {
     pub atomics: Option<bool>,
     /// Its load in percent. It is read only on gfx12, where it is reported to stick.
     pub load: Option<u64>,
+    /// Whether the driver says that it has SVM.
+    #[serde(default)]
+    pub offers_svm: bool,
 }
 
 impl Gpus {
@@ -55,6 +59,7 @@ impl Gpus {
             vram_bytes: node.vram_bytes(),
             large_bar: node.has_large_bar(),
             atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
+            offers_svm: node.capability().contains(Capability::SVMAPI_SUPPORTED),
             load: (node.pci_address())
                 .filter(|_| node.gfx().is_some_and(|gfx| gfx.major == 12))
                 .and_then(|address| super::pci::load(files, &address.to_string())),

@@ -12,21 +12,35 @@ use object::{Object, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 
 use super::{Look, file_name};
-use crate::thunks::{Thunk, Version};
+use crate::loader;
+use crate::thunks::{self, Swap, Thunk, Version};
 
-const RUNTIME: &str = "libhsa-runtime64.so.1";
-const THUNK: &str = "libhsakmt.so.1";
+pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
+pub(crate) const THUNK: &str = "libhsakmt.so.1";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Rocm {
     /// The library that holds the thunk. `None` if the version was given, not found.
     pub library: Option<String>,
+    /// The release of AMD's thunk.
     pub thunk: Option<Version>,
     pub runtime: Option<Version>,
     /// The thunk takes a queue's sizes from sysfs, which its release does not.
     #[serde(default)]
     pub patched: bool,
+    /// The thunk has the patch that turns SVM off where the kernel cannot map it.
+    #[serde(default)]
+    pub avoids_svm: bool,
+    /// The version of our own thunk, if that is the one.
+    #[serde(default)]
+    pub ours: Option<String>,
+    /// `None` if the runtime's file was not looked at for this.
+    #[serde(default)]
+    fit: Option<Swap>,
 }
+
+/// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
+const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";
 
 impl Rocm {
     pub(crate) fn assumed(version: Version) -> Self {
@@ -35,6 +49,9 @@ impl Rocm {
             thunk: Some(version),
             runtime: Some(version),
             patched: false,
+            avoids_svm: false,
+            ours: None,
+            fit: None,
         }
     }
 
@@ -43,32 +60,111 @@ impl Rocm {
         files: &dyn Files,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Option<Self> {
-        let preferred: Vec<_> = (variable("LD_LIBRARY_PATH").iter())
-            .flat_map(env::split_paths)
-            .collect();
-        let usual = usual_folders(files, variable("ROCM_PATH"));
+        let [preferred, usual] = folders(files, &variable);
         let runtime = Library::find(files, RUNTIME, &[&preferred[..], &usual].concat())?;
-        let runtime_version = (runtime.labelled_version(files, "libhsa-runtime64-1"))
-            .or_else(|| runtime.rocr_series());
-        if !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined()) {
-            return Some(runtime.holds_thunk(runtime_version, runtime_version));
-        }
-
         let beside = runtime.path.parent().map(Path::to_owned);
         let folders = [&preferred[..], beside.as_slice(), &usual].concat();
-        let Some(thunk) = Library::find(files, THUNK, &folders) else {
-            return Some(runtime.holds_thunk(None, runtime_version));
+        let preload = variable("LD_PRELOAD").unwrap_or_default();
+        // Joined to a folder, an absolute path stays as it is.
+        let thunk = (loader::preloads(preload.as_ref()).filter(|name| is_thunk(name)))
+            .chain([THUNK.as_ref()])
+            .find_map(|name| Library::find(files, name, &folders));
+        Some(Self::of(files, &runtime, thunk))
+    }
+
+    /// That runtime's own file.
+    pub(crate) fn runtime_file(
+        files: &dyn Files,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Option<PathBuf> {
+        (folders(files, &variable).iter().flatten())
+            .find_map(|folder| files.resolve(&folder.join(RUNTIME)).ok())
+    }
+
+    /// The runtime in this file, with the thunk in that one unless it has its own.
+    pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Option<Self> {
+        let thunk = thunk.and_then(|path| Library::at(files, path));
+        Some(Self::of(files, &Library::at(files, runtime)?, thunk))
+    }
+
+    fn of(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
+        let release = (runtime.labelled_version(files, "libhsa-runtime64-1"))
+            .or_else(|| runtime.rocr_series());
+        if !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined()) {
+            return runtime.holds_thunk(release, release, Swap::LinkedIn);
+        }
+        let swap = match (Swap::of(release, Some(THUNK)), &runtime.numbers()[..]) {
+            // These numbers name no one release, but they rule 6.1 and 6.2 out.
+            (Swap::Unknown, [1, 1..=12 | 15.., ..]) => Swap::OtherRelease,
+            (swap, _) => swap,
         };
+        let Some(thunk) = thunk else {
+            return runtime.holds_thunk(None, release, swap);
+        };
+        if let ours @ Some(_) = thunks::our_version(&thunk.contents) {
+            return Self {
+                ours,
+                ..thunk.holds_thunk(None, release, swap)
+            };
+        }
         // Only up to 6.2 is the thunk a library of its own, and PC sampling came in 6.2.
         let samples = thunk.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());
         let version = thunk
             .labelled_version(files, "libhsakmt1")
             .or(match samples {
                 true => Some(Version::series(6, 2)),
-                false => runtime_version.filter(|version| version.series < (6, 2)),
+                false => release.filter(|version| version.series < (6, 2)),
             });
-        Some(thunk.holds_thunk(version, runtime_version))
+        thunk.holds_thunk(version, release, swap)
     }
+
+    /// Whether this runtime can use our thunk, whichever it has now.
+    pub(crate) fn fit(&self) -> Swap {
+        (self.fit).unwrap_or_else(|| Swap::of(self.thunk, self.library.as_deref()))
+    }
+
+    pub(crate) fn swap(&self) -> Swap {
+        match self.ours {
+            Some(_) => Swap::Made,
+            None => self.fit(),
+        }
+    }
+
+    /// A thunk that is not known may.
+    pub(crate) fn reads_per_node_override(&self) -> bool {
+        self.ours.is_none()
+            && (self.thunk.and_then(Thunk::of)).is_none_or(Thunk::reads_per_node_override)
+    }
+
+    /// A release of AMD's thunk in which an override does to a queue's sizes what it does here.
+    pub(crate) fn sizes_as(&self) -> Option<Version> {
+        match self.ours {
+            Some(_) => Some(Version::series(6, 3)),
+            None => self.thunk,
+        }
+    }
+
+    /// Such as `6.2.4`, or `kfd-hsakmt 0.1.0` for ours.
+    pub(crate) fn thunk_name(&self) -> Option<String> {
+        let ours = self.ours.as_ref().map(|ours| format!("kfd-hsakmt {ours}"));
+        ours.or_else(|| Some(self.thunk?.to_string()))
+    }
+}
+
+/// By its name, in which a Python wheel may have put a hash.
+pub(crate) fn is_runtime(path: impl AsRef<Path>) -> bool {
+    file_name(path.as_ref()).is_some_and(|name| name.starts_with("libhsa-runtime64"))
+}
+
+pub(crate) fn is_thunk(path: impl AsRef<Path>) -> bool {
+    file_name(path.as_ref()).is_some_and(|name| name.starts_with("libhsakmt"))
+}
+
+/// Those that the user prefers, and the usual ones.
+fn folders(files: &dyn Files, variable: &dyn Fn(&str) -> Option<String>) -> [Vec<PathBuf>; 2] {
+    let preferred = variable("LD_LIBRARY_PATH");
+    let preferred = preferred.iter().flat_map(env::split_paths).collect();
+    [preferred, usual_folders(files, variable("ROCM_PATH"))]
 }
 
 fn usual_folders(files: &dyn Files, rocm_path: Option<String>) -> Vec<PathBuf> {
@@ -99,15 +195,17 @@ struct Library {
 }
 
 impl Library {
-    fn find(files: &dyn Files, name: &str, folders: &[PathBuf]) -> Option<Self> {
-        folders.iter().find_map(|folder| {
-            let path = files.resolve(&folder.join(name)).ok()?;
-            let contents = files.read(&path).ok()?;
-            Some(Self { path, contents })
-        })
+    fn find(files: &dyn Files, name: impl AsRef<Path>, folders: &[PathBuf]) -> Option<Self> {
+        (folders.iter()).find_map(|folder| Self::at(files, &folder.join(&name)))
     }
 
-    fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>) -> Rocm {
+    fn at(files: &dyn Files, path: &Path) -> Option<Self> {
+        let path = files.resolve(path).ok()?;
+        let contents = files.read(&path).ok()?;
+        Some(Self { path, contents })
+    }
+
+    fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>, fit: Swap) -> Rocm {
         let library = Some(self.path.display().to_string());
         let computes_sizes = thunk
             .and_then(Thunk::of)
@@ -118,6 +216,9 @@ impl Library {
             runtime,
             patched: computes_sizes
                 && memmem::find(&self.contents, b"\0ctl_stack_size\0").is_some(),
+            avoids_svm: memmem::find(&self.contents, SVM_IS_OFF.as_bytes()).is_some(),
+            ours: None,
+            fit: Some(fit),
         }
     }
 
@@ -152,10 +253,11 @@ impl Library {
         }
         (prefix == Path::new("/usr/lib")).then_some(())?;
         let status = files.line("/var/lib/dpkg/status")?;
-        let heading = format!("Package: {package}\nStatus: install ok installed\n");
+        let headings = ["install", "hold"]
+            .map(|wish| format!("Package: {package}\nStatus: {wish} ok installed\n"));
         let entry = status
             .split("\n\n")
-            .find(|entry| entry.starts_with(&heading))?;
+            .find(|entry| headings.iter().any(|heading| entry.starts_with(heading)))?;
         let version = entry
             .lines()
             .find_map(|line| line.strip_prefix("Version: "))?;
@@ -205,12 +307,14 @@ mod tests {
 
         let debian = "/usr/lib/aarch64-linux-gnu/libhsa-runtime64.so.1.15.0";
         let arch = ("/proc/sys/kernel/arch", &b"aarch64\n"[..]);
-        let status = b"Package: bash\nStatus: install ok installed\nVersion: 5.2\n\n\
-            Package: libhsa-runtime64-1\nStatus: install ok installed\nVersion: 6.4.3+dfsg-5\n";
-        assert_eq!(
-            version(debian, &[arch, ("/var/lib/dpkg/status", status)], "").unwrap(),
-            "6.4.3"
-        );
+        for wish in ["install", "hold"] {
+            let status = format!(
+                "Package: bash\nStatus: install ok installed\nVersion: 5.2\n\n\
+                 Package: libhsa-runtime64-1\nStatus: {wish} ok installed\nVersion: 6.4.3+dfsg-5\n"
+            );
+            let files = [arch, ("/var/lib/dpkg/status", status.as_bytes())];
+            assert_eq!(version(debian, &files, "").unwrap(), "6.4.3");
+        }
         assert_eq!(version(debian, &[arch], "").unwrap(), "6.4");
     }
 
@@ -226,6 +330,20 @@ mod tests {
         assert!(is_patched("60403", reads_sysfs));
         assert!(!is_patched("60403", b"simd_count\0"));
         assert!(!is_patched("70200", reads_sysfs));
+    }
+
+    #[test]
+    fn the_svm_patch_is_told_from_the_others() {
+        let avoids_svm = |contents: &[u8]| {
+            let file = format!("/opt/rocm/lib/{RUNTIME}.15.60403");
+            let link = format!("/opt/rocm/lib/{RUNTIME}");
+            let (_folder, root) = crate::facts::fixture(&[(&file, contents)], &[(&link, &file)]);
+            Rocm::find(&root, |_| None).unwrap().avoids_svm
+        };
+        assert!(avoids_svm(
+            b"SVM is off: this kernel cannot map it with large pages\n\0"
+        ));
+        assert!(!avoids_svm(b"cwsr_size\0ctl_stack_size\0"));
     }
 
     #[test]

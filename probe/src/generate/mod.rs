@@ -66,13 +66,28 @@ fn share(folder: &Path, board: &str) -> io::Result<()> {
     ] {
         // clap_complete panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Cli::command(), "kfdprobe", &mut script);
+        clap_complete::generate(
+            shell,
+            &mut without_hidden_commands(),
+            "kfdprobe",
+            &mut script,
+        );
         create(folder, name)?.write_all(&script)?;
     }
     let boards = BOARDS
         .iter()
         .filter(|known| board == GENERIC || board == known.id);
     create(folder, "doc/kfdprobe/BOARD.md")?.write_all(pages::boards(boards).as_bytes())
+}
+
+/// clap_complete would offer them, and clap cannot take one away.
+fn without_hidden_commands() -> clap::Command {
+    let all = Cli::command();
+    let shown = (all.get_subcommands()).filter(|command| !command.is_hide_set());
+    clap::Command::new("kfdprobe")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments())
+        .subcommands(shown)
 }
 
 fn docs(folder: &Path) -> io::Result<()> {

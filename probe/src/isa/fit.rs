@@ -12,6 +12,7 @@ use super::survey::{Offer, Survey};
 use super::tensile::Owner;
 use crate::catalogue::Id;
 use crate::chips::{self, Override, Safety};
+use crate::diagnosis::rocm;
 use crate::finding::{Finding, Severity};
 use crate::units;
 
@@ -39,6 +40,13 @@ pub(super) fn findings(inputs: &Inputs, surveys: &[Survey<'_>], gpus: &[Gpu]) ->
 }
 
 fn override_in_force(gpu: &Gpu) -> Option<Finding> {
+    if let Some((variable, value)) = &gpu.bad_override {
+        return Some(rocm::bad_override(
+            variable,
+            value,
+            Some(&gpu.real.to_string()),
+        ));
+    }
     let ((variable, chip), real) = (gpu.posing.as_ref()?, gpu.real);
     let Override { safety, why, .. } = chips::judge(real, *chip, gpu.thunk);
     let severity = match safety {

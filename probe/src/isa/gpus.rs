@@ -11,11 +11,14 @@ use kfd_thunk::topology::{Node, Topology};
 
 use super::code::Object;
 use crate::facts::Rocm;
-use crate::thunks::{OVERRIDE, Thunk, Version, parse_override};
+use crate::thunks::Version;
+use crate::variables;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Gpu {
     pub real: Gfx,
+    /// The name and value of an override that is no version.
+    pub bad_override: Option<(String, String)>,
     /// The variable that makes it pose as another chip, and that chip.
     pub posing: Option<(String, Gfx)>,
     /// Its modes, where they are known.
@@ -33,39 +36,26 @@ impl Gpu {
         let Ok(topology) = Topology::read(files) else {
             return Vec::new();
         };
-        let thunk = Rocm::find(files, |name| env::var(name).ok()).and_then(|rocm| rocm.thunk);
+        let rocm = Rocm::find(files, |name| env::var(name).ok());
         let all = topology
             .gpus()
-            .filter_map(|node| Self::of_node(node, thunk));
-        // HIP counts among those that ROCr shows it.
-        let hip = match env::var_os("HIP_VISIBLE_DEVICES") {
-            Some(list) if !list.is_empty() => "HIP_VISIBLE_DEVICES",
-            _ => "CUDA_VISIBLE_DEVICES",
-        };
-        let variables = ["ROCR_VISIBLE_DEVICES", hip];
-        let mut gpus = distinct(
-            variables
-                .into_iter()
-                .fold(all.collect(), visible)
-                .into_iter(),
-        );
+            .filter_map(|node| Self::of_node(node, rocm.as_ref()));
+        let visible = variables::visible(all.collect(), |name| env::var(name).ok());
+        let mut gpus = distinct(visible.into_iter().flatten());
         let several = gpus.iter().any(|gpu| gpu.real != gpus[0].real);
         gpus.iter_mut()
             .for_each(|gpu| gpu.is_one_of_several = several);
         gpus
     }
 
-    fn of_node(node: &Node, thunk: Option<Version>) -> Option<Self> {
+    fn of_node(node: &Node, rocm: Option<&Rocm>) -> Option<Self> {
         let real = node.gfx()?;
-        let per_node = (thunk
-            .and_then(Thunk::of)
-            .is_none_or(Thunk::reads_per_node_override))
-        .then(|| format!("{OVERRIDE}_{}", node.index));
-        let posing = (per_node.into_iter().chain([OVERRIDE.to_owned()]))
-            .find_map(|name| Some((env::var(&name).ok()?, name)))
-            .and_then(|(value, name)| Some((name, parse_override(&value)?)));
+        let set = variables::gfx_override(rocm, node.index, |name| env::var(name).ok());
+        let posing =
+            (set.clone()).and_then(|(name, value)| Some((name, Gfx::from_override(&value)?)));
         Some(Self {
             real,
+            bad_override: set.filter(|_| posing.is_none()),
             posing: posing.filter(|&(_, chip)| chip != real),
             sramecc: Some(node.capability().contains(Capability::SRAM_EDCSUPPORTED)),
             // Without the variable it is the driver's choice, which only an open device tells.
@@ -74,7 +64,7 @@ impl Gpu {
                 Ok("1") => Some(true),
                 _ => None,
             },
-            thunk,
+            thunk: rocm.and_then(Rocm::sizes_as),
             is_one_of_several: false,
         })
     }
@@ -128,16 +118,6 @@ pub(super) fn distinct(all: impl Iterator<Item = Gpu>) -> Vec<Gpu> {
     gpus
 }
 
-/// Those that a list such as `0,2` leaves. One that has anything else, such as a UUID, leaves all.
-fn visible(gpus: Vec<Gpu>, variable: &str) -> Vec<Gpu> {
-    let pick = |number: &str| gpus.get(number.trim().parse::<usize>().ok()?).cloned();
-    let list = env::var(variable).unwrap_or_default();
-    list.split(',')
-        .map(pick)
-        .collect::<Option<_>>()
-        .unwrap_or(gpus)
-}
-
 impl FromStr for Gpu {
     type Err = String;
 
@@ -160,6 +140,7 @@ impl FromStr for Gpu {
         }
         Ok(Self {
             real,
+            bad_override: None,
             posing: None,
             sramecc: target.sramecc,
             xnack: target.xnack,

@@ -1,8 +1,7 @@
 //! Which files to read: those that are named, those in folders, and what they load in turn.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::fs::{self, File};
-use std::io;
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,10 +10,10 @@ use walkdir::WalkDir;
 
 use super::code::Built;
 use super::gpus::Gpu;
-use super::libraries::{Linker, Needs};
 use super::scan::{ScanError, scan};
 use super::tensile::{self, Owner};
 use crate::Fatal;
+use crate::loader::{Linker, Needed, map};
 
 /// What is held against a GPU as a whole.
 #[derive(Debug)]
@@ -232,28 +231,12 @@ impl Inputs {
             .push((error.path().unwrap_or(top).to_owned(), why));
     }
 
-    /// Breadth first, and each name once, as the dynamic linker goes.
     fn add_libraries(&mut self, program: &Path, linker: &Linker) {
-        // For a program, `$ORIGIN` is where it really is.
-        let real = match program.is_symlink() {
-            true => fs::canonicalize(program).unwrap_or_else(|_| program.to_owned()),
-            false => program.to_owned(),
-        };
-        let (mut queue, mut loaded) = (VecDeque::from([(real, Vec::new())]), HashSet::new());
-        while let Some((path, inherited)) = queue.pop_front() {
-            let Some(needs) = map(&path).ok().and_then(|file| Needs::read(&file)) else {
-                continue;
-            };
-            let rpath = Linker::rpath(&needs, &path, &inherited);
-            for name in (needs.libraries.iter()).filter(|&name| loaded.insert(name.clone())) {
-                match linker.find(name, &needs, &path, &rpath) {
-                    Some(library) => {
-                        self.add_file(&library, false, Some(&path));
-                        queue.push_back((library, rpath.clone()));
-                    }
-                    None if self.files().any(|file| file.path.ends_with(name)) => {}
-                    None => _ = self.missing.insert(name.to_string_lossy().into_owned()),
-                }
+        for Needed { name, by, path } in linker.libraries(program, &[]) {
+            match path {
+                Some(library) => self.add_file(&library, false, Some(&by)),
+                None if self.files().any(|file| file.path.ends_with(&name)) => {}
+                None => _ = self.missing.insert(name.to_string_lossy().into_owned()),
             }
         }
     }
@@ -306,13 +289,4 @@ fn per_chip_folder(top: &Path, file: &Path) -> Option<PathBuf> {
     let names_chip = |part: &std::ffi::OsStr| part.to_str().and_then(tensile::target_in).is_some();
     let depth = inside.iter().position(names_chip)?;
     Some(top.iter().chain(inside.iter().take(depth)).collect())
-}
-
-/// Libraries run to gigabytes, of which only the tables and notes are ever touched.
-#[expect(unsafe_code)]
-pub(super) fn map(path: &Path) -> io::Result<Mmap> {
-    let file = File::open(path)?;
-    // SAFETY: the map is only read, and `-o` cannot name a file that is read. As with a linker's
-    // inputs, the user must not rewrite the file meanwhile.
-    unsafe { Mmap::map(&file) }
 }

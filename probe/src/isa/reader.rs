@@ -7,9 +7,10 @@ use kfd_thunk::code::CodeError;
 
 use super::code::{Bundle, Object};
 use super::gpus::Gpu;
-use super::inputs::{self, Input, Inputs};
+use super::inputs::{Input, Inputs};
 use super::scan::{ScanError, scan};
 use super::survey::Survey;
+use crate::loader;
 use crate::output::printable;
 
 /// One code object, as it goes by.
@@ -75,7 +76,7 @@ impl<'a> Reader<'a> {
         survey: &mut Survey<'_>,
         each: &mut impl FnMut(Found<'_>),
     ) -> Result<(), String> {
-        let bytes = inputs::map(&file.path).map_err(|error| error.to_string())?;
+        let bytes = loader::map(&file.path).map_err(|error| error.to_string())?;
         let mut damage = None;
         let scanned = scan(&bytes, &mut |mut bundle| {
             damage = damage.take().or_else(|| first_damage(&bundle));

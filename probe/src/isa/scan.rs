@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use super::code::{Bundle, Object};
 use super::{compressed, offloading};
 
-pub(super) type Header = FileHeader64<LE>;
+pub(crate) type Header = FileHeader64<LE>;
 
 /// Also how the name of a section starts, in an object built with `-fgpu-rdc`.
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -87,7 +87,7 @@ pub(crate) fn scan(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), Sca
 }
 
 /// The header of an ELF file of the one class that ROCm runs on.
-pub(super) fn elf_header(file: &[u8]) -> Result<&Header, ScanError> {
+pub(crate) fn elf_header(file: &[u8]) -> Result<&Header, ScanError> {
     match file.strip_prefix(&elf::ELFMAG) {
         // Class and byte order. A file that ends before them is damaged.
         Some([2, 1, ..] | [] | [2]) => Ok(Header::parse(file)?),
@@ -254,8 +254,8 @@ mod tests {
     use proptest::sample::{Index, select};
     use proptest::test_runner::RngSeed;
 
-    use super::super::libraries::Needs;
     use super::*;
+    use crate::loader::Needs;
 
     const FILES: [&[u8]; 3] = [
         include_bytes!("../../tests/kernels/libkernels.so"),

@@ -218,10 +218,8 @@ fn parse(contents: &[u8]) -> Result<Vec<Record>, Error> {
             .split(|&byte| byte == b'\n' || byte == 0)
             .filter(|l| !l.is_empty())
     };
-    if lines()
-        .next()
-        .is_some_and(|first| !first.starts_with(MAGIC) && !MAGIC.starts_with(first))
-    {
+    let first_whole = lines().find(|line| !MAGIC.starts_with(line));
+    if first_whole.is_some_and(|line| !line.starts_with(MAGIC)) {
         return Err(Error::Foreign);
     }
     let version = |line: &[u8]| {

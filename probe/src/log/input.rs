@@ -70,6 +70,38 @@ fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read 
     }
 }
 
+/// Ends where gzip finds its input cut off or damaged, so that what came before still counts.
+pub(crate) struct Salvage<R> {
+    text: R,
+    pub damage: Option<io::Error>,
+}
+
+impl<R> Salvage<R> {
+    pub(crate) fn new(text: R) -> Self {
+        Self { text, damage: None }
+    }
+}
+
+impl<R: Read> Read for Salvage<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.damage.is_some() {
+            return Ok(0);
+        }
+        match self.text.read(buffer) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+                ) =>
+            {
+                self.damage = Some(error);
+                Ok(0)
+            }
+            result => result,
+        }
+    }
+}
+
 struct Failing(Option<io::Error>);
 
 impl Read for Failing {

@@ -149,6 +149,11 @@ impl Event {
         self.words += 1;
     }
 
+    /// The client, unless the kernel says that it knows no device with this stream id.
+    pub(crate) fn device(&self) -> Option<&str> {
+        (self.client.as_deref()).filter(|&client| client != "(unassigned sid)")
+    }
+
     /// `event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0 iova: 0x1000 ipa: 0x0`
     fn take_summary(&mut self, text: &str) {
         let name = word_after(text, "event: ");

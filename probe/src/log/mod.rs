@@ -18,6 +18,7 @@ mod record;
 pub(crate) mod registers;
 mod scan;
 mod sieve;
+pub(crate) mod subject;
 mod tidy;
 
 pub(crate) use digest::Digest;

@@ -110,6 +110,7 @@ pub(crate) struct Esr(pub u64);
 
 impl Esr {
     pub(crate) const SERROR: u64 = 0x2f;
+    pub(crate) const BREAKPOINT: u64 = 0x3c;
     pub(crate) const ALIGNMENT: u64 = 0x21;
 
     pub(crate) fn class(self) -> u64 {
@@ -135,7 +136,7 @@ impl Esr {
             0x20 | 0x21 => "an instruction abort",
             0x24 => "a data abort in a program",
             0x25 => "a data abort in the kernel",
-            0x3c => "a breakpoint, which is how BUG() traps",
+            Self::BREAKPOINT => "a breakpoint, which is how BUG() traps",
             Self::SERROR => return format!("an SError{}", self.severity()),
             other => return format!("an exception of class {other:#x}"),
         };

@@ -1,6 +1,7 @@
 //! The text to paste into an issue.
 
 use super::Bundle;
+use crate::log::subject::is_on_gpu;
 use crate::output::{Outcome, printable};
 
 /// GitHub takes 65,536 characters in a comment, and the reporter needs some of them.
@@ -24,9 +25,7 @@ pub(super) fn of(bundle: &Bundle, outcome: &Outcome) -> String {
     text += &fenced(shortened(&check).lines());
 
     let log = super::scrub::whole_log(&bundle.files, &bundle.transcript);
-    let subjects = ["amdgpu", "kfd", "[drm", "smmu", "AMD-Vi", "DMAR", "AER"];
-    let on_gpu = |line: &&String| subjects.iter().any(|subject| line.contains(subject));
-    let log: Vec<_> = log.iter().filter(on_gpu).collect();
+    let log: Vec<_> = log.iter().filter(|line| is_on_gpu(line)).collect();
     if !log.is_empty() {
         let last = &log[log.len().saturating_sub(MOST_LOG_LINES)..];
         let lines = last

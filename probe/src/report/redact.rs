@@ -19,6 +19,7 @@ use super::identity::Name;
 /// What a rule finds. Each names its placeholder, and may have a test beyond the pattern.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
+    Secret,
     User,
     Host,
     Email,
@@ -33,7 +34,10 @@ enum Kind {
 
 /// The first group of each is what goes. They are tried in this order, without regard to case.
 #[rustfmt::skip]
-const PATTERNS: [(Kind, &str); 29] = [
+const PATTERNS: [(Kind, &str); 31] = [
+    // A kernel's command line carries these for the installer and the initramfs.
+    (Kind::Secret,  r#"(?:passw\w*|passphrase|token|secret|credentials?(?:_binary)?|[._-](?:key|psk|pass))=("[^"]*"|[^\s<]\S*)"#),
+    (Kind::Secret,  r"(?:://|\biscsi:)([^\s/@:<]+:[^\s/@]+)@"),
     (Kind::User,    r#"(?:/home|/Users|/run/media|\B/media)/([^/\s:;,"'()<>\[\]]+)"#),
     (Kind::User,    r#"\b(?:acct|user|username|logname|ruser|sudo_user)="?([^\s"',;<]*[a-z][^\s"',;<]*)"#),
     // Phones and headphones are named after their owner, who may have no account here.
@@ -158,6 +162,7 @@ impl Redactor {
     fn placeholder(&mut self, kind: Kind, line: &str, span: Range<usize>) -> Option<String> {
         let found = line.get(span.clone())?;
         let name = match kind {
+            Kind::Secret => "hidden",
             Kind::User => "user",
             Kind::Host if found == "host" => return None,
             Kind::Host => "host",

@@ -19,11 +19,12 @@ use crate::log;
 use crate::output::printable;
 
 /// The keys whose values are the format's own words, whatever a user is called.
-const OWN_WORDS: [&str; 14] = [
+const OWN_WORDS: [&str; 15] = [
     "answer",
     "call",
     "direction",
     "event",
+    "fit",
     "id",
     "kind",
     "machine",
@@ -59,7 +60,7 @@ pub(super) fn redactor(recording: &Recording, mut names: Vec<Name>) -> Redactor 
 
     let log = whole_log(&recording.files, &recording.transcript);
     let diagnosis = |lines: &[String]| -> Vec<_> {
-        let findings = findings_in(lines).into_iter();
+        let findings = findings_in(lines, None).into_iter();
         (findings.map(|f| (f.id, f.severity, f.facts.get("bdf").cloned()))).collect()
     };
     let (text, right) = (log.join("\n").to_lowercase(), diagnosis(&log));

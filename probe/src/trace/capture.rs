@@ -10,10 +10,12 @@ use super::record::{Bytes, Call, Device, Ioctl, Raw};
 use super::tracee::{Descriptors, Tracee};
 use super::{filter, pointees};
 use crate::facts::Access;
-use crate::log::Follower;
+use crate::log::{Follower, subject};
 
 /// How many of the kernel's lines are kept for the calls that are under way.
-const MOST_LOG_LINES: usize = 32;
+const MOST_LOG_LINES: usize = 1024;
+/// How many of them one call's record takes.
+const MOST_LINES_OF_A_CALL: usize = 32;
 
 /// In a burst of calls, the log's end is looked for only this often.
 const LOG_GRAIN_NS: u64 = 1_000_000;
@@ -173,10 +175,29 @@ impl Capture {
 
     pub(super) fn log_since(&mut self, mark: u64) -> Vec<String> {
         let new = (self.read_log() - mark) as usize;
-        self.log
-            .iter()
-            .skip(self.log.len().saturating_sub(new))
-            .cloned()
-            .collect()
+        let log = self.log.make_contiguous();
+        abridged(&log[log.len().saturating_sub(new)..])
     }
+}
+
+/// Of too many lines, the last that can bear on the GPU.
+fn abridged(lines: &[String]) -> Vec<String> {
+    if lines.len() <= MOST_LINES_OF_A_CALL {
+        return lines.to_vec();
+    }
+    let lines = subject::bearing_on_gpu(lines);
+    let earlier = lines.len().saturating_sub(MOST_LINES_OF_A_CALL);
+    lines.into_iter().skip(earlier).cloned().collect()
+}
+
+#[test]
+fn chatter_does_not_push_the_drivers_line_out_of_a_call() {
+    let mut lines = vec!["amdgpu: MES failed to respond".to_owned()];
+    lines.resize(MOST_LINES_OF_A_CALL, "usb 1-1: USB disconnect".into());
+    assert_eq!(abridged(&lines), lines);
+    lines.push("random: crng init done".into());
+    assert_eq!(abridged(&lines), lines[..1]);
+
+    let storm: Vec<_> = (0..100).map(|n| format!("amdgpu: fault {n}")).collect();
+    assert_eq!(abridged(&storm), storm[100 - MOST_LINES_OF_A_CALL..]);
 }

@@ -18,6 +18,7 @@ use super::relay::Relay;
 use super::signals::Sent;
 use super::tracee::{Runtimes, Tracee};
 use super::{queues, signals};
+use crate::Fatal;
 use crate::diagnosis::trace::Analysis;
 
 /// How long a queue is watched, to tell a slow one from a stuck one.
@@ -26,6 +27,9 @@ const WATCH: Duration = Duration::from_millis(200);
 const SAME_INTERRUPT: Duration = Duration::from_secs(1);
 /// A thread that is stuck in the driver cannot be killed. After this long it is left.
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
+
+const TOO_OLD: &str =
+    "this kernel cannot show a call's arguments: tracing needs Linux 5.3 or later";
 
 #[derive(Default)]
 struct Thread {
@@ -75,7 +79,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Returns when the program and all its descendants have ended.
-    pub(super) fn run(mut self, timeout: Option<Duration>) -> Outcome {
+    pub(super) fn run(mut self, timeout: Option<Duration>) -> Result<Outcome, Fatal> {
         let started = Instant::now();
         let mut stops = Stops::default();
         loop {
@@ -84,12 +88,14 @@ impl<'a> Engine<'a> {
             match stop {
                 Ok((tid, stop)) => self.handle(tid, stop),
                 Err(Errno::EINTR) => {}
+                Err(Errno::EIO) => return Err(Fatal(TOO_OLD.into())),
                 Err(_) => break,
             }
             if stops.all_served() && signals::ticked() {
                 self.output.flush();
                 self.pass_on();
                 match self.killed {
+                    None if self.threads.is_empty() => {}
                     None if timeout.is_some_and(|limit| started.elapsed() >= limit) => {
                         self.expire()
                     }
@@ -103,7 +109,7 @@ impl<'a> Engine<'a> {
         }
         let outcome = self.outcome.unwrap_or(Outcome::TimedOut);
         self.emit(Record::End(outcome));
-        outcome
+        Ok(outcome)
     }
 
     fn handle(&mut self, tid: Pid, stop: Stop) {
@@ -227,8 +233,9 @@ impl<'a> Engine<'a> {
         }
         // What the program has left running may have left the job too.
         let processes = self.threads.keys().map(|&tid| Tracee(tid).process_id());
-        for pid in processes.collect::<BTreeSet<_>>() {
-            _ = kill(Pid::from_raw(pid), sent.signal);
+        let processes: BTreeSet<_> = processes.map(Pid::from_raw).collect();
+        for pid in processes.into_iter().filter(|&pid| !sent.has_reached(pid)) {
+            _ = kill(pid, sent.signal);
         }
         if sent.signal == Signal::SIGTSTP {
             signals::suspend();
@@ -260,7 +267,7 @@ impl<'a> Engine<'a> {
     fn expire(&mut self) {
         self.output.begin(self.analysis.header());
         self.snapshot(Cause::Timeout);
-        self.outcome.get_or_insert(Outcome::TimedOut);
+        self.outcome = Some(Outcome::TimedOut);
         self.killed = Some(Instant::now());
         for &tid in self.threads.keys() {
             _ = kill(tid, Signal::SIGKILL);

@@ -17,7 +17,7 @@ mod queues;
 pub(crate) mod record;
 mod relay;
 pub(crate) mod saved;
-mod signals;
+pub(crate) mod signals;
 pub(crate) mod space;
 mod tracee;
 
@@ -54,7 +54,8 @@ pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Health, Fat
     let mut analysis = Analysis::new(header);
 
     let child = launch::launch(&options.command)?;
-    let outcome = Engine::new(child.pid, capture, &mut analysis, &mut output).run(options.timeout);
+    let outcome =
+        Engine::new(child.pid, capture, &mut analysis, &mut output).run(options.timeout)?;
     if outcome != Outcome::TimedOut {
         child.started()?;
     }

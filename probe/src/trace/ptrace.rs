@@ -55,7 +55,8 @@ impl Stops {
         self.collected.is_empty()
     }
 
-    /// The next stop of any thread. `ECHILD` means that none is left.
+    /// The next stop of any thread. `ECHILD` means that none is left, and `EIO` that the kernel
+    /// cannot describe a call.
     ///
     /// The kernel always reports the youngest thread that is ready, so a few busy ones would starve
     /// the rest. If there are `several`, all that are ready are served before any is served again.
@@ -77,7 +78,7 @@ impl Stops {
         if libc::WIFSTOPPED(status) && self.collected.iter().any(|&(other, _)| other == tid) {
             return self.next(several);
         }
-        Ok((tid, stop(tid, status)))
+        Ok((tid, stop(tid, status)?))
     }
 
     /// Polls for a stop. That is in vain if the program is busy with something else, or needs this
@@ -108,16 +109,16 @@ fn wait(flags: i32) -> Result<(Pid, i32), Errno> {
     Ok((Pid::from_raw(tid), status))
 }
 
-fn stop(tid: Pid, status: i32) -> Stop {
+fn stop(tid: Pid, status: i32) -> Result<Stop, Errno> {
     if libc::WIFEXITED(status) {
-        return Stop::Ended(Outcome::Exited(libc::WEXITSTATUS(status)));
+        return Ok(Stop::Ended(Outcome::Exited(libc::WEXITSTATUS(status))));
     }
     if libc::WIFSIGNALED(status) {
-        return Stop::Ended(Outcome::Killed(libc::WTERMSIG(status)));
+        return Ok(Stop::Ended(Outcome::Killed(libc::WTERMSIG(status))));
     }
-    match (status >> 16, libc::WSTOPSIG(status)) {
-        (libc::PTRACE_EVENT_SECCOMP, _) => system_call(tid),
-        (0, signal) if signal == libc::SIGTRAP | 0x80 => system_call(tid),
+    Ok(match (status >> 16, libc::WSTOPSIG(status)) {
+        (libc::PTRACE_EVENT_SECCOMP, _) => system_call(tid)?,
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => system_call(tid)?,
         (0, signal) => Stop::Signal(signal),
         (libc::PTRACE_EVENT_EXEC, _) => {
             let former = ptrace::getevent(tid).map_or(tid, |id| Pid::from_raw(id as i32));
@@ -125,7 +126,7 @@ fn stop(tid: Pid, status: i32) -> Stop {
         }
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => Stop::Suspended,
         _ => Stop::Other,
-    }
+    })
 }
 
 /// The signal at which a thread has stopped, with its sender.
@@ -133,26 +134,29 @@ pub(super) fn signal(tid: Pid) -> Option<Sent> {
     Sent::of(&ptrace::getsiginfo(tid).ok()?)
 }
 
-fn system_call(tid: Pid) -> Stop {
+fn system_call(tid: Pid) -> Result<Stop, Errno> {
     // SAFETY: the structure is all integers, so zeros are valid and so is every member of its
     // union. The kernel writes no more than the size that it is given.
     unsafe {
         let mut info: libc::ptrace_syscall_info = mem::zeroed();
         let size = size_of_val(&info);
-        libc::ptrace(
+        let result = libc::ptrace(
             libc::PTRACE_GET_SYSCALL_INFO,
             tid.as_raw(),
             size,
             &raw mut info,
         );
-        match info.op {
+        if Errno::result(result) == Err(Errno::EIO) {
+            return Err(Errno::EIO);
+        }
+        Ok(match info.op {
             libc::PTRACE_SYSCALL_INFO_SECCOMP => Stop::Entry {
                 number: info.u.seccomp.nr as i64,
                 arguments: info.u.seccomp.args,
             },
             libc::PTRACE_SYSCALL_INFO_EXIT => Stop::Exit(info.u.exit.sval),
             _ => Stop::Other,
-        }
+        })
     }
 }
 

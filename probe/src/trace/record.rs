@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::signals::INTERRUPTS;
 use crate::facts::Access;
+use crate::thunks::{Swap, Version};
 
 /// The version of the format. Keys and kinds of line may be added, but none is renamed or removed.
 pub(crate) const SCHEMA: u32 = 1;
@@ -77,6 +78,19 @@ pub(crate) struct Runtime {
     pub library: String,
     pub thunk: Option<String>,
     pub rocr: Option<String>,
+    #[serde(default)]
+    pub swap: Option<Swap>,
+}
+
+impl Runtime {
+    /// The release of AMD's thunk.
+    pub(crate) fn release(&self) -> Option<Version> {
+        self.thunk.as_ref()?.parse().ok()
+    }
+
+    pub(crate) fn swap(&self) -> Swap {
+        (self.swap).unwrap_or_else(|| Swap::of(self.release(), Some(&self.library)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal::{self, SIGCONT, SIGINT, SIGQUIT, SIGTSTP};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGTSTP};
 
 use super::signals::Sent;
 
@@ -28,9 +28,7 @@ impl Relay {
             self.owed
                 .retain(|(owed, _)| !matches!(owed.signal, SIGTSTP | SIGCONT));
         }
-        // A key signals the whole job. A hang-up may go to the session's leader alone.
-        let by_key = sent.sender.is_none() && matches!(sent.signal, SIGINT | SIGQUIT | SIGTSTP);
-        if !by_key && !from_inside && self.owed.iter().all(|(owed, _)| *owed != sent) {
+        if !sent.is_by_key() && !from_inside && self.owed.iter().all(|(owed, _)| *owed != sent) {
             self.owed.push((sent, false));
         }
     }

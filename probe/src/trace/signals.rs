@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::{mem, process, ptr};
 
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal, Signal::*};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid, getpgrp};
 
 /// The signals with which a person or a supervisor ends a program.
 pub(super) const INTERRUPTS: [Signal; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
@@ -40,6 +40,16 @@ pub(super) struct Sent {
 impl Sent {
     pub(super) fn of(info: &libc::siginfo_t) -> Option<Self> {
         Some(Self::new(info.si_signo.try_into().ok()?, sender(info)))
+    }
+
+    /// A key signals the whole job. A hang-up may go to the session's leader alone.
+    pub(super) fn is_by_key(self) -> bool {
+        self.sender.is_none() && matches!(self.signal, SIGINT | SIGQUIT | SIGTSTP)
+    }
+
+    /// Whether a process is known to have got it along with the tracer.
+    pub(super) fn has_reached(self, pid: Pid) -> bool {
+        self.is_by_key() && getpgid(Some(pid)) == Ok(getpgrp())
     }
 
     fn new(signal: Signal, sender: i32) -> Self {
@@ -124,7 +134,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 };
 
 /// Makes SIGPIPE what it was when this process was started.
-pub(super) fn restore_pipe() {
+pub(crate) fn restore_pipe() {
     if !PIPE_WAS_IGNORED.load(Relaxed) {
         act_by_default(libc::SIGPIPE);
     }
@@ -150,4 +160,12 @@ pub(super) fn die_by(signal: i32) -> ! {
     // SAFETY: the call takes no pointer.
     unsafe { libc::raise(signal) };
     process::exit(128 + signal)
+}
+
+#[test]
+fn only_a_key_has_reached_the_rest_of_the_job() {
+    assert!(Sent::new(SIGINT, KERNEL).has_reached(Pid::this()));
+    assert!(!Sent::new(SIGINT, KERNEL).has_reached(Pid::from_raw(i32::MAX)));
+    assert!(!Sent::new(SIGINT, 1).has_reached(Pid::this()));
+    assert!(!Sent::new(SIGHUP, KERNEL).has_reached(Pid::this()));
 }

@@ -15,7 +15,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::record::{Device, Process, Runtime};
-use crate::facts::Rocm;
+use crate::facts::{Rocm, is_runtime, is_thunk};
 
 const DRM_MAJOR: u32 = 226;
 /// How many descriptors the tracer spends on remembering the program's.
@@ -93,19 +93,23 @@ impl Tracee {
             .filter_map(|setting| setting.split_once('='))
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
-        let mut libraries: Vec<_> = (self.file("maps").lines())
-            .filter_map(|line| line.get(line.find('/')?..))
-            .filter(|path| path.contains("/libhsa-runtime64") || path.contains("/libhsakmt"))
-            .map(str::to_owned)
-            .collect();
-        libraries.dedup();
         Process {
             pid,
             program: self.file("comm").trim_end().to_owned(),
             environment,
-            runtime: runtimes.of(libraries),
+            runtime: runtimes.of(rocm_libraries(&self.file("maps"))),
         }
     }
+}
+
+fn rocm_libraries(maps: &str) -> Vec<String> {
+    let mut libraries: Vec<_> = (maps.lines())
+        .filter_map(|line| line.get(line.find('/')?..))
+        .filter(|path| is_runtime(path) || is_thunk(path))
+        .map(str::to_owned)
+        .collect();
+    libraries.dedup();
+    libraries
 }
 
 impl Descriptors {
@@ -161,22 +165,12 @@ impl Runtimes {
         if let Some((_, runtime)) = self.0.as_ref().filter(|(known, _)| *known == mapped) {
             return Some(runtime.clone());
         }
-        let folders = mapped
-            .iter()
-            .filter_map(|path| Path::new(path).parent()?.to_str());
-        let folders = folders.collect::<Vec<_>>().join(":");
-        let found = Rocm::find(&Linux, |name| {
-            (name == "LD_LIBRARY_PATH").then(|| folders.clone())
-        })
-        .filter(|rocm| {
-            rocm.library
-                .as_ref()
-                .is_some_and(|path| mapped.contains(path))
-        });
+        let rocr = mapped.iter().find(|path| is_runtime(path));
+        let thunk = mapped.iter().find(|path| is_thunk(path)).map(Path::new);
+        let found = rocr.and_then(|rocr| Rocm::at(&Linux, rocr.as_ref(), thunk));
         let runtime = Runtime {
-            thunk: found
-                .as_ref()
-                .and_then(|rocm| Some(rocm.thunk?.to_string())),
+            thunk: found.as_ref().and_then(Rocm::thunk_name),
+            swap: found.as_ref().map(Rocm::swap),
             rocr: found
                 .as_ref()
                 .and_then(|rocm| Some(rocm.runtime?.to_string())),
@@ -185,4 +179,14 @@ impl Runtimes {
         self.0 = Some((mapped, runtime.clone()));
         Some(runtime)
     }
+}
+
+#[test]
+fn a_program_in_the_thunks_source_tree_is_not_the_thunk() {
+    let maps = "\
+        1000-2000 r-xp 00000000 fe:01 11   /src/libhsakmt/build/kfdtest
+        3000-4000 r--p 00000000 fe:01 12   /usr/lib/libhsakmt.so.1.0.6
+        4000-5000 r-xp 00001000 fe:01 12   /usr/lib/libhsakmt.so.1.0.6
+        6000-7000 rw-p 00000000 00:00 0    [stack]";
+    assert_eq!(rocm_libraries(maps), ["/usr/lib/libhsakmt.so.1.0.6"]);
 }

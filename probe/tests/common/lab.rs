@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 use crate::common::Checked;
 
+const LIBRARY: &str = "libhsakmt.so.1";
+
 pub struct Lab {
     command: String,
     kernel: String,
@@ -35,6 +37,12 @@ impl Lab {
     pub fn bring(&self, variable: &str, name: &str) {
         let program = env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set"));
         fs::copy(program, self.folder().join(name)).unwrap();
+    }
+
+    /// Puts our library beside the guest's `kfdprobe`, as `cross/build` has left it.
+    pub fn bring_library(&self) {
+        let built = Path::new(&env::var("KFDPROBE_AARCH64").unwrap()).with_file_name(LIBRARY);
+        fs::copy(&built, self.folder().join(LIBRARY)).unwrap_or_else(|e| panic!("{built:?}: {e}"));
     }
 
     pub fn folder(&self) -> &Path {
@@ -60,7 +68,7 @@ impl Lab {
         self.run(options, script);
     }
 
-    /// Boots once, and returns each check that the script made. The kernel must not complain.
+    /// Boots once, and returns each check that the script made.
     ///
     /// The script has `check OPTIONS` and `as USER`, which print a run's JSON and then its exit
     /// status. They skip the `shader` stage, since the lab's GPU runs none.
@@ -68,7 +76,6 @@ impl Lab {
         let prelude = r#"check() { kfdprobe --json --skip shader "$@"; echo $?; }
             as() { su "$1" -c '/usr/bin/kfdprobe --json --skip shader'; echo $?; }"#;
         let (printed, errors) = self.run(options, &format!("{prelude}\n{script}"));
-        assert!(!errors.contains("lab: kernel:"), "{options}: {errors}");
         checks_in(&printed, &errors)
     }
 
@@ -79,19 +86,31 @@ impl Lab {
         checks_in(&printed, &errors)
     }
 
+    /// Neither the kernel nor the virtual GPU may complain.
     fn run(&self, options: &str, script: &str) -> (Vec<u8>, String) {
         let folder = self.folder().canonicalize().unwrap();
-        let prelude = r#"cd "$0"; cp kfdprobe /usr/bin
+        let prelude = r#"cd "$0"; cp kfdprobe /usr/bin; cp libhsakmt.so.1 /usr/bin 2>/dev/null
             switch() { echo "$2" >"/sys/module/amdgpu/parameters/lab_$1"; }"#;
-        succeed(
+        // AMD's thunk puts a save area in SVM, which with large pages can crash Linux 6.12.
+        // Only sid's runtime gets so far.
+        let avoid_svm = !self.has_4k_pages() && options.contains("--rocm=sid");
+        let (printed, errors) = succeed(
             Command::new(&self.command)
                 .arg("run")
+                .args(
+                    avoid_svm
+                        .then_some(["--env", "HSA_USE_SVM=0"])
+                        .into_iter()
+                        .flatten(),
+                )
                 .args(format!("{} {options} --timeout 900", self.kernel).split_whitespace())
                 .arg("--share")
                 .arg(&folder)
                 .args(["--", "sh", "-c", &format!("{prelude}\n{script}\nsync")])
                 .arg(&folder),
-        )
+        );
+        assert!(!errors.contains("lab: kernel:"), "{options}: {errors}");
+        (printed, errors)
     }
 }
 

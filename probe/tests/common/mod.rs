@@ -122,11 +122,11 @@ impl Checked {
             "6.17.9",
             "not yet tried on this board",
         ];
+        let mut remedies = finding["remedy"].as_array().unwrap().clone();
+        // Whether that one is offered depends on how the thunk is linked.
+        remedies.retain(|remedy| !remedy.to_string().contains("kfdprobe run"));
         for (number, cure) in cures.into_iter().enumerate() {
-            assert!(
-                finding["remedy"][number].as_str().unwrap().contains(cure),
-                "{finding:#}"
-            );
+            assert!(remedies[number].to_string().contains(cure), "{finding:#}");
         }
     }
 }

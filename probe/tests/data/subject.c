@@ -1,15 +1,22 @@
 /* A program to trace on a machine with no GPU. A file named kfd, in this folder, stands in. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/ptrace.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,6 +78,24 @@ static void *open_leased(void *unused)
 {
 	open("kfd", O_RDWR);
 	return unused;
+}
+
+/* Runs a command for which ptrace does not know PTRACE_GET_SYSCALL_INFO. */
+static int run_as_before_5_3(char **command)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PTRACE_GET_SYSCALL_INFO, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = { sizeof(code) / sizeof(*code), code };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+		return 1;
+	return execv(*command, command);
 }
 
 int main(int argc, char **argv)
@@ -168,6 +193,8 @@ int main(int argc, char **argv)
 		}
 		for (say("ready");;)
 			pause();
+	} else if (IS("old-kernel")) {
+		return run_as_before_5_3(argv + 2);
 	} else if (IS("parent")) {
 		kill(getppid(), SIGUSR1);
 		usleep(400000);

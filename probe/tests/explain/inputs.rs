@@ -7,6 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::json;
 
 use crate::command::{kfdprobe, run};
+use crate::common::mentions;
 use crate::{assert_facts, explain, outline, piped};
 
 const MES: &str = "amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=ADD_QUEUE\n";
@@ -59,6 +60,19 @@ fn a_cut_off_gzip_gives_what_it_has_and_says_so() {
 }
 
 #[test]
+fn so_does_a_cut_off_gzip_of_a_trace() {
+    let trace = include_str!("../data/trace-v1.jsonl");
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::none());
+    gzip.write_all(trace.as_bytes()).unwrap();
+    let gzip = gzip.finish().unwrap();
+    let checked = explain(&gzip[..gzip.len() - 20]);
+    assert_eq!(checked.ids("error"), ["cwsr-size-mismatch"]);
+    assert!(mentions(&checked.json, "gaps", "only in part"));
+    let early = explain(&gzip[..trace.find("\"rules\"").unwrap()]);
+    assert_eq!(outline(&early), "(trace-cut-off)");
+}
+
+#[test]
 fn what_is_no_log_is_refused_with_advice() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name);
@@ -92,9 +106,15 @@ fn what_is_no_log_is_refused_with_advice() {
 #[test]
 fn no_escape_sequence_gets_through() {
     let log = "Machine model: \u{9b}2J\x1b]0;title\x07a\u{202e}b\nmodprobe: ERROR: could not insert 'amdgpu': \u{9b}2J\x1bcx\u{202e}\n";
-    for line in ["explain", "explain --json"] {
-        let (_, text, _) = piped(&mut kfdprobe(line), log);
-        assert!(text.contains("driver-not-loaded"));
+    // A trace is not tidied as a log is.
+    let trace = include_str!("../data/trace-v1.jsonl").replace("-lab", "\u{9b}2J\u{202e}");
+    for (line, input, part) in [
+        ("explain", log, "driver-not-loaded"),
+        ("explain --json", log, "driver-not-loaded"),
+        ("explain --json", &trace, "6.12.122 2J"),
+    ] {
+        let (_, text, _) = piped(&mut kfdprobe(line), input);
+        assert!(text.contains(part), "{text}");
         assert!(
             !text.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'),
             "{text:?}"

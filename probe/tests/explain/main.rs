@@ -7,6 +7,7 @@ mod common;
 
 mod field_reports;
 mod inputs;
+mod large_pages;
 mod reasoning;
 mod wordings;
 

@@ -70,6 +70,8 @@ fn the_machines_gpu_is_seen_as_rocm_would_see_it() {
     assert!(first_remedy.starts_with("Unset"), "{first_remedy}");
     let hopeless = on_board(&format!("{OVERRIDE}=10.3.0"), "libkernels.so");
     assert_eq!(hopeless.ids("error"), ["gfx-override-mismatch"]);
+    let malformed = on_board(&format!("{OVERRIDE}=gfx1100"), "own.co");
+    assert_eq!(malformed.ids("error"), ["gfx-override-mismatch"]);
 }
 
 #[test]
@@ -94,6 +96,8 @@ fn each_visible_gpu_counts() {
             "ROCR_VISIBLE_DEVICES=1,2 HIP_VISIBLE_DEVICES=0",
             json!(["gfx1036"]),
         ),
+        ("ROCR_VISIBLE_DEVICES=0,3,1", json!(["gfx1151"])),
+        ("HIP_VISIBLE_DEVICES=-1", json!([])),
         ("CUDA_VISIBLE_DEVICES=0", json!(["gfx1151"])),
         (
             "CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=1",

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kfd_thunk::{Buffer, CopyQueue, Memory};
 
-use super::link::step;
+use super::link::{card_step, step};
 use super::{Outcome, Worker};
 use crate::check::observation::{Direction, Failure, Miscopy};
 use crate::check::{Observation, Stage};
@@ -76,9 +76,9 @@ impl Worker {
             };
             let mut miscopies = Vec::new();
             for (name, memory, direction) in PATHS {
-                step(
+                card_step(
                     stage,
-                    match direction {
+                    &match direction {
                         Direction::ToGpu => format!("copy from {name} memory to VRAM"),
                         Direction::FromGpu => format!("copy from VRAM to {name} memory"),
                     },

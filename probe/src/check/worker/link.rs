@@ -9,7 +9,7 @@ use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use kfd_thunk::door::{Backing, Door, Files};
+use kfd_thunk::door::{Advice, Backing, Door, Files};
 use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
 use kfd_thunk::{Errno, Error};
 use serde::de::DeserializeOwned;
@@ -180,6 +180,10 @@ unsafe impl Door for Announcing {
         call("mmap", || unsafe { self.0.map(address, bytes, backing) })
     }
 
+    fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Result<(), Errno> {
+        self.0.advise(address, bytes, advice)
+    }
+
     unsafe fn release(&self, address: usize, bytes: usize) -> Result<(), Errno> {
         // SAFETY: the caller has the same duty.
         call("munmap", || unsafe { self.0.release(address, bytes) })
@@ -203,4 +207,11 @@ fn a_failed_release_is_remembered_once_and_other_failures_are_not() {
     );
     assert_eq!(take_failed_release().unwrap().errno(), Some(Errno::EBUSY));
     assert!(take_failed_release().is_none());
+}
+
+#[test]
+fn advice_reaches_the_kernel() {
+    let (door, unaligned) = (Announcing(Arc::new(kfd_thunk::door::Linux)), 1);
+    let answer = door.advise(unaligned, 1, Advice::HugePages);
+    assert_eq!(answer, Err(Errno::EINVAL));
 }

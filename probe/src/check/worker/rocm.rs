@@ -11,6 +11,7 @@ use crate::check::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, 
 use crate::check::{Observation, Stage};
 use crate::facts::Rocm;
 use crate::thunks::{self, Thunk};
+use crate::variables;
 
 /// The parts of a request that a runtime chooses.
 #[derive(Clone, Copy)]
@@ -57,28 +58,22 @@ impl Worker {
             ));
         };
         let (gpu, thunk) = (self.gpu()?, rocm.thunk.and_then(Thunk::of));
-        let per_node = format!("{}_{}", thunks::OVERRIDE, gpu.node().index);
-        let name = match thunk.is_some_and(Thunk::reads_per_node_override)
-            && variable(&per_node).is_some()
-        {
-            true => per_node,
-            false => thunks::OVERRIDE.to_owned(),
-        };
-        let gfx_override = variable(&name);
-        let posing_as = gfx_override.as_deref().map(thunks::parse_override);
+        let (name, gfx_override) =
+            variables::gfx_override(Some(&rocm), gpu.node().index, variable).unzip();
+        let posing_as = gfx_override.as_deref().map(Gfx::from_override);
         let answer = match (thunk, posing_as) {
             (None, _) => RocmAnswer::Unknown,
             (Some(_), Some(None)) => RocmAnswer::BadOverride,
             (Some(_), _) if rocm.patched => RocmAnswer::Unknown,
             (Some(thunk), _) => ask_driver(&gpu, thunk, posing_as.flatten())?,
         };
-        Ok(Observation::Rocm(RocmTrial {
+        Ok(Observation::Rocm(Box::new(RocmTrial {
             rocm,
-            variable: name,
+            variable: name.unwrap_or_else(|| thunks::OVERRIDE.into()),
             gfx_override,
             under_sudo: variable("SUDO_USER").is_some(),
             answer,
-        }))
+        })))
     }
 }
 

@@ -4,7 +4,7 @@
 use kfd_thunk::code::CodeError;
 use kfd_thunk::{Buffer, Completion, Error, Gpu, Launch, Memory, Queue};
 
-use super::link::step;
+use super::link::{card_step, step};
 use super::{Outcome, Worker};
 use crate::check::observation::ShaderOutput;
 use crate::check::{Observation, Stage};
@@ -65,7 +65,7 @@ impl Worker {
                 gpu.gfx()
             )));
         };
-        step(Stage::Shader, "ring the doorbell for a kernel");
+        card_step(Stage::Shader, "ring the doorbell for a kernel");
         self.complete(&kernel.submit(self.running_queue()?)?)?;
         let wrong = kernel.wrong_output()?;
         step(Stage::Shader, "unload the kernel");

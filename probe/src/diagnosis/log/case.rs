@@ -1,13 +1,13 @@
 //! What the rules draw on: the digest, what it says of the machine, and a way to cite it.
 
-use kfd_thunk::Gfx;
+use kfd_thunk::{GPU_PAGE_BYTES, Gfx};
 use serde_json::Value;
 
 use crate::catalogue::Id;
 use crate::diagnosis::{Host, Scene};
 use crate::finding::{Finding, hex};
 use crate::log::{Digest, Field, Fields, Place, Quote, Record};
-use crate::thunks::{self, Version};
+use crate::thunks::{Swap, Version};
 
 /// How evidence says where a line is.
 #[derive(Clone, Copy)]
@@ -22,6 +22,8 @@ pub(super) struct Case<'a> {
     pub digest: &'a Digest,
     naming: Naming<'a>,
     host: Host,
+    /// What is known of the machine's ROCm, if the log is its own.
+    pub installed: Option<Swap>,
 }
 
 impl<'a> Case<'a> {
@@ -31,6 +33,7 @@ impl<'a> Case<'a> {
             digest,
             naming,
             host,
+            installed: None,
         };
         case.host.platform.model = case.text("board").map(str::to_owned);
         case
@@ -74,7 +77,15 @@ impl<'a> Case<'a> {
             .number("page_kib")
             .and_then(|kib| kib.checked_mul(1024));
         (size.or(self.number("page_size")))
+            .or_else(|| self.page_size_by_gart())
             .filter(|size| [4, 16, 64].map(|k| k << 10).contains(size))
+    }
+
+    /// amdgpu logs its GART's size in both kinds of page.
+    fn page_size_by_gart(&self) -> Option<u64> {
+        let bytes = self.number("gart_gpu_pages")?.checked_mul(GPU_PAGE_BYTES)?;
+        let pages = self.number("gart_cpu_pages")?;
+        (bytes.checked_div(pages)).filter(|size| size * pages == bytes)
     }
 
     /// The chips that the input gives as GPUs' own names.
@@ -83,7 +94,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn posing_as(&self) -> Option<Gfx> {
-        thunks::parse_override(self.text("override")?)
+        Gfx::from_override(self.text("override")?)
     }
 
     /// The machine's one chip. Under an override, programs print the other's name.
@@ -95,6 +106,11 @@ impl<'a> Case<'a> {
 
     pub(super) fn rocm(&self) -> Option<Version> {
         self.text("rocm")?.parse().ok()
+    }
+
+    /// A log does not show how its program's thunk is linked.
+    pub(super) fn swap(&self) -> Swap {
+        (self.installed).unwrap_or_else(|| Swap::of(self.rocm(), None))
     }
 
     pub(super) fn place(&self, place: Place) -> String {

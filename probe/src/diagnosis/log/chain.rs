@@ -45,7 +45,8 @@ const EFFECTS: &[(&[Id], &[Id])] = &[
     (&[Id::GpuReset], HANGS),
     (&[Id::PspLoadFailed, Id::RingTestFailed], &[Id::PcieNotCoherent]),
     (&[Id::QueueException, Id::GpuPageFault, Id::MesTimeout, Id::HiqTimeout], &[Id::GfxOverrideMismatch]),
-    (&[Id::IsaMismatch, Id::OutOfMemory], &[Id::PcieAtomicsMissing, Id::ResidentMemoryLimit]),
+    (&[Id::IsaMismatch], &[Id::PcieAtomicsMissing]),
+    (&[Id::OutOfMemory], &[Id::ResidentMemoryLimit]),
 ];
 
 /// Faults that explain no error of a program's, and come after those that do.

@@ -1,8 +1,10 @@
 //! Oopses, panics and bus errors.
 
+use kfd_thunk::{Hazard, KernelVersion};
+
 use super::case::{Case, facts};
 use crate::catalogue::Id;
-use crate::diagnosis::cures::FOUR_K;
+use crate::diagnosis::cures::{FOUR_K, SVM_MAPPING};
 use crate::finding::{Finding, Severity, hex};
 use crate::log::Record;
 use crate::log::registers::Esr;
@@ -15,6 +17,8 @@ const TRAP_AREA: [&str; 2] = [
     "kfd_process_device_init_cwsr_dgpu",
     "kfd_process_alloc_gpuvm",
 ];
+/// Where the `BUG_ON` is that an SVM range can hit. The second is usually inlined in the first.
+const RANGE_WALK: [&str; 2] = ["amdgpu_vm_update_range", "amdgpu_res_next"];
 
 pub(super) fn kernel(case: &Case<'_>, record: &Record) -> Finding {
     let fields = &record.fields;
@@ -43,6 +47,8 @@ pub(super) fn kernel(case: &Case<'_>, record: &Record) -> Finding {
             .inferred("It was making the trap handler's area, which takes two CPU pages where 8 KiB are reserved.")
             .remedy("Use Linux 7.0, 6.19.12, 6.12.81 or later, which reserve enough.")
             .remedy(FOUR_K)
+    } else if let Some(finding) = svm_mapping(case, record, esr) {
+        finding
     } else {
         let (severity, summary) = match in_driver {
             true => (
@@ -80,6 +86,32 @@ pub(super) fn kernel(case: &Case<'_>, record: &Record) -> Finding {
         fields,
         &["address", "access", "pc", "lr", "process", "kernel"],
     )
+}
+
+/// A `BUG_ON` while an SVM range is mapped, on a kernel that may lack the fix for large pages.
+fn svm_mapping(case: &Case<'_>, record: &Record, esr: Option<Esr>) -> Option<Finding> {
+    let fields = &record.fields;
+    let is_bug = fields.get("bug").is_some() || esr.map(Esr::class) == Some(Esr::BREAKPOINT);
+    let place = fields
+        .text("pc")
+        .or(record.items.first().map(|frame| &**frame))?;
+    let for_svm = (record.items.iter()).any(|frame| frame.starts_with("svm_range_"));
+    (is_bug && for_svm && RANGE_WALK.contains(&place)).then_some(())?;
+    let page_size = case.page_size();
+    // Only arm64 prints a syndrome, and its pages may be of any size.
+    let largest = page_size.or(esr.map(|_| 64 << 10))?;
+    let kernel = fields.text("kernel").or(case.text("kernel"));
+    Hazard::of_svm(largest as usize, kernel.and_then(KernelVersion::parse))?;
+    let crashed = "KFD crashed the kernel as it mapped an SVM range";
+    let fault = "before 7.0 takes the CPU's page numbers for the GPU's, and some lengths of range then hit a BUG_ON.";
+    let finding = match page_size.map(|size| units::pages(size as usize)) {
+        Some(pages) => Finding::error(Id::PageSizeMismatch, format!("{crashed}, likely because of its {pages}."))
+            .inferred(format!("Linux {fault}")),
+        None => Finding::error(Id::KernelOops, format!("{crashed}."))
+            .inferred(format!("The input does not give the page size. If it is above 4K, the likely cause is that Linux {fault}"))
+            .remedy("Run getconf PAGESIZE. If it says 4096, report the whole oops to the kernel's maintainers; the rest is for larger pages."),
+    };
+    Some(finding.remedies(SVM_MAPPING.map(String::from)))
 }
 
 fn serror(case: &Case<'_>, record: &Record, place: &str) -> Finding {

@@ -4,6 +4,7 @@ use kfd_thunk::GPU_PAGE_BYTES;
 
 use super::case::{Case, facts};
 use crate::catalogue::Id;
+use crate::diagnosis::cures;
 use crate::finding::{Finding, Severity, hex};
 use crate::log::registers::{self, FaultStatus};
 use crate::log::{Record, Topic};
@@ -166,19 +167,30 @@ pub(super) fn reset(record: &Record) -> Finding {
         .remedy("Add what the kernel logged before \"GPU reset begin\".")
 }
 
-pub(super) fn queue_aborted(record: &Record) -> Finding {
+pub(super) fn queue_aborted(case: &Case<'_>, record: &Record) -> Finding {
     let status = record.fields.text("hsa_status").unwrap_or_default();
     let finding = match status.trim_start_matches("HSA_STATUS_ERROR_") {
         "MEMORY_APERTURE_VIOLATION" | "MEMORY_FAULT" => {
             Finding::error(Id::GpuPageFault, "A shader used an address that the GPU cannot reach.")
                 .remedy(FIND_THE_KERNEL[1])
         }
-        "OUT_OF_RESOURCES" => Finding::error(Id::OutOfMemory, "The runtime stopped a queue for want of resources.")
-            .inferred("Usually there was no VRAM left for a kernel's scratch memory.")
-            .remedy("Leave more VRAM free."),
+        "OUT_OF_RESOURCES" => no_scratch(case),
         _ => Finding::error(Id::QueueException, format!("The GPU stopped a queue with {status}."))
             .inferred("Code for another chip does that, as under an override; so does a failed assert in a kernel.")
             .remedy(FIND_THE_KERNEL[1]),
     };
     finding.fact("hsa_status", status)
+}
+
+fn no_scratch(case: &Case<'_>) -> Finding {
+    let summary = "The runtime stopped a queue for want of resources.";
+    let finding = Finding::error(Id::OutOfMemory, summary)
+        .inferred("Usually there was no VRAM left for a kernel's scratch memory.")
+        .remedy("Leave more VRAM free.");
+    match case.page_size() > Some(4096) {
+        true => finding
+            .inferred("With pages as large as this kernel's, ROCr says the same when a piece of scratch starts inside a page, however much is free. `kfdprobe trace --failed -- PROGRAM` tells the two apart.")
+            .remedies(cures::scratch(case.swap())),
+        false => finding,
+    }
 }

@@ -18,7 +18,7 @@ pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     }
 
     let cards = &case.digest.cards;
-    let by_name = event.client.as_deref().map(|client| {
+    let by_name = event.device().map(|client| {
         let knows_a_gpu = cards.addresses().next().is_some();
         cards.is_gpu(client).or(knows_a_gpu.then_some(false))
     });

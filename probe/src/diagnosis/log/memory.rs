@@ -1,9 +1,8 @@
 //! Too little memory, or too few addresses.
 
-use kfd_thunk::Gfx;
-
 use super::case::{Case, facts};
 use crate::catalogue::Id;
+use crate::chips::is_apu;
 use crate::finding::{Finding, Severity};
 use crate::log::{Record, Topic};
 
@@ -49,13 +48,6 @@ fn total_mib(record: &Record) -> Option<u64> {
     let (number, unit) = record.fields.text("total")?.split_once(' ')?;
     let scale = if unit == "GiB" { 1024.0 } else { 1.0 };
     Some((number.parse::<f64>().ok()? * scale) as u64)
-}
-
-fn is_apu(chip: Gfx) -> bool {
-    matches!(
-        (chip.major, chip.minor, chip.stepping),
-        (9, 0, 2 | 9 | 12) | (10, 3, 3 | 5..=7) | (11, 0, 3) | (11, 5, _)
-    )
 }
 
 fn apu_memory(severity: Severity, summary: &str, record: &Record) -> Finding {

@@ -14,13 +14,17 @@ mod start;
 pub(crate) use case::Naming;
 
 use crate::catalogue::Id;
+use crate::facts::Rocm;
 use crate::finding::{Finding, Severity};
 use crate::log::{Digest, Record, Topic};
 use case::Case;
 
 /// What is wrong in a kernel log, cause first. A finding about one card has the fact `bdf`.
-pub(crate) fn findings_in(lines: &[String]) -> Vec<Finding> {
-    faults(&Case::new(&Digest::of_lines(lines), Naming::KernelLog))
+pub(crate) fn findings_in(lines: &[String], rocm: Option<&Rocm>) -> Vec<Finding> {
+    let digest = Digest::of_lines(lines);
+    let mut case = Case::new(&digest, Naming::KernelLog);
+    case.installed = rocm.map(Rocm::swap);
+    faults(&case)
 }
 
 /// A line that looks alarming and is not.
@@ -47,6 +51,12 @@ pub(crate) fn explain(digest: &Digest, naming: Naming<'_>) -> (Vec<Finding>, Vec
             why,
         })
     };
+    // A line about a device shows a GPU only if the device is known to be one.
+    let mut of_no_device = digest
+        .records
+        .iter()
+        .filter(|record| record.device.is_none());
+    let has_drivers_line = of_no_device.any(|record| harmless(record).is_some());
     let harmless: Vec<_> = digest.records.iter().filter_map(harmless).collect();
     if findings
         .iter()
@@ -54,7 +64,7 @@ pub(crate) fn explain(digest: &Digest, naming: Naming<'_>) -> (Vec<Finding>, Vec
     {
         // A BAR that the driver tried and failed to resize says more than "no fault".
         let at = usize::from(digest.has(Topic::BarNotResized)).min(findings.len());
-        findings.insert(at, all_clear(&case, !harmless.is_empty()));
+        findings.insert(at, all_clear(&case, has_drivers_line));
     }
     (findings, harmless)
 }
@@ -103,7 +113,7 @@ fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
         RingTimeout => faults::ring_timeout(record),
         InterruptLate => faults::interrupt_late(case, record),
         Reset | RuntimeReset => faults::reset(record),
-        QueueAborted => faults::queue_aborted(record),
+        QueueAborted => faults::queue_aborted(case, record),
 
         QueueFailed | RuntimeQueue => queues::failed(case, record),
         SaveAreaSize | StackSize | MappingSize => queues::wrong_size(case, record),
@@ -136,11 +146,11 @@ fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
     Some(case.with_evidence(finding, record))
 }
 
-fn all_clear(case: &Case<'_>, has_harmless: bool) -> Finding {
+fn all_clear(case: &Case<'_>, has_drivers_line: bool) -> Finding {
     let cards = case.digest.cards.all();
     let knows_gpu = match case.digest.has(Topic::AnyError) {
         true => case.says("kfd_added"),
-        false => has_harmless || !cards.is_empty() || !case.chips().is_empty(),
+        false => has_drivers_line || !cards.is_empty() || !case.chips().is_empty(),
     };
     let finding = match knows_gpu {
         true => Finding::new(Severity::Note, Id::NoFault, "Nothing in the input shows a fault.")

@@ -60,29 +60,36 @@ pub(super) fn wrong_size(case: &Case<'_>, record: &Record) -> Finding {
             ),
         )
     };
-    let is_large_page = |size| [16 << 10, 64 << 10].contains(&size);
+    let may_have_large_pages = case.page_size() != Some(4096);
+    let is_large_page = |size| may_have_large_pages && [16 << 10, 64 << 10].contains(&size);
+    let is_rounded_up =
+        actual % (16 << 10) == 0 && actual > expected && actual - expected < 64 << 10;
+    // Only a patched kernel names the buffer.
+    let buffer = record.fields.text("buffer");
     let finding = match record.topic {
-        Topic::StackSize if case.page_size() > Some(4096) || actual % (16 << 10) == 0 && actual > expected && actual - expected < 64 << 10 => {
+        Topic::StackSize if case.page_size() > Some(4096) || may_have_large_pages && is_rounded_up => {
             refused(Id::PageSizeMismatch, "control stack")
                 .inferred("The runtime has likely rounded it up to a large CPU page, and this kernel rounds it to 4K.")
+                .remedies(cures::our_thunk(case.swap()))
                 .remedies([SIZES_FROM_KERNEL, FOUR_K].map(String::from))
         }
         Topic::StackSize => refused(Id::QueueRuleBroken, "control stack").remedy(SIZES_FROM_KERNEL),
-        Topic::MappingSize if expected < actual && is_large_page(actual) => {
+        Topic::MappingSize if expected < actual && is_large_page(actual) && buffer.is_none_or(|name| name == "ring") => {
             refused(Id::PageSizeMismatch, "buffer")
                 .inferred("The buffer has likely been rounded up to one large CPU page, and this kernel wants it to be as large as was declared.")
-                .remedies(cures::RING.map(String::from))
+                .remedies(cures::ring(case.swap()))
         }
-        Topic::MappingSize if expected < SMALLEST_SAVE_AREA || expected.is_power_of_two() => {
-            refused(Id::QueueRuleBroken, "buffer").remedy(FIND_OUT)
+        Topic::MappingSize if buffer.is_some() || expected < SMALLEST_SAVE_AREA || expected.is_power_of_two() => {
+            refused(Id::QueueRuleBroken, buffer.unwrap_or("buffer")).remedy(FIND_OUT)
         }
         Topic::MappingSize => refused(Id::CwsrSizeMismatch, "context-save area")
             .inferred("The line does not name the buffer. Only the context-save area has such a size.")
+            .remedies(cures::our_thunk(case.swap()))
             .remedy(SIZES_FROM_KERNEL)
             .remedy("Kernels before 6.12 do not check the size."),
         _ => refused(Id::CwsrSizeMismatch, "context-save area")
             .inferred(format!("The usual reason is {OVERRIDE}, under which thunks up to 6.2 size the area for the other chip."))
-            .remedies(override_cures(&chip_name(case), actual > expected))
+            .remedies(override_cures(case, actual > expected))
             .remedy(format!("If no override is set: {SIZES_FROM_KERNEL}")),
     };
     finding
@@ -172,7 +179,7 @@ fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
             .observed_all(cite_all(case, &[("kernel", "the kernel"), ("rocm", "ROCm"), ("override", OVERRIDE)]))
             .observed_all(case.cite("gfx", &format!("the chip is {real}")))
             .inferred(format!("That thunk sizes the area for {posing_as}, whose register file is {size} than {real}'s, and a kernel of that version refuses it. This is likely, not proven: the input has neither size."))
-            .remedies(override_cures(&real.to_string(), is_larger))
+            .remedies(override_cures(case, is_larger))
             .remedy(format!("Take care: each cure lets the queue reach the GPU, a path not yet tried on this machine. {FIND_OUT}"))
     })
 }
@@ -187,7 +194,7 @@ fn likely_ring(case: &Case<'_>) -> Option<Finding> {
         Finding::error(Id::PageSizeMismatch, format!("ROCm cannot create a queue, likely because of the kernel's {pages}."))
             .observed_all(cite_all(case, &[("kernel", "the kernel"), ("rocm", "ROCm")]))
             .inferred("That ROCr makes a ring of 4096 bytes, and a kernel of that version wants it to fill its page.")
-            .remedies(cures::RING.map(String::from))
+            .remedies(cures::ring(case.swap()))
     })
 }
 
@@ -228,7 +235,7 @@ fn wrong_chip(case: &Case<'_>, ran_badly: bool) -> Option<Finding> {
     Some(finding)
 }
 
-fn override_cures(gfx: &str, is_larger: bool) -> impl Iterator<Item = String> {
+fn override_cures(case: &Case<'_>, is_larger: bool) -> impl Iterator<Item = String> {
     let kernel = is_larger.then(|| cures::LARGER_AREA.into());
-    cures::sized_by_override(gfx).into_iter().chain(kernel)
+    cures::sized_by_override(&chip_name(case), case.swap()).chain(kernel)
 }

@@ -5,10 +5,9 @@ use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, MapMemoryToGpu, Svm, Upd
 
 use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
-use crate::check::observation::{Failure, FailureKind};
 use crate::diagnosis::cures::{self, DRIVER_DEBUG};
 use crate::diagnosis::{access, failure};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::trace::record::{Call, Device, Raw};
 use crate::trace::space::{KINDS, kind_of};
 use crate::units;
@@ -70,6 +69,13 @@ pub(super) fn field(call: &Call, name: &str) -> Option<u64> {
     Some(field.integer(&call.ioctl()?.sent.as_ref()?.0)? as u64)
 }
 
+/// For the calls on a live queue that wait for the GPU's scheduler.
+fn scheduler_timeout(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Finding> {
+    let id = field(call, "queue_id").filter(|_| call.name() != "GET_QUEUE_WAVE_STATE")? as u32;
+    let gpu = setting.space.queues.get(&id).map(|queue| queue.gpu_id);
+    failure::scheduler_timeout(setting.scene(gpu), errno, true, &call.log)
+}
+
 pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
     let name = call.name();
     let look_up = |table: &[(&str, Errno, &'static str)]| {
@@ -106,10 +112,7 @@ pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explai
 
     let cause = evident(setting, call, errno).or_else(|| look_up(MEANINGS).map(String::from));
     let why = cause.clone().unwrap_or("no known rule explains it".into());
-    let mut failure = Failure::new(FailureKind::Other, "");
-    failure.errno = Some(errno.0);
-    let timeout = failure::scheduler_timeout(setting.scene(None), &failure, &call.log);
-    let finding = timeout.filter(|_| name.contains("QUEUE")).unwrap_or_else(|| {
+    let finding = scheduler_timeout(setting, call, errno).unwrap_or_else(|| {
         let in_use = errno == Errno::EBUSY && name.contains("_MEMORY_");
         let id = if in_use { Id::MemoryInUse } else { Id::CallRefused };
         Finding::error(id, format!("The driver refused {name} with {errno:?}."))
@@ -199,7 +202,15 @@ fn page_size(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explaine
     let maps = |kind| matches!(call.raw, Raw::Mmap { offset, .. } if call.device == Device::Kfd && offset >> 62 == kind);
     let misaligned = |args: Svm| !(args.start_addr | args.size).is_multiple_of(page);
     let small_ring = |args: UpdateQueue| (4096..page).contains(&args.ring_size.into());
-    let (weight, why, sequel) = match errno {
+    let starts_in_page = matches!(call.raw, Raw::Mmap { address, flags, .. }
+        if flags & libc::MAP_FIXED != 0 && address.is_multiple_of(4096) && !address.is_multiple_of(page));
+    let (weight, why, sequel, remedies) = match errno {
+        Errno::EINVAL if starts_in_page && call.device == Device::Render => (
+            Weight::Ordinary,
+            "a buffer cannot be mapped at an address inside a page",
+            "It is probably scratch memory, which ROCr cuts from its pool in units of 4096 bytes. ROCr takes the failure for a lack of memory.",
+            cures::scratch(setting.swap()).collect(),
+        ),
         Errno::ENOMEM | Errno::EINVAL
             if allocation(AllocFlags::MMIO_REMAP).is_some() || maps(0) =>
         {
@@ -207,31 +218,41 @@ fn page_size(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explaine
                 Weight::Expected,
                 "the driver offers no MMIO page",
                 "Runtimes go on without the HDP flush register.",
+                Vec::new(),
             )
         }
         Errno::EINVAL if allocation(AllocFlags::DOORBELL).is_some_and(|args| args.size == 8192) => {
             (
-                Weight::Expected,
+                Weight::Settled,
                 "the doorbells take a whole page, not 8192 bytes",
-                "The thunk falls back on mapping them for the CPU alone.",
+                "A thunk before 6.2 then maps them for the CPU alone. Queues work until the GPU rings a doorbell itself, as in device-side enqueue, and that is a memory fault.",
+                cures::doorbells(setting.swap()).collect(),
             )
         }
         Errno::EINVAL if call.sent().is_some_and(misaligned) => (
             Weight::Ordinary,
             "this SVM range is not made of whole pages",
             "The runtime has probably rounded it to 4096 bytes.",
+            cures::SVM_RANGES.map(String::from).into(),
         ),
         Errno::EFAULT if call.sent().is_some_and(small_ring) => (
             Weight::Ordinary,
             "a ring that is smaller than a page cannot be updated",
             "The driver wants the ring's size to equal its mapping's.",
+            vec![cures::FOUR_K.into()],
         ),
         _ => return None,
     };
-    let finding = Finding::error(Id::PageSizeMismatch, format!("With {pages}, {why}."))
+    // The doorbells are a hazard however the program ends, and no reason for it to have failed.
+    let severity = match weight {
+        Weight::Settled => Severity::Warning,
+        _ => Severity::Error,
+    };
+    let summary = format!("With {pages}, {why}.");
+    let finding = Finding::new(severity, Id::PageSizeMismatch, summary)
         .observed(failed(call, errno))
         .inferred(sequel)
-        .remedies((weight != Weight::Expected).then(|| cures::FOUR_K.into()))
+        .remedies(remedies)
         .fact("page_size", page);
     Some(Explained::new(
         weight,

@@ -7,25 +7,22 @@ mod work;
 
 use std::collections::BTreeMap;
 
-use kfd_thunk::sys::kfd::CreateQueue;
+use kfd_thunk::sys::kfd::{CreateQueue, Svm, SvmOp};
 use kfd_thunk::topology::{GpuId, Node, Properties};
 use kfd_thunk::{Errno, KernelVersion};
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use super::{Host, Scene, cures, quote_log};
+use super::{Host, Scene, cures, quotes, svm};
 use crate::catalogue::Id;
 use crate::facts::Gpu;
 use crate::finding::{Finding, Severity};
-use crate::thunks::Version;
-use crate::trace::record::{Call, Device, Header, Outcome, Record};
+use crate::thunks::{Swap, Version};
+use crate::trace::record::{Call, Device, Header, Outcome, Record, Runtime};
 use crate::trace::space::{KINDS, Space};
 use crate::units;
 use ledger::{Ledger, Weight};
 pub(crate) use work::positions;
-
-/// The driver's reason is among the last lines that it logs in a call.
-const LAST_LOG_LINES: usize = 12;
 
 /// What is said beside one call.
 #[derive(Debug, Serialize)]
@@ -95,15 +92,21 @@ impl<'a> Setting<'a> {
     }
 
     pub(super) fn thunk(self) -> Option<Version> {
-        self.space
-            .process
-            .runtime
-            .as_ref()?
-            .thunk
-            .as_ref()?
-            .parse()
-            .ok()
+        self.space.process.runtime.as_ref()?.release()
     }
+
+    /// A program that has loaded no ROCm has no thunk to swap: it makes the calls itself.
+    pub(super) fn swap(self) -> Swap {
+        (self.space.process.runtime.as_ref()).map_or(Swap::LinkedIn, Runtime::swap)
+    }
+}
+
+/// A call that sets SVM attributes.
+#[derive(Clone, Copy)]
+struct SvmUse {
+    args: Svm,
+    /// Its process had `HSA_USE_SVM=0`.
+    despite_variable: bool,
 }
 
 pub(crate) struct Analysis {
@@ -115,7 +118,9 @@ pub(crate) struct Analysis {
     /// With `--sync`, the call that each thread is in.
     begun: BTreeMap<i32, Call>,
     /// An old ROCr that ended, on large pages, before it had a queue.
-    stillborn: Option<Version>,
+    stillborn: Option<(Version, Swap)>,
+    /// The first SVM range that the driver gave attributes to.
+    first_svm: Option<SvmUse>,
     /// Calls are missing from the trace.
     lossy: bool,
     outcome: Option<Outcome>,
@@ -154,6 +159,7 @@ impl Analysis {
             ledger: Ledger::default(),
             begun: BTreeMap::new(),
             stillborn: None,
+            first_svm: None,
             lossy: false,
             outcome: None,
         }
@@ -174,7 +180,9 @@ impl Analysis {
             }
             Record::Gone(pid) => {
                 let space = self.spaces.remove(pid).filter(|space| !space.had_queue);
-                let rocr = space.and_then(|space| space.process.runtime?.rocr?.parse().ok());
+                let rocr = (space.and_then(|space| space.process.runtime)).and_then(|runtime| {
+                    Some((runtime.rocr.as_ref()?.parse().ok()?, runtime.swap()))
+                });
                 self.stillborn = rocr.or(self.stillborn);
             }
             Record::Abridged(abridged) => self.lossy |= abridged,
@@ -210,6 +218,7 @@ impl Analysis {
         self.spaces.get_mut(&call.pid)?.apply(call, page);
         if call.succeeded() {
             self.ledger.succeeded(call);
+            self.first_svm = self.first_svm.or_else(|| self.svm_use(call));
         }
 
         let Explained {
@@ -222,8 +231,7 @@ impl Analysis {
             (finding.inference)
                 .extend(said.map(|said| format!("The tracer, which saw every call, said: {said}")));
             if weight != Weight::Expected {
-                let last = &call.log[call.log.len().saturating_sub(LAST_LOG_LINES)..];
-                quote_log(&mut finding, Scene::new(&self.host, None), last);
+                quotes::of_call(&mut finding, Scene::new(&self.host, None), &call.log);
             }
             let finding = finding
                 .fact("call", call.name())
@@ -279,6 +287,7 @@ impl Analysis {
         if !findings.iter().any(Finding::is_error) {
             findings.extend(self.old_runtime());
         }
+        findings.extend(self.hazardous_svm());
         findings.extend(self.cut_off());
         findings.sort_by_key(|finding| finding.severity);
         findings
@@ -286,7 +295,8 @@ impl Analysis {
 
     /// Its thunk turns down its 4096-byte requests, so the driver never hears of them.
     fn old_runtime(&self) -> Option<Finding> {
-        let rocr = self.stillborn.filter(|version| version.series < (6, 2))?;
+        let (rocr, swap) =
+            (self.stillborn).filter(|&(rocr, swap)| rocr.series < (6, 2) && swap != Swap::Made)?;
         let pages = Scene::new(&self.host, None).large_pages()?;
         let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
         let outcome = self.outcome.filter(crashed)?;
@@ -294,8 +304,39 @@ impl Analysis {
         let finding = Finding::error(Id::PageSizeMismatch, summary)
             .observed(format!("The program {outcome} before it had a queue, and no refused call accounts for that."))
             .inferred("Before 6.2, ROCr allocates in units of 4096 bytes. Its thunk rejects those without asking the driver, and hsa_init aborts. This goes by the runtime's version.")
-            .remedies(cures::FIXED_PAGE.map(String::from));
+            .remedies(cures::fixed_page(swap));
         Some(finding.fact("page_size", self.header.page_size))
+    }
+
+    /// The driver accepts the call, if it survives it.
+    fn hazardous_svm(&self) -> Option<Finding> {
+        let begun = || self.begun.values().find_map(|call| self.svm_use(call));
+        let SvmUse {
+            args,
+            despite_variable,
+        } = self.first_svm.or_else(begun)?;
+        let (bytes, address) = (args.size, args.start_addr);
+        let mut finding = svm::hazard(Scene::new(&self.host, None), "The program uses")?.observed(
+            format!("It set attributes of {bytes:#x} bytes at {address:#x}."),
+        );
+        if despite_variable {
+            finding = finding.inferred("HSA_USE_SVM is 0, so the program asked for this itself.");
+        }
+        let cures = cures::SVM_MAPPING.into_iter().skip(despite_variable.into());
+        Some(finding.remedies(cures.map(String::from)))
+    }
+
+    fn svm_use(&self, call: &Call) -> Option<SvmUse> {
+        let args = call
+            .sent::<Svm>()
+            .filter(|args| args.op == SvmOp::SET_ATTR)?;
+        let variable =
+            (self.space(call.pid)).and_then(|space| space.process.environment.get(svm::VARIABLE));
+        let despite_variable = variable.is_some_and(|value| value == "0");
+        Some(SvmUse {
+            args,
+            despite_variable,
+        })
     }
 
     fn cut_off(&self) -> Option<Finding> {

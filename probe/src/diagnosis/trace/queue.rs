@@ -1,17 +1,17 @@
 //! Why a traced CREATE_QUEUE was refused.
 
-use kfd_thunk::Errno;
 use kfd_thunk::rules::{self, Context, Formula, Rule, RuleSet, Violation};
 use kfd_thunk::sys::kfd::{CreateQueue, QueueType};
 use kfd_thunk::topology::Node;
+use kfd_thunk::{Errno, Gfx};
 
 use super::{Explained, Setting, Weight};
 use crate::catalogue::Id;
-use crate::check::observation::{BrokenRule, Failure, FailureKind, SaveArea, Size, WrongSize};
+use crate::check::observation::{BrokenRule, SaveArea, Size, WrongSize};
 use crate::diagnosis::cures::{self, DRIVER_DEBUG};
 use crate::diagnosis::{Scene, failure, rocm};
 use crate::finding::Finding;
-use crate::thunks::{OVERRIDE, Thunk, parse_override};
+use crate::thunks::{OVERRIDE, Swap, Thunk};
 use crate::trace::record::Call;
 
 pub(super) fn refusal(
@@ -30,8 +30,6 @@ pub(super) fn refusal(
         (listed, _) => listed.join("; or "),
     };
 
-    let mut failure = Failure::new(FailureKind::Other, "");
-    failure.errno = Some(errno.0);
     let mut finding = match broken[..] {
         [violation] => origin(setting, scene, args, violation)
             .unwrap_or_else(|| {
@@ -44,7 +42,7 @@ pub(super) fn refusal(
             .fact("rule", violation.rule.name())
             .fact("sent", violation.sent)
             .fact("wanted", violation.wanted.value()),
-        _ => failure::scheduler_timeout(scene, &failure, &call.log).unwrap_or_else(|| {
+        _ => failure::scheduler_timeout(scene, errno, true, &call.log).unwrap_or_else(|| {
             let summary = format!(
                 "The driver refused a queue with {errno:?}, and the trace does not decide why."
             );
@@ -155,8 +153,8 @@ fn origin(
             let summary = format!(
                 "A ring of {wanted:#x} bytes is smaller than a page, which this kernel refuses."
             );
-            let finding = Finding::error(Id::PageSizeMismatch, summary)
-                .remedies(cures::RING.map(String::from));
+            let finding =
+                Finding::error(Id::PageSizeMismatch, summary).remedies(cures::ring(setting.swap()));
             return Some(finding.fact("page_size", page));
         }
         Rule::EopMapping if rounded_up && large_pages => {
@@ -179,13 +177,13 @@ fn origin(
             let by_pages =
                 large_pages && by_old_rounding.is_some_and(|sizes| sizes.context_save == area.sent);
             if !by_pages && !blame_chip(setting, node, &mut area) {
-                return Some(unknown_area(&area));
+                return Some(unknown_area(&area, setting.swap()));
             }
             wrong(Size::ContextSave, sent, wanted)
         }
         _ => return None,
     };
-    Some(rocm::wrong_size(scene, &area, &wrong))
+    Some(rocm::wrong_size(scene, &area, &wrong, setting.swap()))
 }
 
 /// Whether the override, or this thunk's idea of the chip, accounts for the area's size.
@@ -207,7 +205,7 @@ fn blame_chip(setting: Setting<'_>, node: &Node, area: &mut SaveArea) -> bool {
         .process
         .environment
         .get(OVERRIDE)
-        .and_then(|value| parse_override(value));
+        .and_then(|value| Gfx::from_override(value));
     area.sized_for = posing
         .filter(|_| !area.chip_underestimated && thunk.is_none_or(|thunk| thunk.sizes_by_override))
         .filter(|&other| other != real && gives_it(Formula::new(other, page)))
@@ -215,13 +213,14 @@ fn blame_chip(setting: Setting<'_>, node: &Node, area: &mut SaveArea) -> bool {
     area.chip_underestimated || area.sized_for.is_some()
 }
 
-fn unknown_area(&SaveArea { sent, needed, .. }: &SaveArea) -> Finding {
+fn unknown_area(&SaveArea { sent, needed, .. }: &SaveArea, swap: Swap) -> Finding {
     let summary = format!(
         "The program asks for a context-save area of {sent:#x} bytes, and the driver wants {needed:#x}."
     );
     Finding::error(Id::CwsrSizeMismatch, summary)
         .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
         .remedy(format!("See whether the program sets {OVERRIDE} itself, which a trace cannot show."))
+        .remedies(cures::our_thunk(swap))
         .remedy(cures::SIZES_FROM_KERNEL)
         .fact("actual_bytes", sent)
         .fact("expected_bytes", needed)

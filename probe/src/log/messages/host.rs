@@ -43,7 +43,7 @@ pub(super) const TABLE: Table = &[
     (Crash, r"`general protection fault`(?:, probably for non-canonical address {address:x})?: \d+ \[#\d+\]"),
     (Crash, r"`Oops: Kernel access of bad area`, sig: \d+"),
     (Crash, r"`Internal error: `[\w ()-]+: {esr:x} \[#\d+\]"),
-    (Crash, r"`kernel BUG at `[\w./-]+:\d+!"),
+    (Crash, r"(?<bug>)`kernel BUG at `[\w./-]+:\d+!"),
     (Crash, r"`SError Interrupt on CPU`\d+, code {esr:x}"),
     (Crash, r"`Bad mode in Error handler` detected(?: on CPU\d+)?, code {esr:x}"),
     (Crash, r"Kernel panic - not syncing: (?<serror>)`Asynchronous SError Interrupt`"),

@@ -17,6 +17,7 @@ pub(super) const TABLE: Table = &[
     (Setting, r"` pgtable: `{page_kib:d}k pages, {va_bits:d}-bit VAs"),
     (Setting, r"[BL]E `PAGE_SIZE=`{page_kib:d}K"),
     (Setting, r"`getconf PAGE`_?SIZE {page_size:d}"),
+    (Setting, r"`GART: num cpu pages `{gart_cpu_pages:d}, num gpu pages {gart_gpu_pages:d}"),
 
     // Only the GPU's own name: a list of targets says nothing of the machine.
     (Setting, r"`Name: `{gfx:g}"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::diagnosis::remarks;
+use crate::chips;
 use crate::diagnosis::{Host, Scene};
 use crate::facts::{Bar, Card, DeviceNode, Gpu, Hop, Link};
 use crate::finding::hex;
@@ -35,6 +35,7 @@ pub(super) fn rocm(host: &Host) -> Value {
     json!({
         "runtime": rocm.and_then(|rocm| Some(rocm.runtime?.to_string())),
         "thunk": rocm.and_then(|rocm| Some(rocm.thunk?.to_string())),
+        "kfd_hsakmt": rocm.and_then(|rocm| rocm.ours.as_ref()),
         "library": rocm.and_then(|rocm| rocm.library.as_ref()),
         "variables": host.process.variables,
     })
@@ -126,7 +127,7 @@ pub(super) fn gpu(index: usize, gpu: &Gpu, scene: Scene<'_>) -> Value {
         "vram_bytes": gpu.vram_bytes,
         "large_bar": gpu.large_bar,
         "atomics": gpu.atomics,
-        "apu": gpu.chip().map(remarks::is_apu),
+        "apu": gpu.chip().map(chips::is_apu),
         "load_percent": gpu.load,
         "override": posing,
     })

@@ -2,7 +2,8 @@
 
 use kfd_thunk::Errno;
 
-use crate::diagnosis::remarks::{self, ONE_QUEUE};
+use crate::chips;
+use crate::diagnosis::remarks::ONE_QUEUE;
 use crate::diagnosis::{Host, Scene, Testimony};
 use crate::facts::{Atomics, Bar, Card, DeviceNode, Hop, Role};
 use crate::output::findings;
@@ -50,9 +51,10 @@ pub(super) fn platform(host: &Host) -> Rows {
 
     let rocm = process.rocm.as_ref().map_or("none found".into(), |rocm| {
         let version = |v: Option<_>| v.as_ref().map_or("unknown".into(), Version::to_string);
-        let thunk = match rocm.thunk == rocm.runtime {
+        let name = rocm.thunk_name().unwrap_or_else(|| version(None));
+        let thunk = match name == version(rocm.runtime) {
             true => String::new(),
-            false => format!(" with thunk {}", version(rocm.thunk)),
+            false => format!(" with thunk {name}"),
         };
         let place = match rocm.library.as_ref().and_then(|path| path.rsplit_once('/')) {
             Some((folder, _)) => format!("in {folder}"),
@@ -149,7 +151,7 @@ pub(super) fn gpu(scene: Scene<'_>) -> Rows {
         rows.add("atomics", [Some(atomics.unwrap_or("unknown").into())]);
     }
     if let Some(own) = scene.card().and_then(|card| card.vram_bytes)
-        && gpu.chip().is_some_and(remarks::is_apu)
+        && gpu.chip().is_some_and(chips::is_apu)
     {
         let line = format!("an APU, with a carve-out of {}", units::bytes(own));
         rows.add("memory", [Some(line)]);

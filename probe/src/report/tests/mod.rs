@@ -7,7 +7,7 @@ use std::io::Read;
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// Made in the lab, behind an SMMU, with a small BAR and the founding case.
+/// Made in the lab, behind an SMMU, with a small BAR and a `cwsr-size-mismatch`.
 const SAMPLE: &[u8] = include_bytes!("../../../tests/data/bundle-v1.tar.gz");
 
 fn seeded(cases: u32) -> Config {
@@ -15,7 +15,7 @@ fn seeded(cases: u32) -> Config {
     let in_lab = std::env::var_os("KFD_LAB").is_some();
     Config {
         cases: if in_lab { cases / 32 } else { cases },
-        rng_seed: RngSeed::Fixed(5818),
+        rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
     }

@@ -75,6 +75,10 @@ fn each_kind_of_identifier_goes() {
         usb 1-1: SerialNumber: AB 12 cd => usb 1-1: SerialNumber: <serial>
         S/N: WD-WX12A3, unique_id: 0x8f3a11 => S/N: <serial>, unique_id: <serial>
         bcm2708.serial=0x1a2b3c4d quiet => bcm2708.serial=<serial> quiet
+        rd.iscsi.password=hunter2 k3os.token=\"a b\" wifi.psk=x ro => rd.iscsi.password=<hidden> k3os.token=<hidden> wifi.psk=<hidden> ro
+        systemd.set_credential=id:x API_KEY=k1 vconsole.keymap=de => systemd.set_credential=<hidden> API_KEY=<hidden> vconsole.keymap=de
+        inst.repo=ftp://bob:hunter2@[x]/os => inst.repo=ftp://<hidden>@[x]/os
+        netroot=iscsi:bob:hunter2@[x]::::t => netroot=iscsi:<hidden>@[x]::::t
         root=PARTUUID=4e639091-02 resume=UUID=ABCD-1234 => root=PARTUUID=<uuid-1> resume=UUID=<uuid-2>
         0b5c9d1e-7a42-4f7e-9c55-3d2e1f0a9b8c 0B5C9D1E-7A42-4F7E-9C55-3D2E1F0A9B8C => <uuid-3> <uuid-3>
         GPU-8f3a11c2d4e5f607,0 => GPU-<uuid-4>,0

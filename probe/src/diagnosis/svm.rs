@@ -1,0 +1,20 @@
+//! The warning against SVM on a kernel that gets it wrong with large pages.
+
+use kfd_thunk::{Hazard, KernelVersion};
+
+use super::Scene;
+use crate::catalogue::Id;
+use crate::finding::{Finding, Severity};
+
+/// Set to 0, it keeps AMD's thunk from using SVM on its own account.
+pub(super) const VARIABLE: &str = "HSA_USE_SVM";
+
+/// `user` starts the summary, as in `The program uses`. The remedies are the caller's to add.
+pub(super) fn hazard(scene: Scene<'_>, user: &str) -> Option<Finding> {
+    let (page_size, pages) = (scene.host.platform.page_size?, scene.large_pages()?);
+    let hazard = Hazard::of_svm(page_size, Some(KernelVersion::parse(scene.kernel()?)?))?;
+    let summary = format!("{user} SVM, which this kernel is likely to get wrong with {pages}.");
+    let finding = Finding::new(Severity::Warning, Id::PageSizeMismatch, summary)
+        .inferred(format!("Unless 7.0's fix has been backported: {hazard}."));
+    Some(finding.fact("page_size", page_size))
+}

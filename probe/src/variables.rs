@@ -1,0 +1,75 @@
+//! What ROCm's variables make of a machine's GPUs.
+
+use crate::facts::Rocm;
+use crate::thunks::OVERRIDE;
+
+/// The name and value of the variable that has this node's GPU pose as another.
+pub(crate) fn gfx_override<V>(
+    rocm: Option<&Rocm>,
+    node: u32,
+    variable: impl Fn(&str) -> Option<V>,
+) -> Option<(String, V)> {
+    let per_node =
+        (rocm.is_none_or(Rocm::reads_per_node_override)).then(|| format!("{OVERRIDE}_{node}"));
+    let mut names = per_node.into_iter().chain([OVERRIDE.to_owned()]);
+    names.find_map(|name| variable(&name).map(|value| (name, value)))
+}
+
+/// A list of devices that leaves none.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Masked {
+    pub variable: &'static str,
+    pub value: String,
+    /// How many it had to choose from.
+    pub choice: usize,
+}
+
+/// The GPUs that a HIP program sees. HIP counts among those that ROCr shows it.
+pub(crate) fn visible<T: Clone>(
+    all: Vec<T>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<T>, Masked> {
+    let get = |name| Some((name, variable(name)?));
+    let hip = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
+        .into_iter()
+        .find_map(|name| get(name).filter(|(_, list)| !list.is_empty()));
+    let mut lists = get("ROCR_VISIBLE_DEVICES").into_iter().chain(hip);
+    lists.try_fold(all, |gpus, (variable, value)| match pick(&gpus, &value) {
+        left if left.is_empty() => Err(Masked {
+            variable,
+            value,
+            choice: gpus.len(),
+        }),
+        left => Ok(left),
+    })
+}
+
+/// A list ends at its first number that is no GPU's. Anything else, such as a UUID, may be any GPU.
+fn pick<T: Clone>(gpus: &[T], list: &str) -> Vec<T> {
+    let mut picked = Vec::new();
+    for entry in list.split_terminator(',') {
+        let Ok(number) = entry.trim().parse::<i64>() else {
+            return gpus.to_vec();
+        };
+        match usize::try_from(number).ok().and_then(|at| gpus.get(at)) {
+            Some(gpu) => picked.push(gpu.clone()),
+            None => break,
+        }
+    }
+    picked
+}
+
+#[test]
+fn hip_counts_among_the_gpus_that_rocr_leaves() {
+    let with = |hip: &str| {
+        visible(vec!['a', 'b'], |name| match name {
+            "ROCR_VISIBLE_DEVICES" => Some("1".into()),
+            "HIP_VISIBLE_DEVICES" => Some(hip.into()),
+            _ => None,
+        })
+    };
+    assert_eq!(with("0"), Ok(vec!['b']));
+    assert_eq!(with(""), Ok(vec!['b']));
+    let masked = with("1").unwrap_err();
+    assert_eq!((masked.variable, masked.choice), ("HIP_VISIBLE_DEVICES", 1));
+}

@@ -1,0 +1,148 @@
+//! What goes wrong only with pages above 4K, and what cures it. The inputs are made up, but
+//! for the oops, which is from the lab.
+
+use kfd_thunk::sys::Ioctl;
+use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, Svm, SvmOp};
+use serde_json::{Value, json};
+
+use crate::common::{Checked, mentions};
+use crate::{explain, outline};
+
+const SVM_BUG: &str = include_str!("../data/svm-bug-16k.log");
+
+fn header(page_size: u32) -> Value {
+    let header = include_str!("../data/trace-v1.jsonl").lines().next();
+    let mut header: Value = serde_json::from_str(header.unwrap()).unwrap();
+    header["page_size"] = page_size.into();
+    header
+}
+
+fn ioctl<T: Ioctl>(args: &T) -> Value {
+    let sent: String = (args.as_bytes().iter().map(|byte| format!("{byte:02x}"))).collect();
+    json!({"ioctl": {"request": T::REQUEST.0, "address": 0, "sent": sent}})
+}
+
+/// A trace of a program that fails after this one call gave EINVAL.
+fn refused(page_size: u32, device: &str, raw: &Value) -> Checked {
+    let header = header(page_size);
+    let call =
+        json!({"pid": 1, "tid": 1, "device": device, "time_ns": 0, "errno": -22, "raw": raw});
+    let end = json!({"end": {"exited": 1}});
+    explain(format!("{header}\n{call}\n{end}\n"))
+}
+
+#[test]
+fn doorbells_for_the_cpu_alone_are_a_warning_with_a_cure() {
+    let mut args = AllocMemoryOfGpu::default();
+    (args.size, args.flags) = (8192, AllocFlags::DOORBELL);
+    let checked = refused(16384, "kfd", &ioctl(&args));
+    assert_eq!(checked.ids("warning"), ["page-size-mismatch"]);
+    assert_eq!(checked.status, 0);
+    let finding = checked.finding("page-size-mismatch");
+    assert!(mentions(finding, "inference", "memory fault"));
+    assert!(mentions(finding, "remedy", "doorbells-in-cpu-pages"));
+}
+
+#[test]
+fn a_mapping_inside_a_page_is_put_down_to_scratch() {
+    let mapped = |page_size, address: u64| {
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        let mmap = json!({"address": address, "length": 4096, "protection": 0, "flags": flags, "offset": 1u64 << 32});
+        refused(page_size, "render", &json!({"mmap": mmap}))
+    };
+    let checked = mapped(16384, 0x10_3000);
+    assert_eq!(outline(&checked), "page-size-mismatch");
+    let finding = checked.finding("page-size-mismatch");
+    assert!(mentions(finding, "remedy", "scratch-in-cpu-pages"));
+    assert_eq!(outline(&mapped(16384, 0x10_4000)), "call-refused");
+    assert_eq!(outline(&mapped(4096, 0x10_3000)), "call-refused");
+}
+
+#[test]
+fn the_scratch_patch_is_named_only_with_large_pages() {
+    let ring = "amdgpu: expected size 0x1000 not equal to mapping addr 0x7fff0000 size 0x4000";
+    let aborted = "Callback: Queue 0x7f00 aborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES";
+    for (page, line, id, is_named) in [
+        (4096, aborted, "out-of-memory", false),
+        (16384, aborted, "out-of-memory", true),
+        (16384, ring, "page-size-mismatch", true),
+    ] {
+        let checked = explain(format!("$ getconf PAGESIZE\n{page}\n{line}\n"));
+        let named = mentions(checked.finding(id), "remedy", "scratch-in-cpu-pages");
+        assert_eq!(named, is_named, "{page}: {line}");
+    }
+}
+
+#[test]
+fn a_bug_in_mapping_svm_is_put_down_to_large_pages_only_where_they_are_known() {
+    let checked = explain(SVM_BUG);
+    assert_eq!(outline(&checked), "page-size-mismatch");
+    let finding = checked.finding("page-size-mismatch");
+    assert_eq!(finding["facts"]["page_size"], 16384);
+    assert!(mentions(finding, "remedy", "HSA_USE_SVM=0"));
+
+    let gart = "num cpu pages 32768,";
+    for (from, to, may_be_the_cause) in [
+        (gart, "", true),
+        (gart, "num cpu pages 0,", true),
+        (gart, "num cpu pages 131072,", false),
+        ("6.12.122", "7.0.1", false),
+        ("Not tainted 6.12.122", "Not tainted 7.3.8", false),
+        ("svm_range_", "amdgpu_bo_", false),
+        (
+            "pc : amdgpu_vm_update_range",
+            "pc : __list_del_entry",
+            false,
+        ),
+    ] {
+        let checked = explain(SVM_BUG.replace(from, to));
+        assert_eq!(outline(&checked), "kernel-oops", "{to}");
+        let is_named = mentions(checked.finding("kernel-oops"), "remedy", "HSA_USE_SVM=0");
+        assert_eq!(is_named, may_be_the_cause, "{to}");
+    }
+}
+
+#[test]
+fn svm_that_an_old_kernel_accepts_is_a_warning() {
+    let warnings = |page_size, kernel: &str, op, returned: bool| {
+        let (mut header, mut args) = (header(page_size), Svm::default());
+        (header["kernel"], args.op) = (kernel.into(), op);
+        (args.start_addr, args.size) = (1 << 36, 5 << 16);
+        let mut call =
+            json!({"pid": 1, "tid": 1, "device": "kfd", "time_ns": 0, "raw": ioctl(&args)});
+        let rest = if returned {
+            call["errno"] = 0.into();
+            format!("{call}\n{}", json!({"end": {"exited": 0}}))
+        } else {
+            json!({"begin": call}).to_string()
+        };
+        explain(format!("{header}\n{rest}\n"))
+            .ids("warning")
+            .join(" ")
+    };
+    let (set, get) = (SvmOp::SET_ATTR, SvmOp::GET_ATTR);
+    assert_eq!(warnings(16384, "6.12.122", set, true), "page-size-mismatch");
+    assert_eq!(
+        warnings(65536, "6.12.122", set, false),
+        "page-size-mismatch trace-cut-off"
+    );
+    assert_eq!(warnings(16384, "6.12.122", get, true), "");
+    assert_eq!(warnings(16384, "7.0.0", set, true), "");
+    assert_eq!(warnings(4096, "6.12.122", set, true), "");
+}
+
+#[test]
+fn a_program_that_asks_for_svm_itself_is_not_told_to_set_the_variable() {
+    let (mut header, mut args) = (header(16384), Svm::default());
+    (header["kernel"], args.op) = ("6.12.122".into(), SvmOp::SET_ATTR);
+    let call =
+        json!({"pid": 1, "tid": 1, "device": "kfd", "time_ns": 0, "errno": 0, "raw": ioctl(&args)});
+    for (value, is_advised) in [("1", true), ("0", false)] {
+        let process =
+            json!({"process": {"pid": 1, "program": "p", "environment": {"HSA_USE_SVM": value}}});
+        let checked = explain(format!("{header}\n{process}\n{call}\n"));
+        let finding = checked.finding("page-size-mismatch");
+        assert_eq!(mentions(finding, "remedy", "HSA_USE_SVM=0"), is_advised);
+        assert!(mentions(finding, "remedy", "svm-in-gpu-pages"));
+    }
+}
