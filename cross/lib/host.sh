@@ -9,6 +9,22 @@ say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+# copying_errors FILE COMMAND...: its standard error goes to FILE as well. It needs pipefail.
+copying_errors() { { "${@:2}" 2>&1 >&3 3>&- | tee "$1" >&2; } 3>&1; }
+
+# As `lab run`, but a kernel warning or a complaint of the virtual GPU's is a failure too.
+strict_lab_run() {
+	local errors status=0
+	errors=$(mktemp)
+	copying_errors "$errors" "$cross/lab/lab" run "$@" || status=$?
+	if ((status == 0)) && grep -aq 'lab: kernel: ' "$errors"; then
+		say "the guest's kernel complained"
+		status=1
+	fi
+	rm "$errors"
+	return $status
+}
+
 # Installs those of the named Debian packages that are missing.
 install_packages() {
 	local package missing=() sudo=()
@@ -25,5 +41,5 @@ install_packages() {
 	say "installing ${missing[*]}"
 	"${sudo[@]}" apt-get -qq update >&2 || say "going on with the package lists as they are"
 	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-		apt-get -qq install --no-install-recommends "${missing[@]}" >&2
+		apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends "${missing[@]}" >&2
 }

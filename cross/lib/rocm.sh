@@ -61,11 +61,11 @@ run_cmake() {
 		cmake --install "$work/build" --strip
 }
 
-# built SERIES [COUNT]: prints the folder where it is installed with its first COUNT patches, or
-# with all. Each state is built once, from whichever state was built last.
+# built SERIES [COUNT [DIFF...]]: prints the folder where it is installed with its first COUNT
+# patches, or with all, and then the DIFFs. Each state is built once, from whichever was built last.
 built() {
 	local work=$rocm_cache/$1 count=${2:-$(patch_count "$1")} id result
-	id=$(tree_id "$1" "$count") || return
+	id=$(tree_id "$1" "$count" "${@:3}") || return
 	result=$work/built-$({
 		echo "$id" "${libraries[@]}"
 		declare -f run_cmake
@@ -73,8 +73,8 @@ built() {
 		aarch64-linux-gnu-g++ --version
 	} | sha256sum | cut -c-12)
 	if [[ ! -d $result ]]; then
-		say "building $1 with $count of its patches; the first time takes minutes"
-		check_out "$1" "$count" "$work/source" || return
+		say "building $1 with $count of its patches${3:+ and $(basename -a "${@:3}" | xargs)}; the first time takes minutes"
+		check_out "$1" "$count" "$work/source" "${@:3}" || return
 		if ! (run_cmake "$1") >"$work/log" 2>&1; then
 			tail -n 30 "$work/log" >&2
 			say "$1 does not build; the whole log is $work/log"

@@ -83,21 +83,23 @@ git_in() {
 		git -C "$1" --git-dir="$rocm_cache/git" --work-tree=. "${@:2}"
 }
 
-# tree_id SERIES COUNT: prints Git's name for the source with its first COUNT patches.
+# tree_id SERIES COUNT [DIFF...]: prints Git's name for the source with its first COUNT patches,
+# and then the DIFFs.
 tree_id() {
 	local dir files=("$patches/$1"/*.patch) file
 	dir=$(unpacked "$1") || return
 	git_in "$dir" add --all --force || return
-	for file in "${files[@]:0:$2}"; do
+	for file in "${files[@]:0:$2}" "${@:3}"; do
 		git_in "$dir" apply --cached --whitespace=nowarn "$file" || return
 	done
 	git_in "$dir" write-tree
 }
 
-# check_out SERIES COUNT DIR: rewrites only the files that differ, so that builds are incremental.
+# check_out SERIES COUNT DIR [DIFF...]: rewrites only the files that differ, so that builds are
+# incremental.
 check_out() {
 	local id
-	id=$(tree_id "$1" "$2") || return
+	id=$(tree_id "$1" "$2" "${@:4}") || return
 	mkdir -p "$3"
 	git_in "$3" read-tree --reset -u "$id"
 }

@@ -13,11 +13,14 @@ function is_excused(line,    words) {
 /^ok: / { passed++ }
 /^FAILED: / { failed++ }
 
-/^running [0-9]+ tests?$/ { split("", provoked) }
-/^test .* \.\.\. / { is_skipped = 0 }
-/^(test .* \.\.\. )?skipped: / && !is_skipped++ { passed--; skipped++ }
+/^running [0-9]+ tests?$/ { split("", provoked); in_libtest = 1 }
+# With one thread, a test's name comes before what it says and its verdict after, and it may give
+# several reasons. With more, its name comes only with the verdict, and each reason is one test's.
+/^test .* \.\.\. / { in_test = 1; is_skipped = 0 }
+/^(test .* \.\.\. )?(ok|FAILED|ignored(, .*)?)$/ { in_test = 0 }
+/^(test .* \.\.\. )?skipped: / && !(in_test && is_skipped++) { passed -= in_libtest; skipped++ }
 /^(test .* \.\.\. )?provokes: ./ { provoked[substr($0, index($0, "provokes: ") + 10)] }
-/^test result: / { passed += $4; failed += $6; skipped += $8 }
+/^test result: / { passed += $4; failed += $6; skipped += $8; in_libtest = in_test = 0 }
 
 /lab: kernel: / && !is_excused($0) {
 	print "FAILED: no test provoked this: " $0 >"/dev/stderr"

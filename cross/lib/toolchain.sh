@@ -11,6 +11,9 @@ conda_version=1.94.0
 conda_rust=$cache/rust-$conda_version
 rustup_seconds=60
 
+# The newest glibc that libhsakmt.so.1 may need: Debian 10's and RHEL 8's.
+glibc_floor=2.28
+
 has_target() {
 	local libraries
 	libraries=$(rustc --print target-libdir --target $target 2>/dev/null) &&
@@ -54,6 +57,25 @@ choose_rust() {
 		;;
 	*) die "KFD_CROSS_RUST is either conda or unset" ;;
 	esac
+}
+
+# find_old_glibc ARCH: leaves in $sysroot a glibc to link against, since a library needs the symbol
+# versions of the one that it was linked against. It fails if there is no micromamba to fetch one.
+find_old_glibc() {
+	local prefix=$cache/glibc-$glibc_floor-$1
+	# shellcheck disable=SC2034
+	sysroot=$prefix/$1-conda-linux-gnu/sysroot
+	{
+		flock 9
+		[[ ! -f $prefix/complete ]] || return 0
+		have micromamba || return
+		say "installing glibc $glibc_floor for $1 from conda-forge into $prefix"
+		rm -rf "$prefix"
+		micromamba create -q -y -r "$cache/mamba" -p "$prefix" -c conda-forge --no-deps \
+			"sysroot_linux-${1#x86_}=$glibc_floor" >&2 ||
+			die "conda-forge did not give sysroot_linux-${1#x86_} $glibc_floor, which libhsakmt.so.1 is linked against"
+		touch "$prefix/complete"
+	} 9>"$cache/toolchain.lock"
 }
 
 has_c_tools() {

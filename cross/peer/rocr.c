@@ -1,39 +1,19 @@
 /* Does with AMD's runtime what thunk.rs does with ours. Its arguments are pairs: FILE KERNEL. */
 #include "observer.h"
+#include "runtime.h"
 
 #include <hsa/amd_hsa_queue.h>
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
 #include <hsa/hsa_ven_amd_loader.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define TRY(call) check(!((call) & ~HSA_STATUS_INFO_BREAK), #call)
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 /* What HIP gives a dynamic stack. */
 #define STACK_BYTES 1024
 
-static hsa_agent_t gpu;
 static hsa_region_t kernarg_region;
 static hsa_ven_amd_loader_1_01_pfn_t loader;
-
-static void check(int passed, const char *what)
-{
-	if (!passed) {
-		fprintf(stderr, "rocr: failed: %s\n", what);
-		exit(1);
-	}
-}
-
-static hsa_status_t find_gpu(hsa_agent_t agent, void *found)
-{
-	hsa_device_type_t type;
-
-	TRY(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
-	*(hsa_agent_t *)found = agent;
-	return type == HSA_DEVICE_TYPE_GPU ? HSA_STATUS_INFO_BREAK : HSA_STATUS_SUCCESS;
-}
 
 static hsa_status_t find_kernarg_region(hsa_region_t region, void *found)
 {
@@ -61,13 +41,17 @@ static hsa_code_object_reader_t read_code(const char *path)
 	hsa_code_object_reader_t reader;
 	FILE *file = fopen(path, "rb");
 
-	check(file && code, path);
+	if (!file || !code)
+		err(1, "%s", path);
 	entry.bytes = fread(code, 1, most, file);
+	if (!feof(file))
+		errx(1, "cannot read all of %s", path);
 	fclose(file);
 	if (!memcmp(code, BUNDLE_MAGIC, strlen(BUNDLE_MAGIC))) {
 		TRY(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, id + strlen(id)));
 		table = memmem(table, code + entry.bytes - table, id, strlen(id));
-		check(table != NULL, id);
+		if (!table)
+			errx(1, "%s has no %s", path, id);
 		memcpy(&entry, table - sizeof(entry), sizeof(entry));
 	}
 	TRY(hsa_code_object_reader_create_from_memory(code + entry.offset, entry.bytes, &reader));
@@ -79,8 +63,9 @@ static void wait_for_zero(hsa_signal_t signal, const char *what)
 	uint64_t second;
 
 	TRY(hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &second));
-	check(!hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_EQ, 0, 30 * second,
-					 HSA_WAIT_STATE_ACTIVE), what);
+	if (hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_EQ, 0, 30 * second,
+				      HSA_WAIT_STATE_ACTIVE))
+		errx(1, "not so: %s", what);
 }
 
 /*
@@ -164,9 +149,8 @@ int main(int argc, char **argv)
 {
 	hsa_queue_t *queue;
 
-	TRY(hsa_init());
-	TRY(hsa_iterate_agents(find_gpu, &gpu));
-	TRY(hsa_agent_iterate_regions(gpu, find_kernarg_region, &kernarg_region));
+	start_runtime();
+	MUST(hsa_agent_iterate_regions(gpu, find_kernarg_region, &kernarg_region) == HSA_STATUS_INFO_BREAK);
 	TRY(hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof(loader), &loader));
 	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
 	observe_queue((uint64_t)&((amd_queue_t *)queue)->read_dispatch_id);

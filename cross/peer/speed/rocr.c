@@ -1,44 +1,16 @@
 /* Does with AMD's runtime what thunk.rs does with ours, which describes the arguments. */
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
+#include "../runtime.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#define TRY(call) check(!((call) & ~HSA_STATUS_INFO_BREAK), #call)
 #define BURSTS 15
 
-static hsa_agent_t cpu, gpu;
 static hsa_amd_memory_pool_t pool;
 static hsa_queue_t *queue;
-
-static void check(int passed, const char *what)
-{
-	if (!passed) {
-		fprintf(stderr, "rocr: failed: %s\n", what);
-		exit(1);
-	}
-}
-
-static hsa_status_t note_agent(hsa_agent_t agent, void *unused)
-{
-	hsa_device_type_t type;
-
-	(void)unused;
-	TRY(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
-	*(type == HSA_DEVICE_TYPE_GPU ? &gpu : &cpu) = agent;
-	return HSA_STATUS_SUCCESS;
-}
-
-/* A CPU's first pool is fine-grained system memory, and a GPU's is coarse-grained VRAM. */
-static hsa_status_t first_pool(hsa_amd_memory_pool_t found, void *unused)
-{
-	(void)unused;
-	pool = found;
-	return HSA_STATUS_INFO_BREAK;
-}
 
 /* What HIP does for each packet: claim a slot, see that it is free, fill it and ring. */
 static void publish_barrier(hsa_signal_t done)
@@ -125,8 +97,7 @@ int main(int argc, char **argv)
 	hsa_signal_t done;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	TRY(hsa_init());
-	TRY(hsa_iterate_agents(note_agent, NULL));
+	start_runtime();
 	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
 	TRY(hsa_signal_create(1, 0, NULL, &done));
 	publish_barrier(done);
@@ -135,7 +106,7 @@ int main(int argc, char **argv)
 		continue;
 	puts("barrier: complete");
 
-	TRY(hsa_amd_agent_iterate_memory_pools(strcmp(work, "vram") ? cpu : gpu, first_pool, NULL));
+	pool = first_pool(strcmp(work, "vram") ? cpu : gpu);
 	if (!strcmp(work, "publish"))
 		measure(length, publish);
 	else if (!strcmp(work, "gtt"))
@@ -146,7 +117,7 @@ int main(int argc, char **argv)
 		measure(length, cycle_signal);
 	else if (!strcmp(work, "hold"))
 		pause();
-	else
-		check(!strcmp(work, "barrier"), "the work has a known name");
+	else if (strcmp(work, "barrier"))
+		errx(2, "no work is named \"%s\"", work);
 	return 0;
 }
