@@ -66,21 +66,15 @@ impl Library {
         flags: MemFlags,
         nodes: &[u32],
     ) -> Outcome {
+        // A userptr's coherence is fixed, so it takes another to give the range more.
+        let needs_another = |region: &Region| {
+            (system.svm || region.registered.is_empty())
+                && matches!(region.origin, Origin::Lent(cpu) if cpu == address)
+                && coherence(flags) > coherence(region.flags)
+        };
         let mut table = lock(&self.memory);
         let cpu = match table.find(address, bytes, system.kfd.page_size()) {
-            // A userptr's coherence is fixed, so it takes another to give the range more.
-            Some((_, region))
-                if (system.svm || region.registered.is_empty())
-                    && matches!(region.origin, Origin::Lent(cpu) if cpu == address)
-                    && coherence(flags) > coherence(region.flags) =>
-            {
-                table
-                    .add_userptr(system, address, bytes, flags)?
-                    .1
-                    .registered = nodes.to_vec();
-                address
-            }
-            Some((_, region)) => {
+            Some((_, region)) if !needs_another(region) => {
                 let Origin::Lent(cpu) = region.origin else {
                     refuse!(
                         Status::INVALID_HANDLE,
@@ -99,11 +93,9 @@ impl Library {
                 cpu
             }
             None if register_as_svm(system, address, bytes, flags) => return Ok(()),
-            None => {
-                table
-                    .add_userptr(system, address, bytes, flags)?
-                    .1
-                    .registered = nodes.to_vec();
+            _ => {
+                let (_, region) = table.add_userptr(system, address, bytes, flags)?;
+                region.registered = nodes.to_vec();
                 address
             }
         };
