@@ -76,13 +76,15 @@ impl Needs {
         }
     }
 
-    fn multiarch(&self) -> &'static str {
-        match elf::Machine(self.machine) {
-            elf::EM_AARCH64 => "aarch64-linux-gnu",
-            elf::EM_PPC64 => "powerpc64le-linux-gnu",
-            elf::EM_RISCV => "riscv64-linux-gnu",
-            _ => "x86_64-linux-gnu",
-        }
+    /// What `$LIB` may be, which depends on the distribution.
+    fn lib_folders(&self) -> [&'static str; 3] {
+        let multiarch = match elf::Machine(self.machine) {
+            elf::EM_AARCH64 => "lib/aarch64-linux-gnu",
+            elf::EM_PPC64 => "lib/powerpc64le-linux-gnu",
+            elf::EM_RISCV => "lib/riscv64-linux-gnu",
+            _ => "lib/x86_64-linux-gnu",
+        };
+        [multiarch, "lib64", "lib"]
     }
 }
 
@@ -194,8 +196,7 @@ impl Linker {
         }
         let rpath = if needs.runpath.is_none() { rpath } else { &[] };
         let runpath = expand(needs.runpath.as_ref(), needs, path);
-        let multiarch = needs.multiarch();
-        let usual = [&format!("lib/{multiarch}"), "lib64", "lib"]
+        let usual = (needs.lib_folders())
             .map(|lib| ["/", "/usr"].map(|prefix| Folder::System(Path::new(prefix).join(lib))));
         let folders = [
             rpath,
@@ -283,8 +284,7 @@ fn substitute(entry: &[u8], needs: &Needs, path: &Path) -> Vec<PathBuf> {
         }
         PathBuf::from(OsString::from_vec(done))
     };
-    // What `$LIB` is depends on the distribution.
-    let mut paths = Vec::from([&format!("lib/{}", needs.multiarch()), "lib64", "lib"].map(with));
+    let mut paths = Vec::from(needs.lib_folders().map(with));
     paths.dedup();
     paths
 }
