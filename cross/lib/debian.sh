@@ -8,7 +8,7 @@ debian_mirror() {
 	local mirror
 	# shellcheck disable=SC2016
 	mirror=${LAB_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
-		awk '/\/debian\/?$/ && !found++')}
+		sed -n '\,/debian/\?$,p' | sed -n 1p)}
 	[[ $mirror ]] || die "no Debian mirror among the apt sources; set LAB_MIRROR"
 	echo "$mirror"
 }
@@ -45,3 +45,25 @@ update_suite() {
 	done >"$state/sources.list"
 	suite_apt "$1" update
 }
+
+# unpack_debian_packages DIR SUITE PACKAGE...: without their dependencies, and only once. It has apt
+# state of its own, so that it can run beside the other scripts.
+unpack_debian_packages() (
+	local dir=$1 suite=$2 cache=$1 deb
+	shift 2
+	mkdir -p "${dir%/*}"
+	exec 9>"$dir.lock"
+	flock 9
+	[[ -f $dir/packages && $(<"$dir/packages") == "$*" ]] && return
+	say "fetching arm64 packages of Debian $suite into $dir: $*"
+	rm -rf "$dir"
+	mkdir -p "$dir/usr/lib"
+	ln -s usr/lib "$dir"
+	(update_suite "$suite" && cd "$dir" && suite_apt "$suite" download "$@") ||
+		die "cannot fetch them from $(debian_mirror)"
+	for deb in "$dir"/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$dir"
+	done
+	rm -rf "$dir"/*.deb "$dir/apt"
+	echo "$*" >"$dir/packages"
+)
