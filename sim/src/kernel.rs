@@ -1,62 +1,48 @@
-//! How kernels differ, apart from the queue rules, which are [`kfd_thunk::rules`]'s.
+//! How kernels differ, apart from [`kfd_thunk::rules`] and [`kfd_thunk::fixes`].
 
-use kfd_thunk::KernelVersion as V;
+use kfd_thunk::{KernelChange as Change, KernelVersion as V};
 
-/// A change in the kernel: the series that has it first, and its stable backports.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Change((u32, u32), &'static [V]);
-
-impl Change {
-    /// sysfs has `num_xcc` and `debug_prop`.
-    pub(crate) const XCC_KEYS: Self = Self((6, 5), &[]);
-    /// A GPU's addresses start at 64 KiB, not at four CPU pages.
-    pub(crate) const APERTURE_FROM_64K: Self = Self((6, 9), &[]);
-    /// The SMMU driver spells an event out, after its raw words.
-    pub(crate) const SMMU_EVENTS_DECODED: Self = Self((6, 14), &[]);
-    /// Log lines name a process by its pid, not by its PASID.
-    pub(crate) const PID_IN_LOG: Self = Self((6, 15), &[]);
-    /// An unknown call is `ENOTTY`, not `EINVAL`.
-    pub(crate) const UNKNOWN_CALL_ENOTTY: Self =
-        Self((6, 18), &[V(6, 17, 8), V(6, 12, 58), V(6, 1, 159)]);
-    /// sysfs has `cwsr_size` and `ctl_stack_size`.
-    pub(crate) const QUEUE_SIZES_IN_SYSFS: Self = Self((6, 19), &[V(6, 18, 4), V(6, 12, 64)]);
-    /// An event page below 32 KiB is refused.
-    pub(crate) const EVENT_PAGE_SIZE_CHECKED: Self = Self(
-        (7, 0),
-        &[
-            V(6, 19, 6),
-            V(6, 18, 16),
-            V(6, 12, 75),
-            V(6, 6, 128),
-            V(6, 1, 165),
-        ],
-    );
-    /// `/dev/kfd` does not open without a GPU.
-    pub(crate) const OPEN_NEEDS_GPU: Self = Self((7, 0), &[]);
-    /// A device's log lines no longer say `amdgpu:` a second time.
-    pub(crate) const LOG_PREFIX_DROPPED: Self = Self((7, 0), &[]);
-    /// A MES queue's descriptor takes a GPU page, not a CPU page. It lies between 6.12 and 7.3.
-    pub(crate) const DESCRIPTOR_IN_GPU_PAGE: Self = Self((7, 0), &[]);
-    /// Room for more apertures than there are nodes is refused.
-    pub(crate) const APERTURE_COUNT_CHECKED: Self = Self(
-        (7, 1),
-        &[
-            V(7, 0, 9),
-            V(6, 18, 32),
-            V(6, 12, 90),
-            V(6, 6, 140),
-            V(6, 1, 191),
-        ],
-    );
-    /// The driver no longer makes an event page of its own.
-    pub(crate) const OWN_EVENT_PAGE_REMOVED: Self = Self((7, 3), &[]);
-
-    pub(crate) fn is_in(self, version: V) -> bool {
-        let series = |version: V| (version.0, version.1);
-        let backported = |&first: &V| series(first) == series(version) && version >= first;
-        series(version) >= self.0 || self.1.iter().any(backported)
-    }
-}
+/// sysfs has `num_xcc` and `debug_prop`.
+pub(crate) const XCC_KEYS: Change = Change::new((6, 5), &[]);
+/// A GPU's addresses start at 64 KiB, not at four CPU pages.
+pub(crate) const APERTURE_FROM_64K: Change = Change::new((6, 9), &[]);
+/// The SMMU driver spells an event out, after its raw words.
+pub(crate) const SMMU_EVENTS_DECODED: Change = Change::new((6, 14), &[]);
+/// Log lines name a process by its pid, not by its PASID.
+pub(crate) const PID_IN_LOG: Change = Change::new((6, 15), &[]);
+/// An unknown call is `ENOTTY`, not `EINVAL`.
+pub(crate) const UNKNOWN_CALL_ENOTTY: Change =
+    Change::new((6, 18), &[V(6, 1, 159), V(6, 12, 58), V(6, 17, 8)]);
+/// An event page below 32 KiB is refused.
+pub(crate) const EVENT_PAGE_SIZE_CHECKED: Change = Change::new(
+    (7, 0),
+    &[
+        V(6, 1, 165),
+        V(6, 6, 128),
+        V(6, 12, 75),
+        V(6, 18, 16),
+        V(6, 19, 6),
+    ],
+);
+/// `/dev/kfd` does not open without a GPU.
+pub(crate) const OPEN_NEEDS_GPU: Change = Change::new((7, 0), &[]);
+/// A device's log lines no longer say `amdgpu:` a second time.
+pub(crate) const LOG_PREFIX_DROPPED: Change = Change::new((7, 0), &[]);
+/// A MES queue's descriptor takes a GPU page, not a CPU page. It lies between 6.12 and 7.3.
+pub(crate) const DESCRIPTOR_IN_GPU_PAGE: Change = Change::new((7, 0), &[]);
+/// Room for more apertures than there are nodes is refused.
+pub(crate) const APERTURE_COUNT_CHECKED: Change = Change::new(
+    (7, 1),
+    &[
+        V(6, 1, 191),
+        V(6, 6, 140),
+        V(6, 12, 90),
+        V(6, 18, 32),
+        V(7, 0, 9),
+    ],
+);
+/// The driver no longer makes an event page of its own.
+pub(crate) const OWN_EVENT_PAGE_REMOVED: Change = Change::new((7, 3), &[]);
 
 /// The oldest kernel that is modelled.
 pub(crate) const OLDEST: V = V(6, 1, 0);

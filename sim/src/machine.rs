@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use kfd_thunk::KernelVersion;
 use kfd_thunk::rules::RuleSet;
 use kfd_thunk::topology::PciAddress;
+use kfd_thunk::{KernelChange, KernelVersion};
 
-use crate::kernel::{self, Change, Interface};
+use crate::kernel::{self, Interface};
 use crate::{Board, Cpu, Error, Fault, Firmware, Gpu, Iommu};
 
 const MAX_GPUS: usize = 8;
@@ -90,7 +90,7 @@ impl Machine {
         })
     }
 
-    pub(crate) fn has(&self, change: Change) -> bool {
+    pub(crate) fn has(&self, change: KernelChange) -> bool {
         change.is_in(self.version)
     }
 

@@ -1,8 +1,9 @@
 //! GPU instruction-set versions, and what follows from them.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
+
+use crate::chips::{CHIPS, Chip, NO_SDMA};
 
 /// A GPU's instruction-set version, such as gfx1102. Later chips compare greater.
 ///
@@ -21,29 +22,6 @@ pub struct Gfx {
     /// The last digit.
     pub stepping: u8,
 }
-
-/// The chips that kernels without `gfx_target_version` could drive, by PCI device id.
-const BY_DEVICE_ID: [(RangeInclusive<u16>, Gfx); 19] = [
-    (0x9870..=0x9877, Gfx::new(8, 0, 1)),  // Carrizo
-    (0x6920..=0x6939, Gfx::new(8, 0, 2)),  // Tonga
-    (0x7300..=0x730f, Gfx::new(8, 0, 3)),  // Fiji
-    (0x67c0..=0x67ff, Gfx::new(8, 0, 3)),  // Polaris 10 and 11
-    (0x6fdf..=0x6fdf, Gfx::new(8, 0, 3)),  // Polaris 10
-    (0x6980..=0x699f, Gfx::new(8, 0, 3)),  // Polaris 12
-    (0x694c..=0x694f, Gfx::new(8, 0, 3)),  // Vega M
-    (0x6860..=0x687f, Gfx::new(9, 0, 0)),  // Vega 10
-    (0x15d8..=0x15dd, Gfx::new(9, 0, 2)),  // Raven and Picasso
-    (0x69a0..=0x69af, Gfx::new(9, 0, 4)),  // Vega 12
-    (0x66a0..=0x66af, Gfx::new(9, 0, 6)),  // Vega 20
-    (0x7388..=0x7390, Gfx::new(9, 0, 8)),  // Arcturus
-    (0x1636..=0x1638, Gfx::new(9, 0, 12)), // Renoir and Cezanne
-    (0x7310..=0x731f, Gfx::new(10, 1, 0)), // Navi 10
-    (0x7360..=0x7362, Gfx::new(10, 1, 1)), // Navi 12
-    (0x7340..=0x734f, Gfx::new(10, 1, 2)), // Navi 14
-    (0x73a0..=0x73bf, Gfx::new(10, 3, 0)), // Navi 21
-    (0x73c0..=0x73df, Gfx::new(10, 3, 1)), // Navi 22
-    (0x73e0..=0x73ff, Gfx::new(10, 3, 2)), // Navi 23
-];
 
 impl Gfx {
     /// The version with these three parts.
@@ -78,9 +56,20 @@ impl Gfx {
         self.major as u32 * 10_000 + self.minor as u32 * 100 + self.stepping as u32
     }
 
-    pub(crate) fn from_device_id(id: u16) -> Option<Self> {
-        let (_, gfx) = BY_DEVICE_ID.iter().find(|(ids, _)| ids.contains(&id))?;
-        Some(*gfx)
+    /// Every chip that this crate knows, oldest first.
+    pub fn known() -> impl Iterator<Item = Self> {
+        CHIPS.iter().map(|chip| chip.gfx)
+    }
+
+    /// The generic target whose code this chip runs, if it has one and is [known](Self::known).
+    ///
+    /// ```
+    /// # use kfd_thunk::Gfx;
+    /// assert_eq!(Gfx::new(11, 5, 1).family(), Some("gfx11-generic"));
+    /// assert_eq!(Gfx::new(9, 0, 10).family(), None);
+    /// ```
+    pub fn family(self) -> Option<&'static str> {
+        Some(Chip::of(self).family).filter(|name| !name.is_empty())
     }
 
     /// Whether MES schedules this chip's queues. Before gfx11 the older HWS does.
@@ -98,10 +87,7 @@ impl Gfx {
     /// assert_eq!(reliable, [false, true, true, false]);
     /// ```
     pub const fn has_reliable_sdma(self) -> bool {
-        !matches!(
-            (self.major, self.minor, self.stepping),
-            (8, ..) | (10, 1, 3)
-        )
+        !Chip::of(self).has(NO_SDMA)
     }
 
     /// The width of a doorbell register in bytes.
@@ -111,11 +97,7 @@ impl Gfx {
 
     /// The size of one compute unit's vector register file in bytes.
     pub const fn vgpr_bytes_per_cu(self) -> u32 {
-        match (self.major, self.minor, self.stepping) {
-            (9, 0, 8 | 10) | (9, 4 | 5, _) | (12, 5, _) => 0x8_0000,
-            (11, 0, 0 | 1) | (11, 5, 1) | (12, 0, 0 | 1) => 0x6_0000,
-            _ => 0x4_0000,
-        }
+        Chip::of(self).vgpr_kib * 1024
     }
 }
 

@@ -42,6 +42,7 @@
 compile_error!("KFD serves only 64-bit, little-endian Linux processes");
 
 mod barrier;
+mod chips;
 mod clock;
 pub mod code;
 pub mod door;
@@ -49,6 +50,7 @@ mod driver;
 mod error;
 mod event;
 mod fault;
+pub mod fixes;
 mod fork;
 mod gfx;
 mod gpu;
@@ -78,7 +80,7 @@ pub use memory::{Buffer, BufferInfo, DmabufInfo, Hdp, Memory, Pages};
 pub use module::{Kernel, Module};
 pub use process::Kfd;
 pub use queue::{Batch, Completion, CopyBatch, CopyQueue, Dependency, Packet, Queue, QueueOptions};
-pub use release::{Hazard, KernelVersion};
+pub use release::{Hazard, KernelChange, KernelVersion};
 pub use signal::Signal;
 
 /// The GPU's page size, whatever the CPU's is.

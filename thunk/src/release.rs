@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::Gfx;
 use crate::door::Files;
+use crate::{Gfx, fixes};
 
 /// A Linux version. It only hints at the driver's behaviour, because distributions backport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,16 +31,6 @@ impl KernelVersion {
     pub fn read(files: &dyn Files) -> Option<Self> {
         Self::parse(&files.text(Path::new("/proc/sys/kernel/osrelease")).ok()?)
     }
-
-    /// Whether this version has a change that came in `mainline` and went into the stable
-    /// series at each of `backports`.
-    pub(crate) fn has(self, mainline: (u32, u32), backports: &[Self]) -> bool {
-        let series = |version: Self| (version.0, version.1);
-        series(self) >= mainline
-            || backports
-                .iter()
-                .any(|&first| series(first) == series(self) && self >= first)
-    }
 }
 
 impl fmt::Display for KernelVersion {
@@ -49,12 +39,48 @@ impl fmt::Display for KernelVersion {
     }
 }
 
+/// A change to the driver, by the kernels that have it. [`fixes`] has those that matter most.
+///
+/// It displays as advice would name them: `Linux 6.12.64, 6.18.4, 6.19 or later`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelChange {
+    mainline: (u32, u32),
+    backports: &'static [KernelVersion],
+}
+
+impl KernelChange {
+    /// One that came in the series `mainline`, and went into older ones at each of `backports`.
+    pub const fn new(mainline: (u32, u32), backports: &'static [KernelVersion]) -> Self {
+        Self {
+            mainline,
+            backports,
+        }
+    }
+
+    /// Whether an unpatched kernel of this version has it.
+    pub fn is_in(self, kernel: KernelVersion) -> bool {
+        let series = |version: KernelVersion| (version.0, version.1);
+        let is_backported = |&first| series(first) == series(kernel) && kernel >= first;
+        series(kernel) >= self.mainline || self.backports.iter().any(is_backported)
+    }
+}
+
+impl fmt::Display for KernelChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Linux ")?;
+        for version in self.backports {
+            write!(f, "{version}, ")?;
+        }
+        write!(f, "{}.{} or later", self.mainline.0, self.mainline.1)
+    }
+}
+
 /// A call that can oops this kernel, and that is therefore refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Hazard {
     /// ACQUIRE_VM puts two CPU pages of trap handler into an 8 KiB reservation. It began in 6.9,
-    /// and was fixed in 7.0, 6.19.12, 6.18.22 and 6.12.81.
+    /// and [`fixes::TRAP_AREA`] ends it.
     #[error(
         "with {} KiB pages, ACQUIRE_VM overruns the driver's 8 KiB trap area on {}, \
          which can oops the kernel",
@@ -68,7 +94,7 @@ pub enum Hazard {
         page_size: usize,
     },
     /// SVM takes the CPU's page numbers for the GPU's. A range is mapped somewhere else, and some
-    /// lengths hit a `BUG_ON`. It was fixed in 7.0.
+    /// lengths hit a `BUG_ON`. [`fixes::SVM_IN_GPU_PAGES`] ends it.
     #[error(
         "with {} KiB pages, SVM maps a range at the wrong address on {}, and can oops the kernel",
         page_size / 1024,
@@ -89,19 +115,14 @@ fn kernel_name(kernel: Option<KernelVersion>) -> String {
 impl Hazard {
     /// What acquiring this GPU would risk. An unknown kernel is not given the benefit of the doubt.
     pub fn of_acquiring(gfx: Gfx, page_size: usize, kernel: Option<KernelVersion>) -> Option<Self> {
-        let fixes = [
-            KernelVersion(6, 19, 12),
-            KernelVersion(6, 18, 22),
-            KernelVersion(6, 12, 81),
-        ];
-        let sound = kernel.is_some_and(|k| !k.has((6, 9), &[]) || k.has((7, 0), &fixes));
+        let sound = kernel.is_some_and(|k| k < KernelVersion(6, 9, 0) || fixes::TRAP_AREA.is_in(k));
         (page_size > 4096 && gfx.major >= 9 && !sound)
             .then_some(Self::TrapAreaOverrun { kernel, page_size })
     }
 
     /// What setting SVM attributes would risk. An unknown kernel counts as an old one.
     pub fn of_svm(page_size: usize, kernel: Option<KernelVersion>) -> Option<Self> {
-        let sound = kernel.is_some_and(|kernel| kernel.has((7, 0), &[]));
+        let sound = kernel.is_some_and(|kernel| fixes::SVM_IN_GPU_PAGES.is_in(kernel));
         (page_size > 4096 && !sound).then_some(Self::SvmInCpuPages { kernel, page_size })
     }
 }

@@ -12,7 +12,7 @@ use kfd_sys::{Errno, Plain};
 use super::memory::{Kind, split};
 use super::{Driver, Process, mmap};
 use crate::host::{Caller, Memory};
-use crate::kernel::Change;
+use crate::kernel;
 use crate::slots::Slots;
 use crate::{Outcome, ensure, lock};
 
@@ -209,7 +209,7 @@ impl Driver {
             report: Vec::new(),
         };
         if matches!(event.kind, EventType::SIGNAL | EventType::DEBUG_EVENT) {
-            if table.page.is_none() && !self.machine.has(Change::OWN_EVENT_PAGE_REMOVED) {
+            if table.page.is_none() && !self.machine.has(kernel::OWN_EVENT_PAGE_REMOVED) {
                 let page = process
                     .arena
                     .allocate(PAGE_BYTES.max(self.machine.page()))?;
@@ -237,7 +237,7 @@ impl Driver {
         process.bind(split(handle).0, Errno::ENODEV)?;
         let buffer = process.buffer(handle, Errno::EINVAL)?;
         let bytes = buffer.memory.bytes();
-        let too_small = bytes < PAGE_BYTES && self.machine.has(Change::EVENT_PAGE_SIZE_CHECKED);
+        let too_small = bytes < PAGE_BYTES && self.machine.has(kernel::EVENT_PAGE_SIZE_CHECKED);
         if too_small || !matches!(buffer.kind, Kind::Gtt | Kind::Vram) {
             self.log.error("Failed to set event page");
             return Err(Errno::EINVAL);
@@ -253,7 +253,7 @@ impl Driver {
 
     pub(super) fn mmap_event_page(&self, bytes: u64) -> Outcome<Memory> {
         ensure(
-            !self.machine.has(Change::OWN_EVENT_PAGE_REMOVED),
+            !self.machine.has(kernel::OWN_EVENT_PAGE_REMOVED),
             Errno::EINVAL,
         )?;
         let mut table = lock(&self.events.table);

@@ -21,7 +21,7 @@ use kfd_sys::kfd::{self, *};
 use kfd_sys::{Errno, Ioctl, Plain, Request};
 
 use crate::host::Caller;
-use crate::kernel::Change;
+use crate::kernel;
 use crate::log::Log;
 use crate::machine::Machine;
 use crate::{Outcome, ensure, lock};
@@ -98,7 +98,7 @@ impl Driver {
         }
         let known = request.number() <= self.machine.interface.last_call;
         let Some(call) = kfd::call(request.number()).filter(|_| known) else {
-            let enotty = self.machine.has(Change::UNKNOWN_CALL_ENOTTY);
+            let enotty = self.machine.has(kernel::UNKNOWN_CALL_ENOTTY);
             return Err(if enotty { Errno::ENOTTY } else { Errno::EINVAL });
         };
 

@@ -16,7 +16,7 @@ use super::dmabuf::Export;
 use super::memory::Buffer;
 use super::{Driver, PageTables, Queue, hang, svm};
 use crate::host::{self, Arena, Caller, Memory};
-use crate::kernel::Change;
+use crate::kernel;
 use crate::machine::{Card, Machine};
 use crate::slots::Slots;
 use crate::{Outcome, engine, ensure, files};
@@ -144,7 +144,7 @@ impl Process {
 
 impl Driver {
     pub(crate) fn open_kfd(&self) -> Outcome<RawFd> {
-        if self.machine.cards.is_empty() && self.machine.has(Change::OPEN_NEEDS_GPU) {
+        if self.machine.cards.is_empty() && self.machine.has(kernel::OPEN_NEEDS_GPU) {
             self.log.error("no gpu node! Cannot create KFD process");
             return Err(Errno::EINVAL);
         }
@@ -196,7 +196,7 @@ impl Driver {
             args.num_of_nodes = process.devices.len() as u32;
             return Ok(());
         }
-        let checked = self.machine.has(Change::APERTURE_COUNT_CHECKED);
+        let checked = self.machine.has(kernel::APERTURE_COUNT_CHECKED);
         ensure(
             !checked || room <= 1 + self.machine.cards.len(),
             Errno::EINVAL,
@@ -220,7 +220,7 @@ impl Driver {
             lds_limit: lds_base + SPAN - 1,
             scratch_base,
             scratch_limit: scratch_base + SPAN - 1,
-            gpuvm_base: match self.machine.has(Change::APERTURE_FROM_64K) {
+            gpuvm_base: match self.machine.has(kernel::APERTURE_FROM_64K) {
                 true => 0x1_0000,
                 false => 4 * self.machine.page(),
             },

@@ -14,7 +14,7 @@ use kfd_thunk::rules::{self, Context, Rule, Switch, Verdict};
 use super::{Device, Driver, Process, hang, mmap};
 use crate::engine::{Format, Ring};
 use crate::host::Caller;
-use crate::kernel::Change;
+use crate::kernel;
 use crate::{Fault, Outcome, ensure};
 
 const MAX_QUEUES_PER_PROCESS: u32 = 1024;
@@ -246,7 +246,7 @@ impl Driver {
         let most = u64::from(self.machine.board.max_queues_per_device);
         let each = match device.card.gpu.gfx.has_mes() {
             false => return most,
-            true if self.machine.has(Change::DESCRIPTOR_IN_GPU_PAGE) => GPU_PAGE_BYTES,
+            true if self.machine.has(kernel::DESCRIPTOR_IN_GPU_PAGE) => GPU_PAGE_BYTES,
             true => self.machine.page(),
         };
         (most * BYTES_PER_QUEUE + SPARE_BYTES) / each

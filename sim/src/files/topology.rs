@@ -2,11 +2,12 @@
 
 use kfd_sys::Errno;
 use kfd_sys::sysfs::{CacheType, Capability, HeapType, LinkFlags, LinkType};
+use kfd_thunk::fixes;
 use kfd_thunk::rules::QueueSizes;
 use kfd_thunk::topology::{GpuId, Node, Properties};
 
 use super::{Content, Tree};
-use crate::kernel::Change;
+use crate::kernel;
 use crate::machine::{Card, Machine};
 
 const DEVICE: &str = "/sys/devices/virtual/kfd/kfd";
@@ -136,7 +137,7 @@ fn properties(
         .split(' ')
         .map(|key| (key, value(key)))
         .collect();
-    if machine.has(Change::QUEUE_SIZES_IN_SYSFS) && !machine.board.hide_queue_sizes {
+    if machine.has(fixes::SIZES_IN_SYSFS) && !machine.board.hide_queue_sizes {
         values.push(("cwsr_size", sizes.context_save.into()));
         values.push(("ctl_stack_size", sizes.control_stack.into()));
     }
@@ -217,7 +218,7 @@ fn gpu_only(machine: &Machine, card: &Card) -> Values {
         ("unique_id", 0),
         ("num_xcc", gpu.xccs.into()),
     ];
-    if !machine.has(Change::XCC_KEYS) {
+    if !machine.has(kernel::XCC_KEYS) {
         values.retain(|(key, _)| !matches!(*key, "debug_prop" | "num_xcc"));
     }
     values

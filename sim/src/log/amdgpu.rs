@@ -9,7 +9,7 @@ use kfd_thunk::rules::{Rule, Violation};
 use super::{Level, Log};
 use crate::Cpu;
 use crate::engine::{Access, Client, PageFault};
-use crate::kernel::Change;
+use crate::kernel;
 use crate::machine::Card;
 
 /// The process's address space, as the GPU knows it.
@@ -27,7 +27,7 @@ impl Log {
     }
 
     fn device(&self, level: Level, card: &Card, text: impl Display) {
-        let again = if self.machine.has(Change::LOG_PREFIX_DROPPED) {
+        let again = if self.machine.has(kernel::LOG_PREFIX_DROPPED) {
             ""
         } else {
             "amdgpu: "
@@ -96,7 +96,7 @@ impl Log {
 
     /// The scheduler would not take a queue that broke no rule.
     pub(crate) fn queue_not_scheduled(&self, sdma: bool, Errno(errno): Errno) {
-        let owner = match self.machine.has(Change::PID_IN_LOG) {
+        let owner = match self.machine.has(kernel::PID_IN_LOG) {
             true => format!("process pid {}", process::id()),
             false => format!("Pasid {PASID:#x}"),
         };

@@ -6,7 +6,7 @@ use kfd_thunk::topology::PciAddress;
 
 use super::{Level, Log};
 use crate::Iommu;
-use crate::kernel::Change;
+use crate::kernel;
 use crate::machine::NEIGHBOUR;
 
 /// The SMMU's event for an ATS request that a stream may not make. The driver has no name for it.
@@ -75,7 +75,7 @@ impl Log {
 
     /// Prints an event's raw words, and returns whether this kernel goes on to decode them.
     fn smmu_event(&self, id: u64, client: PciAddress, access: u64, iova: u64) -> bool {
-        let decodes = self.machine.has(Change::SMMU_EVENTS_DECODED);
+        let decodes = self.machine.has(kernel::SMMU_EVENTS_DECODED);
         let level = if decodes { Level::Error } else { Level::Info };
         self.smmu(level, format_args!("event {id:#04x} received:"));
         for word in [u64::from(client.requester) << 32 | id, access, iova, 0] {

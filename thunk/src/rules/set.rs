@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::KernelVersion;
+use crate::{KernelChange, KernelVersion, fixes};
 
 /// One respect in which a driver may have the newer behaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,45 +32,23 @@ pub enum Switch {
     Gfx1151LargeRegisterFile,
 }
 
-/// When a switch came on. The versions are those of the trees and changelogs that were read.
-struct History {
-    switch: Switch,
-    /// Off in every series before this one, unless backported.
-    off_before: (u32, u32),
-    /// On from this series. Between the two it is unknown.
-    on_from: (u32, u32),
-    backports: &'static [KernelVersion],
-}
-
-const fn history(
-    switch: Switch,
-    off_before: (u32, u32),
-    on_from: (u32, u32),
-    backports: &'static [KernelVersion],
-) -> History {
-    History {
-        switch,
-        off_before,
-        on_from,
-        backports,
-    }
-}
-
+/// The change that turned each switch on. Where its exact series is not known, the last column has
+/// the first that may have it.
 #[rustfmt::skip]
-const HISTORY: [History; 11] = {
+const HISTORY: [(Switch, KernelChange, Option<KernelVersion>); 11] = {
     use {KernelVersion as V, Switch::*};
     [
-        history(PercentageInLowByte,      (6, 2),  (6, 12), &[]),
-        history(SmallRingRaised,          (6, 13), (6, 16), &[V(6, 12, 24), V(6, 1, 135)]),
-        history(MetadataRing,             (7, 0),  (7, 0),  &[]),
-        history(SdmaByEngine,             (6, 12), (6, 12), &[]),
-        history(BuffersChecked,           (6, 12), (6, 12), &[]),
-        history(LegacyRingHalved,         (6, 13), (6, 16), &[V(6, 12, 19)]),
-        history(RingRoundedToPage,        (7, 0),  (7, 0),  &[]),
-        history(LargerEopAllowed,         (7, 0),  (7, 0),  &[V(6, 19, 6), V(6, 18, 16), V(6, 12, 75)]),
-        history(LargerCwsrAllowed,        (6, 18), (6, 18), &[V(6, 17, 9), V(6, 12, 59)]),
-        history(StackInGpuPages,          (7, 0),  (7, 0),  &[V(6, 19, 14), V(6, 18, 24)]),
-        history(Gfx1151LargeRegisterFile, (6, 19), (6, 19), &[V(6, 18, 4), V(6, 12, 64)]),
+        (PercentageInLowByte,      KernelChange::new((6, 12), &[]), Some(V(6, 2, 0))),
+        (SmallRingRaised,          fixes::SMALL_RING_RAISED,        Some(V(6, 13, 0))),
+        (MetadataRing,             KernelChange::new((7, 0), &[]),  None),
+        (SdmaByEngine,             KernelChange::new((6, 12), &[]), None),
+        (BuffersChecked,           KernelChange::new((6, 12), &[]), None),
+        (LegacyRingHalved,         fixes::LEGACY_RING_HALVED,       Some(V(6, 13, 0))),
+        (RingRoundedToPage,        fixes::RING_ROUNDED_UP,          None),
+        (LargerEopAllowed,         fixes::EOP_BUFFER,               None),
+        (LargerCwsrAllowed,        fixes::LARGER_SAVE_AREA,         None),
+        (StackInGpuPages,          fixes::STACK_IN_GPU_PAGES,       None),
+        (Gfx1151LargeRegisterFile, fixes::GFX1151_REGISTERS,        None),
     ]
 };
 
@@ -93,11 +71,13 @@ pub struct RuleSet {
 impl RuleSet {
     /// What an unpatched kernel of this version does.
     pub fn of_kernel(version: KernelVersion) -> Self {
-        HISTORY.iter().fold(Self::default(), |rules, row| {
-            let on = version.has(row.on_from, row.backports);
-            let known = on || !version.has(row.off_before, &[]);
-            rules.with(row.switch, known.then_some(on))
-        })
+        let mut rules = Self::default();
+        for (switch, change, unknown_from) in HISTORY {
+            let on = change.is_in(version);
+            let known = on || unknown_from.is_none_or(|first| version < first);
+            rules = rules.with(switch, known.then_some(on));
+        }
+        rules
     }
 
     /// The state of one switch, or `None` if it is unknown.
@@ -118,8 +98,8 @@ impl RuleSet {
     /// The same rules with every unknown switch given this state.
     #[must_use]
     pub fn assuming(self, on: bool) -> Self {
-        HISTORY.iter().fold(self, |rules, row| {
-            rules.with(row.switch, self.get(row.switch).or(Some(on)))
+        HISTORY.iter().fold(self, |rules, &(switch, ..)| {
+            rules.with(switch, self.get(switch).or(Some(on)))
         })
     }
 
@@ -145,9 +125,9 @@ fn bit(switch: Switch) -> u32 {
 
 impl fmt::Debug for RuleSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = |row: &History| Some((row.switch, self.get(row.switch)?));
+        let known = |(switch, _, _)| Some((switch, self.get(switch)?));
         f.debug_map()
-            .entries(HISTORY.iter().filter_map(known))
+            .entries(HISTORY.into_iter().filter_map(known))
             .finish()
     }
 }
