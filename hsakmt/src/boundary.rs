@@ -1,84 +1,56 @@
-//! What every exported function does around its work.
+//! This library's side of [`kfd_boundary`]: its statuses, its log and its state.
 
-use std::fmt::{self, Debug};
-use std::panic::{self, AssertUnwindSafe};
+use std::{env, fmt};
 
+use kfd_boundary::{Argument, Log, Verbosity};
+pub(crate) use kfd_boundary::{Explain, refuse, require};
 use kfd_thunk::raw::{PerProcess, notice_fork};
 
 use crate::abi::{MemFlags, QueueKind, Status};
-use crate::failure::{Outcome, Reason};
 use crate::library::Library;
-use crate::log;
-use crate::pointer::Ptr;
 
-/// A forked child starts with a library that has not been opened.
-static LIBRARY: PerProcess<Library> = PerProcess::new();
+pub(crate) type Failure = kfd_boundary::Failure<Status>;
+pub(crate) type Outcome<T = ()> = kfd_boundary::Outcome<T, Status>;
+pub(crate) type Ptr<T> = kfd_boundary::Ptr<T, Status>;
 
-/// Runs the work, says why it failed, traces it, and turns a panic into a status.
-pub(crate) fn call(
-    function: &'static str,
-    arguments: &[(&str, &dyn Argument)],
-    work: impl FnOnce(&Library) -> Outcome,
-) -> Status {
-    let guarded = AssertUnwindSafe(|| {
-        log::start();
-        if function == "hsaKmtOpenKFD" {
-            notice_fork();
-        }
-        let outcome = work(LIBRARY.get());
-        conclude(function, arguments, outcome)
-    });
-    // The panic's own message has been printed by now.
-    panic::catch_unwind(guarded).unwrap_or(Status::ERROR)
+pub(crate) const LOG: Log = Log {
+    name: "libhsakmt",
+    // Also how `kfdprobe` tells this library from AMD's.
+    identity: concat!("@(#)kfd-hsakmt ", env!("CARGO_PKG_VERSION"), "\0"),
+    verbosity,
+    trace: |message| tracing::debug!(target: "hsakmt", "{message}"),
+};
+
+impl kfd_boundary::Status for Status {
+    const SUCCESS: Self = Status::SUCCESS;
+    const ERROR: Self = Status::ERROR;
+    const INVALID_PARAMETER: Self = Status::INVALID_PARAMETER;
+    const NO_MEMORY: Self = Status::NO_MEMORY;
+    const NOT_SUPPORTED: Self = Status::NOT_SUPPORTED;
+    const LOG: Log = LOG;
 }
 
-fn conclude(
-    function: &'static str,
-    arguments: &[(&str, &dyn Argument)],
-    outcome: Outcome,
-) -> Status {
-    let arguments = Listed(arguments);
-    let (status, reason) =
-        outcome.map_or_else(|why| (why.status, why.reason), |()| (Status::SUCCESS, None));
-    if let Some(Reason { text, rule }) = reason {
-        match arguments.0 {
-            [] => log::once(function, rule, format_args!("{function}: {text}")),
-            _ => log::once(
-                function,
-                rule,
-                format_args!("{function}: {text} [{arguments}]"),
-            ),
-        }
-    }
-    tracing::debug!(target: "hsakmt", "{function}({arguments}) = {status:?}");
-    status
-}
-
-struct Listed<'a>(&'a [(&'a str, &'a dyn Argument)]);
-
-impl fmt::Display for Listed<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, (name, value)) in self.0.iter().enumerate() {
-            let separator = if index == 0 { "" } else { ", " };
-            write!(f, "{separator}{}=", name.trim_start_matches('_'))?;
-            value.show(f)?;
-        }
-        Ok(())
+/// The levels are those of AMD's library.
+fn verbosity() -> Verbosity {
+    let level = env::var("HSAKMT_DEBUG_LEVEL").ok();
+    match level.and_then(|text| text.trim().parse::<u32>().ok()) {
+        Some(7..) => Verbosity::EveryCall,
+        Some(3..) => Verbosity::EveryReason,
+        _ => Verbosity::NewReasons,
     }
 }
 
-/// How the trace shows an argument.
-pub(crate) trait Argument: Debug {
-    fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fmt(f)
+/// The state that `function` works on. A forked child starts with one that has not been opened.
+#[inline]
+pub(crate) fn library(function: &str) -> &'static Library {
+    static LIBRARY: PerProcess<Library> = PerProcess::new();
+    if function == "hsaKmtOpenKFD" {
+        notice_fork();
     }
+    LIBRARY.get()
 }
 
-impl Argument for u64 {
-    fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:#x}")
-    }
-}
+impl Argument for QueueKind {}
 
 impl Argument for MemFlags {
     fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,54 +60,3 @@ impl Argument for MemFlags {
         }
     }
 }
-
-impl Argument for u32 {}
-impl Argument for i32 {}
-impl Argument for i64 {}
-impl Argument for bool {}
-impl Argument for QueueKind {}
-impl<T> Argument for Ptr<T> {}
-
-/// Defines a C function, which calls `$work` with the process's [`Library`].
-///
-/// The symbol is a jump in assembly, because rustc would put a `no_mangle` function in its own
-/// version script, and the linker would then not give it AMD's version.
-macro_rules! export {
-    ($name:ident($($argument:ident: $type:ty),*) = $work:expr) => {
-        #[expect(non_snake_case)]
-        extern "C" fn $name($($argument: $type),*) -> $crate::abi::Status {
-            let arguments: &[(&str, &dyn $crate::boundary::Argument)] =
-                &[$((stringify!($argument), &$argument)),*];
-            $crate::boundary::call(stringify!($name), arguments, $work)
-        }
-
-        std::arch::global_asm!(
-            concat!(".pushsection .text.", stringify!($name), ", \"ax\""),
-            concat!(".globl ", stringify!($name)),
-            concat!(".type ", stringify!($name), ", %function"),
-            ".p2align 2",
-            concat!(stringify!($name), ":"),
-            $crate::boundary::jump!(),
-            concat!(".size ", stringify!($name), ", . - ", stringify!($name)),
-            ".popsection",
-            sym $name,
-        );
-    };
-}
-pub(crate) use export;
-
-#[cfg(target_arch = "aarch64")]
-macro_rules! jump {
-    () => {
-        "b {}"
-    };
-}
-#[cfg(target_arch = "x86_64")]
-macro_rules! jump {
-    () => {
-        "jmp {}"
-    };
-}
-#[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
-compile_error!("libhsakmt.so.1 is built only for aarch64 and x86-64");
-pub(crate) use jump;

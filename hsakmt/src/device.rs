@@ -9,9 +9,8 @@ use kfd_sys::kfd::RuntimeMode;
 use kfd_thunk::Kfd;
 
 use crate::abi::{ClockCounters, Status, TileConfig};
-use crate::failure::{Explain, Failure, Outcome, refuse};
+use crate::boundary::{Explain, Failure, Outcome, Ptr, refuse};
 use crate::library::Library;
-use crate::pointer::Ptr;
 
 /// The driver's CPU clocks count nanoseconds.
 const SYSTEM_HERTZ: u64 = 1_000_000_000;

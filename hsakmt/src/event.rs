@@ -15,10 +15,9 @@ use crate::abi::{
     AccessFault, Event, EventDescriptor, FATAL_TO_PROCESS, HardwareException, Status,
     access_failure,
 };
-use crate::failure::{Explain, Failure, Outcome, refuse, require};
+use crate::boundary::{Explain, Failure, LOG, Outcome, Ptr, refuse, require};
 use crate::library::{Library, lock};
-use crate::log;
-use crate::pointer::{Owned, Ptr};
+use crate::loans::Owned;
 
 const DETAILS: usize = offset_of!(Event, details);
 const NO_SUCH_EVENT: (Errno, &str) = (Errno::EINVAL, "an event does not exist, or no longer does");
@@ -49,7 +48,7 @@ impl Library {
         if set && is_signal(kind) {
             system.kfd.set_event(event.id())?;
         }
-        let for_c = Ptr::leak(Event {
+        let for_c = Owned::new(Event {
             id: event.id(),
             kind,
             details: Default::default(),
@@ -176,7 +175,7 @@ impl Library {
             self.node_with_id(report.gpu_id)?,
             self.kfd()?.memory_fault(&report)?,
         );
-        log::remark(format_args!("node {node}: {fault}"));
+        LOG.remark(format_args!("node {node}: {fault}"));
         event.field(DETAILS).write(AccessFault {
             node,
             address: fault.address,

@@ -1,18 +1,18 @@
 //! Every function that AMD's library of ROCm 6.2 exports, which includes those of 6.1.
 #![allow(unsafe_code)]
 
+use kfd_boundary::export;
 use kfd_sys::kfd::SvmAttribute;
 
 use crate::abi::*;
-use crate::boundary::export;
-use crate::failure::Failure;
-use crate::pointer::Ptr;
+use crate::boundary::{Failure, Ptr, library};
 use crate::queue::Setup;
 
 /// Each function with its C arguments, and the method of `Library` that it calls.
 macro_rules! supported {
     ($($name:ident($($argument:ident: $type:ty),*) = $method:ident($($value:expr),*);)*) => {
-        $(export!($name($($argument: $type),*) = |library| library.$method($($value),*));)*
+        $(export!($name($($argument: $type),*) -> Status
+            = library(stringify!($name)).$method($($value),*));)*
 
         /// Each function, with the sizes of its arguments.
         #[cfg(test)]
@@ -24,7 +24,8 @@ macro_rules! supported {
 /// Functions that answer `NOT_SUPPORTED`, whatever their arguments.
 macro_rules! unsupported {
     ($($reason:literal: $($name:ident),+;)*) => {
-        $($(export!($name() = |_| Err(Failure::refusal(Status::NOT_SUPPORTED, $reason.into())));)+)*
+        $($(export!($name() -> Status
+            = Err(Failure::refusal(Status::NOT_SUPPORTED, $reason.into())));)+)*
 
         #[cfg(test)]
         pub(crate) const UNSUPPORTED: &[&str] = &[$($(stringify!($name)),+),*];

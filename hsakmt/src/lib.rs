@@ -5,20 +5,18 @@
 //!
 //! `exports.rs` lists every C function with the method of `Library` that does its work. What this
 //! crate adds to the thunk is what the C interface implies: node numbers, finding objects by
-//! address, statuses, and the `HSA_*` variables.
+//! address, statuses, and the `HSA_*` variables. Pointers, panics and the log are [`kfd_boundary`]'s.
 
 mod abi;
 mod boundary;
 mod device;
 mod event;
 mod exports;
-mod failure;
 mod libdrm;
 mod library;
-mod log;
+mod loans;
 mod machine;
 mod memory;
-mod pointer;
 mod queue;
 mod ring;
 mod settings;

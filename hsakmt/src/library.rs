@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub(crate) use kfd_boundary::lock;
 use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::{Gpu, Kfd};
 
 use crate::abi::{Status, SystemProperties, VersionInfo};
+use crate::boundary::{Failure, Outcome, Ptr, refuse};
 use crate::event::Created;
-use crate::failure::{Failure, Outcome, refuse};
 use crate::machine::{Connection, Device, Machine};
 use crate::memory::Table;
-use crate::pointer::Ptr;
 use crate::queue::Queues;
 use crate::settings::{Environment, Settings};
 use crate::topology::Description;
@@ -210,9 +210,4 @@ impl System {
         };
         Ok(device)
     }
-}
-
-/// Locks without regard to poison, so that one panic does not fail every later call.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,7 +11,7 @@ use kfd_thunk::topology::{GpuId, Node, Topology};
 use kfd_thunk::{Error, GPU_PAGE_BYTES, Gpu, Kfd};
 
 use crate::abi::Status;
-use crate::failure::{Failure, Outcome};
+use crate::boundary::{Failure, Outcome};
 use crate::libdrm::{self, Libdrm};
 
 /// `/dev/kfd` and the render nodes, open.

@@ -9,10 +9,10 @@ use kfd_sys::kfd::QueueType;
 use kfd_thunk::raw::{self, QueueRequest};
 
 use crate::abi::{Event, QueueInfo, QueueKind, QueueResource, Status};
+use crate::boundary::{Explain, Failure, Outcome, Ptr, refuse, require};
 use crate::event::identify;
-use crate::failure::{Explain, Failure, Outcome, refuse, require};
 use crate::library::{Library, lock};
-use crate::pointer::{Loans, Ptr};
+use crate::loans::Loans;
 use crate::ring::Growth;
 
 /// The driver's priority for each of the C interface's, from −3 to 3.

@@ -3,7 +3,7 @@
 use kfd_thunk::Gfx;
 
 use crate::abi::Status;
-use crate::failure::{Outcome, refuse};
+use crate::boundary::{Outcome, refuse};
 
 /// How to look a variable up.
 pub(crate) type Environment = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;

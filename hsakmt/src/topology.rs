@@ -12,10 +12,9 @@ use crate::abi::{
     CacheProperties, Heap, LinkProperties, MICROCODE_MASK, MemoryProperties, NodeProperties,
     SystemProperties, engine_id,
 };
-use crate::failure::{Outcome, require};
+use crate::boundary::{Outcome, Ptr, require};
 use crate::library::Library;
 use crate::machine::{Connection, Device, Machine};
-use crate::pointer::Ptr;
 use crate::settings::Settings;
 
 const SGPR_BYTES_PER_CU: u32 = 0x4000;

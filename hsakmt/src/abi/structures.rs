@@ -3,7 +3,7 @@
 use kfd_sys::kfd::EventType;
 
 use super::{Heap, MemFlags, PointerKind};
-use crate::pointer::Ptr;
+use crate::boundary::Ptr;
 
 structures! {
     struct VersionInfo = "HsaVersionInfo" {

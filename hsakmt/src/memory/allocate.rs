@@ -10,9 +10,8 @@ use kfd_thunk::raw::Addresses;
 use super::table::{Backing, Origin, Region};
 use super::{EXHAUSTED, check_not_null};
 use crate::abi::{MemFlags, Status};
-use crate::failure::{Explain, Failure, Outcome, refuse, require};
+use crate::boundary::{Explain, Failure, Outcome, Ptr, refuse, require};
 use crate::library::{Library, System, lock};
-use crate::pointer::Ptr;
 
 const HUGE_PAGE: u64 = 2 << 20;
 /// The minor version of the driver from which it knows `CONTIGUOUS`.

@@ -8,9 +8,9 @@ use kfd_sys::kfd::AllocFlags;
 
 use super::table::{Backing, Origin, Region};
 use crate::abi::{GraphicsResource, MemFlags, Status};
-use crate::failure::{Explain, Outcome, refuse, require};
+use crate::boundary::{Explain, Outcome, Ptr, refuse, require};
 use crate::library::{Library, lock};
-use crate::pointer::Ptr;
+use crate::loans::lend;
 
 /// Enough for an image of any layout.
 const IMAGE_ALIGNMENT: u64 = 256 << 10;
@@ -96,7 +96,7 @@ impl Library {
             [&info.metadata[..], &[0]].concat(),
             info.metadata.len() as u32,
         );
-        let (address, metadata) = (object.address(), Ptr::lend(&kept));
+        let (address, metadata) = (object.address(), lend(&kept));
         let origin = Origin::Imported { _metadata: kept };
         let region = Region::new(Backing::Object(object), origin, device.node, flags, bytes);
         let address = lock(&self.memory).insert(

@@ -8,9 +8,8 @@ use kfd_thunk::topology::GpuId;
 use super::check_not_null;
 use super::table::{Origin, Region, Table};
 use crate::abi::{MemFlags, Status};
-use crate::failure::{Explain, Outcome, refuse};
+use crate::boundary::{Explain, Outcome, Ptr, refuse};
 use crate::library::{Library, System, lock};
-use crate::pointer::Ptr;
 
 impl Library {
     pub(crate) fn map(&self, address: u64, bytes: u64, gpu_address: Ptr<u64>) -> Outcome {

@@ -17,9 +17,8 @@ use kfd_thunk::topology::GpuId;
 use kfd_thunk::{Gfx, Gpu};
 
 use crate::abi::Status;
-use crate::failure::{Outcome, refuse, require};
+use crate::boundary::{Outcome, Ptr, refuse, require};
 use crate::library::{Library, System};
-use crate::pointer::Ptr;
 pub(crate) use table::Table;
 
 /// The TLB of gfx801 and gfx802 goes wrong if two buffers share a run of this size.

@@ -2,9 +2,9 @@
 
 use super::table::Origin;
 use crate::abi::{MemFlags, PointerInfo, PointerKind, Status};
-use crate::failure::{Failure, Outcome, refuse};
+use crate::boundary::{Failure, Outcome, Ptr, refuse};
 use crate::library::{Library, System, lock};
-use crate::pointer::Ptr;
+use crate::loans::lend;
 
 impl Library {
     pub(crate) fn pointer_info(&self, address: u64, info: Ptr<PointerInfo>) -> Outcome {
@@ -72,7 +72,7 @@ fn mmio_info(system: &System, address: u64) -> Option<PointerInfo> {
                 gpu_address: start,
                 bytes,
                 mapped_count: device.peers.len() as u32,
-                mapped: Ptr::lend(&device.peers),
+                mapped: lend(&device.peers),
                 ..Default::default()
             })
     })

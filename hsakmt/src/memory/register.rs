@@ -14,9 +14,8 @@ use kfd_sys::kfd::{AllocFlags, SvmAttribute, SvmAttributeType, SvmFlags};
 use super::EXHAUSTED;
 use super::table::{Backing, Origin, Region, Table};
 use crate::abi::{MemFlags, Status};
-use crate::failure::{Explain, Outcome, refuse, require};
+use crate::boundary::{Explain, Outcome, Ptr, refuse, require};
 use crate::library::{Library, System, lock};
-use crate::pointer::Ptr;
 
 impl Library {
     pub(crate) fn register(&self, address: u64, bytes: u64) -> Outcome {

@@ -16,7 +16,7 @@ use kfd_thunk::raw::{Addresses, Object};
 
 use super::table::Table;
 use crate::abi::Status;
-use crate::failure::{Explain, Outcome, refuse, require};
+use crate::boundary::{Explain, Outcome, refuse, require};
 use crate::library::System;
 
 const ALIGNMENT: u64 = 64 << 10;

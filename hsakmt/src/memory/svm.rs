@@ -10,10 +10,8 @@ use kfd_sys::kfd::{
 use kfd_thunk::GPU_PAGE_BYTES;
 
 use crate::abi::{INVALID_NODE, Status};
-use crate::failure::{Explain, Outcome, refuse, require};
+use crate::boundary::{Explain, LOG, Outcome, Ptr, refuse, require};
 use crate::library::Library;
-use crate::log;
-use crate::pointer::Ptr;
 
 pub(super) const MEANINGS: &[(Errno, &str)] = &[
     (
@@ -56,7 +54,7 @@ impl Library {
         };
         if attributes.iter().any(grants) && !system.reaches(&pages) {
             let limit = *system.kfd.aperture().end();
-            log::remark(format_args!(
+            LOG.remark(format_args!(
                 "hsaKmtSVMSetAttr: the driver accepts the range at {address:#x}, but the GPU's \
                  aperture ends at {limit:#x}, so it may fault there; with HSA_USE_SVM=0, HIP puts \
                  managed memory inside"

@@ -8,8 +8,8 @@ use kfd_thunk::rules::Mapping;
 
 use super::scratch::Scratch;
 use crate::abi::{MemFlags, Status};
-use crate::failure::{Outcome, refuse};
-use crate::pointer::{Loans, Ptr};
+use crate::boundary::{Outcome, Ptr, refuse};
+use crate::loans::Loans;
 
 /// Memory with no address gets a made-up one from here on, where no processor's pointers are.
 const FIRST_HANDLE: u64 = 1 << 60;

@@ -8,9 +8,8 @@ use kfd_sys::kfd::EventType;
 
 use super::rig::*;
 use crate::abi::*;
-use crate::failure::Outcome;
+use crate::boundary::{Outcome, Ptr};
 use crate::library::Library;
-use crate::pointer::Ptr;
 
 fn build_up(rig: &Rig, heap: &mut [u8]) -> Outcome {
     rig.start()?;

@@ -8,8 +8,8 @@ use kfd_sys::{Errno, Ioctl, Request};
 use super::machine::Machine;
 use super::rig::*;
 use crate::abi::*;
-use crate::failure::Outcome;
-use crate::pointer::Ptr;
+use crate::boundary::{Outcome, Ptr};
+use crate::loans::lend;
 
 const MAP: Request = MapMemoryToGpu::REQUEST;
 const UNMAP: Request = UnmapMemoryFromGpu::REQUEST;
@@ -77,8 +77,7 @@ fn import(rig: &Rig, exported: u64) -> Outcome<u64> {
     let fd = output(|fd| rig.export_dmabuf(exported, 4 * KIB, fd, ptr(&mut 0)))?;
     // SAFETY: the export has just made this descriptor, for its caller to close.
     let _dmabuf = unsafe { OwnedFd::from_raw_fd(fd) };
-    let import =
-        |made: Ptr<GraphicsResource>| rig.import_dmabuf(fd as u64, made, 2, Ptr::lend(BOTH));
+    let import = |made: Ptr<GraphicsResource>| rig.import_dmabuf(fd as u64, made, 2, lend(BOTH));
     Ok(output(import)?.address)
 }
 
@@ -127,7 +126,7 @@ fn a_userptr_lasts_as_long_as_its_uses_in_any_order() {
             match step {
                 Step::Register(bytes, nodes) => {
                     let count = nodes.len() as u64;
-                    let made = rig.register_to_nodes(cpu, bytes, count, Ptr::lend(nodes));
+                    let made = rig.register_to_nodes(cpu, bytes, count, lend(nodes));
                     registrations += usize::from(made.is_ok());
                 }
                 Step::Map(bytes, calls) => {

@@ -6,7 +6,7 @@ use kfd_sys::kfd::EventType;
 
 use super::rig::*;
 use crate::abi::*;
-use crate::pointer::Ptr;
+use crate::boundary::Ptr;
 
 #[test]
 fn data_goes_through_vram_and_back_on_every_kind_of_machine() {

@@ -2,7 +2,6 @@
 //! run on the simulator, and `hsakmt/lab` holds the library against AMD's on the real driver.
 #![allow(unsafe_code)]
 
-mod boundary;
 mod failures;
 mod halfway;
 mod headers;

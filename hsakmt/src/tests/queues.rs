@@ -8,8 +8,8 @@ use kfd_sys::{Errno, Ioctl};
 use super::machine::Machine;
 use super::rig::*;
 use crate::abi::*;
-use crate::failure::Outcome;
-use crate::pointer::Ptr;
+use crate::boundary::{Outcome, Ptr};
+use crate::loans::lend;
 use crate::queue::Setup;
 
 const READ_INDEX: usize = offset_of!(AmdQueue, read_dispatch_id);
@@ -250,7 +250,7 @@ fn a_lent_cu_mask_outlasts_the_next_one() {
     let masks = [&[0x3][..], &[0xc], &[0x30; 32]];
     let lent = masks.map(|mask| {
         let bits = 32 * mask.len() as u32;
-        rig.set_cu_mask(queue, bits, Ptr::lend(mask)).unwrap();
+        rig.set_cu_mask(queue, bits, lend(mask)).unwrap();
         output(|info| rig.queue_info(queue, info)).unwrap()
     });
     for (info, mask) in lent.iter().zip(masks) {

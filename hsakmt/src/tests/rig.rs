@@ -13,9 +13,9 @@ use kfd_sys::{Plain, sdma};
 use kfd_thunk::door::{Door, Files};
 
 use crate::abi::*;
-use crate::failure::Outcome;
+use crate::boundary::{Outcome, Ptr};
 use crate::library::Library;
-use crate::pointer::Ptr;
+use crate::loans::lend;
 use crate::queue::Setup;
 
 pub(super) const KIB: u64 = 1 << 10;
@@ -57,12 +57,17 @@ pub(super) fn in_own_process(test: impl FnOnce()) {
     );
 }
 
+fn from_c<T>(pointer: *mut T) -> Ptr<T> {
+    // SAFETY: a test stands in for the C caller, and keeps the same promise.
+    unsafe { Ptr::new(pointer) }
+}
+
 pub(super) fn ptr<T>(value: &mut T) -> Ptr<T> {
-    ptr::from_mut(value).into()
+    from_c(value)
 }
 
 pub(super) fn array<T>(items: &mut [T]) -> Ptr<T> {
-    items.as_mut_ptr().into()
+    from_c(items.as_mut_ptr())
 }
 
 pub(super) fn address_of(bytes: &mut [u8]) -> u64 {
@@ -77,7 +82,7 @@ pub(super) fn output<T: Default>(call: impl FnOnce(Ptr<T>) -> Outcome) -> Outcom
 
 /// Memory that the library has allocated, as the CPU sees it.
 pub(super) fn at<T>(address: u64) -> Ptr<T> {
-    ptr::with_exposed_provenance_mut::<T>(address as usize).into()
+    from_c(ptr::with_exposed_provenance_mut(address as usize))
 }
 
 /// The status of a refusal, which must say why in these words.
@@ -159,9 +164,7 @@ impl Rig {
     }
 
     pub(super) fn map_on(&self, address: u64, bytes: u64, nodes: &[u32]) -> Outcome<u64> {
-        output(|result| {
-            self.map_to_nodes(address, bytes, result, nodes.len() as u64, Ptr::lend(nodes))
-        })
+        output(|result| self.map_to_nodes(address, bytes, result, nodes.len() as u64, lend(nodes)))
     }
 
     pub(super) fn discard(&self, address: u64) -> Outcome {

@@ -2,29 +2,36 @@
 
 use std::panic::Location;
 
+use kfd_sys::Errno;
 use kfd_thunk::Error;
 
-use crate::abi::Status;
+use crate::Status;
 
-pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+/// What a function's work returns.
+pub type Outcome<T, S> = Result<T, Failure<S>>;
 
+/// A status other than success.
 #[derive(Debug)]
-pub(crate) struct Failure {
-    pub status: Status,
+pub struct Failure<S> {
+    /// What C gets.
+    pub status: S,
     /// `None` for an answer that working programs get too, such as a timeout.
     pub reason: Option<Reason>,
 }
 
+/// Why a call was refused.
 #[derive(Debug)]
-pub(crate) struct Reason {
+pub struct Reason {
+    /// What the user reads.
     pub text: String,
+    /// A function prints only its first reason for each rule.
     pub rule: Rule,
 }
 
 /// What makes two refusals the same, whatever their arguments: the check that failed, and, if the
 /// driver made it, the errno and the queue rule.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rule {
+pub struct Rule {
     check: &'static Location<'static>,
     errno: Option<i32>,
     queue_rule: Option<kfd_thunk::rules::Rule>,
@@ -41,15 +48,16 @@ impl Rule {
     }
 }
 
-impl Failure {
+impl<S: Status> Failure<S> {
     /// A status that needs no explaining.
-    pub(crate) fn answer(status: Status) -> Self {
+    pub fn answer(status: S) -> Self {
         let reason = None;
         Self { status, reason }
     }
 
+    /// A status with its reason. [`refuse!`](crate::refuse) returns one.
     #[track_caller]
-    pub(crate) fn refusal(status: Status, text: String) -> Self {
+    pub fn refusal(status: S, text: String) -> Self {
         let reason = Some(Reason {
             text,
             rule: Rule::here(),
@@ -59,7 +67,7 @@ impl Failure {
 
     /// A failure of the thunk's, with what its errno means here if that is known.
     #[track_caller]
-    pub(crate) fn of(status: Status, error: &Error, meaning: Option<&str>) -> Self {
+    pub fn of(status: S, error: &Error, meaning: Option<&str>) -> Self {
         let rule = Rule {
             check: Location::caller(),
             errno: error.errno().map(|errno| errno.0),
@@ -77,37 +85,39 @@ impl Failure {
     }
 
     /// For a refusal that working programs provoke. Only the trace gets the reason.
-    pub(crate) fn expected(self) -> Self {
+    pub fn expected(self) -> Self {
         if let Some(Reason { text, .. }) = self.reason {
-            tracing::debug!(target: "hsakmt", "{text}");
+            (S::LOG.trace)(format_args!("{text}"));
         }
         Self::answer(self.status)
     }
 
-    pub(crate) fn with_status(self, status: Status) -> Self {
+    /// The same reason, for a function that answers it with another status.
+    pub fn with_status(self, status: S) -> Self {
         Self { status, ..self }
     }
 }
 
-impl From<Error> for Failure {
+impl<S: Status> From<Error> for Failure<S> {
     #[track_caller]
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Unsupported(_) => Status::NOT_SUPPORTED,
-            _ => Status::ERROR,
+            Error::Unsupported(_) => S::NOT_SUPPORTED,
+            _ => S::ERROR,
         };
         Self::of(status, &error, None)
     }
 }
 
-pub(crate) trait Explain<T> {
+/// Turns an error of the thunk's into a failure that says more.
+pub trait Explain<T> {
     /// Adds to an error what each of some errnos means for this call.
     #[track_caller]
-    fn meaning(self, meanings: &[(kfd_sys::Errno, &str)]) -> Outcome<T>;
+    fn meaning<S: Status>(self, meanings: &[(Errno, &str)]) -> Outcome<T, S>;
 }
 
 impl<T> Explain<T> for kfd_thunk::Result<T> {
-    fn meaning(self, meanings: &[(kfd_sys::Errno, &str)]) -> Outcome<T> {
+    fn meaning<S: Status>(self, meanings: &[(Errno, &str)]) -> Outcome<T, S> {
         let error = match self {
             Ok(value) => return Ok(value),
             Err(error) => error,
@@ -117,7 +127,7 @@ impl<T> Explain<T> for kfd_thunk::Result<T> {
                 .iter()
                 .find(|(errno, _)| error.errno() == Some(*errno))
             {
-                Some((_, meaning)) => Failure::of(Status::ERROR, &error, Some(meaning)),
+                Some((_, meaning)) => Failure::of(S::ERROR, &error, Some(meaning)),
                 None => Failure::from(error),
             },
         )
@@ -125,20 +135,20 @@ impl<T> Explain<T> for kfd_thunk::Result<T> {
 }
 
 /// Returns a status, with a formatted reason.
+#[macro_export]
 macro_rules! refuse {
     ($status:expr, $($reason:tt)+) => {
-        return Err($crate::failure::Failure::refusal($status, format!($($reason)+)))
+        return Err($crate::Failure::refusal($status, format!($($reason)+)))
     };
 }
-pub(crate) use refuse;
 
 /// Returns `INVALID_PARAMETER` unless the condition holds.
+#[macro_export]
 macro_rules! require {
     ($condition:expr, $($reason:tt)+) => {
         let holds: bool = $condition;
         if !holds {
-            $crate::failure::refuse!($crate::abi::Status::INVALID_PARAMETER, $($reason)+);
+            $crate::refuse!($crate::Status::INVALID_PARAMETER, $($reason)+);
         }
     };
 }
-pub(crate) use require;
