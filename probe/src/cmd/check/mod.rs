@@ -1,0 +1,363 @@
+//! `kfdprobe check` and `bench`: climbing the stages, one worker at a time.
+
+pub(crate) mod command;
+
+use std::mem;
+
+use super::cli::CheckOptions;
+use crate::collect::bundle::archive::Bundle;
+use crate::collect::bundle::snapshot::Snapshot;
+use crate::collect::journal::recorder::Recorder;
+use crate::collect::worker::handle::Child;
+use crate::collect::worker::protocol::{Command, Job};
+use crate::knowledge::context::{Context, Host};
+use crate::model::facts::Gpu;
+use crate::model::finding::{Finding, Id};
+use crate::model::journal::{Record, Step, Subject, Unfinished};
+use crate::model::observation::{Attempt, Observation};
+use crate::model::stage::{Stage, Status, Suite};
+use crate::model::transcript::Transcript;
+use crate::model::{Fatal, units};
+use crate::render::check::Report;
+use crate::rules::check::{self, StageResult, doubts, host, journal, remarks};
+
+struct Check<'a> {
+    suite: Suite,
+    options: &'a CheckOptions,
+    job: Job,
+    recorder: Recorder,
+    report: Report,
+    host: Host,
+    /// Why stages that were taken gave no answer.
+    doubts: Vec<String>,
+    /// If it is given, it answers in place of the workers.
+    bundle: Option<&'a Bundle>,
+    /// False where there are only files to read.
+    has_devices: bool,
+    /// What a bundle would need of this run.
+    transcript: Transcript,
+    copies: Snapshot,
+}
+
+/// Who takes a climb's steps.
+enum Executor<'a> {
+    Worker(Child),
+    /// They were taken earlier, and elsewhere.
+    Replay(&'a Bundle),
+}
+
+/// One pass up the stages: the host's, or one GPU's.
+#[derive(Default)]
+struct Pass<'a> {
+    gpu: Option<usize>,
+    subject: Subject,
+    child: Option<Executor<'a>>,
+    passed: Vec<Stage>,
+    /// Why the stages that are left cannot run.
+    blocker: Option<String>,
+}
+
+impl<'a> Check<'a> {
+    fn run_all(&mut self) -> Result<(), Fatal> {
+        self.report_earlier_runs(|_, subject| subject.is_none().then_some(true));
+        self.report_journal_trouble();
+        let blocker = self.look_at_host()?;
+        self.report.cards_without_nodes(&self.host);
+        self.report_earlier_runs(|check, subject| {
+            Some(blocker.is_none() && check.will_try(subject.as_ref()?))
+        });
+        if blocker.is_none() && self.options.device.force {
+            self.forget_absent_gpus();
+        }
+        self.try_gpus(blocker)?;
+        self.report_journal_trouble();
+        Ok(())
+    }
+
+    /// `ahead` picks the subjects to report, and says of each whether this run is about to try it.
+    fn report_earlier_runs(&mut self, ahead: impl Fn(&Self, &Subject) -> Option<bool>) {
+        for unfinished in self.recorder.unfinished.clone() {
+            let Some(ahead) = ahead(self, &unfinished.gpu) else {
+                continue;
+            };
+            let mut stages = Stage::of_host().chain(self.suite.stages());
+            let held_back = ahead && stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
+            let finding = journal::earlier_run(&unfinished, held_back);
+            self.report.finding(finding);
+        }
+    }
+
+    /// A card that has been moved or removed could never clear its record by surviving a run.
+    fn forget_absent_gpus(&mut self) {
+        let present: Vec<_> = self.host.gpus.list.iter().map(Gpu::identity).collect();
+        for Unfinished { gpu, .. } in self.recorder.unfinished.clone() {
+            if !present.is_empty() && gpu.as_ref().is_some_and(|gpu| !present.contains(gpu)) {
+                self.recorder.write(&Record::Gone { gpu });
+            }
+        }
+    }
+
+    /// A hidden GPU is tried only on request, which then shows what denies it.
+    fn chosen_gpus(&self) -> Vec<(usize, Gpu)> {
+        let choice = self.options.device.gpu;
+        let gpus = self.host.gpus.list.iter().cloned().enumerate();
+        gpus.filter(|(index, gpu)| choice.map_or(!gpu.hidden, |chosen| chosen == *index))
+            .collect()
+    }
+
+    fn will_try(&self, identity: &str) -> bool {
+        self.chosen_gpus()
+            .iter()
+            .any(|(_, gpu)| gpu.identity() == identity)
+    }
+
+    fn report_journal_trouble(&mut self) {
+        for trouble in mem::take(&mut self.recorder.warnings) {
+            self.report.finding(journal::trouble(&trouble));
+            self.transcript.journal_trouble.push(trouble);
+        }
+    }
+
+    /// Returns why no GPU can be tried, if none can.
+    fn look_at_host(&mut self) -> Result<Option<String>, Fatal> {
+        let mut pass = Pass::default();
+        for stage in Stage::of_host() {
+            // Later stages go by these facts, so skipping one only keeps it from being judged.
+            let only_facts = self.options.skip.contains(&stage);
+            let verdict = match self.obstacle(&mut pass, stage, only_facts) {
+                Some(verdict) => verdict,
+                None => match self.take(&mut pass, stage)? {
+                    _ if only_facts && pass.child.is_some() => StageResult::skipped("--skip"),
+                    verdict => verdict,
+                },
+            };
+            self.conclude(&mut pass, stage, verdict);
+        }
+        if self.job.copy_files && !self.report.knows(Stage::Topology) {
+            self.copy_topology(&mut pass);
+        }
+        self.tear_down(&mut pass);
+        Ok(pass.blocker)
+    }
+
+    /// `topology --from` needs it, even if the check stopped short of it.
+    fn copy_topology(&mut self, pass: &mut Pass<'a>) {
+        if !self.is_barred(pass, Stage::Topology)
+            && let Some(child) = pass.child.take()
+        {
+            self.ask(pass, child, Command::Run(Stage::Topology));
+        }
+    }
+
+    fn try_gpus(&mut self, blocker: Option<String>) -> Result<(), Fatal> {
+        let gpus = &self.host.gpus.list;
+        if blocker.is_some() || gpus.is_empty() {
+            let blocker = blocker.or(Some("there is no GPU".into()));
+            return self.pass(Pass {
+                blocker,
+                ..Pass::default()
+            });
+        }
+        if let Some(index) = self.options.device.gpu.filter(|&index| index >= gpus.len()) {
+            let count = units::count(gpus.len(), "GPU");
+            return Err(Fatal(format!(
+                "there is no GPU {index}: the topology has {count}, counting from 0"
+            )));
+        }
+        self.job.may_write_vram =
+            self.options.device.force || !self.host.corrupts_write_combining();
+        for (index, gpu) in self.chosen_gpus() {
+            self.try_gpu(index, &gpu)?;
+        }
+        Ok(())
+    }
+
+    fn try_gpu(&mut self, index: usize, gpu: &Gpu) -> Result<(), Fatal> {
+        self.report
+            .gpu(index, Context::new(&self.host, Some(index)));
+        self.job.node = Some(gpu.node);
+        self.pass(Pass {
+            gpu: Some(index),
+            subject: Some(gpu.identity()),
+            ..Pass::default()
+        })
+    }
+
+    fn pass(&mut self, mut pass: Pass<'a>) -> Result<(), Fatal> {
+        for stage in self.suite.stages() {
+            let verdict = match self.obstacle(&mut pass, stage, false) {
+                Some(verdict) => verdict,
+                None => self.take(&mut pass, stage)?,
+            };
+            self.conclude(&mut pass, stage, verdict);
+        }
+        self.tear_down(&mut pass);
+        if pass.gpu.is_some() {
+            let context = Context::new(&self.host, pass.gpu);
+            let seen_coherent = pass.passed.contains(&Stage::Coherence);
+            let said = self.report.said_of(pass.gpu);
+            let doubts = remarks::unsettled(context, &said, seen_coherent);
+            self.announce(&pass, doubts);
+        }
+        Ok(())
+    }
+
+    fn is_wanted(&self, stage: Stage) -> bool {
+        let skipped = stage >= Stage::Open && self.options.skip.contains(&stage);
+        !skipped && self.options.until.is_none_or(|last| stage <= last)
+    }
+
+    /// The whole stage is held back, since an object cannot be made without being torn down.
+    fn bars(&self, unfinished: &Unfinished, stage: Stage) -> bool {
+        let Step {
+            stage: died_in,
+            call,
+            ..
+        } = &unfinished.step;
+        let repeats = match stage {
+            _ if *died_in == stage.to_string() => true,
+            // It makes the same calls as `rocm`, and in earnest.
+            Stage::Queue => *died_in == Stage::Rocm.to_string() && call.is_some(),
+            // These repeat an earlier stage's work, which `--skip` alone would let them do.
+            Stage::Interrupt | Stage::Shader => *died_in == Stage::Signal.to_string(),
+            Stage::Coherence => *died_in == Stage::Dma.to_string(),
+            // A measurement does much of what any stage does, many times over.
+            _ => stage.is_measurement(),
+        };
+        !self.options.device.force && unfinished.is_suspect() && repeats
+    }
+
+    fn is_barred(&self, pass: &Pass<'a>, stage: Stage) -> bool {
+        let bars = |old: &Unfinished| old.gpu == pass.subject && self.bars(old, stage);
+        self.recorder.unfinished.iter().any(bars)
+    }
+
+    /// The verdict on a stage that is not to be run.
+    fn obstacle(
+        &self,
+        pass: &mut Pass<'a>,
+        stage: Stage,
+        despite_skip: bool,
+    ) -> Option<StageResult> {
+        if self.options.until.is_some_and(|last| stage > last) {
+            return Some(StageResult::skipped("--until"));
+        }
+        if self.options.skip.contains(&stage) && !despite_skip {
+            return Some(StageResult::skipped("--skip"));
+        }
+        if stage >= Stage::Open && !self.has_devices {
+            return Some(StageResult::skipped("--root opens no device"));
+        }
+        if let Some(blocker) = &pass.blocker {
+            return Some(StageResult::not_run(blocker));
+        }
+        if let Some(needed) = stage.needs().filter(|needed| !pass.passed.contains(needed)) {
+            return Some(StageResult::not_run(format!("needs {needed}")));
+        }
+        self.is_barred(pass, stage).then(|| {
+            pass.blocker = stage.stops_later_stages().then(|| format!("needs {stage}"));
+            StageResult::not_run("an earlier run died here; --force tries it again")
+        })
+    }
+
+    fn take(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Result<StageResult, Fatal> {
+        let child = match (pass.child.take(), self.bundle) {
+            (Some(child), _) => child,
+            (None, Some(bundle)) => Executor::Replay(bundle),
+            (None, None) => Executor::Worker(Child::spawn(&self.job)?),
+        };
+        let attempt = self.ask(pass, child, Command::Run(stage));
+        check::learn(&mut self.host, &attempt.observation);
+        if attempt.observation.is_of_host() {
+            self.report.has_facts_of(stage);
+        }
+        if let Observation::Measured(measurements, _) = &attempt.observation {
+            self.report.measured(pass.gpu, measurements);
+        }
+        if !self.options.skip.contains(&stage) {
+            (self.doubts).extend(doubts::of_stage(&self.host, stage, &attempt.observation));
+        }
+        let context = Context::new(&self.host, pass.gpu);
+        let mut verdict = check::of_stage(context, stage, &attempt);
+        if stage == Stage::Memory && verdict.status == Status::Pass && !self.job.may_write_vram {
+            verdict.findings.push(host::write_combining(context));
+        }
+        Ok(verdict)
+    }
+
+    /// Journals each step. The child goes back into `climb` only if it is still to be trusted.
+    fn ask(&mut self, pass: &mut Pass<'a>, mut child: Executor<'a>, command: Command) -> Attempt {
+        let gpu = || pass.subject.clone();
+        let stage = match command {
+            Command::Run(stage) => Some(stage),
+            _ => None,
+        };
+        let attempt = match &mut child {
+            Executor::Replay(bundle) => bundle.answer(pass.gpu, stage),
+            Executor::Worker(worker) => worker.ask(command, &mut self.copies, |step| {
+                self.recorder.write(&Record::Begin {
+                    gpu: gpu(),
+                    step: step.clone(),
+                });
+            }),
+        };
+        if self.job.copy_files {
+            self.transcript.note(pass.gpu, stage, &attempt);
+        }
+        match attempt.observation.loss() {
+            Some(how) => self.recorder.write(&Record::Lost { gpu: gpu(), how }),
+            None => pass.child = Some(child),
+        }
+        attempt
+    }
+
+    fn conclude(&mut self, pass: &mut Pass<'a>, stage: Stage, verdict: StageResult) {
+        match verdict.status {
+            Status::Pass => pass.passed.push(stage),
+            Status::Fail if stage.stops_later_stages() || pass.child.is_none() => {
+                pass.blocker = Some(format!("{stage} failed"));
+            }
+            _ => {}
+        }
+        self.report
+            .stage(stage, pass.gpu, verdict.status, &verdict.line);
+        self.report.facts_of(stage, &self.host);
+        self.announce(pass, verdict.findings);
+        self.report_journal_trouble();
+    }
+
+    fn announce(&mut self, pass: &Pass<'a>, findings: Vec<Finding>) {
+        for finding in findings {
+            // The loss of a worker has a record of its own.
+            if finding.is_error() && !matches!(finding.id, Id::StepHung | Id::StepCrashed) {
+                let (id, summary) = (finding.id.name().to_owned(), finding.summary.clone());
+                self.recorder.write(&Record::Found { id, summary });
+            }
+            self.report.finding(Finding {
+                gpu: pass.gpu,
+                ..finding
+            });
+        }
+    }
+
+    fn tear_down(&mut self, pass: &mut Pass<'a>) {
+        let Some(child) = pass.child.take() else {
+            return;
+        };
+        let attempt = self.ask(pass, child, Command::Finish);
+        if pass.child.take().is_some() {
+            self.recorder.write(&Record::Done {
+                gpu: pass.subject.clone(),
+            });
+        }
+        // The stage that made an object answers for its teardown.
+        let owner = attempt.step.as_ref().map(|step| step.stage.as_str());
+        let stage = (Stage::all().find(|stage| Some(&*stage.to_string()) == owner))
+            .unwrap_or(Stage::Platform);
+        let verdict = check::of_stage(Context::new(&self.host, pass.gpu), stage, &attempt);
+        if verdict.status == Status::Fail {
+            self.report.failed_teardown(stage, pass.gpu, &verdict.line);
+        }
+        self.announce(pass, verdict.findings);
+    }
+}

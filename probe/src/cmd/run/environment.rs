@@ -1,0 +1,106 @@
+//! The variables that make the loader take our library.
+//!
+//! `LD_LIBRARY_PATH` would not do: a `DT_RPATH` comes before it, and conda's ROCr has one. But the
+//! loader searches for no soname that it has loaded already, so `LD_PRELOAD` comes before both.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path};
+
+use super::program::{LIBDRM, Program};
+use crate::collect::loader;
+use crate::model::Fatal;
+use crate::model::rocm::is_thunk;
+
+pub(super) struct Environment(Vec<(OsString, OsString)>);
+
+impl Environment {
+    pub(super) fn inherited() -> Self {
+        Self(env::vars_os().collect())
+    }
+
+    /// Adds the library to the user's own. Theirs stay first, as a sanitizer's runtime must,
+    /// except for another thunk.
+    pub(super) fn preload(&mut self, library: &Path, program: &Program) -> Result<(), Fatal> {
+        let ours = self.entry_for(library, program).map_err(|why| {
+            Fatal(format!(
+                "cannot preload {}: {why}. Make a link to it elsewhere, and name that with --library.",
+                library.display()
+            ))
+        })?;
+        self.add_preload(ours, |entry| is_thunk(entry));
+        Ok(())
+    }
+
+    /// Ours opens libdrm only once it is called, which is too late for a ROCr that binds at once.
+    pub(super) fn preload_libdrm(&mut self, path: &Path) {
+        // A relative path would mean another file, or none, to a child in another folder.
+        let absolute = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let mut paths = [absolute.as_os_str(), path.as_os_str()].into_iter();
+        let whole = paths.find(|path| !has(path, b" :$"));
+        self.add_preload(whole.unwrap_or(LIBDRM.as_ref()), |_| false);
+    }
+
+    fn add_preload(&mut self, ours: &OsStr, before: fn(&&OsStr) -> bool) {
+        let theirs = self.get("LD_PRELOAD").unwrap_or_default().to_owned();
+        let mut list = Vec::from_iter(loader::preloads(&theirs).filter(|&entry| entry != ours));
+        let at = list.iter().position(before).unwrap_or(list.len());
+        list.insert(at, ours);
+        self.set("LD_PRELOAD", list.join(OsStr::new(":")));
+    }
+
+    /// `LD_PRELOAD` splits at a space, and `LD_LIBRARY_PATH` does not. So such a folder goes there,
+    /// and the file is preloaded by its name alone.
+    fn entry_for<'a>(&mut self, library: &'a Path, program: &Program) -> Result<&'a OsStr, String> {
+        let whole = library.as_os_str();
+        if has(whole, b":$") {
+            return Err("to the loader, a colon or a dollar sign in a path is syntax".into());
+        } else if !has(whole, b" ") {
+            return Ok(whole);
+        }
+        let (folder, name) = (library.parent().zip(library.file_name()))
+            .filter(|&(folder, name)| !has(folder.as_os_str(), b";") && !has(name, b" "))
+            .ok_or("the loader would split its path at the space")?;
+        if let Some(other) = program.own_library(name) {
+            return Err(format!(
+                "the loader would split its path at the space, and find {} by its name alone",
+                other.display()
+            ));
+        }
+        // An empty entry would mean the working directory.
+        let theirs = self.get("LD_LIBRARY_PATH").filter(|list| !list.is_empty());
+        let list = Vec::from_iter([folder.as_os_str()].into_iter().chain(theirs));
+        self.set("LD_LIBRARY_PATH", list.join(OsStr::new(":")));
+        Ok(name)
+    }
+
+    /// Has the library trace its calls, as `-v` has this program's.
+    pub(super) fn trace(&mut self, verbose: u8) {
+        if self.get("RUST_LOG").is_none() {
+            self.set(
+                "RUST_LOG",
+                if verbose > 1 { "trace" } else { "debug" }.into(),
+            );
+        }
+    }
+
+    /// Each as `NAME=VALUE`.
+    pub(super) fn settings(self) -> Vec<OsString> {
+        let setting = |(name, value): (OsString, OsString)| [name, value].join(OsStr::new("="));
+        self.0.into_iter().map(setting).collect()
+    }
+
+    fn get(&self, name: &str) -> Option<&OsStr> {
+        Some(&self.0.iter().find(|(known, _)| known == name)?.1)
+    }
+
+    fn set(&mut self, name: &str, value: OsString) {
+        self.0.retain(|(known, _)| known != name);
+        self.0.push((name.into(), value));
+    }
+}
+
+fn has(text: &OsStr, any: &[u8]) -> bool {
+    text.as_bytes().iter().any(|byte| any.contains(byte))
+}

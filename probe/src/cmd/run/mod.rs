@@ -1,0 +1,145 @@
+//! `kfdprobe run`: one program on our `libhsakmt.so.1`.
+//!
+//! This process becomes the program, so its streams, signals and exit status need no passing on.
+
+mod environment;
+mod library;
+mod program;
+
+use std::convert::Infallible;
+use std::ffi::{CString, OsStr, OsString};
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use kfd_thunk::Errno;
+use nix::unistd::execvpe;
+
+use super::cli::Common;
+use crate::collect::machine::Source;
+use crate::collect::ptrace::signals;
+use crate::findings::remedies;
+use crate::model::facts::Rocm;
+use crate::model::rocm::Swap;
+use crate::model::{Fatal, printable};
+use environment::Environment;
+use program::Program;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Run options")]
+pub(crate) struct Options {
+    /// kfdprobe's libhsakmt.so.1 [default: beside kfdprobe, or in ../lib/kfdprobe]
+    #[arg(long, value_name = "FILE")]
+    library: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        value_name = "PROGRAM",
+        help_heading = "Arguments"
+    )]
+    command: Vec<OsString>,
+}
+
+/// Returns only if the program was not started.
+pub(crate) fn run(common: &Common, options: &Options) -> Result<Infallible, Fatal> {
+    if common.source()? != Source::Live || common.json || common.output.is_some() {
+        return Err(Fatal(
+            "`run` starts a program on this machine and leaves the output to it, so it takes none \
+             of --sim, --root, --from, --json and -o"
+                .into(),
+        ));
+    }
+    let name = (options.command.first()).map_or(OsStr::new(""), OsString::as_os_str);
+    let cannot_run = |why: &dyn std::fmt::Display| {
+        Fatal(printable(&format!("cannot run {}: {why}", name.display())))
+    };
+    let program = Program::find(name).map_err(|errno| cannot_run(&errno))?;
+    if let Some(privilege) = program.privilege() {
+        return Err(cannot_run(&format_args!(
+            "it {privilege}, so the loader would ignore our library. If it only starts another \
+             program, as sudo does, put it before kfdprobe."
+        )));
+    }
+    let runtime = program.runtime();
+    let doubt = match &runtime {
+        Some(runtime) if runtime.is_needed => {
+            refusal(&program.path, &runtime.rocm).map_or(Ok(None), |why| Err(Fatal(why)))?
+        }
+        Some(runtime) => doubt(&program.path, &runtime.rocm),
+        None => None,
+    };
+
+    let library = library::find(options.library.as_deref())?;
+    let mut environment = Environment::inherited();
+    environment.preload(&library, &program)?;
+    if let Some(libdrm) = runtime.and_then(|runtime| runtime.borrowed) {
+        environment.preload_libdrm(&libdrm);
+    }
+    if common.verbose > 0 {
+        environment.trace(common.verbose);
+        say(&format!("preloading {}", library.display()));
+    }
+    doubt.iter().for_each(|doubt| say(doubt));
+
+    let words = c_strings(&options.command);
+    let variables = c_strings(&environment.settings());
+    signals::restore_pipe();
+    let Err(errno) = execvpe(&c_string(name), &words, &variables);
+    Err(cannot_run(&Errno(errno as i32)))
+}
+
+fn say(text: &str) {
+    _ = writeln!(io::stderr(), "kfdprobe: {}", printable(text));
+}
+
+/// What keeps a ROCr from using our library, as a sentence about it.
+fn obstacle(rocm: &Rocm) -> Option<String> {
+    let release = (rocm.runtime).map_or(String::new(), |release| format!(" {release}"));
+    let rocr = format!("ROCr{release} ({})", rocm.library.as_deref()?);
+    match rocm.fit() {
+        Swap::LinkedIn => Some(format!("{rocr}, which has its thunk linked in")),
+        Swap::OtherRelease => Some(format!(
+            "{rocr}, whose thunk has other structs than ours, which are those of ROCm 6.1 and 6.2"
+        )),
+        Swap::Possible | Swap::Unknown | Swap::Made => None,
+    }
+}
+
+/// For a program that is certain to load this ROCr.
+fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
+    let (program, obstacle) = (program.display(), obstacle(rocm)?);
+    let mut text = printable(&format!(
+        "`run` cannot help {program}, and has not started it: it loads {obstacle}."
+    ));
+    text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
+    let left = remedies::without_our_thunk(rocm.runtime);
+    for (id, cures) in left.iter().filter(|(_, cures)| !cures.is_empty()) {
+        _ = write!(text, "\nFor {}:\n  - {}", id.name(), cures.join("\n  - "));
+    }
+    Some(text)
+}
+
+/// For a program that may load this ROCr later, or one of its own.
+fn doubt(program: &Path, rocm: &Rocm) -> Option<String> {
+    let (program, obstacle) = (program.display(), obstacle(rocm)?);
+    let outcome = match rocm.fit() {
+        Swap::OtherRelease => "it may crash on our library",
+        _ => "our library will not be used",
+    };
+    Some(format!(
+        "`run` may not help: {program} starts without ROCr, and the nearest is {obstacle}. If \
+         the program loads that one later, {outcome}; `kfdprobe trace --failed -- PROGRAM` then \
+         names its fault, and the cures. Running it anyway."
+    ))
+}
+
+/// Arguments and variables came to this process as C strings, so none has a NUL.
+fn c_string(word: &OsStr) -> CString {
+    CString::new(word.as_bytes()).unwrap_or_default()
+}
+
+fn c_strings(words: &[OsString]) -> Vec<CString> {
+    words.iter().map(|word| c_string(word)).collect()
+}

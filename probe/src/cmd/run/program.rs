@@ -1,0 +1,128 @@
+//! What the loader will make of a program.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kfd_thunk::Errno;
+use kfd_thunk::door::Linux;
+use nix::NixPath;
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{AccessFlags, access, getgid, getuid};
+
+use crate::collect::loader::{self, Linker, Needed, Needs};
+use crate::model::facts::Rocm;
+use crate::model::rocm::{RUNTIME, is_runtime, is_thunk};
+
+pub(super) const LIBDRM: &str = "libdrm_amdgpu.so.1";
+
+pub(super) struct Program {
+    pub path: PathBuf,
+    linker: Linker,
+}
+
+/// The ROCr that a program is to be judged by.
+pub(super) struct Runtime {
+    /// Its `library` is the runtime's own file.
+    pub rocm: Rocm,
+    /// It is loaded before the program starts. Otherwise the program may load this one or any other.
+    pub is_needed: bool,
+    /// The libdrm that it calls without asking for it, and has only because AMD's thunk does ask.
+    pub borrowed: Option<PathBuf>,
+}
+
+impl Program {
+    /// As `execvp` finds it.
+    pub(super) fn find(name: &OsStr) -> Result<Self, Errno> {
+        let runnable = |path: PathBuf| {
+            access(&path, AccessFlags::X_OK).map_err(|errno| Errno(errno as i32))?;
+            path.is_file().then_some(()).ok_or(Errno::EACCES)?;
+            let linker = Linker::new(Path::new("/"));
+            Ok(Self { path, linker })
+        };
+        if name.is_empty() || name.as_bytes().contains(&b'/') {
+            return runnable(name.into());
+        }
+        let mut errno = Errno::ENOENT;
+        for folder in env::split_paths(&env::var_os("PATH").unwrap_or("/bin:/usr/bin".into())) {
+            match runnable(folder.join(name)) {
+                Ok(program) => return Ok(program),
+                Err(Errno::EACCES) => errno = Errno::EACCES,
+                Err(_) => {}
+            }
+        }
+        Err(errno)
+    }
+
+    /// What would put the loader in its secure mode, where it drops our variables.
+    pub(super) fn privilege(&self) -> Option<&'static str> {
+        let is_disarmed = nix::sys::prctl::get_no_new_privs() == Ok(true)
+            || statvfs(&self.path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOSUID));
+        // The kernel grants a script nothing.
+        let is_script = loader::map(&self.path).is_ok_and(|file| file.starts_with(b"#!"));
+        let file = (fs::metadata(&self.path).ok()).filter(|_| !is_disarmed && !is_script)?;
+        let has = |bits| file.mode() & bits == bits;
+        if has(libc::S_ISUID) && file.uid() != getuid().as_raw() {
+            Some("is set-user-ID")
+        } else if has(libc::S_ISGID | libc::S_IXGRP) && file.gid() != getgid().as_raw() {
+            Some("is set-group-ID")
+        } else {
+            (!getuid().is_root() && self.has_capabilities()).then_some("has file capabilities")
+        }
+    }
+
+    #[expect(unsafe_code)]
+    fn has_capabilities(&self) -> bool {
+        let name = c"security.capability".as_ptr();
+        let size = self.path.with_nix_path(|path| {
+            // SAFETY: both are C strings, and with a size of 0 nothing is written.
+            unsafe { libc::getxattr(path.as_ptr(), name, std::ptr::null_mut(), 0) }
+        });
+        size.is_ok_and(|size| size > 0)
+    }
+
+    /// `None` if there is no ROCr, or if the program calls the thunk itself.
+    pub(super) fn runtime(&self) -> Option<Runtime> {
+        let preload = env::var_os("LD_PRELOAD").unwrap_or_default();
+        let preloaded = Vec::from_iter(loader::preloads(&preload).map(OsStr::to_owned));
+        let libraries = self.linker.libraries(&self.path, &preloaded);
+        if let Some(rocr) = libraries.iter().find(|needed| is_runtime(&needed.name)) {
+            return Runtime::at(rocr.path.as_ref()?, true, &libraries);
+        }
+        let mut own = (libraries.iter()).filter(|needed| !preloaded.contains(&needed.name));
+        if own.any(|needed| is_thunk(&needed.name)) {
+            return None;
+        }
+        let variable = |name: &str| match name {
+            "LD_LIBRARY_PATH" => {
+                let list = env::join_paths(self.linker.library_path(&self.path)).ok();
+                list?.into_string().ok().filter(|list| !list.is_empty())
+            }
+            _ => env::var(name).ok(),
+        };
+        // The Python of a conda environment has that environment's libraries in its `DT_RPATH`.
+        let rocr = (self.own_library(RUNTIME.as_ref()))
+            .or_else(|| Rocm::runtime_file(&Linux, variable))?;
+        Runtime::at(&rocr, false, &self.linker.libraries_of(&rocr, &self.path))
+    }
+
+    /// The file of this name that the program's `DT_RPATH` puts before `LD_LIBRARY_PATH`.
+    pub(super) fn own_library(&self, name: &OsStr) -> Option<PathBuf> {
+        let real = fs::canonicalize(&self.path).ok()?;
+        let needs = Needs::read(&loader::map(&real).ok()?)?;
+        self.linker.in_rpath(name, &needs, &real)
+    }
+}
+
+impl Runtime {
+    fn at(path: &Path, is_needed: bool, libraries: &[Needed]) -> Option<Self> {
+        let is_borrowed = |needed: &&Needed| needed.name == LIBDRM && is_thunk(&needed.by);
+        Some(Self {
+            rocm: Rocm::at(&Linux, path, None)?,
+            is_needed,
+            borrowed: (libraries.iter().find(is_borrowed)).and_then(|needed| needed.path.clone()),
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! `kfdprobe trace`: any program's calls to the GPU driver, and why one was refused.
+//!
+//! ```text
+//! program ─► filter ─► engine ─► records ─┬─► diagnosis ─► findings
+//!                      saved trace ─┘     └─► decode ─► text, JSON Lines, summary, timeline
+//! ```
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::{process, ptr};
+
+use kfd_thunk::door::{Door, Linux};
+use kfd_thunk::topology::{Node, Topology};
+
+use super::cli::{Common, TraceOptions};
+use crate::collect::machine::Source;
+use crate::collect::paths;
+use crate::collect::ptrace::capture::Capture;
+use crate::collect::ptrace::engine::Engine;
+use crate::collect::ptrace::{launch, signals};
+use crate::model::Fatal;
+use crate::model::facts::Platform;
+use crate::model::trace::record::{self, GpuNode, Header, Outcome};
+use crate::render;
+use crate::render::trace::Output;
+use crate::rules::trace::Analysis;
+
+/// As `timeout` exits.
+const TIMED_OUT: i32 = 124;
+
+/// Returns only if the program could not be traced. Otherwise this process ends as it did.
+pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Infallible, Fatal> {
+    if common.source()? != Source::Live {
+        return Err(Fatal(
+            "`trace` watches a program on this machine, so it takes neither --sim, --root nor --from"
+                .into(),
+        ));
+    }
+    let capture = Capture::new();
+    let header = header(options, capture.reads_log());
+    let mut output = open_output(common, options)?;
+    let mut analysis = Analysis::new(header);
+
+    let child = launch::launch(&options.command)?;
+    let outcome =
+        Engine::new(child.pid, capture, &mut analysis, &mut output).run(options.timeout)?;
+    if outcome != Outcome::TimedOut {
+        child.started()?;
+    }
+    output.finish(outcome, &analysis);
+    match outcome {
+        Outcome::Exited(status) => process::exit(status),
+        Outcome::Killed(signal) => signals::die_by(signal),
+        Outcome::TimedOut => process::exit(TIMED_OUT),
+    }
+}
+
+fn open_output(common: &Common, options: &TraceOptions) -> Result<Output, Fatal> {
+    if options.sync && common.output.is_none() {
+        return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
+    }
+    let mut protected = common.protected();
+    protected.command(&options.command);
+    protected.file(
+        paths::STDOUT,
+        "the file that is the program's standard output",
+    );
+    let options = render::trace::Options {
+        output: common.output.as_deref(),
+        timeline: options.timeline.as_deref(),
+        json: common.json,
+        sync: options.sync,
+        failed: options.failed,
+        summary: options.summary,
+    };
+    Output::open(&options, protected)
+}
+
+fn header(options: &TraceOptions, kernel_log: bool) -> Header {
+    let platform = Platform::read(&Linux, None);
+    let gpu = |node: &Node| GpuNode {
+        node: node.index,
+        gpu_id: node.gpu_id.map(|id| id.0),
+        large_bar: node.has_large_bar(),
+        properties: node
+            .properties
+            .iter()
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    };
+    Header {
+        schema: record::SCHEMA,
+        kfdprobe: env!("CARGO_PKG_VERSION").into(),
+        command: options
+            .command
+            .iter()
+            .map(|word| word.display().to_string())
+            .collect(),
+        // The stack is at the top of user space.
+        address_bits: usize::BITS - ptr::from_ref(&platform).addr().leading_zeros(),
+        arch: platform.arch,
+        kernel: platform.kernel,
+        page_size: Linux.page_size(),
+        in_container: platform.in_container,
+        driver_present: Path::new("/sys/class/kfd").exists(),
+        kernel_log,
+        gpus: Topology::read(&Linux).map_or(Vec::new(), |all| all.gpus().map(gpu).collect()),
+    }
+}

@@ -1,0 +1,232 @@
+//! Which files to read: those that are named, those in folders, and what they load in turn.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use walkdir::WalkDir;
+
+use super::scan::{ScanError, scan};
+use super::tensile;
+use crate::collect::loader::{Linker, Needed, map};
+use crate::collect::paths::Protected;
+use crate::model::isa::{Gpu, Input, Inputs, Kind, Owner, Unit};
+
+impl Inputs {
+    /// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
+    /// chip, so with `gpus`, its files for other chips are left out.
+    ///
+    /// What belongs to the `other` build is left out too, where that lies inside one of the folders.
+    pub(crate) fn gather(
+        paths: &[PathBuf],
+        other: &[PathBuf],
+        linker: Option<&Linker>,
+        gpus: &[Gpu],
+    ) -> Self {
+        let other = Vec::from_iter(other.iter().filter_map(|path| fs::canonicalize(path).ok()));
+        let mut inputs = Self::default();
+        for path in paths {
+            match path.is_dir() {
+                true => inputs.add_folder(path, &other),
+                false => inputs.add_file(path, true, None),
+            }
+        }
+        if let Some(linker) = linker {
+            for path in inputs.whole_files() {
+                inputs.add_libraries(&path, linker);
+            }
+            for path in inputs.whole_files() {
+                inputs.add_tensile_of(&path);
+            }
+        }
+        let is_wanted = |file: &Input| {
+            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            tensile::target_in(&name)
+                .is_none_or(|built| gpus.iter().any(|gpu| built.runs_on(&gpu.target())))
+        };
+        for unit in
+            (inputs.units.iter_mut()).filter(|unit| matches!(unit.kind, Kind::Tensile { .. }))
+        {
+            unit.files.retain(|file| gpus.is_empty() || is_wanted(file));
+        }
+        inputs
+    }
+
+    /// The output may be the text of an earlier run that lies in one of the folders, but no binary
+    /// that is to be read.
+    pub(crate) fn spare(&mut self, output: &Path, protected: &mut Protected) {
+        let Ok(identity) = fs::metadata(output).map(|file| (file.dev(), file.ino())) else {
+            return;
+        };
+        let is_foreign = |bytes: Mmap| matches!(scan(&bytes, &mut |_| {}), Err(ScanError::Foreign));
+        if let Some(file) = self.files().find(|file| file.identity == identity)
+            && (file.named || !map(&file.path).is_ok_and(is_foreign))
+        {
+            protected.file(&file.path, "a file that is to be read");
+        }
+        for unit in &mut self.units {
+            unit.files.retain(|file| file.identity != identity);
+        }
+    }
+
+    fn whole_files(&self) -> Vec<PathBuf> {
+        let files = (self.units.iter()).filter(|unit| matches!(unit.kind, Kind::File));
+        files.map(|unit| unit.path.clone()).collect()
+    }
+
+    /// `None` if it has been seen under any name, or cannot be read.
+    fn input(&mut self, path: &Path, named: bool) -> Option<Input> {
+        let why = match fs::metadata(path) {
+            Ok(file) if file.is_file() => {
+                let identity = (file.dev(), file.ino());
+                self.seen.insert(identity).then_some(())?;
+                let parts = Vec::from_iter(path.components());
+                let endings = (0..=parts.len()).map(|start| parts[start..].iter().collect());
+                self.endings.extend(endings);
+                return Some(Input {
+                    path: path.to_owned(),
+                    bytes: file.len(),
+                    identity,
+                    named,
+                });
+            }
+            Ok(_) => "it is neither a regular file nor a folder".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        self.errors.push((path.to_owned(), why));
+        None
+    }
+
+    fn add_file(&mut self, path: &Path, named: bool, needed_by: Option<&Path>) {
+        if let Some(input) = self.input(path, named) {
+            self.add_unit(path, Kind::File, needed_by, vec![input]);
+        }
+    }
+
+    fn add_unit(&mut self, path: &Path, kind: Kind, needed_by: Option<&Path>, files: Vec<Input>) {
+        self.units.push(Unit {
+            path: path.to_owned(),
+            kind,
+            needed_by: needed_by.map(Path::to_owned),
+            files,
+        });
+    }
+
+    fn add_folder(&mut self, top: &Path, other: &[PathBuf]) {
+        let (mut files, mut tensile_folder) = (Vec::new(), None);
+        let real_top = fs::canonicalize(top).unwrap_or_default();
+        let inside = HashSet::<&Path>::from_iter(
+            other
+                .iter()
+                .map(PathBuf::as_path)
+                .filter(|path| *path != real_top && path.starts_with(&real_top)),
+        );
+        let is_others = |entry: &walkdir::DirEntry| {
+            !inside.is_empty()
+                && fs::canonicalize(entry.path())
+                    .is_ok_and(|real| real.ancestors().any(|path| inside.contains(path)))
+        };
+        for entry in sorted(top)
+            .into_iter()
+            .filter_entry(|entry| !is_others(entry))
+        {
+            match entry {
+                Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {
+                    let folder = entry.into_path();
+                    let of_one_chip =
+                        tensile_folder.is_some() && folder.parent() == tensile_folder.as_deref();
+                    if !of_one_chip && tensile::index(&folder).is_some() {
+                        self.add_tensile(&folder, Owner::of_folder(&folder), None);
+                        tensile_folder = Some(folder);
+                    }
+                }
+                Ok(entry) if entry.path().is_file() => files.push(entry),
+                Ok(_) => {}
+                Err(error) => self.add_walk_error(top, &error),
+            }
+        }
+        // A file goes by its own name rather than by a link's.
+        files.sort_by_key(|entry| entry.path_is_symlink());
+        for path in files.iter().map(|entry| entry.path()) {
+            let Some(folder) = per_chip_folder(top, path) else {
+                self.add_file(path, false, None);
+                continue;
+            };
+            let Some(input) = self.input(path, false) else {
+                continue;
+            };
+            let index = *(self.per_chip.entry(folder.clone())).or_insert(self.units.len());
+            match self.units.get_mut(index) {
+                Some(unit) => unit.files.push(input),
+                None => self.add_unit(&folder, Kind::PerChip, None, vec![input]),
+            }
+        }
+    }
+
+    fn add_walk_error(&mut self, top: &Path, error: &walkdir::Error) {
+        let why = (error.io_error()).map_or_else(|| error.to_string(), ToString::to_string);
+        self.errors
+            .push((error.path().unwrap_or(top).to_owned(), why));
+    }
+
+    fn add_libraries(&mut self, program: &Path, linker: &Linker) {
+        for Needed { name, by, path } in linker.libraries(program, &[]) {
+            match path {
+                Some(library) => self.add_file(&library, false, Some(&by)),
+                None if self.endings.contains(Path::new(&name)) => {}
+                None => _ = self.missing.insert(name.to_string_lossy().into_owned()),
+            }
+        }
+    }
+
+    fn add_tensile_of(&mut self, library: &Path) {
+        let Some(owner) = Owner::of_library(library) else {
+            return;
+        };
+        match (owner.chosen_folder()).or_else(|| owner.usual_folder(library)) {
+            Some(folder) => self.add_tensile(&folder, Some(owner), Some(library)),
+            None => self.without_folder.push((library.to_owned(), owner)),
+        }
+    }
+
+    fn add_tensile(&mut self, folder: &Path, owner: Option<&'static Owner>, of: Option<&Path>) {
+        let mut files = Vec::new();
+        if let Ok(found) = fs::metadata(folder) {
+            if !self.seen.insert((found.dev(), found.ino())) {
+                return;
+            }
+            for entry in sorted(folder).max_depth(2) {
+                match entry {
+                    Ok(entry) if is_code_object(entry.path()) && entry.path().is_file() => {
+                        files.extend(self.input(entry.path(), false));
+                    }
+                    Ok(_) => {}
+                    Err(error) => self.add_walk_error(folder, &error),
+                }
+            }
+        }
+        let targets = tensile::index(folder).unwrap_or_default();
+        self.add_unit(folder, Kind::Tensile { owner, targets }, of, files);
+    }
+}
+
+fn sorted(folder: &Path) -> WalkDir {
+    WalkDir::new(folder).sort_by(|a, b| a.file_name().cmp(b.file_name()))
+}
+
+fn is_code_object(path: &Path) -> bool {
+    (path.extension()).is_some_and(|extension| extension == "co" || extension == "hsaco")
+}
+
+/// For `top/kernels/gfx942/gemm.co` and `top/kernels/gemm-gfx942.co`, it is `top/kernels`.
+fn per_chip_folder(top: &Path, file: &Path) -> Option<PathBuf> {
+    let inside = file
+        .strip_prefix(top)
+        .ok()
+        .filter(|_| is_code_object(file))?;
+    let names_chip = |part: &std::ffi::OsStr| part.to_str().and_then(tensile::target_in).is_some();
+    let depth = inside.iter().position(names_chip)?;
+    Some(top.iter().chain(inside.iter().take(depth)).collect())
+}

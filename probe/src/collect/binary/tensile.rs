@@ -1,0 +1,112 @@
+//! The folders from which rocBLAS and hipBLASLt load their kernels.
+//!
+//! At its first call, each looks for an index that is named after the chip, and gives up without
+//! one. So the names in the folder decide, whatever code it holds.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kfd_thunk::code::Target;
+
+use crate::model::isa::{Built, Owner};
+
+#[rustfmt::skip]
+const OWNERS: &[Owner] = &[
+    Owner { name: "rocBLAS",   stem: "rocblas",   variable: "ROCBLAS_TENSILE_LIBPATH",   optional: false },
+    Owner { name: "hipBLASLt", stem: "hipblaslt", variable: "HIPBLASLT_TENSILE_LIBPATH", optional: true },
+];
+
+impl Owner {
+    /// By a shared library's name, which in a Python wheel has a hash after the stem.
+    pub(crate) fn of_library(path: &Path) -> Option<&'static Self> {
+        let name = path.file_name()?.to_str()?.strip_prefix("lib")?;
+        let (stem, _) = name.split_once(".so")?;
+        let is_hash = |text: &str| text.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let stem =
+            (stem.split_once('-').filter(|(_, hash)| is_hash(hash))).map_or(stem, |(stem, _)| stem);
+        OWNERS.iter().find(|owner| owner.stem == stem)
+    }
+
+    pub(crate) fn of_folder(path: &Path) -> Option<&'static Self> {
+        let owner = |part| OWNERS.iter().find(|owner| part == owner.stem);
+        path.iter().rev().find_map(owner)
+    }
+
+    /// The folder that the variable names.
+    pub(crate) fn chosen_folder(&self) -> Option<PathBuf> {
+        env::var_os(self.variable).map(PathBuf::from)
+    }
+
+    /// The folder that goes with the library at `path`.
+    pub(crate) fn usual_folder(&self, path: &Path) -> Option<PathBuf> {
+        let real = fs::canonicalize(path).ok()?;
+        let mut places = Vec::new();
+        for beside in [path.parent()?, real.parent()?] {
+            let own = beside.join(self.stem);
+            let above = beside.join("..");
+            places.extend([
+                above.join("../Tensile"),
+                above.join("Tensile"),
+                beside.to_owned(),
+            ]);
+            places.extend([above.join(self.stem), own.clone()]);
+            // Debian puts the version in between. It begins as the library's own does.
+            let version = real
+                .to_str()?
+                .rsplit_once(".so.")
+                .map_or("", |(_, version)| version);
+            let mut versions = names(&own);
+            versions.sort_by_key(|name| !name.starts_with(version));
+            places.extend(versions.iter().map(|version| own.join(version)));
+        }
+        (places.iter().map(|place| place.join("library"))).find(|folder| index(folder).is_some())
+    }
+}
+
+/// The targets that a folder has a Tensile library for. `None` if it is no Tensile folder.
+pub(crate) fn index(folder: &Path) -> Option<BTreeSet<Built>> {
+    let mut files = names(folder);
+    // Each chip may have a folder of its own.
+    let chips = files.iter().filter(|name| name.starts_with("gfx"));
+    let inner: Vec<_> = chips.flat_map(|chip| names(&folder.join(chip))).collect();
+    files.extend(inner);
+
+    let subjects: Vec<_> = files.iter().filter_map(|name| indexed(name)).collect();
+    let targets = if subjects.contains(&"") {
+        // One index serves every chip that has code.
+        let code = files.iter().filter(|name| name.ends_with("co"));
+        code.filter_map(|name| target_in(name)).collect()
+    } else {
+        subjects.iter().filter_map(|name| target_in(name)).collect()
+    };
+    (!subjects.is_empty()).then_some(targets)
+}
+
+/// What a file is the top index of: `gfx1100`, or nothing for every chip.
+fn indexed(name: &str) -> Option<&str> {
+    let name = name.strip_suffix(".zlib").unwrap_or(name);
+    let stem = (name.strip_suffix(".dat")).or_else(|| name.strip_suffix(".yaml"))?;
+    let subject = stem.strip_prefix("TensileLibrary")?;
+    let subject = subject.trim_start_matches("_lazy").trim_start_matches('_');
+    (subject.is_empty() || subject.starts_with("gfx")).then_some(subject)
+}
+
+/// The processor in a name such as `Kernels.so-000-gfx90a-xnack+.hsaco`.
+pub(crate) fn target_in(name: &str) -> Option<Built> {
+    let name = &name[name.rfind("gfx")?..];
+    let generic = name.find("-generic").map(|start| start + "-generic".len());
+    let chip = name.find(|c: char| !c.is_ascii_alphanumeric());
+    let target: Target = name[..generic.or(chip).unwrap_or(name.len())]
+        .parse()
+        .ok()?;
+    Some(target.into())
+}
+
+fn names(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        (entries.filter_map(|entry| entry.file_name().into_string().ok())).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,12 @@
+//! What a check leaves for a bundle.
+
+use super::snapshot::Snapshot;
+use crate::model::origin::Origin;
+use crate::model::transcript::Transcript;
+
+/// A check that was made for a bundle, with nothing taken out yet.
+pub(crate) struct Recording {
+    pub origin: Origin,
+    pub transcript: Transcript,
+    pub files: Snapshot,
+}

@@ -1,0 +1,139 @@
+//! AMD's cards on the PCI bus.
+
+use std::path::{Path, PathBuf};
+
+use kfd_thunk::door::Files;
+use kfd_thunk::topology::PciAddress;
+
+use super::{FilesExt, iommu, path};
+use crate::model::facts::{Bar, Card, Iommu};
+use crate::model::file_name;
+
+const DEVICES: &str = "/sys/bus/pci/devices";
+const AMD: u64 = 0x1002;
+
+// PCI base classes.
+const DISPLAY: u64 = 0x03;
+const BRIDGE: u64 = 0x06;
+const ACCELERATOR: u64 = 0x12;
+
+impl Card {
+    pub(crate) fn all(files: &dyn Files) -> Option<Vec<Self>> {
+        let cards = functions(files)
+            .filter(|&(_, vendor, class)| vendor == AMD && matches!(class, DISPLAY | ACCELERATOR))
+            .filter_map(|(folder, ..)| Self::read(files, &folder));
+        files.has(DEVICES).then(|| cards.collect())
+    }
+
+    fn read(files: &dyn Files, link: &Path) -> Option<Self> {
+        let address = file_name(link)?;
+        let (at, folder) = (PciAddress::parse(&address)?, files.resolve(link).ok()?);
+        let tree_node = host_bridge_node(files, &folder);
+        let iort = iommu::iort(files);
+        let path = path::read(files, &folder);
+        let version = |engine: &str| {
+            let version = files.hex(folder.join(format!("fw_version/{engine}_fw_version")))?;
+            (version != 0).then(|| (engine.to_owned(), version))
+        };
+        Some(Self {
+            device_id: (files.hex(folder.join("device"))).and_then(|id| id.try_into().ok()),
+            driver: (files.resolve(&folder.join("driver")).ok()).and_then(|path| file_name(&path)),
+            iommu: Iommu::read(files, &folder, at, tree_node.as_deref()),
+            tree_says_coherent: tree_node.and_then(|node| is_coherent(files, &node)),
+            iort_says_coherent: (iort.as_ref().ok()).and_then(|t| iommu::coherent_in_iort(t, at)),
+            iort_needs_root: iommu::needs_root(&iort),
+            // Asking for the sizes wakes a card, as asking for its link does.
+            bars: bars(
+                files,
+                &folder,
+                path.iter().any(|hop| hop.best_link.is_some()),
+            ),
+            path,
+            asleep: is_asleep(files, &folder),
+            firmware: ["mec", "mes", "sdma"]
+                .into_iter()
+                .filter_map(version)
+                .collect(),
+            vram_bytes: files.number(folder.join("mem_info_vram_total")),
+            visible_vram_bytes: files.number(folder.join("mem_info_vis_vram_total")),
+            address,
+        })
+    }
+}
+
+/// The card's load in percent. Only one that is awake is asked, since asking wakes it.
+pub(crate) fn load(files: &dyn Files, address: &str) -> Option<u64> {
+    let folder = Path::new(DEVICES).join(address);
+    (!is_asleep(files, &folder)).then(|| files.number(folder.join("gpu_busy_percent")))?
+}
+
+fn is_asleep(files: &dyn Files, folder: &Path) -> bool {
+    (files.line(folder.join("power/runtime_status"))).is_some_and(|s| s.starts_with("suspend"))
+}
+
+/// `resource` has a line for each BAR: its first address, its last, and flags.
+fn bars(files: &dyn Files, folder: &Path, with_sizes: bool) -> Option<Vec<Bar>> {
+    const MEMORY: u64 = 0x200;
+    const UNSET: u64 = 0x2000_0000;
+    let (text, mut bars) = (files.line(folder.join("resource"))?, Vec::new());
+    for (index, line) in text.lines().take(6).enumerate() {
+        let mut numbers = line.split_whitespace().map(super::hex);
+        let (address, last, flags) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        if address == 0 || flags & (MEMORY | UNSET) != MEMORY {
+            continue;
+        }
+        // Bit 0 stands for 1 MiB.
+        let mask = with_sizes.then(|| files.hex(folder.join(format!("resource{index}_resize"))));
+        let mask = mask.flatten().unwrap_or(0);
+        let bits = (0..44).filter(|bit| mask >> bit & 1 != 0);
+        bars.push(Bar {
+            index,
+            address,
+            bytes: last.checked_sub(address)?.checked_add(1)?,
+            sizes: bits.map(|bit| 1 << (20 + bit)).collect(),
+        });
+    }
+    Some(bars)
+}
+
+pub(crate) fn bridge_vendors(files: &dyn Files) -> Vec<u16> {
+    let mut vendors: Vec<_> = functions(files)
+        .filter_map(|(_, vendor, class)| (class == BRIDGE).then_some(vendor as u16))
+        .collect();
+    vendors.sort_unstable();
+    vendors.dedup();
+    vendors
+}
+
+/// Each function's folder, vendor and base class. None of these reads wakes a device.
+fn functions(files: &dyn Files) -> impl Iterator<Item = (PathBuf, u64, u64)> {
+    files.names(DEVICES).into_iter().filter_map(move |name| {
+        let folder = Path::new(DEVICES).join(name);
+        let (vendor, class) = (
+            files.hex(folder.join("vendor"))?,
+            files.hex(folder.join("class"))?,
+        );
+        Some((folder, vendor, class >> 16))
+    })
+}
+
+/// The device-tree node of the controller, which is the folder above `pciDDDD:BB`.
+fn host_bridge_node(files: &dyn Files, device: &Path) -> Option<PathBuf> {
+    let is_root_bus = |folder: &&Path| {
+        file_name(folder).is_some_and(|name| name.starts_with("pci") && name.contains(':'))
+    };
+    let controller = device.ancestors().find(is_root_bus)?.parent()?;
+    files.resolve(&controller.join("of_node")).ok()
+}
+
+/// Going upward, the first node that says either decides. On Arm, silence means no; elsewhere it
+/// depends on how the kernel was built.
+fn is_coherent(files: &dyn Files, node: &Path) -> Option<bool> {
+    let says = |node: &Path| match files.has(node.join("dma-coherent")) {
+        true => Some(true),
+        false => files.has(node.join("dma-noncoherent")).then_some(false),
+    };
+    let arch = files.line("/proc/sys/kernel/arch");
+    let is_arm = arch.is_none_or(|arch| arch == "aarch64" || arch.starts_with("arm"));
+    node.ancestors().find_map(says).or(is_arm.then_some(false))
+}

@@ -1,0 +1,366 @@
+//! The installed ROCm runtime, and the thunk that it uses.
+//!
+//! The thunk is what sizes a queue. It is linked into the runtime or a library of its own, and
+//! then it can be of another release: Debian pairs ROCr 6.1.2 with thunk 6.2.4.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use kfd_thunk::door::Files;
+use memchr::memmem;
+use object::{Object, ObjectSymbol};
+
+use super::FilesExt;
+use crate::collect::loader::{self, Configured, Cpu};
+use crate::knowledge::releases::{self, Thunk};
+use crate::model::facts::{ALIGNMENT_ASSERTION, Rocm};
+use crate::model::file_name;
+use crate::model::rocm::{RUNTIME, Swap, THUNK, Version, is_thunk};
+
+/// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
+const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";
+
+impl Rocm {
+    /// The runtime that a program started with these variables would most likely load.
+    pub(crate) fn find(
+        files: &dyn Files,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Option<Self> {
+        let search = Search::new(files, &variable);
+        let runtime = search.find(RUNTIME, None)?;
+        let preload = variable("LD_PRELOAD").unwrap_or_default();
+        // Joined to a folder, an absolute path stays as it is.
+        let thunk = (loader::preloads(preload.as_ref()).filter(|name| is_thunk(name)))
+            .chain([THUNK.as_ref()])
+            .find_map(|name| search.find(name, runtime.path.parent()));
+        Some(Self::of(files, &runtime, thunk))
+    }
+
+    /// That runtime's own file.
+    pub(crate) fn runtime_file(
+        files: &dyn Files,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Option<PathBuf> {
+        Some(Search::new(files, &variable).find(RUNTIME, None)?.path)
+    }
+
+    /// The runtime in this file, with the thunk in that one unless it has its own.
+    pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Option<Self> {
+        let thunk = thunk.and_then(|path| Library::at(files, path));
+        Some(Self::of(files, &Library::at(files, runtime)?, thunk))
+    }
+
+    fn of(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
+        Self {
+            asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
+            ..Self::with_thunk(files, runtime, thunk)
+        }
+    }
+
+    fn with_thunk(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
+        let release = (runtime.labelled_version(files, "libhsa-runtime64-1"))
+            .or_else(|| runtime.rocr_series());
+        if !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined()) {
+            return runtime.holds_thunk(release, release, Swap::LinkedIn);
+        }
+        let swap = match (Swap::of(release, Some(THUNK)), &runtime.numbers()[..]) {
+            // These numbers name no one release, but they rule 6.1 and 6.2 out.
+            (Swap::Unknown, [1, 1..=12 | 15.., ..]) => Swap::OtherRelease,
+            (swap, _) => swap,
+        };
+        let Some(thunk) = thunk else {
+            return runtime.holds_thunk(None, release, swap);
+        };
+        if let ours @ Some(_) = releases::our_version(&thunk.contents) {
+            return Self {
+                ours,
+                ..thunk.holds_thunk(None, release, swap)
+            };
+        }
+        // Only up to 6.2 is the thunk a library of its own, and PC sampling came in 6.2.
+        let samples = thunk.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());
+        let version = thunk
+            .labelled_version(files, "libhsakmt1")
+            .or(match samples {
+                true => Some(Version::series(6, 2)),
+                false => release.filter(|version| version.series < (6, 2)),
+            });
+        thunk.holds_thunk(version, release, swap)
+    }
+}
+
+/// Where a library is looked for, in the dynamic linker's order.
+struct Search<'a> {
+    files: &'a dyn Files,
+    /// `None` if the files do not say.
+    cpu: Option<Cpu>,
+    library_path: Vec<PathBuf>,
+    /// What comes after a library's own `DT_RUNPATH`.
+    rest: Vec<PathBuf>,
+}
+
+impl<'a> Search<'a> {
+    fn new(files: &'a dyn Files, variable: &dyn Fn(&str) -> Option<String>) -> Self {
+        let cpu = (files.line("/proc/sys/kernel/arch")).and_then(|name| Cpu::named(&name));
+        let library_path = variable("LD_LIBRARY_PATH").unwrap_or_default();
+        let library_path = loader::library_path(library_path.as_ref()).map(PathBuf::from);
+        // There is no program here. The ROCm that it was built with stands for its `DT_RUNPATH`.
+        let runpath = variable("ROCM_PATH").map(|path| Path::new(&path).join("lib"));
+        let configured = Configured::read(files);
+        let system = configured.search(cpu.or_else(|| Cpu::named(env::consts::ARCH)));
+        // The linker does not know these, so only a program that names one can start.
+        let usual = ["/opt/rocm/lib", "/usr/local/lib"].map(PathBuf::from);
+        let versioned = (files.names("/opt").into_iter().rev())
+            .filter(|name| name.starts_with("rocm-"))
+            .map(|name| Path::new("/opt").join(name).join("lib"));
+        let rest = (runpath.into_iter().chain(system))
+            .chain(usual)
+            .chain(versioned);
+        Self {
+            files,
+            cpu,
+            library_path: library_path.collect(),
+            rest: rest.collect(),
+        }
+    }
+
+    /// `beside` is the folder of the library that asks for it.
+    fn find(&self, name: impl AsRef<Path>, beside: Option<&Path>) -> Option<Library> {
+        let [first, last] =
+            [&self.library_path, &self.rest].map(|list| list.iter().map(|path| &**path));
+        (first.chain(beside).chain(last))
+            .filter_map(|folder| Library::at(self.files, &folder.join(&name)))
+            .find(|library| {
+                !self
+                    .cpu
+                    .is_some_and(|cpu| cpu.passes_over(&library.contents))
+            })
+    }
+}
+
+struct Library {
+    /// With links resolved, so that its name ends in its whole version.
+    path: PathBuf,
+    contents: Vec<u8>,
+}
+
+impl Library {
+    fn at(files: &dyn Files, path: &Path) -> Option<Self> {
+        let path = files.resolve(path).ok()?;
+        let contents = files.read(&path).ok()?;
+        Some(Self { path, contents })
+    }
+
+    fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>, fit: Swap) -> Rocm {
+        let library = Some(self.path.display().to_string());
+        let computes_sizes = thunk
+            .and_then(Thunk::of)
+            .is_some_and(|thunk| !thunk.reads_sysfs);
+        Rocm {
+            library,
+            thunk,
+            runtime,
+            patched: computes_sizes && self.has_text("\0ctl_stack_size\0"),
+            avoids_svm: self.has_text(SVM_IS_OFF),
+            ours: None,
+            fit: Some(fit),
+            asserts_alignment: None,
+        }
+    }
+
+    fn has_text(&self, text: &str) -> bool {
+        memmem::find(&self.contents, text.as_bytes()).is_some()
+    }
+
+    fn has_symbol(&self, name: &str, such: impl Fn(&object::Symbol<'_, '_>) -> bool) -> bool {
+        object::File::parse(&*self.contents).is_ok_and(|file| {
+            (file.dynamic_symbols()).any(|symbol| symbol.name() == Ok(name) && such(&symbol))
+        })
+    }
+
+    /// The numbers after `.so.`.
+    fn numbers(&self) -> Vec<u32> {
+        let name = file_name(&self.path).unwrap_or_default();
+        let numbers = name.split_once(".so.").map_or("", |(_, numbers)| numbers);
+        numbers
+            .split('.')
+            .map_while(|number| number.parse().ok())
+            .collect()
+    }
+
+    /// The release that its name, its installation or its Debian package states.
+    fn labelled_version(&self, files: &dyn Files, package: &str) -> Option<Version> {
+        // AMD's builds end in the release: 60102 is 6.1.2.
+        if let [_, _, release @ (10_000..)] = self.numbers()[..] {
+            return Some(Version {
+                series: (release / 10_000, release / 100 % 100),
+                patch: Some(release % 100),
+            });
+        }
+        let prefix = self.path.parent()?.parent()?;
+        if let Some(text) = files.line(prefix.join(".info/version")) {
+            return text.parse().ok();
+        }
+        (prefix == Path::new("/usr/lib")).then_some(())?;
+        let status = files.line("/var/lib/dpkg/status")?;
+        let headings = ["install", "hold"]
+            .map(|wish| format!("Package: {package}\nStatus: {wish} ok installed\n"));
+        let entry = status
+            .split("\n\n")
+            .find(|entry| headings.iter().any(|heading| entry.starts_with(heading)))?;
+        let version = entry
+            .lines()
+            .find_map(|line| line.strip_prefix("Version: "))?;
+        version.parse().ok()
+    }
+
+    /// The release that ROCr's own library version implies.
+    fn rocr_series(&self) -> Option<Version> {
+        // 6.2 and 6.3 share a number, but only 6.3 can override one node's version.
+        let per_node = || self.has_text("HSA_OVERRIDE_GFX_VERSION_%d");
+        match self.numbers()[..] {
+            [1, 13, ..] => Some(Version::series(6, 1)),
+            [1, 14, ..] => Some(Version::series(6, if per_node() { 3 } else { 2 })),
+            [1, 15, ..] => Some(Version::series(6, 4)),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The version of a runtime installed as `file`, when `others` exist too.
+    fn version(file: &str, others: &[(&str, &[u8])], library_path: &str) -> Option<String> {
+        let link = format!("{}/{RUNTIME}", file.rsplit_once('/').unwrap().0);
+        let files = [others, &[(file, b"")]].concat();
+        let (_folder, root) = crate::collect::host::fixture(&files, &[(&link, file)]);
+        let variable = |name: &str| (name == "LD_LIBRARY_PATH").then(|| library_path.to_owned());
+        Some(
+            Rocm::find(&root, variable)?
+                .thunk
+                .map_or("unknown".into(), |v| v.to_string()),
+        )
+    }
+
+    #[test]
+    fn each_kind_of_installation_is_read() {
+        let amd = "/opt/rocm-6.1.2/lib/libhsa-runtime64.so.1.13.60102";
+        assert_eq!(version(amd, &[], "").unwrap(), "6.1.2");
+        let built = "/opt/rocm/lib/libhsa-runtime64.so.1.18.0";
+        assert_eq!(
+            version(built, &[("/opt/rocm/.info/version", b"7.0.1-42\n")], "").unwrap(),
+            "7.0.1"
+        );
+        assert_eq!(version(built, &[], "").unwrap(), "unknown");
+
+        let debian = "/usr/lib/aarch64-linux-gnu/libhsa-runtime64.so.1.15.0";
+        let arch = ("/proc/sys/kernel/arch", &b"aarch64\n"[..]);
+        for wish in ["install", "hold"] {
+            let status = format!(
+                "Package: bash\nStatus: install ok installed\nVersion: 5.2\n\n\
+                 Package: libhsa-runtime64-1\nStatus: {wish} ok installed\nVersion: 6.4.3+dfsg-5\n"
+            );
+            let files = [arch, ("/var/lib/dpkg/status", status.as_bytes())];
+            assert_eq!(version(debian, &files, "").unwrap(), "6.4.3");
+        }
+        assert_eq!(version(debian, &[arch], "").unwrap(), "6.4");
+    }
+
+    #[test]
+    fn a_patched_thunk_is_not_taken_for_its_release() {
+        let is_patched = |release: &str, contents: &[u8]| {
+            let file = format!("/opt/rocm/lib/{RUNTIME}.15.{release}");
+            let link = format!("/opt/rocm/lib/{RUNTIME}");
+            let (_folder, root) =
+                crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
+            Rocm::find(&root, |_| None).unwrap().patched
+        };
+        let reads_sysfs = b"cwsr_size\0ctl_stack_size\0";
+        assert!(is_patched("60403", reads_sysfs));
+        assert!(!is_patched("60403", b"simd_count\0"));
+        assert!(!is_patched("70200", reads_sysfs));
+    }
+
+    #[test]
+    fn the_svm_patch_is_told_from_the_others() {
+        let avoids_svm = |contents: &[u8]| {
+            let file = format!("/opt/rocm/lib/{RUNTIME}.15.60403");
+            let link = format!("/opt/rocm/lib/{RUNTIME}");
+            let (_folder, root) =
+                crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
+            Rocm::find(&root, |_| None).unwrap().avoids_svm
+        };
+        assert!(avoids_svm(
+            b"SVM is off: this kernel cannot map it with large pages\n\0"
+        ));
+        assert!(!avoids_svm(b"cwsr_size\0ctl_stack_size\0"));
+    }
+
+    /// The start of an ELF file of this class, for this machine.
+    fn elf(class: u8, machine: u8) -> [u8; 64] {
+        let mut header = [0; 64];
+        header[..7].copy_from_slice(&[0x7f, b'E', b'L', b'F', class, 1, 1]);
+        header[18] = machine;
+        header
+    }
+
+    /// Which of the folders has the runtime that is found on an aarch64 machine.
+    fn found_in(libraries: &[(&str, [u8; 64])], variables: &[(&str, &str)]) -> String {
+        let paths = Vec::from_iter(
+            libraries
+                .iter()
+                .map(|(folder, _)| format!("{folder}/{RUNTIME}")),
+        );
+        let mut files: Vec<(&str, &[u8])> = vec![
+            ("/proc/sys/kernel/arch", b"aarch64\n"),
+            ("/etc/ld.so.conf", b"include ld.so.conf.d/*.conf last\n"),
+            ("/etc/ld.so.conf.d/.off.conf", b"/hidden\n"),
+            ("/etc/ld.so.conf.d/a.conf", b"/first # ROCm\ninclude more\n"),
+            ("/etc/ld.so.conf.d/more", b"/second\n"),
+            ("/etc/ld.so.conf.d/b.conf", b"/third\n"),
+            ("/etc/last", b"/fourth\ninclude /etc/ld.so.conf\n"),
+        ];
+        files.extend((paths.iter().zip(libraries)).map(|(path, (_, file))| (&**path, &file[..])));
+        let (_folder, root) = crate::collect::host::fixture(&files, &[]);
+        let variable = |name: &str| Some(variables.iter().find(|set| set.0 == name)?.1.to_owned());
+        let library = Rocm::find(&root, variable).unwrap().library.unwrap();
+        assert_eq!(Rocm::runtime_file(&root, variable), Some((&library).into()));
+        library.rsplit_once('/').unwrap().0.to_owned()
+    }
+
+    #[test]
+    fn folders_are_searched_in_the_linkers_order() {
+        let order = "/env /named/lib /first /second /third /fourth /usr/lib/aarch64-linux-gnu \
+            /usr/lib64 /usr/lib /opt/rocm/lib /usr/local/lib /opt/rocm-6.4.3/lib /hidden";
+        let libraries = Vec::from_iter(order.split(' ').map(|folder| (folder, elf(2, 183))));
+        let variables = [
+            ("LD_LIBRARY_PATH", "/nowhere;/env"),
+            ("ROCM_PATH", "/named"),
+        ];
+        for first in 0..libraries.len() - 1 {
+            assert_eq!(
+                found_in(&libraries[first..], &variables),
+                libraries[first].0
+            );
+        }
+    }
+
+    #[test]
+    fn a_runtime_for_another_cpu_is_passed_over() {
+        let (x86_64, arm, aarch64) = (elf(2, 62), elf(1, 40), elf(2, 183));
+        let libraries = [("/first", x86_64), ("/second", arm), ("/third", aarch64)];
+        assert_eq!(found_in(&libraries, &[]), "/third");
+    }
+
+    #[test]
+    fn a_private_copy_counts_only_on_the_library_path() {
+        let private = "/srv/env/lib/libhsa-runtime64.so.1.14.0";
+        assert_eq!(
+            version(private, &[], "/nowhere:/srv/env/lib").unwrap(),
+            "6.2"
+        );
+        assert_eq!(version(private, &[], ""), None);
+    }
+}

@@ -1,0 +1,165 @@
+//! Getting at the text of a file, however it was saved.
+
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
+
+use flate2::bufread::MultiGzDecoder;
+
+use crate::model::units;
+
+/// The most that is read of one input, after decompression.
+pub(crate) const MOST_BYTES: u64 = 4 << 30;
+/// Enough to hold a tar header's magic.
+const SNIFF_BYTES: u64 = 512;
+
+/// Files that are no log: where their magic is, the magic, and what to do instead.
+#[rustfmt::skip]
+const FOREIGN: &[(usize, &[u8], &str)] = &[
+    (0,   b"\x7fELF",            "it is a program or library; `kfdprobe isa` reads those"),
+    (257, b"ustar",              "it is an archive; `kfdprobe --from FILE` reads a bundle, and any other must be unpacked"),
+    (0,   b"PK\x03\x04",         "it is a zip archive; unpack it"),
+    (0,   b"7z\xbc\xaf\x27\x1c", "it is a 7z archive; unpack it"),
+    (0,   b"\xfd7zXZ\0",         "it is compressed with xz; pipe it through xzcat"),
+    (0,   b"\x28\xb5\x2f\xfd",   "it is compressed with zstd; pipe it through zstdcat"),
+    (4,   b"1AY&SY",             "it is compressed with bzip2; pipe it through bzcat"),
+    (0,   b"\x1f\x8b",           "it is compressed twice; pipe it through zcat"),
+    (0,   b"LPKSHHRH",           "it is systemd's binary journal; pipe it through journalctl --file"),
+    (0,   b"\x89PNG",            "it is a picture; paste the text instead"),
+    (0,   b"\xff\xd8\xff",       "it is a picture; paste the text instead"),
+    (0,   b"%PDF-",              "it is a PDF; paste the text instead"),
+];
+
+/// Undoes gzip and UTF-16. What comes out is mostly UTF-8, and fails past [`MOST_BYTES`].
+pub(crate) fn text<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let (mut head, mut input) = peek(Box::new(input))?;
+    if head.starts_with(b"\x1f\x8b") {
+        (head, input) = peek(Box::new(MultiGzDecoder::new(BufReader::new(input))))?;
+    }
+    let has = |at: usize, magic| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    if let Some(&(.., advice)) = FOREIGN.iter().find(|&&(at, magic, _)| has(at, magic)) {
+        return Err(io::Error::other(advice));
+    }
+    let input = Limited(input.take(MOST_BYTES + 1));
+    Ok(match utf16_order(&head) {
+        Some(unit) => Box::new(Utf16 {
+            input: BufReader::new(input),
+            unit,
+            first_byte: None,
+            decoded: Cursor::default(),
+        }),
+        None => Box::new(input),
+    })
+}
+
+pub(crate) fn too_large() -> io::Error {
+    let most = units::bytes(MOST_BYTES);
+    let advice = format!("it has more than {most} of text; pass a part, such as `tail -c 1G FILE`");
+    io::Error::new(ErrorKind::FileTooLarge, advice)
+}
+
+/// The first bytes, and the input with those put back.
+fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
+    let mut head = Vec::new();
+    match input.by_ref().take(SNIFF_BYTES).read_to_end(&mut head) {
+        Err(error) if head.is_empty() => Err(error),
+        // What came before the damage is still worth reading.
+        Err(error) => Ok((
+            head.clone(),
+            Box::new(Cursor::new(head).chain(Failing(Some(error)))),
+        )),
+        Ok(_) => Ok((head.clone(), Box::new(Cursor::new(head).chain(input)))),
+    }
+}
+
+/// Ends where gzip finds its input cut off or damaged, so that what came before still counts.
+pub(crate) struct UntilError<R> {
+    text: R,
+    pub damage: Option<io::Error>,
+}
+
+impl<R> UntilError<R> {
+    pub(crate) fn new(text: R) -> Self {
+        Self { text, damage: None }
+    }
+}
+
+impl<R: Read> Read for UntilError<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.damage.is_some() {
+            return Ok(0);
+        }
+        match self.text.read(buffer) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+                ) =>
+            {
+                self.damage = Some(error);
+                Ok(0)
+            }
+            result => result,
+        }
+    }
+}
+
+struct Failing(Option<io::Error>);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+struct Limited<R>(io::Take<R>);
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.limit() {
+            0 => Err(too_large()),
+            _ => self.0.read(buffer),
+        }
+    }
+}
+
+/// Without a byte order mark, a log in UTF-16 shows by a zero in every other byte.
+fn utf16_order(head: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    let (units, _) = head.as_chunks::<2>();
+    let is_ascii = |order: &fn([u8; 2]) -> u16| {
+        let ascii = |&&unit: &&[u8; 2]| (1..0x80).contains(&order(unit));
+        units.iter().filter(ascii).count() * 2 > units.len()
+    };
+    let has_mark = |order: &fn([u8; 2]) -> u16| units.first().is_some_and(|&u| order(u) == 0xfeff);
+    [u16::from_le_bytes, u16::from_be_bytes]
+        .into_iter()
+        .find(|order| has_mark(order) || is_ascii(order))
+}
+
+/// No message has a character outside the basic plane, so surrogates are dropped.
+struct Utf16<R> {
+    input: R,
+    unit: fn([u8; 2]) -> u16,
+    first_byte: Option<u8>,
+    decoded: Cursor<String>,
+}
+
+impl<R: BufRead> Read for Utf16<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.decoded.fill_buf()?.is_empty() {
+            let bytes = self.input.fill_buf()?;
+            let length = bytes.len();
+            if length == 0 {
+                break;
+            }
+            let mut text = String::with_capacity(length);
+            for &byte in bytes {
+                match self.first_byte.take() {
+                    None => self.first_byte = Some(byte),
+                    Some(first) => text.extend(char::from_u32((self.unit)([first, byte]).into())),
+                }
+            }
+            self.input.consume(length);
+            self.decoded = Cursor::new(text);
+        }
+        self.decoded.read(buffer)
+    }
+}

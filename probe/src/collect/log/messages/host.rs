@@ -1,0 +1,64 @@
+//! What the rest of the kernel says: PCI, the IOMMUs, and crashes.
+
+use super::Table;
+use crate::model::log::Topic::*;
+
+#[rustfmt::skip]
+pub(super) const TABLE: Table = &[
+    (Boot, r"`Linux version `{kernel:v}"),
+    (Boot, r"`Booting Linux on physical CPU`"),
+
+    // These are only found here. `log::iommu` decodes them.
+    (Iommu, r"`arm-smmu-v3`(?: [\w.-]+)?: event 0x[0-9a-f]+ received:?"),
+    (Iommu, r"`arm-smmu-v3`(?: [\w.-]+)?: 0x[0-9a-f]{16}\b"),
+    (Iommu, r"`arm-smmu-v3`(?: [\w.-]+)?: event: \w+ client: (?:\(unassigned sid\)|\S+) sid: \w+ ssid: \w+(?: iova: \w+)?"),
+    (Iommu, r#"`arm-smmu-v3`(?: [\w.-]+)?: (?:un)?priv (?:data|inst) (?:read|write) s[12](?: "[\w ]+")?(?: ttd_\w+)?(?: stall)?"#),
+    (Iommu, r"arm-smmu(?: [\w.-]+)?: `Unhandled context fault`: fsr=\w+, iova=\w+, fsynr=\w+(?:, cbfrsynra=\w+)?"),
+    (Iommu, r"arm-smmu(?: [\w.-]+)?: `Blocked unknown Stream ID` 0x[0-9a-f]+"),
+    (Iommu, r"AMD-Vi: `Event logged [`[A-Z_]+(?: \w+=[\w:.]+,?)+\]?"),
+    (Iommu, r"DMAR: \[DMA (?:Read|Write)[\w ]*\] `Request device [`[\w:.]+\](?: PASID \w+)? fault addr \w+(?: \[fault reason \w+\])?"),
+
+    // Linux 6.8 moved the verb to the end. BARs above 5 are a bridge's windows, ROMs and SR-IOV.
+    (BarFailed,   r"[\w-]+ {bdf:p}: BAR (?<bar>[0-5]): `failed to assign [mem `(?:size {bar_bytes:x}|{start:x}-{end:x})(?<flags>[\w ]*)\]"),
+    (BarFailed,   r"[\w-]+ {bdf:p}: BAR (?<bar>[0-5]) \[mem (?:size {bar_bytes:x}|{start:x}-{end:x})(?<flags>[\w ]*)`]: failed to assign`"),
+    (BarFailed,   r"[\w-]+ {bdf:p}: BAR (?<bar>[0-5]): `no space for [mem `size {bar_bytes:x}(?<flags>[\w ]*)\]"),
+    (BarFailed,   r"[\w-]+ {bdf:p}: BAR (?<bar>[0-5]) \[mem size {bar_bytes:x}(?<flags>[\w ]*)`]: can't assign;` no space"),
+    (BarFailed,   r"amdgpu {bdf:p}: `can't enable device: BAR` (?<bar>[0-5]) \[mem (?:size {bar_bytes:x}|{start:x}-{end:x})[\w ]*\] not (?:claimed|assigned)"),
+    (BarFailed,   r"amdgpu {bdf:p}: BAR (?<bar>[0-5]) \[mem (?:size {bar_bytes:x}|{start:x}-{end:x})[\w ]*\]: not (?:claimed|assigned)`; can't enable device`"),
+    (BarAssigned, r"{bdf:p}: BAR (?<bar>[0-5])`: assigned [mem `"),
+    (BarAssigned, r"{bdf:p}: BAR (?<bar>[0-5]) \[mem [\w -]*`]: assigned`"),
+    (Device,      r"pci {bdf:p}: \[(?<pci_id>\w{4}:\w{4})`] type 0`\d class {class:x}"),
+
+    (Unreachable, r"`Unable to change power state` from \w+ to \w+, device inaccessible"),
+    (Unreachable, r"`can't change power state` from \w+ to \w+ \(config space inaccessible\)"),
+    (Unreachable, r"not ready \d+ms after [\w ]+`; giving up`"),
+    (LinkError,   r"`PCIe Bus Error: severity=Uncorrect`\w+ \(Fatal\)"),
+
+    (Crash, r"`Unable to handle kernel `[\w -]+? at virtual address {address:x}"),
+    (Crash, r"`NULL pointer dereference, address:` {address:x}"),
+    (Crash, r"BUG: `Kernel NULL pointer dereference` (?:on (?<access>read|write) )?at {address:x}"),
+    (Crash, r"BUG: `unable to handle page fault` for address: {address:x}"),
+    (Crash, r"BUG: `unable to handle kernel `(?:paging request|NULL pointer dereference) at (?:\(null\)|{address:x})"),
+    (Crash, r"`Unhandled fault: `[\w ]+ \({esr:x}\) at {address:x}"),
+    (Crash, r"`general protection fault`(?:, probably for non-canonical address {address:x})?: \d+ \[#\d+\]"),
+    (Crash, r"`Oops: Kernel access of bad area`, sig: \d+"),
+    (Crash, r"`Internal error: `[\w ()-]+: {esr:x} \[#\d+\]"),
+    (Crash, r"(?<bug>)`kernel BUG at `[\w./-]+:\d+!"),
+    (Crash, r"`SError Interrupt on CPU`\d+, code {esr:x}"),
+    (Crash, r"`Bad mode in Error handler` detected(?: on CPU\d+)?, code {esr:x}"),
+    (Crash, r"Kernel panic - not syncing: (?<serror>)`Asynchronous SError Interrupt`"),
+    (Crash, r"`ESR = 0x`{esr:x}"),
+
+    (CrashDetail, r"`FSC = `{fsc:x}"),
+    (CrashDetail, r"`pc : `(?<pc>\w+)[\w.]*\+0x\w+"),
+    (CrashDetail, r"`lr : `(?<lr>\w+)[\w.]*\+0x\w+"),
+    (CrashDetail, r"`RIP: 0010:`(?<pc>\w+)[\w.]*\+0x\w+"),
+    (CrashDetail, r"`NIP [`\w+\] (?<pc>\w+)[\w.]*\+0x\w+"),
+    (CrashDetail, r"`LR [`\w+\] (?<lr>\w+)[\w.]*\+0x\w+"),
+    (CrashDetail, r"PID: \d+ `Comm: `(?<process>\S+)"),
+    (CrashDetail, r"\b(?<kernel>\d\.\d+\.\d+[\w.+~-]*)` #`\d+"),
+    // A question mark is x86's for a frame that may be stale.
+    (CrashDetail, r"(?:(?<stale>\?) )?(?<item>\w+)[\w.]*`+0x`\w+/0x\w+(?: \[(?<module>\w+)[\w ]*\])?"),
+    (CrashOver,   r"`---[ end `(?:Kernel panic[\w :-]*)?"),
+    (CrashOver,   r"`[ cut here ]`"),
+];

@@ -1,0 +1,113 @@
+//! The language in which messages are written down.
+//!
+//! A format is a regular expression with three additions. Text between backticks is the literal
+//! *anchor* by which the message is found. A space is any white space, so a message may be wrapped.
+//! And `{name}` is a field, with a type after a colon: see [`TYPES`].
+
+use std::ops::Range;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::model::log::{Field, Fields};
+
+/// How far a message may reach after its anchor. Before it, it may reach half as far.
+pub(crate) const REACH: usize = 400;
+
+/// A field's type: its letter, what comes before its value, and the value.
+#[rustfmt::skip]
+const TYPES: &[(&str, &str, &str)] = &[
+    ("w", "",           r"[\w./+-]+"),                                  // a word or a path; the default
+    ("d", "",           r"-?\d+"),
+    ("x", "(?:0[xX])?", r"[0-9a-fA-F]+\b"),
+    ("p", "",           r"(?:[0-9a-f]{4,5}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"), // a PCI address
+    ("g", "",           r"gfx\d{1,2}[0-9a-f]{2}\b"),                    // a chip
+    ("v", "",           r"\d+\.\d+(?:[\w.+~-]*[\w+])?"),                // a version
+    ("e", "",           r"(?i:no such file or directory|no such device(?: or address)?|permission denied|operation not permitted|cannot allocate memory|invalid argument|bad address|resource temporarily unavailable|device or resource busy|input/output error|inappropriate ioctl for device|operation not supported)"),
+    ("l", "",           r"[^\r\n\[`]*[^\s\[`]"),                          // the rest of the line
+];
+
+/// A format, ready to match.
+pub(crate) struct Pattern(Regex);
+
+/// The parts before, between and after the backticks.
+pub(crate) fn parts(format: &str) -> [&str; 3] {
+    let mut parts = format.splitn(3, '`');
+    [(); 3].map(|()| parts.next().unwrap_or_default())
+}
+
+impl Pattern {
+    pub(crate) fn new(format: &str) -> Self {
+        let [before, anchor, after] = parts(format);
+        Self(regex(&expand(
+            &[before, &regex::escape(anchor), after].concat(),
+        )))
+    }
+
+    /// Where the message around this anchor is, and its fields.
+    pub(crate) fn around(
+        &'static self,
+        text: &[u8],
+        anchor: Range<usize>,
+    ) -> Option<(Range<usize>, Fields)> {
+        let text = &text[..text.len().min(anchor.end + REACH)];
+        let mut from = anchor.start.saturating_sub(REACH / 2);
+        let span = loop {
+            let found = self.0.find_at(text, from)?;
+            if found.start() > anchor.start {
+                return None;
+            } else if found.end() >= anchor.end {
+                break found;
+            }
+            // An earlier message, whose end this one may need to look at.
+            from = (found.start() + 1).max(found.end().saturating_sub(2));
+        };
+        let values = self.0.captures_at(text, span.start())?;
+        let fields = (self.0.capture_names().zip(values.iter()))
+            .filter_map(|(name, value)| field(name?, &words(value?.as_bytes())));
+        let end = span.start() + span.as_bytes().trim_ascii_end().len();
+        Some((span.start()..end, Fields(fields.collect())))
+    }
+}
+
+/// A group that [`expand`] made is named `NAME.TYPE.N`. One that is written out is text.
+fn field(group: &'static str, value: &str) -> Option<(&'static str, Field)> {
+    let mut parts = group.split('.');
+    let name = parts.next()?;
+    let value = match parts.next() {
+        Some("d") => Field::Decimal(value.parse().ok()?),
+        Some("x") => Field::Hex(u64::from_str_radix(value, 16).ok()?),
+        // x86 leaves out domain 0.
+        Some("p") if value.len() == 7 => Field::Text(format!("0000:{value}")),
+        _ => Field::Text(value.into()),
+    };
+    Some((name, value))
+}
+
+pub(crate) fn expand(format: &str) -> String {
+    let mut pieces = format.split('{');
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for (number, piece) in pieces.enumerate() {
+        let blank = (piece.split_once('}')).filter(|_| piece.starts_with(char::is_lowercase));
+        let Some((blank, rest)) = blank else {
+            expanded += &format!("{{{piece}");
+            continue;
+        };
+        let (name, letter) = blank.split_once(':').unwrap_or((blank, "w"));
+        let row = TYPES.iter().find(|row| row.0 == letter);
+        let (_, prefix, value) = row.expect("a test compiles every format");
+        expanded += &format!("(?:{prefix}(?<{name}.{letter}.{number}>{value})){rest}");
+    }
+    expanded.replace(' ', r"\s")
+}
+
+/// Every expression is one of ours, and matches bytes.
+pub(crate) fn regex(expression: &str) -> Regex {
+    let mut builder = RegexBuilder::new(expression);
+    let builder = builder.unicode(false).dfa_size_limit(64 << 10);
+    builder.build().expect("a test compiles every format")
+}
+
+/// A piece of tidy text, on one line.
+pub(crate) fn words(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace(['\n', '\r'], " ")
+}

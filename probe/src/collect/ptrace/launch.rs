@@ -1,0 +1,143 @@
+//! Starting the program, traced and filtered from its first instruction.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, OsString, c_char};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::{fs, ptr};
+
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, dup2_stdin, dup2_stdout, fork};
+
+use super::{filter, signals};
+use crate::model::Fatal;
+
+/// The step at which the child gave up.
+const FILTERING: u8 = 0;
+const EXECUTING: u8 = 1;
+
+pub(crate) struct Child {
+    pub pid: Pid,
+    name: String,
+    /// Closed by a successful exec; otherwise it gets the step and the errno.
+    excuse: PipeReader,
+}
+
+/// The caller must have no other thread.
+pub(crate) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
+    let name = (command.first()).map_or(String::new(), |name| name.display().to_string());
+    let fatal = |error: &dyn std::fmt::Display| Fatal(format!("cannot run {name}: {error}"));
+    let mut filter =
+        filter::program().ok_or_else(|| fatal(&"tracing works only on x86-64 and aarch64"))?;
+    let words: Result<Vec<_>, _> = command.iter().map(|w| CString::new(w.as_bytes())).collect();
+    let words = words.map_err(|error| fatal(&error))?;
+    let argv: Vec<_> = words
+        .iter()
+        .map(|w| w.as_ptr())
+        .chain([ptr::null()])
+        .collect();
+    let (gate, mut opener) = io::pipe().map_err(|error| fatal(&error))?;
+    let (excuse, excuser) = io::pipe().map_err(|error| fatal(&error))?;
+
+    // SAFETY: there is no other thread, so the child inherits no lock that is held.
+    let pid = match unsafe { fork() }.map_err(|error| fatal(&error))? {
+        ForkResult::Parent { child } => child,
+        ForkResult::Child => {
+            drop(opener);
+            become_program(gate, excuser, &mut filter, &argv)
+        }
+    };
+    // With the filter and no tracer, every filtered call would fail with ENOSYS. Hence EXITKILL.
+    let options = Options::PTRACE_O_EXITKILL
+        | Options::PTRACE_O_TRACESECCOMP
+        | Options::PTRACE_O_TRACESYSGOOD
+        | Options::PTRACE_O_TRACECLONE
+        | Options::PTRACE_O_TRACEFORK
+        | Options::PTRACE_O_TRACEVFORK
+        | Options::PTRACE_O_TRACEEXEC;
+    if let Err(errno) = ptrace::seize(pid, options) {
+        drop(opener);
+        _ = waitpid(pid, None);
+        return Err(forbidden(errno));
+    }
+    // When the program closes one of these, the other end of its pipe must find out.
+    if let Ok(null) = fs::File::open("/dev/null") {
+        _ = (dup2_stdin(&null), dup2_stdout(&null));
+    }
+    signals::listen();
+    opener.write_all(&[0]).map_err(|error| fatal(&error))?;
+    Ok(Child { pid, name, excuse })
+}
+
+fn become_program(
+    mut gate: PipeReader,
+    mut excuser: PipeWriter,
+    filter: &mut [libc::sock_filter],
+    argv: &[*const c_char],
+) -> ! {
+    if gate.read_exact(&mut [0]).is_ok() {
+        let program = libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_mut_ptr(),
+        };
+        // Without this flag, some kernels turn on a Spectre mitigation that slows the program.
+        let (mode, flags) = (
+            libc::SECCOMP_SET_MODE_FILTER,
+            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+        );
+        // SAFETY: `program` describes `filter`, and both outlive the call.
+        let install = || unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) } == 0;
+        // Only root may have a filter and still gain privileges.
+        let step = if install() || nix::sys::prctl::set_no_new_privs().is_ok() && install() {
+            signals::restore_pipe();
+            // SAFETY: `argv` is C strings that the caller keeps alive, and ends with a null.
+            unsafe { libc::execvp(argv[0], argv.as_ptr()) };
+            EXECUTING
+        } else {
+            FILTERING
+        };
+        _ = excuser.write_all(&[step, Errno::last_raw() as u8]);
+    }
+    // SAFETY: it ends the child without running anything of the parent's.
+    unsafe { libc::_exit(127) }
+}
+
+impl Child {
+    /// Whether the program was ever started. Ask only once the child has ended.
+    pub(crate) fn started(mut self) -> Result<(), Fatal> {
+        let mut excuse = [0; 2];
+        if self.excuse.read_exact(&mut excuse).is_err() {
+            return Ok(());
+        }
+        let errno = kfd_thunk::Errno(excuse[1].into());
+        Err(Fatal(match excuse[0] {
+            FILTERING => format!(
+                "cannot install a seccomp filter: {errno}. The kernel needs \
+                 CONFIG_SECCOMP_FILTER, and a sandbox must allow the call seccomp."
+            ),
+            _ => format!("cannot run {}: {errno}", self.name),
+        }))
+    }
+}
+
+fn forbidden(errno: Errno) -> Fatal {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let cure = match scope.trim() {
+        "2" => {
+            "Yama keeps it for root: use `sudo sysctl kernel.yama.ptrace_scope=1`, or `sudo env NAME=VALUE kfdprobe trace` with the variables that the program needs."
+        }
+        "3" => {
+            "Yama has turned it off until the next boot: set kernel.yama.ptrace_scope to 1 in \
+                /etc/sysctl.d, and reboot."
+        }
+        _ => {
+            "A program can have only one tracer, so leave out any debugger or strace. In a \
+              container, add --cap-add SYS_PTRACE. With SELinux, turn off deny_ptrace."
+        }
+    };
+    let errno = kfd_thunk::Errno(errno as i32);
+    Fatal(format!("ptrace is not allowed here: {errno}. {cure}"))
+}

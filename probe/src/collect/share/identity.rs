@@ -1,0 +1,114 @@
+//! The names by which a machine and its users are known.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use kfd_thunk::door::Files;
+
+use crate::collect::host::FilesExt;
+use crate::findings;
+use crate::model::stage::Stage;
+
+const USER: &str = "<user>";
+const HOST: &str = "<host>";
+const SERIAL: &str = "<serial>";
+
+/// Beyond the catalogue's own words: those of paths and logs, and names that many machines have.
+const COMMON_WORDS: &str = "aarch64 admin amd64 archlinux armbian bin cix cmdline conda conf \
+    config cpu debian dev email etc extlinux fedora grub guest hip home host iommu kfd kmsg lib \
+    lib64 local localdomain localhost mac modules nobody none nvidia opt pci proc radeon radxa \
+    raspberrypi render rockchip root run secrets serial share sys tmp ubuntu updates user usr \
+    uuid var video x86_64";
+/// With a number after them, these are parts of a GPU or a machine.
+const NUMBERED: [&str; 8] = [
+    "gfx", "sdma", "vcn", "jpeg", "renderd", "card", "cpu", "smmuv",
+];
+
+static VOCABULARY: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    let prose = findings::entries().flat_map(|e| [e.id, e.title, e.explanation, e.cure]);
+    let words = prose.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
+    let words = words.chain(COMMON_WORDS.split_whitespace());
+    let stages = Stage::all().map(|stage| stage.to_string());
+    words.map(str::to_lowercase).chain(stages).collect()
+});
+
+/// Something to take out wherever it stands as a word.
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub text: String,
+    pub placeholder: &'static str,
+}
+
+/// Whether taking this word out everywhere could cost a reader something.
+fn is_vocabulary(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let has_digit = name.contains(|c: char| c.is_ascii_digit());
+    let is_hex = name
+        .trim_start_matches("0x")
+        .chars()
+        .all(|c| c.is_ascii_hexdigit());
+    let is_part = |part: &&str| {
+        let number = name.strip_prefix(*part);
+        number.is_some_and(|number| number.chars().all(|c| c.is_ascii_hexdigit()))
+    };
+    name.len() < 3
+        || !name.contains(char::is_alphabetic)
+        || is_hex && (has_digit || name.len().is_power_of_two())
+        || NUMBERED.iter().any(is_part)
+        || VOCABULARY.contains(&name)
+}
+
+/// The names in these machines' files and in the environment, less the vocabulary.
+pub(crate) fn names(
+    machines: &[&dyn Files],
+    variable: impl Fn(&str) -> Option<String>,
+) -> Vec<Name> {
+    let (mut users, mut hosts, mut serials) = (Vec::new(), Vec::new(), Vec::new());
+    users.extend(
+        ["USER", "LOGNAME", "SUDO_USER"]
+            .into_iter()
+            .filter_map(&variable),
+    );
+    hosts.extend(variable("HOSTNAME"));
+    let mut homes = Vec::from_iter(variable("HOME"));
+    for files in machines {
+        for account in files.line("/etc/passwd").unwrap_or_default().lines() {
+            if let [name, _, id, _, about, home, ..] = account.split(':').collect::<Vec<_>>()[..]
+                && id.parse().is_ok_and(|id: u32| (1000..65534).contains(&id))
+            {
+                let full_name = about.split(',').next().unwrap_or_default();
+                users.extend([name, full_name].map(str::to_owned));
+                homes.push(home.to_owned());
+            }
+        }
+        let host_files = ["/proc/sys/kernel/hostname", "/etc/hostname"];
+        hosts.extend(host_files.iter().filter_map(|path| files.line(path)));
+        let dmi = ["product", "board", "chassis"].map(|p| format!("/sys/class/dmi/id/{p}_serial"));
+        serials.extend(dmi.iter().filter_map(|path| files.line(path)));
+        serials.extend(files.line("/sys/firmware/devicetree/base/serial-number"));
+    }
+    let labels = hosts
+        .iter()
+        .filter_map(|host| Some(host.split_once('.')?.0.to_owned()));
+    hosts.extend(labels.collect::<Vec<_>>());
+    // Firmware fills a blank with words, or with zeros.
+    serials.retain(|serial| serial.len() >= 6 && serial.contains(|c| matches!(c, '1'..='9')));
+    // A home that is not under /home is a place where even a user called `gpu` is known for one.
+    homes.retain(|home| {
+        let home = Path::new(home);
+        home.components().count() > 2
+            && users
+                .iter()
+                .any(|user| !user.is_empty() && home.ends_with(user))
+    });
+
+    let mut names = BTreeMap::new();
+    for (texts, placeholder) in [(hosts, HOST), (users, USER), (homes, "/home/<user>")] {
+        let telling = texts.into_iter().filter(|text| !is_vocabulary(text));
+        names.extend(telling.map(|text| (text, placeholder)));
+    }
+    names.extend(serials.into_iter().map(|text| (text, SERIAL)));
+    let name = |(text, placeholder)| Name { text, placeholder };
+    names.into_iter().map(name).collect()
+}

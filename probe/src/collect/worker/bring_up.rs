@@ -1,0 +1,165 @@
+//! The stages up to a queue, in which the GPU runs nothing of ours.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kfd_thunk::{Buffer, Errno, Error, Kfd, Memory};
+
+use super::copies::pattern;
+use super::link::{Announcing, step};
+use super::{Outcome, Worker, earlier};
+use crate::collect::machine::Source;
+use crate::model::facts::Access;
+use crate::model::observation::{Failure, FailureKind, Observation};
+use crate::model::stage::Stage;
+use crate::model::units;
+
+/// A whole page at every page size.
+const BUFFER_BYTES: usize = 64 << 10;
+
+impl Worker {
+    pub(super) fn open(&mut self) -> Outcome {
+        self.open_nodes().map_err(|mut failure| {
+            if let (FailureKind::Open { path, access }, Source::Live) =
+                (&mut failure.kind, &self.job.source)
+            {
+                *access = Access::of(Path::new(path));
+            }
+            failure
+        })
+    }
+
+    fn open_nodes(&mut self) -> Outcome {
+        let door = earlier(&self.machine.door)?.clone();
+        step(Stage::Open, "open /dev/kfd");
+        let kfd = Kfd::with_door(Arc::new(Announcing(door)))?;
+        let found = kfd
+            .gpus()
+            .enumerate()
+            .find(|(_, node)| Some(node.index) == self.job.node);
+        let Some((index, node)) = found else {
+            let message = "the driver gives this process no aperture on this GPU";
+            return Err(Failure::new(FailureKind::Other, message));
+        };
+        let render_node = format!("/dev/dri/renderD{}", node.render_minor().unwrap_or(0));
+        step(Stage::Open, format!("open {render_node}"));
+        kfd.open_render_node(index)?;
+
+        let (major, minor) = kfd.version();
+        self.made.kfd = Some((kfd, index));
+        Ok(Observation::Worked(format!(
+            "/dev/kfd (KFD {major}.{minor}) and {render_node}"
+        )))
+    }
+
+    pub(super) fn vm(&mut self) -> Outcome {
+        let (kfd, index) = earlier(&self.made.kfd)?;
+        step(Stage::Vm, "acquire the GPU's address space");
+        let gpu = match self.job.force {
+            true => kfd.acquire_despite_hazard(*index)?,
+            false => kfd.acquire(*index)?,
+        };
+        let (base, limit) = gpu.aperture().into_inner();
+        self.made.gpu = Some(gpu);
+        Ok(Observation::Worked(format!(
+            "GPU addresses {base:#x} to {limit:#x}"
+        )))
+    }
+
+    pub(super) fn memory(&mut self) -> Outcome {
+        let gpu = self.gpu()?;
+        let visible = gpu.node().has_large_bar() == Some(true);
+        let (vram, vram_note) = match (visible, self.job.may_write_vram) {
+            (true, true) => (Memory::VISIBLE_VRAM, ""),
+            (true, false) => (Memory::VRAM, " (CPU access skipped: needs --force)"),
+            (false, _) => (Memory::VRAM, " (CPU access skipped: small BAR)"),
+        };
+        for (name, memory) in [
+            ("GTT", Memory::GTT),
+            ("userptr", Memory::USERPTR),
+            ("VRAM", vram),
+        ] {
+            step(Stage::Memory, format!("allocate {name} memory"));
+            let buffer = gpu.alloc(memory.dedicated(), BUFFER_BYTES)?;
+            if memory.is_cpu_visible() {
+                step(
+                    Stage::Memory,
+                    format!("write and read {name} memory from the CPU"),
+                );
+                keeps_a_pattern(&buffer, name)?;
+            }
+            step(Stage::Memory, format!("free {name} memory"));
+        }
+
+        step(Stage::Memory, "map the MMIO page");
+        let mmio = match gpu.hdp() {
+            Ok(hdp) => {
+                step(Stage::Memory, "flush the HDP through the MMIO page");
+                hdp.flush()?;
+                "MMIO page"
+            }
+            // Runtimes do without it.
+            Err(Error::Unsupported(_)) => "no MMIO page at this page size",
+            Err(error) if error.errno() == Some(Errno::ENOMEM) => "no MMIO page on this GPU",
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Observation::Worked(format!(
+            "GTT, userptr, VRAM{vram_note}, {mmio}"
+        )))
+    }
+
+    pub(super) fn events(&mut self) -> Outcome {
+        step(Stage::Events, "create an event");
+        let event = self.gpu()?.event()?;
+        step(Stage::Events, "wait for an event that is not set");
+        match event.wait(Duration::from_millis(1)) {
+            Err(Error::Timeout(_)) => {}
+            Err(error) => return Err(error.into()),
+            Ok(()) => {
+                return Err(Failure::new(
+                    FailureKind::Other,
+                    "an event fired without being set",
+                ));
+            }
+        }
+        step(Stage::Events, "set the event, and wait for it");
+        event.set()?;
+        event.wait(Duration::from_secs(1))?;
+        step(Stage::Events, "destroy the event");
+        Ok(Observation::Worked(
+            "one times out, and wakes when the CPU sets it".into(),
+        ))
+    }
+
+    pub(super) fn queue(&mut self) -> Outcome {
+        step(Stage::Queue, "create an AQL queue");
+        let queue = self.made.queue.insert(self.gpu()?.queue()?);
+        let (ring, area) = (
+            queue.arguments().ring_size,
+            queue.arguments().ctx_save_restore_size,
+        );
+        let ring = units::bytes(ring.into());
+        Ok(Observation::Worked(format!(
+            "AQL, {ring} ring, context-save area of {area:#x} bytes"
+        )))
+    }
+}
+
+fn keeps_a_pattern(buffer: &Buffer, name: &str) -> Result<(), Failure> {
+    let written = pattern(0, buffer.len() / size_of::<u64>());
+    let mut read = vec![0u64; written.len()];
+    buffer.write(0, &written)?;
+    buffer.read(0, &mut read)?;
+    match (0..)
+        .step_by(size_of::<u64>())
+        .zip(written.iter().zip(&read))
+        .find(|(_, (w, r))| w != r)
+    {
+        None => Ok(()),
+        Some((offset, (written, read))) => Err(Failure::new(
+            FailureKind::Mismatch,
+            format!("{name} memory at offset {offset:#x} reads {read:#018x}, not {written:#018x}"),
+        )),
+    }
+}

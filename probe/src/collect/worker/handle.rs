@@ -1,0 +1,160 @@
+//! The parent's hold on a worker, which it can let go of at any moment.
+//!
+//! A thread that is stuck in the driver cannot be killed. So only workers touch the machine, they
+//! hold none of the parent's streams, and the parent never waits for one without a limit.
+
+use std::io::{self, BufReader, Read, Write};
+use std::process::{self, ChildStdin, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use indicatif::ProgressBar;
+
+use super::protocol::{self, Command, Job, Message};
+use crate::collect::bundle::snapshot::Snapshot;
+use crate::model::Fatal;
+use crate::model::journal::Step;
+use crate::model::observation::{Attempt, MOST_LOG_LINES, Observation};
+
+/// Longer than the driver's own longest timeout, of 9 seconds, so that it gets to speak first.
+const STEP_LIMIT: Duration = Duration::from_secs(12);
+const MOST_STDERR_BYTES: u64 = 4096;
+
+pub(crate) struct Child {
+    process: process::Child,
+    commands: ChildStdin,
+    messages: Receiver<Message>,
+    stderr: Receiver<String>,
+}
+
+impl Child {
+    pub(crate) fn spawn(job: &Job) -> Result<Self, Fatal> {
+        Self::try_spawn(job).map_err(|error| Fatal(format!("cannot start a worker: {error}")))
+    }
+
+    fn try_spawn(job: &Job) -> io::Result<Self> {
+        let mut process = process::Command::new(env::current_exe()?)
+            .arg("worker")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let pipes = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        );
+        let (Some(mut commands), Some(stdout), Some(stderr)) = pipes else {
+            return Err(io::Error::other("it has no pipes"));
+        };
+        protocol::send(&mut commands, job)?;
+
+        let (sender, messages) = mpsc::sync_channel(64);
+        thread::Builder::new().spawn(move || {
+            let mut stdout = BufReader::new(stdout);
+            while protocol::receive(&mut stdout).is_some_and(|m| sender.send(m).is_ok()) {}
+        })?;
+        let (sender, last_words) = mpsc::channel();
+        thread::Builder::new().spawn(move || {
+            let (mut stderr, mut start) = (stderr.take(MOST_STDERR_BYTES), Vec::new());
+            _ = stderr.read_to_end(&mut start);
+            _ = sender.send(String::from_utf8_lossy(&start).trim().to_owned());
+            _ = io::copy(&mut stderr.into_inner(), &mut io::sink());
+        })?;
+        Ok(Self {
+            process,
+            commands,
+            messages,
+            stderr: last_words,
+        })
+    }
+
+    /// Gives a command, and follows it to its end. `before` is called ahead of each step.
+    /// Any files that the worker has copied go into `copies`.
+    pub(crate) fn ask(
+        &mut self,
+        command: Command,
+        copies: &mut Snapshot,
+        mut before: impl FnMut(&Step),
+    ) -> Attempt {
+        let finishing = matches!(command, Command::Finish);
+        let (mut step, mut log, mut bar) = (None, Vec::new(), None);
+        // If it has died, the next receive says so.
+        _ = protocol::send(&mut self.commands, &command);
+        let mut deadline = Instant::now() + STEP_LIMIT;
+        let observation = loop {
+            let left = deadline.checked_duration_since(Instant::now());
+            match left.map_or(Err(RecvTimeoutError::Timeout), |l| {
+                self.messages.recv_timeout(l)
+            }) {
+                Ok(Message::Step(next)) => {
+                    before(&next);
+                    step = Some(next);
+                    _ = protocol::send(&mut self.commands, &Command::Proceed);
+                    deadline = Instant::now() + STEP_LIMIT;
+                }
+                Ok(Message::Trace(text)) => {
+                    // A pager that holds up standard error is no fault of the step's.
+                    let start = Instant::now();
+                    _ = io::stderr().write_all(text.as_bytes());
+                    deadline += start.elapsed();
+                }
+                // It is drawn only on a terminal, and clears itself when it is dropped.
+                Ok(Message::Progress(percent)) => {
+                    (bar.get_or_insert_with(|| ProgressBar::new(100))).set_position(percent.into());
+                    deadline = Instant::now() + STEP_LIMIT;
+                }
+                Ok(Message::Files(files)) => copies.absorb(files),
+                Ok(Message::Log(lines)) => {
+                    log.extend(
+                        lines
+                            .into_iter()
+                            .take(MOST_LOG_LINES.saturating_sub(log.len())),
+                    );
+                }
+                // Exiting is a step too: the driver takes the process apart.
+                Ok(Message::Done(_)) if finishing && self.exit_by(deadline).is_none() => {
+                    break Observation::Hung(STEP_LIMIT);
+                }
+                Ok(Message::Done(observation)) => break *observation,
+                Err(RecvTimeoutError::Timeout) => break Observation::Hung(STEP_LIMIT),
+                Err(RecvTimeoutError::Disconnected) => break self.post_mortem(deadline),
+            }
+        };
+        Attempt {
+            observation,
+            step,
+            log,
+        }
+    }
+
+    fn exit_by(&mut self, deadline: Instant) -> Option<process::ExitStatus> {
+        loop {
+            match self.process.try_wait() {
+                Ok(None) if Instant::now() < deadline => thread::sleep(Duration::from_millis(1)),
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+    }
+
+    fn post_mortem(&mut self, deadline: Instant) -> Observation {
+        match self.exit_by(deadline) {
+            Some(status) => Observation::Crashed {
+                status: status.to_string(),
+                stderr: self
+                    .stderr
+                    .recv_timeout(Duration::from_secs(1))
+                    .unwrap_or_default(),
+            },
+            None => Observation::Hung(STEP_LIMIT),
+        }
+    }
+}
+
+impl Drop for Child {
+    /// It is told to die, and not waited for.
+    fn drop(&mut self) {
+        _ = self.process.kill();
+    }
+}

@@ -1,0 +1,229 @@
+//! A worker's end of the conversation with its parent.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::io::{self, Write};
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::process;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use kfd_thunk::door::{Advice, Backing, Door, Files};
+use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
+use kfd_thunk::{Errno, Error};
+use serde::de::DeserializeOwned;
+
+use super::protocol::{self, Command, Message};
+use crate::model::journal::Step;
+use crate::model::stage::Stage;
+
+/// The step that the parent last let us take.
+static CURRENT: Mutex<Option<Step>> = Mutex::new(None);
+
+/// Whether that step has the CPU touch the card between its calls.
+static TOUCHES_CARD: AtomicBool = AtomicBool::new(false);
+/// The first release that has failed since the last look. A destructor cannot return it.
+static FAILED_RELEASE: Mutex<Option<Error>> = Mutex::new(None);
+
+const RELEASES: [&str; 5] = [
+    kfd::UnmapMemoryFromGpu::NAME,
+    kfd::FreeMemoryOfGpu::NAME,
+    kfd::DestroyEvent::NAME,
+    kfd::DestroyQueue::NAME,
+    "munmap",
+];
+
+pub(super) fn send(message: &Message) {
+    if protocol::send(&mut io::stdout().lock(), message).is_err() {
+        orphaned();
+    }
+}
+
+pub(super) fn receive<T: DeserializeOwned>() -> Option<T> {
+    protocol::receive(&mut io::stdin().lock())
+}
+
+/// With nobody to journal a step, none may be taken: not even a destructor's.
+pub(super) fn orphaned() -> ! {
+    process::exit(1)
+}
+
+/// Says what is about to be done, and returns once that is on the disk.
+pub(super) fn step(stage: Stage, action: impl Into<String>) {
+    TOUCHES_CARD.store(false, Ordering::Relaxed);
+    announce(|_| {
+        Some(Step {
+            stage: stage.to_string(),
+            action: action.into(),
+            call: None,
+        })
+    });
+}
+
+/// A step in which the CPU touches the card. The journal also has the end of each of its calls,
+/// so that no call is blamed for what follows it.
+pub(super) fn card_step(stage: Stage, action: &str) {
+    step(stage, action);
+    TOUCHES_CARD.store(true, Ordering::Relaxed);
+}
+
+pub(super) fn take_failed_release() -> Option<Error> {
+    FAILED_RELEASE
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .take()
+}
+
+fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
+    let at = |call: Option<&str>| {
+        announce(|step| {
+            Some(Step {
+                call: call.map(str::to_owned),
+                ..step?.clone()
+            })
+        });
+    };
+    at(Some(name));
+    let result = make();
+    if let Err(errno) = result
+        && RELEASES.contains(&name)
+        && !matches!(errno, Errno::EINTR | Errno::EAGAIN)
+    {
+        let mut failed = FAILED_RELEASE
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        failed.get_or_insert(Error::Call { name, errno });
+    }
+    if TOUCHES_CARD.load(Ordering::Relaxed) {
+        at(None);
+    }
+    result
+}
+
+/// A call that is repeated, as a poll is, counts as one step.
+fn announce(next: impl FnOnce(Option<&Step>) -> Option<Step>) {
+    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(next) = next(current.as_ref()).filter(|next| Some(next) != current.as_ref()) {
+        send(&Message::Step(next.clone()));
+        let Some(Command::Proceed) = receive() else {
+            orphaned()
+        };
+        *current = Some(next);
+    }
+}
+
+/// Passes trace lines to the parent, so that each is out before the next step is taken.
+pub(super) struct TraceWriter;
+
+impl Write for TraceWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        send(&Message::Trace(String::from_utf8_lossy(line).into_owned()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A door that makes a step of each ioctl, mmap and munmap.
+#[derive(Debug)]
+pub(super) struct Announcing(pub Arc<dyn Door>);
+
+impl Files for Announcing {
+    fn read(&self, path: &Path) -> Result<Vec<u8>, Errno> {
+        self.0.read(path)
+    }
+
+    fn list(&self, path: &Path) -> Result<Vec<String>, Errno> {
+        self.0.list(path)
+    }
+
+    fn resolve(&self, path: &Path) -> Result<PathBuf, Errno> {
+        self.0.resolve(path)
+    }
+}
+
+// SAFETY: every call goes to another door unchanged.
+unsafe impl Door for Announcing {
+    fn page_size(&self) -> usize {
+        self.0.page_size()
+    }
+
+    fn open(&self, path: &Path) -> Result<RawFd, Errno> {
+        self.0.open(path)
+    }
+
+    unsafe fn close(&self, fd: RawFd) {
+        // SAFETY: the caller has the same duty.
+        unsafe { self.0.close(fd) }
+    }
+
+    unsafe fn ioctl(&self, fd: RawFd, request: Request, args: *mut c_void) -> Result<(), Errno> {
+        let name_of = if request.kind() == b'K' {
+            kfd::name_of
+        } else {
+            drm::name_of
+        };
+        // SAFETY: the caller has the same duty.
+        let make = || unsafe { self.0.ioctl(fd, request, args) };
+        call(name_of(request.number()).unwrap_or("ioctl"), make)
+    }
+
+    fn reserve(&self, hint: usize, bytes: usize) -> Result<usize, Errno> {
+        self.0.reserve(hint, bytes)
+    }
+
+    unsafe fn map(&self, address: usize, bytes: usize, backing: Backing) -> Result<(), Errno> {
+        // SAFETY: the caller has the same duty.
+        call("mmap", || unsafe { self.0.map(address, bytes, backing) })
+    }
+
+    unsafe fn map_inaccessible(
+        &self,
+        address: usize,
+        bytes: usize,
+        backing: Backing,
+    ) -> Result<(), Errno> {
+        // SAFETY: the caller has the same duty.
+        call("mmap", || unsafe {
+            self.0.map_inaccessible(address, bytes, backing)
+        })
+    }
+
+    fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Result<(), Errno> {
+        self.0.advise(address, bytes, advice)
+    }
+
+    unsafe fn release(&self, address: usize, bytes: usize) -> Result<(), Errno> {
+        // SAFETY: the caller has the same duty.
+        call("munmap", || unsafe { self.0.release(address, bytes) })
+    }
+}
+
+#[test]
+fn a_failed_release_is_remembered_once_and_other_failures_are_not() {
+    assert_eq!(
+        call(kfd::CreateQueue::NAME, || Err(Errno::EINVAL)),
+        Err(Errno::EINVAL)
+    );
+    assert_eq!(
+        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EINTR)),
+        Err(Errno::EINTR)
+    );
+    assert!(take_failed_release().is_none());
+    assert_eq!(
+        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EBUSY)),
+        Err(Errno::EBUSY)
+    );
+    assert_eq!(take_failed_release().unwrap().errno(), Some(Errno::EBUSY));
+    assert!(take_failed_release().is_none());
+}
+
+#[test]
+fn advice_reaches_the_kernel() {
+    let (door, unaligned) = (Announcing(Arc::new(kfd_thunk::door::Linux)), 1);
+    let answer = door.advise(unaligned, 1, Advice::HugePages);
+    assert_eq!(answer, Err(Errno::EINVAL));
+}

@@ -1,0 +1,342 @@
+//! Whether one chip can pose as another under `HSA_OVERRIDE_GFX_VERSION`.
+//!
+//! The override makes ROCm load code that was built for another chip. Whether that code runs
+//! follows from the features that LLVM's AMDGPU target gives each processor. Those that only
+//! concern graphics or speed are left out.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use kfd_thunk::Gfx;
+use serde::Serialize;
+
+use super::releases::Thunk;
+use crate::model::rocm::{OVERRIDE, Version};
+
+/// Better ones compare less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Safety {
+    /// The chip has all that the compiler may rely on in the other.
+    Safe,
+    /// Some programs work, and others fault, hang, give wrong results or get no queue.
+    Risky,
+    /// Instructions or kernel launches are encoded differently.
+    Impossible,
+}
+
+/// An override, and what is to be expected of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Override {
+    pub posing_as: Gfx,
+    pub safety: Safety,
+    /// One sentence.
+    pub why: String,
+    /// How many things speak against it.
+    concerns: usize,
+}
+
+/// Something that a chip has, by the name that a sentence gives it.
+type Feature = &'static str;
+
+const MAD_MIX: Feature = "v_mad_mix";
+const FMA_MIX: Feature = "v_fma_mix";
+const FMAC: Feature = "v_fmac_f32";
+const DOT: Feature = "dot-product";
+const MFMA: Feature = "MFMA";
+const XF32: Feature = "XF32";
+const FP8_FNUZ: Feature = "FNUZ FP8";
+const GFX950: Feature = "OCP FP8, FP6 and FP4";
+const MAC: Feature = "v_mac_f32";
+const BVH: Feature = "ray-tracing";
+const GFX10_3: Feature = "gfx10.3";
+const SCALAR_FLOAT: Feature = "scalar floating-point";
+/// gfx11.7 gives their opcodes to instructions that take their operands as gfx12's do.
+const WMMA: Feature = "RDNA 3 matrix";
+const GFX11_7: Feature = "gfx11.7";
+const GFX1251: Feature = "packed 64-bit and FP64 matrix";
+
+const REPLAY: Feature = "XNACK replay";
+/// With it on, a load into one half of a register clears the other half.
+const SRAM_ECC: Feature = "SRAM ECC";
+const SGPR_INIT: Feature = "SGPR initialisation bug";
+const GFX10_1_HAZARDS: Feature = "gfx10.1 hazards";
+const GFX11_0_HAZARDS: Feature = "gfx11.0 hazards";
+const USER_SGPR_INIT: Feature = "user SGPR initialisation bug";
+const NO_IEEE_MODE: Feature = "missing IEEE and DX10 clamp modes";
+const SETREG: Feature = "s_setreg bug";
+
+/// What sets some chips apart from the rest of their [`encoding`].
+struct Row {
+    chips: &'static str,
+    /// Code that was built for these chips may use them.
+    instructions: &'static [Feature],
+    /// Code that runs on these chips must allow for them.
+    quirks: &'static [Feature],
+}
+
+#[rustfmt::skip]
+const ROWS: &[Row] = &[
+    Row { chips: "gfx801",                      instructions: &[],                         quirks: &[REPLAY] },
+    Row { chips: "gfx802 gfx805",               instructions: &[],                         quirks: &[SGPR_INIT] },
+    Row { chips: "gfx803",                      instructions: &[],                         quirks: &[] },
+    Row { chips: "gfx900 gfx902 gfx909 gfx90c", instructions: &[MAD_MIX],                  quirks: &[] },
+    Row { chips: "gfx904",                      instructions: &[FMA_MIX],                  quirks: &[] },
+    Row { chips: "gfx906",                      instructions: &[FMA_MIX, FMAC, DOT],       quirks: &[SRAM_ECC] },
+    Row { chips: "gfx908",                      instructions: &[FMA_MIX, FMAC, DOT, MFMA], quirks: &[SRAM_ECC] },
+    Row { chips: "gfx942",                      instructions: &[XF32, FP8_FNUZ],           quirks: &[] },
+    Row { chips: "gfx950",                      instructions: &[GFX950],                   quirks: &[] },
+    Row { chips: "gfx1010",                     instructions: &[MAC],                      quirks: &[GFX10_1_HAZARDS] },
+    Row { chips: "gfx1011 gfx1012",             instructions: &[MAC, DOT],                 quirks: &[GFX10_1_HAZARDS] },
+    Row { chips: "gfx1013",                     instructions: &[MAC, BVH],                 quirks: &[GFX10_1_HAZARDS] },
+    Row { chips: "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+                                                instructions: &[DOT, BVH, GFX10_3],        quirks: &[] },
+    Row { chips: "gfx1100 gfx1102",             instructions: &[WMMA],                     quirks: &[GFX11_0_HAZARDS, USER_SGPR_INIT] },
+    Row { chips: "gfx1101 gfx1103",             instructions: &[WMMA],                     quirks: &[GFX11_0_HAZARDS] },
+    Row { chips: "gfx1150 gfx1151 gfx1152 gfx1153 gfx1154",
+                                                instructions: &[WMMA, SCALAR_FLOAT],       quirks: &[] },
+    Row { chips: "gfx1170 gfx1171 gfx1172",     instructions: &[SCALAR_FLOAT, GFX11_7],    quirks: &[NO_IEEE_MODE] },
+    Row { chips: "gfx1200 gfx1201",             instructions: &[],                         quirks: &[] },
+    Row { chips: "gfx1250",                     instructions: &[],                         quirks: &[SETREG] },
+    Row { chips: "gfx1251",                     instructions: &[GFX1251],                  quirks: &[] },
+    Row { chips: "gfx1310",                     instructions: &[],                         quirks: &[] },
+];
+
+fn row(chip: Gfx) -> Option<&'static Row> {
+    (ROWS.iter()).find(|row| row.chips.split(' ').any(|name| name.parse() == Ok(chip)))
+}
+
+/// The chips whose features are known.
+pub(crate) fn known() -> impl Iterator<Item = Gfx> {
+    (ROWS.iter().flat_map(|row| row.chips.split(' '))).filter_map(|name| name.parse().ok())
+}
+
+/// Graphics that are part of a processor, and whose memory is a carve-out of RAM.
+pub(crate) fn is_apu(chip: Gfx) -> bool {
+    const APUS: &str = "gfx801 gfx810 gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1037 \
+        gfx1103";
+    matches!((chip.major, chip.minor), (11, 5 | 7))
+        || APUS.split(' ').any(|apu| apu.parse() == Ok(chip))
+}
+
+/// Chips for which this is equal agree on opcodes, and on how a wave gets its registers, its ids
+/// and its scratch. gfx90a packs work-item ids, and gfx940 adds architected scratch.
+fn encoding(chip: Gfx) -> (u8, u8) {
+    match (chip.major, chip.minor, chip.stepping) {
+        (9, 0, 10) => (9, 1),
+        (9, 4.., _) => (9, 4),
+        (12, 5.., _) => (12, 5),
+        (major, ..) => (major, 0),
+    }
+}
+
+/// Judges running `real` as if it were `posing_as`, under this release of AMD's thunk. Where the
+/// release is not known, it may be an old one.
+pub(crate) fn judge(real: Gfx, posing_as: Gfx, thunk: Option<Version>) -> Override {
+    let verdict = |safety, concerns, why| Override {
+        posing_as,
+        safety,
+        why,
+        concerns,
+    };
+    if real == posing_as {
+        let why = format!("The chip is {real} already, so the override changes nothing.");
+        return verdict(Safety::Safe, 0, why);
+    }
+    if encoding(real) != encoding(posing_as) {
+        let why = format!("{real} and {posing_as} have different instruction sets.");
+        return verdict(Safety::Impossible, 0, why);
+    }
+    let (Some(has), Some(assumed)) = (row(real), row(posing_as)) else {
+        let why = format!("What sets {real} apart from {posing_as} is not known.");
+        return verdict(Safety::Risky, usize::MAX, why);
+    };
+
+    let mut concerns = Vec::new();
+    if let Some(lacking) = beyond(assumed.instructions, has.instructions) {
+        concerns.push(format!(
+            "{real} lacks the {lacking} instructions of {posing_as}"
+        ));
+    }
+    if let Some(quirks) = beyond(has.quirks, assumed.quirks) {
+        concerns.push(format!(
+            "{posing_as} code does not allow for the {quirks} of {real}"
+        ));
+    }
+    let (registers, assumed_registers) = (real.vgpr_bytes_per_cu(), posing_as.vgpr_bytes_per_cu());
+    if registers < assumed_registers {
+        concerns.push(format!(
+            "{real} has a smaller register file, which a large work-group built for {posing_as} \
+             may not fit"
+        ));
+    }
+    if registers != assumed_registers && thunk.is_none_or(sizes_by_override) {
+        concerns.push(format!(
+            "ROCm up to 6.2 sizes the context-save area for {posing_as}, which the driver may refuse"
+        ));
+    }
+    if concerns.is_empty() {
+        let why = format!("{real} has every instruction and register of {posing_as}.");
+        return verdict(Safety::Safe, 0, why);
+    }
+    verdict(Safety::Risky, concerns.len(), concerns.join("; ") + ".")
+}
+
+/// The best chip for `real` to pose as, of those for which there is code. `None` if every one is
+/// impossible. `real` itself is passed over.
+pub(crate) fn stand_in(
+    real: Gfx,
+    available: impl IntoIterator<Item = Gfx>,
+    thunk: Option<Version>,
+) -> Option<Override> {
+    (available.into_iter())
+        .filter(|&chip| chip != real)
+        .map(|chip| judge(real, chip, thunk))
+        .filter(|candidate| candidate.safety != Safety::Impossible)
+        .min_by_key(|candidate| {
+            let chip = candidate.posing_as;
+            // Of safe ones, that which leaves the least of the chip unused. Of risky ones, the
+            // nearest relative.
+            let safe = candidate.safety == Safety::Safe;
+            let instructions = row(chip).map_or(0, |row| row.instructions.len());
+            let other_registers = real.vgpr_bytes_per_cu() != chip.vgpr_bytes_per_cu();
+            let waste = safe.then_some((Reverse(instructions), other_registers));
+            let distance = (chip.minor != real.minor, candidate.concerns);
+            (candidate.safety, waste, distance, chip)
+        })
+}
+
+fn sizes_by_override(version: Version) -> bool {
+    // A release that is not in the table is older or newer than all that are.
+    Thunk::of(version).map_or(version.series < (6, 3), |thunk| thunk.sizes_by_override)
+}
+
+/// Those of `features` that are not among `others`, as a list.
+fn beyond(features: &[Feature], others: &[Feature]) -> Option<String> {
+    let mut extra = features.to_vec();
+    extra.retain(|feature| !others.contains(feature));
+    (!extra.is_empty()).then(|| extra.join(" and "))
+}
+
+impl Override {
+    /// The variable's value, such as `9.0.10` for gfx90a.
+    pub(crate) fn value(&self) -> String {
+        let chip = self.posing_as;
+        format!("{}.{}.{}", chip.major, chip.minor, chip.stepping)
+    }
+
+    /// `HSA_OVERRIDE_GFX_VERSION=10.3.0`.
+    pub(crate) fn assignment(&self) -> String {
+        format!("{OVERRIDE}={}", self.value())
+    }
+}
+
+impl fmt::Display for Safety {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Safe => "safe",
+            Self::Risky => "risky",
+            Self::Impossible => "impossible",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Safety::*;
+    use super::*;
+
+    fn judged(real: &str, posing_as: &str, thunk: &str) -> Override {
+        let chip = |name: &str| name.parse().unwrap();
+        judge(chip(real), chip(posing_as), thunk.parse().ok())
+    }
+
+    fn best(real: &str, available: &str) -> Option<String> {
+        let available = available.split(' ').map(|name| name.parse().unwrap());
+        stand_in(real.parse().unwrap(), available, None).map(|best| best.value())
+    }
+
+    #[test]
+    fn each_verdict_names_its_reason() {
+        #[rustfmt::skip]
+        let cases = [
+            ("gfx1032", "gfx1030", Safe,       "every instruction"),
+            ("gfx90c",  "gfx900",  Safe,       "every instruction"),
+            ("gfx1012", "gfx1010", Safe,       "every instruction"),
+            ("gfx1103", "gfx1102", Safe,       "every instruction"),
+            ("gfx1101", "gfx1100", Safe,       "every instruction"),
+            ("gfx1151", "gfx1100", Safe,       "every instruction"),
+            ("gfx1200", "gfx1201", Safe,       "every instruction"),
+            ("gfx1010", "gfx1012", Risky,      "lacks the dot-product instructions"),
+            ("gfx1010", "gfx1030", Risky,      "gfx10.1 hazards"),
+            ("gfx906",  "gfx900",  Risky,      "v_mad_mix"),
+            ("gfx906",  "gfx904",  Risky,      "SRAM ECC"),
+            ("gfx908",  "gfx904",  Risky,      "SRAM ECC"),
+            ("gfx1100", "gfx1101", Risky,      "gfx1101 code does not allow for the user SGPR"),
+            ("gfx1100", "gfx1151", Risky,      "scalar floating-point"),
+            ("gfx1102", "gfx1100", Risky,      "smaller register file"),
+            ("gfx1154", "gfx1150", Safe,       "every instruction"),
+            ("gfx1171", "gfx1170", Safe,       "every instruction"),
+            ("gfx1251", "gfx1250", Safe,       "every instruction"),
+            ("gfx1170", "gfx1150", Risky,      "lacks the RDNA 3 matrix instructions"),
+            ("gfx1170", "gfx1102", Risky,      "missing IEEE"),
+            ("gfx1150", "gfx1170", Risky,      "lacks the gfx11.7 instructions"),
+            ("gfx1250", "gfx1251", Risky,      "FP64 matrix"),
+            ("gfx1159", "gfx1150", Risky,      "not known"),
+            ("gfx1310", "gfx1201", Impossible, "different instruction sets"),
+            ("gfx1200", "gfx1100", Impossible, "different instruction sets"),
+            ("gfx90c",  "gfx90a",  Impossible, "different instruction sets"),
+            ("gfx942",  "gfx90a",  Impossible, "different instruction sets"),
+            ("gfx1250", "gfx1200", Impossible, "different instruction sets"),
+        ];
+        for (real, posing_as, safety, reason) in cases {
+            let judged = judged(real, posing_as, "");
+            assert_eq!(judged.safety, safety, "{real}: {judged:?}");
+            assert!(judged.why.contains(reason), "{real}: {judged:?}");
+        }
+    }
+
+    #[test]
+    fn the_context_save_trap_ends_with_6_2() {
+        for (thunk, trapped) in [
+            ("", true),
+            ("5.7", true),
+            ("6.2.4", true),
+            ("6.3", false),
+            ("9.0", false),
+        ] {
+            let smaller = judged("gfx1100", "gfx1102", thunk);
+            assert_eq!(
+                smaller.safety,
+                if trapped { Risky } else { Safe },
+                "{thunk}"
+            );
+            let larger = judged("gfx1102", "gfx1100", thunk);
+            assert_eq!(larger.why.contains("context-save"), trapped, "{thunk}");
+        }
+    }
+
+    #[test]
+    fn the_best_stand_in_is_the_safest() {
+        let library = "gfx900 gfx906 gfx908 gfx90a gfx1010 gfx1012 gfx1030 gfx1100 gfx1101 gfx1102";
+        for (real, value) in [
+            ("gfx90c", Some("9.0.0")),
+            ("gfx1011", Some("10.1.2")),
+            ("gfx1035", Some("10.3.0")),
+            ("gfx1103", Some("11.0.2")),
+            ("gfx1150", Some("11.0.2")),
+            ("gfx1151", Some("11.0.0")),
+            ("gfx1201", None),
+            ("gfx90a", None),
+        ] {
+            assert_eq!(best(real, library).as_deref(), value, "{real}");
+        }
+        assert_eq!(best("gfx1010", "gfx1030 gfx1012").unwrap(), "10.1.2");
+    }
+
+    #[test]
+    fn the_value_is_one_that_the_thunk_reads() {
+        let value = judged("gfx908", "gfx90a", "").value();
+        assert_eq!(Gfx::from_override(&value), "gfx90a".parse().ok());
+    }
+}

@@ -1,0 +1,15 @@
+//! What a machine's files say. Facts carry no advice, and what cannot be read is `None`.
+
+mod driver;
+mod gpus;
+mod pci;
+mod platform;
+mod process;
+mod rocm;
+
+pub(crate) use driver::{Ban, Driver};
+pub(crate) use gpus::{Gpu, Gpus};
+pub(crate) use pci::{Atomics, Bar, Card, Hop, Iommu, Link, Role};
+pub(crate) use platform::{Config, Platform};
+pub(crate) use process::{Access, DeviceNode, HIDDEN, Process};
+pub(crate) use rocm::{ALIGNMENT_ASSERTION, Rocm};

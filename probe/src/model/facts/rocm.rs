@@ -1,0 +1,80 @@
+//! The installed ROCm runtime, and the thunk that it uses.
+
+use serde::{Deserialize, Serialize};
+
+use crate::knowledge::releases::Thunk;
+use crate::model::rocm::{Swap, Version};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rocm {
+    /// The library that holds the thunk. `None` if the version was given, not found.
+    pub library: Option<String>,
+    /// The release of AMD's thunk.
+    pub thunk: Option<Version>,
+    pub runtime: Option<Version>,
+    /// The thunk takes a queue's sizes from sysfs, which its release does not.
+    #[serde(default)]
+    pub patched: bool,
+    /// The thunk has the patch that turns SVM off where the kernel cannot map it.
+    #[serde(default)]
+    pub avoids_svm: bool,
+    /// The version of our own thunk, if that is the one.
+    #[serde(default)]
+    pub ours: Option<String>,
+    /// `None` if the runtime's file was not looked at for this.
+    #[serde(default)]
+    pub fit: Option<Swap>,
+    /// The runtime's file has the text of [`ALIGNMENT_ASSERTION`]. `None` if it was not looked for.
+    #[serde(default)]
+    pub asserts_alignment: Option<bool>,
+}
+
+/// What ROCr's allocator asserts, unless it was built with `NDEBUG`.
+pub(crate) const ALIGNMENT_ASSERTION: &str = "alignment <= 4096";
+
+impl Rocm {
+    pub(crate) fn assumed(version: Version) -> Self {
+        Self {
+            library: None,
+            thunk: Some(version),
+            runtime: Some(version),
+            patched: false,
+            avoids_svm: false,
+            ours: None,
+            fit: None,
+            asserts_alignment: None,
+        }
+    }
+
+    /// Whether this runtime can use our thunk, whichever it has now.
+    pub(crate) fn fit(&self) -> Swap {
+        (self.fit).unwrap_or_else(|| Swap::of(self.thunk, self.library.as_deref()))
+    }
+
+    pub(crate) fn swap(&self) -> Swap {
+        match self.ours {
+            Some(_) => Swap::Made,
+            None => self.fit(),
+        }
+    }
+
+    /// A thunk that is not known may.
+    pub(crate) fn reads_per_node_override(&self) -> bool {
+        self.ours.is_none()
+            && (self.thunk.and_then(Thunk::of)).is_none_or(Thunk::reads_per_node_override)
+    }
+
+    /// A release of AMD's thunk in which an override does to a queue's sizes what it does here.
+    pub(crate) fn sizes_as(&self) -> Option<Version> {
+        match self.ours {
+            Some(_) => Some(Version::series(6, 3)),
+            None => self.thunk,
+        }
+    }
+
+    /// Such as `6.2.4`, or `kfd-hsakmt 0.1.0` for ours.
+    pub(crate) fn thunk_name(&self) -> Option<String> {
+        let ours = self.ours.as_ref().map(|ours| format!("kfd-hsakmt {ours}"));
+        ours.or_else(|| Some(self.thunk?.to_string()))
+    }
+}

@@ -1,0 +1,338 @@
+//! What is kept of the GPU code in a file: its targets, and what each kernel uses.
+
+use std::cmp::{Ordering, Reverse};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use kfd_thunk::Gfx;
+use kfd_thunk::code::{CodeError, CodeObject, KernelInfo, Processor, Target};
+
+use super::occupancy::Occupancy;
+use crate::collect::binary::scan::BITCODE_MAGIC;
+
+/// A mangled name can refer back to its own parts, so a short one can stand for gigabytes.
+const LONGEST_NAME: usize = 64 << 10;
+const SHORT_NAME: usize = 132;
+/// The target id of AMD's SPIR-V, which HIP compiles for the GPU as it loads it.
+const SPIRV: &str = "amdgcnspirv";
+
+/// The same kernels for several targets, of which the loader takes one. A code object that is in
+/// no bundle counts as a bundle of one.
+#[derive(Debug, Default)]
+pub(crate) struct Bundle {
+    /// The member of a static library that it is in.
+    pub member: Option<String>,
+    /// How much of the file it takes.
+    pub stored_bytes: usize,
+    pub objects: Vec<Object>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Object {
+    pub built: Built,
+    pub kernels: Vec<Kernel>,
+    /// Why its kernels are not known, if they are not.
+    pub unread: Option<CodeError>,
+}
+
+/// What some code is built for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Built {
+    /// Its target id, such as `gfx90a:xnack-`.
+    pub name: String,
+    /// `None` for SPIR-V, and for a target that is newer than this program.
+    pub target: Option<Target>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Kernel {
+    /// Its name as the compiler wrote it.
+    pub symbol: String,
+    pub usage: Usage,
+    /// Kept for generic code, whose occupancy depends on the chip that loads it.
+    generic: Option<Box<KernelInfo>>,
+}
+
+/// The fields mean what they do in [`KernelInfo`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub vgprs: u32,
+    pub agprs: u32,
+    pub sgprs: u32,
+    pub vgpr_spills: u32,
+    pub sgpr_spills: u32,
+    pub scratch_bytes: u32,
+    pub dynamic_stack: bool,
+    pub lds_bytes: u32,
+    pub wave_size: u32,
+    pub code_bytes: u64,
+    pub occupancy: Option<Occupancy>,
+}
+
+/// Without the occupancy, which follows from the rest on any one chip.
+impl Hash for Usage {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let registers = [
+            self.vgprs,
+            self.agprs,
+            self.sgprs,
+            self.vgpr_spills,
+            self.sgpr_spills,
+        ];
+        let memory = (
+            self.scratch_bytes,
+            self.dynamic_stack,
+            self.lds_bytes,
+            self.code_bytes,
+        );
+        (registers, memory, self.wave_size).hash(state);
+    }
+}
+
+impl Object {
+    pub(crate) fn read(contents: &[u8]) -> Result<Self, CodeError> {
+        let object = CodeObject::parse(contents)?;
+        let target = object.target();
+        let is_generic = matches!(target.processor, Processor::Generic { .. });
+        let kernel = |info: &KernelInfo| Kernel {
+            generic: is_generic.then(|| Box::new(info.clone())),
+            symbol: info.name.clone(),
+            usage: Usage::of(info, target.processor),
+        };
+        Ok(Self {
+            built: target.into(),
+            kernels: object.kernels().iter().map(kernel).collect(),
+            unread: None,
+        })
+    }
+
+    /// Reads an entry whose id is like `hipv4-amdgcn-amd-amdhsa--gfx1102`. `None` if it is for the
+    /// host or for another vendor's GPU.
+    pub(crate) fn of_entry(id: &str, contents: &[u8]) -> Option<Self> {
+        let unread = |name: &str, why| Self {
+            built: Built::named(name),
+            kernels: Vec::new(),
+            unread: Some(why),
+        };
+        let unsupported = |why: &str| CodeError::Unsupported(why.into());
+        if id.contains("spirv64-amd-") || id.ends_with(SPIRV) {
+            let why = "it is SPIR-V, which HIP 6.4 and later compile as they load it";
+            return Some(unread(SPIRV, unsupported(why)));
+        }
+        let (_, name) = id.split_once("amdgcn-")?;
+        let name = name.find("gfx").map_or(name, |start| &name[start..]);
+        Some(match Self::read(contents) {
+            Ok(object) if object.built.target.is_some() => object,
+            // The header has only a number for a new chip, and the id has its name.
+            Ok(object) => Self {
+                built: Built::named(name),
+                ..object
+            },
+            Err(CodeError::Foreign) if contents.starts_with(BITCODE_MAGIC) => {
+                let why = "it is LLVM bitcode, which gets its registers when it is linked";
+                unread(name, unsupported(why))
+            }
+            Err(CodeError::Foreign) => {
+                let why = CodeError::Damaged("the entry is no code object".into());
+                unread(name, why)
+            }
+            Err(error) => unread(name, error),
+        })
+    }
+}
+
+impl Built {
+    pub(crate) fn named(name: &str) -> Self {
+        let unknown = |_| Self {
+            name: name.to_owned(),
+            target: None,
+        };
+        name.parse::<Target>().map_or_else(unknown, Self::from)
+    }
+
+    pub(crate) fn chip(&self) -> Option<Gfx> {
+        match self.target?.processor {
+            Processor::Chip(chip) => Some(chip),
+            _ => None,
+        }
+    }
+
+    /// Its name without the modes.
+    pub(crate) fn processor(&self) -> &str {
+        self.name.split(':').next().unwrap_or_default()
+    }
+
+    pub(crate) fn is_portable(&self) -> bool {
+        self.name == SPIRV
+    }
+
+    pub(crate) fn runs_on(&self, gpu: &Target) -> bool {
+        self.is_portable() || self.target.is_some_and(|target| target.runs_on(gpu))
+    }
+}
+
+impl From<Target> for Built {
+    fn from(target: Target) -> Self {
+        let known = !matches!(target.processor, Processor::Unknown(_));
+        Self {
+            name: target.to_string(),
+            target: known.then_some(target),
+        }
+    }
+}
+
+/// Chips by age, and then the rest.
+impl Ord for Built {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let key = |built: &Self| (built.chip().is_none(), built.chip());
+        (key(self), &self.name).cmp(&(key(other), &other.name))
+    }
+}
+
+impl PartialOrd for Built {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Kernel {
+    pub(crate) fn new(symbol: String, usage: Usage) -> Self {
+        Self {
+            symbol,
+            usage,
+            generic: None,
+        }
+    }
+
+    /// What it uses on a chip that loads it.
+    pub(crate) fn usage_on(&self, chip: Gfx) -> Usage {
+        (self.generic.as_ref()).map_or(self.usage, |info| Usage::of(info, Processor::Chip(chip)))
+    }
+
+    /// Its name as the source has it, or the symbol where that cannot be worked out.
+    pub(crate) fn name(&self) -> String {
+        demangle(&self.symbol, DemangleOptions::new()).unwrap_or_else(|| self.symbol.clone())
+    }
+
+    /// For a table. A long name loses its parameters and then its middle, since the instances of a
+    /// template differ in their last arguments.
+    pub(crate) fn short_name(&self) -> String {
+        let mut name = self.name();
+        if name.len() > SHORT_NAME {
+            name = demangle(&self.symbol, DemangleOptions::new().no_params()).unwrap_or(name);
+        }
+        if name.len() > SHORT_NAME {
+            let start = name.floor_char_boundary(SHORT_NAME * 2 / 3);
+            let end = name.ceil_char_boundary(name.len() - SHORT_NAME / 3 + "...".len());
+            name.replace_range(start..end, "...");
+        }
+        name
+    }
+}
+
+fn demangle(symbol: &str, options: DemangleOptions) -> Option<String> {
+    struct Bounded(String);
+
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            (self.0.len() <= LONGEST_NAME)
+                .then_some(())
+                .ok_or(fmt::Error)
+        }
+    }
+
+    // Without this, a C kernel named `f` would be read as the type `float`.
+    symbol.starts_with("_Z").then_some(())?;
+    let mut name = Bounded(String::new());
+    let parsed = Symbol::new(symbol).ok()?;
+    (parsed.structured_demangle(&mut name, &options.no_return_type())).ok()?;
+    Some(name.0)
+}
+
+impl Usage {
+    fn of(info: &KernelInfo, processor: Processor) -> Self {
+        Self {
+            vgprs: info.vgprs,
+            agprs: info.agprs,
+            sgprs: info.sgprs,
+            vgpr_spills: info.vgpr_spills,
+            sgpr_spills: info.sgpr_spills,
+            scratch_bytes: info.scratch_bytes,
+            dynamic_stack: info.dynamic_stack,
+            lds_bytes: info.lds_bytes,
+            wave_size: info.wave_size,
+            code_bytes: info.code_bytes,
+            occupancy: Occupancy::of(info, processor),
+        }
+    }
+
+    /// Greater for a kernel that is more likely to be slow.
+    pub(crate) fn badness(&self) -> impl Ord + use<> {
+        let filled = self.occupancy.map_or(100, Occupancy::percent);
+        let registers = (self.sgpr_spills, self.vgprs, self.sgprs);
+        let memory = (self.vgpr_spills, self.scratch_bytes);
+        (memory, Reverse(filled), registers, self.code_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kernel(symbol: &str) -> Kernel {
+        Kernel::new(symbol.into(), Usage::default())
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_two_ends() {
+        let parameters = kernel(&format!("_Z4fillIfEv{}", "Pj".repeat(20)));
+        assert_eq!(parameters.short_name(), "fill<float>");
+        let short = kernel(&format!("start{}end", "é".repeat(200))).short_name();
+        assert!(
+            short.len() <= SHORT_NAME && short.contains("é...é"),
+            "{short}"
+        );
+        assert!(short.starts_with("start") && short.ends_with("end"));
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(kernel("_Z4fillIfEvPT_").name(), "fill<float>(float*)");
+        for plain in ["f", "vector_add", "_Z", "_Z99x"] {
+            assert_eq!(kernel(plain).name(), plain);
+        }
+    }
+
+    #[test]
+    fn a_name_that_doubles_at_each_step_stays_mangled() {
+        let steps = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars();
+        let doubling: Vec<_> = steps.map(|n| format!("S_IS{n}_S{n}_E")).collect();
+        let name =
+            |steps: usize| kernel(&format!("_Z1f1pIiiE{}", doubling[..steps].concat())).name();
+        assert!(name(4).starts_with("f(p<int, int>, p<p<"));
+        assert!(name(35).starts_with("_Z"));
+    }
+
+    #[test]
+    fn ids_of_every_age_give_their_target() {
+        let name = |id| Object::of_entry(id, b"").map(|object| object.built.name);
+        for (id, target) in [
+            ("hip-amdgcn-amd-amdhsa-gfx900", Some("gfx900")),
+            (
+                "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-",
+                Some("gfx90a:xnack-"),
+            ),
+            (
+                "hip-amdgcn-amd-amdhsa-unknown-gfx13-generic",
+                Some("gfx13-generic"),
+            ),
+            ("hip-spirv64-amd-amdhsa--amdgcnspirv", Some(SPIRV)),
+            ("host-aarch64-unknown-linux-gnu-", None),
+            ("openmp-nvptx64-nvidia-cuda--sm_80", None),
+        ] {
+            assert_eq!(name(id).as_deref(), target);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What was read of the GPU code in binaries.
+
+mod code;
+mod compare;
+mod gpus;
+mod inputs;
+mod occupancy;
+mod outcome;
+mod survey;
+
+pub(crate) use code::{Built, Bundle, Kernel, Object, Usage};
+pub(crate) use compare::{Build, Change, Comparison};
+pub(crate) use gpus::{Gpu, distinct};
+pub(crate) use inputs::{Identity, Input, Inputs, Kind, Owner, Unit};
+pub(crate) use occupancy::{Limit, Occupancy};
+pub(crate) use outcome::Outcome;
+pub(crate) use survey::{Offer, RANKED, Ranked, Survey, Totals, Worst};

@@ -1,0 +1,83 @@
+//! What the journal records, and what it tells of earlier runs.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One thing that is done to the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Step {
+    /// The stage that it belongs to. For teardown, the stage that made the object.
+    pub stage: String,
+    /// Such as "create an AQL queue".
+    #[serde(rename = "step")]
+    pub action: String,
+    /// The ioctl within the action, if it has come to one.
+    pub call: Option<String>,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.action)?;
+        self.call.iter().try_for_each(|call| write!(f, " ({call})"))
+    }
+}
+
+/// A GPU's PCI address, or `None` for the stages that look at the host.
+pub(crate) type Subject = Option<String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub(crate) enum Record {
+    Run {
+        kfdprobe_journal: u32,
+        /// `live`, or `sim:` and a board. Runs on one say nothing about another.
+        machine: String,
+        boot_id: Option<String>,
+        unix_time: u64,
+    },
+    Begin {
+        gpu: Subject,
+        #[serde(flatten)]
+        step: Step,
+    },
+    /// A fault, in case its report never reaches the screen.
+    Found { id: String, summary: String },
+    /// The probe outlived the step, but its worker did not come back.
+    Lost { gpu: Subject, how: String },
+    /// The worker has exited.
+    Done { gpu: Subject },
+    /// A forced run found no such GPU any more, so what was unfinished on it is forgotten.
+    Gone { gpu: Subject },
+}
+
+/// The last step that an earlier run began and did not get past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unfinished {
+    pub gpu: Subject,
+    pub step: Step,
+    /// The last stage that the run had begun. It is later than the step's if that is teardown.
+    pub reached: String,
+    /// Whether the machine has restarted. `None` if a boot id is missing.
+    pub rebooted: Option<bool>,
+    /// What that run itself saw of it.
+    pub how: Option<String>,
+    /// The faults that it had found by then.
+    pub found: Vec<String>,
+}
+
+impl Unfinished {
+    /// Whether the step may have taken the machine down.
+    pub(crate) fn is_suspect(&self) -> bool {
+        self.rebooted != Some(false)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Trouble {
+    /// The journal at this path is in memory.
+    Volatile(String),
+    /// There is no journal, for this reason.
+    Unavailable(String),
+}

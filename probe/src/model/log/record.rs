@@ -1,0 +1,160 @@
+//! One message as it was found, and what is kept of all those on one topic.
+
+use super::fields::Fields;
+use super::iommu::Event;
+use super::topic::Topic;
+
+/// The most wordings that a record quotes, and the most items that it lists.
+const MOST_QUOTES: usize = 8;
+const MOST_ITEMS: usize = 48;
+
+/// Somewhere in the inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub input: usize,
+    /// From 1.
+    pub line: u64,
+    pub(crate) offset: u64,
+}
+
+impl Place {
+    pub(crate) fn advance(&mut self, over: &[u8]) {
+        self.line += memchr::memchr_iter(b'\n', over).count() as u64;
+        self.offset += over.len() as u64;
+    }
+}
+
+pub(crate) struct Match {
+    pub topic: Topic,
+    /// Which wording, by its index.
+    pub message: usize,
+    pub place: Place,
+    pub seconds: Option<u64>,
+    pub device: Option<String>,
+    /// The message with its device, and without its time.
+    pub text: String,
+    pub fields: Fields,
+}
+
+/// The first line of one wording.
+#[derive(Clone, Debug)]
+pub(crate) struct Quote {
+    message: usize,
+    pub place: Place,
+    pub text: String,
+    /// How often the wording came, and where it last did.
+    pub count: u64,
+    pub last: Place,
+}
+
+impl Quote {
+    pub(crate) fn new(place: Place, text: String) -> Self {
+        Self {
+            message: 0,
+            place,
+            text,
+            count: 1,
+            last: place,
+        }
+    }
+
+    pub(crate) fn of(sighting: &Match) -> Self {
+        Self {
+            message: sighting.message,
+            ..Self::new(sighting.place, sighting.text.clone())
+        }
+    }
+}
+
+/// A fault and its repeats.
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub topic: Topic,
+    pub device: Option<String>,
+    pub place: Place,
+    pub quotes: Vec<Quote>,
+    /// Those of its first occurrence.
+    pub fields: Fields,
+    /// Every different value of the field `item`.
+    pub items: Vec<String>,
+    /// The first of an IOMMU's events from one source.
+    pub event: Option<Event>,
+    /// The records that had come shortly before it began, on its device, with no recovery between.
+    pub after: Vec<usize>,
+    /// The driver went on in spite of it.
+    pub was_overcome: bool,
+    /// The driver gave up after it.
+    pub was_fatal: bool,
+    /// It has come since its device last recovered.
+    pub(crate) is_live: bool,
+    /// When it last came.
+    pub(crate) seconds: Option<u64>,
+    /// A wording has come again, so what follows belongs to a repeat.
+    is_repeating: bool,
+}
+
+impl Record {
+    pub(crate) fn new(sighting: &Match, after: Vec<usize>) -> Self {
+        Self {
+            topic: sighting.topic,
+            device: None,
+            place: sighting.place,
+            quotes: Vec::new(),
+            fields: Fields::default(),
+            items: Vec::new(),
+            event: None,
+            after,
+            was_overcome: false,
+            was_fatal: false,
+            is_live: true,
+            seconds: None,
+            is_repeating: false,
+        }
+    }
+
+    /// How often it happened.
+    pub(crate) fn count(&self) -> u64 {
+        (self.quotes.iter().map(|quote| quote.count).max()).unwrap_or(0)
+    }
+
+    /// A message that names no device may be about any.
+    pub(crate) fn may_be_on(&self, device: Option<&str>) -> bool {
+        (self.device.as_deref().zip(device)).is_none_or(|(own, other)| own == other)
+    }
+
+    pub(crate) fn has_wording_of(&self, sighting: &Match) -> bool {
+        (self.quotes.iter()).any(|quote| quote.message == sighting.message)
+    }
+
+    pub(crate) fn is_repeating(&self) -> bool {
+        self.is_repeating
+    }
+
+    pub(crate) fn add(&mut self, sighting: &Match) {
+        let same = |quote: &&mut Quote| quote.message == sighting.message;
+        if let Some(quote) = self.quotes.iter_mut().find(same) {
+            (quote.count, quote.last) = (quote.count + 1, sighting.place);
+            // Only these have the one event spread over lines that must not be mixed up.
+            self.is_repeating = self.topic == Topic::PageFault;
+        } else if self.quotes.len() < MOST_QUOTES && !self.is_repeating {
+            self.quotes.push(Quote::of(sighting));
+        }
+        if self.device.is_none() {
+            self.device.clone_from(&sighting.device);
+        }
+        (self.is_live, self.seconds) = (true, sighting.seconds.or(self.seconds));
+        self.add_fields(&sighting.fields);
+    }
+
+    pub(crate) fn add_fields(&mut self, fields: &Fields) {
+        if !self.is_repeating {
+            self.fields.fill_from(fields);
+        }
+        if let Some(item) = fields.text("item")
+            && self.items.len() < MOST_ITEMS
+            && !self.items.iter().any(|known| known == item)
+        {
+            self.items.push(item.to_owned());
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What a log's messages can be about.
+
+/// What a message is about. Messages of one topic about one device are folded into one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Topic {
+    // The host
+    Iommu,
+    BarFailed,
+    BarAssigned,
+    Unreachable,
+    LinkError,
+    Crash,
+    CrashDetail,
+    CrashOver,
+    Device,
+    Boot,
+
+    // The driver
+    Gpu,
+    NewCard,
+    Card,
+    CardStarted,
+    BarNotResized,
+    Firmware,
+    Psp,
+    PspRefusal,
+    RingTest,
+    InitFailed,
+    ResumeFailed,
+    NoAtomics,
+    UnsupportedChip,
+    NotAdded,
+    PageFault,
+    FaultDetail,
+    Mes,
+    Hiq,
+    RingTimeout,
+    InterruptLate,
+    Reset,
+    Recovered,
+    QueueFailed,
+    SaveAreaSize,
+    StackSize,
+    MappingSize,
+    QueueRule,
+    MemoryLimit,
+    Eviction,
+
+    // Programs, from `NotLoaded` to `Reported`
+    NotLoaded,
+    NotBuilt,
+    Open,
+    Runtime,
+    NoDevice,
+    RuntimeQueue,
+    RuntimeFault,
+    RuntimeReset,
+    QueueAborted,
+    Hostcall,
+    MemoryInUse,
+    OutOfMemory,
+    SmallApu,
+    NoAddresses,
+    BusError,
+    NoCode,
+    NoTensile,
+    Available,
+    UnknownChip,
+    BadOverride,
+    X86Only,
+    Reported,
+
+    /// Something that is true of the machine or the run, in the field that names it.
+    Setting,
+    /// A line that looks alarming, and why it is not.
+    Harmless(&'static str),
+    /// The same, but a fault can bring it about too.
+    Inconclusive(&'static str),
+    Reached(Milestone),
+    /// A line that says nothing either way.
+    Routine,
+}
+
+impl Topic {
+    /// Whether it can be a fault. The rest only adds to faults, or describes the machine.
+    pub(crate) fn is_trouble(self) -> bool {
+        use Topic::*;
+        !matches!(
+            self,
+            BarAssigned
+                | CrashDetail
+                | CrashOver
+                | Device
+                | Boot
+                | Gpu
+                | NewCard
+                | Card
+                | CardStarted
+                | FaultDetail
+                | Recovered
+                | Available
+                | Setting
+                | Harmless(_)
+                | Inconclusive(_)
+                | Reached(_)
+                | Routine
+        )
+    }
+
+    /// Whether a program says it, so that its place among the kernel's lines means nothing.
+    pub(crate) fn is_programs(self) -> bool {
+        (Self::NotLoaded..=Self::Reported).contains(&self)
+    }
+
+    /// Messages that differ in these fields are not repeats of each other.
+    pub(crate) fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::BarFailed => &["bar"],
+            Self::Firmware => &["firmware"],
+            Self::PspRefusal => &["component"],
+            Self::Open => &["path", "error"],
+            Self::QueueAborted => &["hsa_status"],
+            Self::Reported => &["id"],
+            _ => &[],
+        }
+    }
+}
+
+/// A step on the way to a GPU that works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Milestone {
+    Booted,
+    Probing,
+    KfdAdded,
+    Initialized,
+    Resuming,
+    Resumed,
+    /// The driver says this once every ring has run its test.
+    RingsTested,
+    ListingAgents,
+    GpuAgent,
+    AgentsListed,
+    ProgramRun,
+    Asleep,
+    Awake,
+}

@@ -1,0 +1,62 @@
+//! All that a check's diagnosis drew on, apart from the machine's files.
+
+use serde::{Deserialize, Serialize};
+
+use super::facts::Process;
+use super::journal::{Step, Trouble, Unfinished};
+use super::observation::{Attempt, MOST_LOG_LINES, Observation};
+use super::stage::Stage;
+
+/// A bundle's `observations.json`. It holds no advice, so whoever reads it draws their own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Transcript {
+    pub until: Option<Stage>,
+    pub skip: Vec<Stage>,
+    pub gpu: Option<usize>,
+    pub force: bool,
+    pub process: Process,
+    /// Where the journal was kept.
+    pub journal: Option<String>,
+    pub journal_trouble: Vec<Trouble>,
+    pub earlier_runs: Vec<Unfinished>,
+    pub answers: Vec<Answer>,
+}
+
+/// What a worker said of one stage.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub gpu: Option<usize>,
+    /// `None` for the teardown.
+    pub stage: Option<Stage>,
+    pub observation: Observation,
+    pub step: Option<Step>,
+    pub log: Vec<String>,
+}
+
+impl Transcript {
+    /// What the host's stages saw is left out: it is read again from the files.
+    pub(crate) fn note(&mut self, gpu: Option<usize>, stage: Option<Stage>, attempt: &Attempt) {
+        match &attempt.observation {
+            Observation::Platform(_, process) => self.process = *process.clone(),
+            other if other.is_of_host() => {}
+            _ => self.answers.push(Answer {
+                gpu,
+                stage,
+                observation: attempt.observation.clone(),
+                step: attempt.step.clone(),
+                log: attempt.log.clone(),
+            }),
+        }
+    }
+
+    pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Option<Attempt> {
+        let mut answers = self.answers.iter().filter(|a| !a.observation.is_of_host());
+        let answer = answers.find(|a| (a.gpu, a.stage) == (gpu, stage))?;
+        Some(Attempt {
+            observation: answer.observation.clone(),
+            step: answer.step.clone(),
+            log: answer.log.iter().take(MOST_LOG_LINES).cloned().collect(),
+        })
+    }
+}

@@ -1,0 +1,359 @@
+//! The output of a check. Text is written as it happens, and JSON at the end.
+
+pub(crate) mod keys;
+mod rows;
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::SCHEMA;
+use super::findings::{self, BOLD, PLAIN, RED};
+use super::page::Page;
+use crate::knowledge::context::{Context, Host};
+use crate::model::finding::{Finding, Severity};
+use crate::model::observation::Measurement;
+use crate::model::origin::Origin;
+use crate::model::stage::{Stage, Status};
+use crate::model::verdict::{Judgement, Verdict};
+use crate::model::{Fatal, printable, units};
+use keys::plain;
+use rows::Rows;
+
+/// The width of text that is kept to be pasted.
+const COLUMNS: usize = 100;
+/// For a terminal, perhaps at the far end of ssh, to draw a fault before the machine can lock up.
+const TIME_TO_DRAW: Duration = Duration::from_millis(300);
+
+#[derive(Serialize)]
+struct StageLine {
+    name: Stage,
+    gpu: Option<usize>,
+    status: Status,
+    detail: String,
+}
+
+/// A whole check, in both forms.
+pub(crate) struct Outcome {
+    pub verdict: Verdict,
+    pub json: Value,
+    /// Empty if it went to a page.
+    pub text: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// Without one, the text is kept.
+    page: Option<Page>,
+    kept: String,
+    as_json: bool,
+    simulated: bool,
+    /// The steps were taken earlier, so none is about to lock this machine.
+    past: bool,
+    /// The host's stages that have read their facts.
+    known: Vec<Stage>,
+    /// The cards that have been drawn. Each of a card's partitions is a GPU.
+    drawn: Vec<String>,
+    gpus: Vec<Value>,
+    stages: Vec<StageLine>,
+    measurements: Vec<Value>,
+    findings: Vec<Finding>,
+    headlines: HashSet<(&'static str, String, Option<usize>)>,
+}
+
+impl Report {
+    /// The page comes with whether it is to get JSON.
+    pub(crate) fn start(
+        page: Option<(Page, bool)>,
+        origin: &Origin,
+        caveat: Option<String>,
+    ) -> Self {
+        let mut report = Self {
+            as_json: matches!(page, Some((_, true))),
+            page: page.map(|(page, _)| page),
+            simulated: origin.is_simulated(),
+            ..Self::default()
+        };
+        if let Some(caveat) = caveat {
+            report.text(PLAIN, "", 0, &caveat);
+            report.space();
+        }
+        report
+    }
+
+    /// For a reader who is not at the machine, and so is also shown what its log held.
+    pub(crate) fn of_the_past(self) -> Self {
+        Self { past: true, ..self }
+    }
+
+    pub(crate) fn has_facts_of(&mut self, stage: Stage) {
+        self.known.push(stage);
+    }
+
+    pub(crate) fn knows(&self, stage: Stage) -> bool {
+        self.known.contains(&stage)
+    }
+
+    pub(crate) fn facts_of(&mut self, stage: Stage, host: &Host) {
+        match stage {
+            _ if !self.knows(stage) => {}
+            Stage::Platform => self.rows(rows::platform(host)),
+            Stage::Driver => self.rows(rows::driver(host)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn cards_without_nodes(&mut self, host: &Host) {
+        for card in host.cards_without_nodes() {
+            let driver = card.driver.as_deref().unwrap_or("no driver");
+            self.space();
+            self.text(
+                BOLD,
+                "Card: ",
+                2,
+                &format!("{}, bound to {driver}", card.address),
+            );
+            self.rows(rows::card(Context::new(host, None), card));
+            self.space();
+        }
+    }
+
+    pub(crate) fn gpu(&mut self, index: usize, context: Context<'_>) {
+        let Some(gpu) = context.gpu else { return };
+        let parts = [
+            Some(format!(
+                "{} at {}",
+                gpu.gfx.as_deref().unwrap_or("unknown chip"),
+                gpu.identity()
+            )),
+            gpu.compute_units
+                .map(|count| units::count(count as usize, "CU")),
+            gpu.vram_bytes
+                .map(|bytes| format!("{} VRAM", units::bytes(bytes))),
+        ];
+        self.space();
+        let line = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        self.text(BOLD, &format!("GPU {index}: "), 2, &line);
+        if let Some(card) = context.card().filter(|c| !self.drawn.contains(&c.address)) {
+            self.drawn.push(card.address.clone());
+            self.rows(rows::card(context, card));
+        }
+        self.rows(rows::gpu(context));
+        self.gpus.push(keys::gpu(index, gpu, context));
+    }
+
+    /// Their texts line up with those of the stages.
+    fn rows(&mut self, Rows(rows): Rows) {
+        for (label, text) in rows {
+            // Wrapping would take a drawing's indentation for a gap between words.
+            let words = text.trim_start();
+            let label = format!("{:13}{label:9}{}", "", " ".repeat(text.len() - words.len()));
+            self.text(PLAIN.dimmed(), &label, label.len(), words);
+        }
+    }
+
+    pub(crate) fn stage(&mut self, name: Stage, gpu: Option<usize>, status: Status, detail: &str) {
+        self.stage_line(status, &name.to_string(), detail);
+        let detail = detail.to_owned();
+        self.stages.push(StageLine {
+            name,
+            gpu,
+            status,
+            detail,
+        });
+    }
+
+    /// Text has them in their stage's line.
+    pub(crate) fn measured(&mut self, gpu: Option<usize>, measurements: &[Measurement]) {
+        for Measurement { name, value, unit } in measurements {
+            (self.measurements)
+                .push(json!({"gpu": gpu, "name": name, "value": value, "unit": unit}));
+        }
+    }
+
+    /// A stage has not passed if what it made cannot be torn down.
+    pub(crate) fn failed_teardown(&mut self, name: Stage, gpu: Option<usize>, detail: &str) {
+        self.stage_line(Status::Fail, "teardown", detail);
+        let passed =
+            |line: &&mut StageLine| (line.name, line.gpu, line.status) == (name, gpu, Status::Pass);
+        if let Some(line) = self.stages.iter_mut().find(passed) {
+            (line.status, line.detail) = (Status::Fail, format!("in teardown: {detail}"));
+        }
+    }
+
+    fn stage_line(&mut self, status: Status, name: &str, detail: &str) {
+        let (style, word) = match status {
+            Status::Pass => (AnsiColor::Green.on_default(), "pass"),
+            Status::Fail => (RED, "FAIL"),
+            Status::Skipped => (PLAIN.dimmed(), "skipped"),
+            Status::NotRun => (PLAIN.dimmed(), "not run"),
+        };
+        let label = format!("  {word:8} {name:10} ");
+        self.text(style, &label, label.len(), detail);
+    }
+
+    pub(crate) fn finding(&mut self, finding: Finding) {
+        // A bystander's storm goes on through every stage, and is worth saying once.
+        let headline = (finding.id.name(), finding.summary.clone(), finding.gpu);
+        if !self.headlines.insert(headline) {
+            return;
+        }
+        self.show(&finding);
+        let on_screen = !self.as_json && self.page.as_ref().is_some_and(Page::is_terminal);
+        if finding.is_error() && on_screen && !self.past {
+            thread::sleep(TIME_TO_DRAW);
+        }
+        self.findings.push(finding);
+    }
+
+    fn show(&mut self, finding: &Finding) {
+        match &mut self.page {
+            _ if self.as_json => {}
+            Some(page) => findings::write(page, finding),
+            None => {
+                self.space();
+                for (style, label, text) in findings::rows(finding) {
+                    let indent = if label.starts_with(' ') {
+                        label.len()
+                    } else {
+                        2
+                    };
+                    self.text(style, &label, indent, text);
+                }
+                self.space();
+            }
+        }
+    }
+
+    pub(crate) fn said_of(&self, gpu: Option<usize>) -> Vec<&Finding> {
+        self.findings.iter().filter(|f| f.gpu == gpu).collect()
+    }
+
+    /// What the kernel had logged before the check, and no stage has brought up. It is history:
+    /// the stages say whether the GPU works now.
+    fn history(&self, host: &Host) -> Vec<Finding> {
+        let is_news = |old: &&Finding| {
+            let headline = (old.id.name(), old.summary.clone(), None);
+            let is_noted = |new: &Finding| (new.id, new.severity) == (old.id, Severity::Note);
+            !self.headlines.contains(&headline)
+                && (old.severity != Severity::Note || !self.findings.iter().any(is_noted))
+        };
+        let past = |old: &Finding| Finding {
+            severity: old.severity.max(Severity::Warning),
+            ..old.clone()
+        };
+        host.logged.iter().filter(is_news).map(past).collect()
+    }
+
+    pub(crate) fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    pub(crate) fn finish(
+        mut self,
+        host: &Host,
+        journal: Option<&str>,
+        doubts: Vec<String>,
+    ) -> Result<Outcome, Fatal> {
+        // The sort is stable, so causes stay ahead of their consequences.
+        self.findings.sort_by_key(|finding| finding.severity);
+        let judgement = Judgement::new(&self.findings, doubts);
+        let log_unreadable = host.driver.log_unreadable.as_ref();
+        let history = self.history(host);
+        let if_known = |stage, keys: fn(&Host) -> Value| self.knows(stage).then(|| keys(host));
+        let cards = host.driver.cards.as_ref();
+        let json = plain(json!({
+            "schema": SCHEMA,
+            "verdict": judgement.verdict,
+            "doubts": judgement.doubts,
+            "simulated": self.simulated,
+            "journal": journal,
+            "kernel_log": if host.driver.log_readable { "watched" } else { "unknown" },
+            "platform": if_known(Stage::Platform, keys::platform),
+            "rocm": if_known(Stage::Platform, keys::rocm),
+            "driver": if_known(Stage::Driver, keys::driver),
+            "cards": cards.map(|cards| cards.iter().map(|card| keys::card(host, card)).collect::<Value>()),
+            "gpus": self.gpus,
+            "stages": self.stages,
+            "measurements": self.measurements,
+            "findings": self.findings,
+            "log_findings": history,
+        }));
+        if let Some(page) = self.page.as_mut().filter(|_| self.as_json) {
+            page.json(&json);
+        }
+
+        if self.past && !history.is_empty() {
+            self.space();
+            let caveat = "These may be long past, and do not count as faults of this check.";
+            self.text(BOLD, "Earlier in the kernel log. ", 2, caveat);
+            history.iter().for_each(|finding| self.show(finding));
+        }
+        self.space();
+        let mut rest = self.tally();
+        if let Some(reason) = log_unreadable.filter(|_| !self.gpus.is_empty()) {
+            rest += &format!(" IOMMU faults are unknown (kernel log: {reason}).");
+        }
+        let simulated = if self.simulated { " (simulated)" } else { "" };
+        let is_partial = self.stages.iter().any(|line| line.status == Status::NotRun);
+        let extent = match is_partial && judgement.verdict == Verdict::Healthy {
+            true => " in the stages that ran",
+            false => "",
+        };
+        let (start, grounds) = judgement.words(&format!("{extent}{simulated}"));
+        let style = findings::style_of(judgement.verdict);
+        self.text(style, &start, 2, &format!("{grounds} {rest}"));
+        self.page.map(Page::close).transpose()?;
+        Ok(Outcome {
+            verdict: judgement.verdict,
+            json,
+            text: self.kept,
+        })
+    }
+
+    fn tally(&self) -> String {
+        let words = [
+            (Status::Pass, "passed"),
+            (Status::Fail, "failed"),
+            (Status::Skipped, "skipped"),
+            (Status::NotRun, "not run"),
+        ];
+        let counts = words.iter().filter_map(|&(status, word)| {
+            let count = self
+                .stages
+                .iter()
+                .filter(|line| line.status == status)
+                .count();
+            (count > 0).then(|| format!("{count} {word}"))
+        });
+        format!("Stages: {}.", counts.collect::<Vec<_>>().join(", "))
+    }
+
+    fn text(&mut self, style: Style, label: &str, indent: usize, text: &str) {
+        match &mut self.page {
+            _ if self.as_json => {}
+            Some(page) => page.hanging(style, label, indent, text),
+            None => {
+                let indent = " ".repeat(indent);
+                let layout = textwrap::Options::new(COLUMNS)
+                    .word_splitter(textwrap::WordSplitter::NoHyphenation)
+                    .break_words(false);
+                let layout = layout.initial_indent(label).subsequent_indent(&indent);
+                self.kept += &(textwrap::fill(&printable(text), layout) + "\n");
+            }
+        }
+    }
+
+    fn space(&mut self) {
+        match &mut self.page {
+            _ if self.as_json => {}
+            Some(page) => page.gap(),
+            None if self.kept.is_empty() || self.kept.ends_with("\n\n") => {}
+            None => self.kept.push('\n'),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The facts under a stage's line or a GPU's heading, as people read them.
+
+use kfd_thunk::Errno;
+
+use crate::knowledge::chips;
+use crate::knowledge::context::{Context, Host, Testimony};
+use crate::model::facts::{Atomics, Bar, Card, DeviceNode, Hop, Role};
+use crate::model::rocm::Version;
+use crate::model::units;
+use crate::model::verdict::Judgement;
+use crate::rules::check::remarks::ONE_QUEUE;
+
+/// Labels and their texts. An empty label continues the row above.
+#[derive(Default)]
+pub(crate) struct Rows(pub Vec<(&'static str, String)>);
+
+impl Rows {
+    /// Leaves out the parts that are `None`, and the row if all are.
+    fn add(&mut self, label: &'static str, parts: impl IntoIterator<Item = Option<String>>) {
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        if !parts.is_empty() {
+            self.0.push((label, parts.join("; ")));
+        }
+    }
+
+    fn add_lines(&mut self, mut label: &'static str, lines: impl IntoIterator<Item = String>) {
+        let labelled = |line| (std::mem::take(&mut label), line);
+        self.0.extend(lines.into_iter().map(labelled));
+    }
+}
+
+fn spaced(words: impl IntoIterator<Item = String>) -> Option<String> {
+    words.into_iter().reduce(|line, word| line + " " + &word)
+}
+
+pub(crate) fn platform(host: &Host) -> Rows {
+    let (platform, process, mut rows) = (&host.platform, &host.process, Rows::default());
+    let tree = spaced(platform.compatible.clone()).map(|names| format!("device tree {names}"));
+    rows.add(
+        "board",
+        [
+            host.board().map(|board| format!("{} family", board.name)),
+            tree.or(platform.has_acpi.then(|| "ACPI".into())),
+            (platform.bios.as_ref()).map(|version| format!("firmware {version}")),
+            (platform.memory_bytes).map(|bytes| format!("{} RAM", units::bytes(bytes))),
+        ],
+    );
+    let errata = host.board().map_or(&[][..], |board| board.errata);
+    rows.add("errata", errata.iter().map(|&line| Some(line.into())));
+    rows.add("boot", [spaced(platform.arguments.clone())]);
+
+    let rocm = process.rocm.as_ref().map_or("none found".into(), |rocm| {
+        let version = |v: Option<_>| v.as_ref().map_or("unknown".into(), Version::to_string);
+        let name = rocm.thunk_name().unwrap_or_else(|| version(None));
+        let thunk = match name == version(rocm.runtime) {
+            true => String::new(),
+            false => format!(" with thunk {name}"),
+        };
+        let place = match rocm.library.as_ref().and_then(|path| path.rsplit_once('/')) {
+            Some((folder, _)) => format!("in {folder}"),
+            None => "assumed".into(),
+        };
+        format!("{}{thunk}, {place}", version(rocm.runtime))
+    });
+    let variables = (process.variables.iter()).map(|(name, value)| format!("{name}={value}"));
+    rows.add("ROCm", [Some(rocm), spaced(variables)]);
+    rows
+}
+
+pub(crate) fn driver(host: &Host) -> Rows {
+    let (driver, mut rows) = (&host.driver, Rows::default());
+    let loaded = match (driver.amdgpu_loaded, &driver.amdgpu_version) {
+        (Some(true), Some(version)) => format!("loaded, version {version}"),
+        (Some(true), None) => "loaded".into(),
+        (Some(false), _) => "not loaded".into(),
+        (None, _) => "unknown".into(),
+    };
+    let config = match driver.config.as_ref().map(|config| config.has_kfd) {
+        Some(true) => "CONFIG_HSA_AMD=y",
+        Some(false) => "CONFIG_HSA_AMD is not set",
+        None => "CONFIG_HSA_AMD unknown",
+    };
+    let firmware = match driver.firmware_installed {
+        Some(true) => "firmware installed",
+        Some(false) => "no /lib/firmware/amdgpu",
+        None => "firmware files unknown",
+    };
+    rows.add(
+        "amdgpu",
+        [&*loaded, config, firmware].map(|part| Some(part.into())),
+    );
+
+    // A server has dozens of render nodes, and all alike.
+    let alike = |a: &DeviceNode, b: &DeviceNode| access(a) == access(b);
+    let groups = host.process.nodes.chunk_by(alike).map(|nodes| {
+        let names = match nodes {
+            [first, second] => format!("{} and {}", first.path, second.path),
+            [first, _, ..] => format!("{} and {} more", first.path, nodes.len() - 1),
+            _ => nodes[0].path.clone(),
+        };
+        format!("{names}: {}", access(&nodes[0]))
+    });
+    rows.add_lines("access", groups);
+
+    let earlier = Judgement::new(&host.logged, None).faults;
+    let earlier = (!earlier.is_empty()).then(|| format!("since boot: {}", earlier.join(", ")));
+    rows.add("log", [earlier]);
+    rows
+}
+
+fn access(node: &DeviceNode) -> String {
+    let access = &node.access;
+    let group = (access.group_name.clone()).unwrap_or(access.group_id.to_string());
+    let verdict = match node.refusal.map(Errno) {
+        None => "allowed".into(),
+        Some(Errno::EACCES) if !access.in_group => {
+            "denied, and this user is not in the group".into()
+        }
+        Some(Errno::EPERM) => "denied by a device cgroup".into(),
+        Some(errno) => format!("denied ({errno:?})"),
+    };
+    format!("mode {:04o}, group {group}, {verdict}", access.mode)
+}
+
+/// `scene` has the card's GPU, if it has one.
+pub(crate) fn card(context: Context<'_>, card: &Card) -> Rows {
+    let mut rows = Rows::default();
+    let hops = card.path.iter().enumerate();
+    rows.add_lines("path", hops.map(|(depth, each)| hop(depth, each, card)));
+    match card.bars.as_deref() {
+        None => rows.add("BARs", [Some("unknown".into())]),
+        Some([]) => rows.add("BARs", [Some("none has an address".into())]),
+        Some(bars) => rows.add("BARs", bars.iter().map(|each| Some(bar(each)))),
+    }
+    rows.add("atomics", [Some(atomics(context, card))]);
+    rows.add(
+        "DMA",
+        [Some(coherence(context.host, card)), Some(iommu(card))],
+    );
+    let versions = (card.firmware.iter()).map(|(name, v)| format!("{} {v}", name.to_uppercase()));
+    rows.add("firmware", versions.map(Some));
+    rows
+}
+
+pub(crate) fn gpu(context: Context<'_>) -> Rows {
+    let mut rows = Rows::default();
+    let Some(gpu) = context.gpu else { return rows };
+    if context.card().is_none() {
+        let atomics = gpu.atomics.map(|has| if has { "yes" } else { "no" });
+        rows.add("path", [Some("unknown".into())]);
+        rows.add("atomics", [Some(atomics.unwrap_or("unknown").into())]);
+    }
+    if let Some(own) = context.card().and_then(|card| card.vram_bytes)
+        && gpu.chip().is_some_and(chips::is_apu)
+    {
+        let line = format!("an APU, with a carve-out of {}", units::bytes(own));
+        rows.add("memory", [Some(line)]);
+    }
+    if gpu.chip().is_some_and(|chip| chip.major == 12) {
+        let load = gpu.load.map_or("unknown".into(), |load| format!("{load}%"));
+        let hint = format!("if it stays at 100% when idle, {ONE_QUEUE}=1 is a reported workaround");
+        rows.add("load", [Some(load), Some(hint)]);
+    }
+    if let Some((_, value)) = context.gfx_override() {
+        let outlook = match context.judged_override() {
+            Some(judged) => format!("is {}: {}", judged.safety, judged.why.trim_end_matches('.')),
+            None if gpu.chip().is_some() => "is not a version".into(),
+            None => "has an unknown effect on an unknown chip".into(),
+        };
+        rows.add("override", [Some(format!("{value} {outlook}"))]);
+    }
+    rows
+}
+
+fn hop(depth: usize, hop: &Hop, card: &Card) -> String {
+    let branch = match depth {
+        0 => String::new(),
+        _ => format!("{}\\- ", "   ".repeat(depth.min(8) - 1)),
+    };
+    let id = (hop.id).map_or(String::new(), |(v, d)| format!(" {v:04x}:{d:04x}"));
+    // Each link is shown once, at its lower end.
+    let link = match (hop.role, hop.link, hop.best_link) {
+        _ if hop.silent => Some("not answering".into()),
+        (Role::RootPort | Role::SwitchDownstream, _, best) => best.map(|b| format!("up to {b}")),
+        (_, Some(link), Some(best)) if link != best => Some(format!("link {link} (of {best})")),
+        (_, Some(link), _) => Some(format!("link {link}")),
+        (_, None, _) => Some("link unknown".into()),
+    };
+    let parts = [
+        Some(format!("{branch}{} {}{id}", hop.address, hop.role)),
+        link,
+        (hop.atomics.filter(|atomics| atomics.blocks())).map(|atomics| atomics.words().into()),
+        (hop.role == Role::Gpu && card.asleep).then(|| "asleep".into()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn bar(bar: &Bar) -> String {
+    let range = match (bar.sizes.first(), bar.sizes.last()) {
+        (Some(&least), Some(&most)) => {
+            format!(
+                ", resizable from {} to {}",
+                units::bytes(least),
+                units::bytes(most)
+            )
+        }
+        _ => String::new(),
+    };
+    format!("{}: {}{range}", bar.index, units::bytes(bar.bytes))
+}
+
+/// KFD's word comes first, since the driver knows of ways that do not go by PCIe's rules.
+fn atomics(context: Context<'_>, card: &Card) -> String {
+    let all = |test: fn(Atomics) -> bool| {
+        card.path.len() > 1 && card.path.iter().filter_map(|hop| hop.atomics).all(test)
+    };
+    let which = match all(|atomics| atomics == Atomics::NeedsRoot) {
+        true => "needs root",
+        false => "is unknown",
+    };
+    match (
+        context.gpu.and_then(|gpu| gpu.atomics),
+        card.atomics_blocker(),
+    ) {
+        (Some(true), _) => "yes".into(),
+        (_, Some(hop)) => format!("no: they stop at {}", hop.address),
+        (Some(false), None) => format!("no; which hop stops them {which}"),
+        _ if all(|a| matches!(a, Atomics::Completes | Atomics::Routes)) => "yes".into(),
+        _ => which.trim_start_matches("is ").into(),
+    }
+}
+
+fn coherence(host: &Host, card: &Card) -> String {
+    let Some((coherent, source)) = host.coherence(Some(card)) else {
+        return match card.iort_needs_root {
+            true => "coherence needs root".into(),
+            false => "coherence unknown".into(),
+        };
+    };
+    let source = match source {
+        Testimony::Architecture => "as on any x86",
+        Testimony::BoardTable => "as reported for this board",
+        Testimony::DeviceTree => "by the device tree",
+        Testimony::Iort => "by ACPI's IORT",
+    };
+    format!("{}coherent, {source}", if coherent { "" } else { "not " })
+}
+
+fn iommu(card: &Card) -> String {
+    let Some(iommu) = &card.iommu else {
+        return "no IOMMU".into();
+    };
+    let domain = card.iommu_domain();
+    let Some(smmu) = &iommu.smmu else {
+        return format!("IOMMU domain {domain}");
+    };
+    let stream = match iommu.stream_id {
+        Some(id) => format!("{id:#x}"),
+        None if iommu.stream_id_needs_root => "needs root".into(),
+        None => "unknown".into(),
+    };
+    format!("SMMU {smmu}, domain {domain}, stream id {stream}")
+}

@@ -1,0 +1,4 @@
+//! The output of `kfdprobe isa`.
+
+pub(crate) mod json;
+pub(crate) mod text;

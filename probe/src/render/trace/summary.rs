@@ -1,0 +1,84 @@
+//! Counts and time for each call, and the most memory of each kind.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use kfd_thunk::sys::kfd::AllocMemoryOfGpu;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::trace::record::Call;
+use crate::model::trace::space::KINDS;
+use crate::model::units;
+use crate::rules::trace::Analysis;
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    calls: BTreeMap<Cow<'static, str>, Tally>,
+    /// Over all processes, in the order of [`KINDS`].
+    peaks: [u64; KINDS.len()],
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    count: u64,
+    refused: u64,
+    total_ns: u64,
+    longest_ns: u64,
+}
+
+impl Summary {
+    pub(crate) fn count(&mut self, call: &Call, analysis: &Analysis) {
+        let (tally, nanos) = (
+            self.calls.entry(call.name()).or_default(),
+            call.duration_ns.unwrap_or(0),
+        );
+        tally.count += 1;
+        tally.refused += u64::from(call.refusal().is_some());
+        tally.total_ns += nanos;
+        tally.longest_ns = tally.longest_ns.max(nanos);
+        if call.sent::<AllocMemoryOfGpu>().is_some() {
+            for (peak, now) in self.peaks.iter_mut().zip(analysis.memory_in_use()) {
+                *peak = now.max(*peak);
+            }
+        }
+    }
+
+    fn peaks(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        KINDS.iter().map(|&(_, name)| name).zip(self.peaks)
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        json!({"calls": self.calls, "peak_bytes": self.peaks().collect::<BTreeMap<_, _>>()})
+    }
+
+    pub(crate) fn table(&self) -> String {
+        let mut rows: Vec<_> = self.calls.iter().collect();
+        rows.sort_by_key(|(_, tally)| Reverse(tally.total_ns));
+        let mut text = format!(
+            "\n{:28}{:>9}{:>9}{:>13}{:>13}\n",
+            "call", "count", "refused", "total ms", "longest ms"
+        );
+        for (
+            name,
+            Tally {
+                count,
+                refused,
+                total_ns,
+                longest_ns,
+            },
+        ) in rows
+        {
+            let (total, longest) = (*total_ns as f64 / 1e6, *longest_ns as f64 / 1e6);
+            text += &format!("{name:28}{count:9}{refused:9}{total:13.3}{longest:13.3}\n");
+        }
+        let peaks = self
+            .peaks()
+            .map(|(kind, bytes)| format!("{kind} {}", units::bytes(bytes)));
+        format!(
+            "{text}\nPeak memory: {}.",
+            peaks.collect::<Vec<_>>().join(", ")
+        )
+    }
+}

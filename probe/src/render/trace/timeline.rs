@@ -1,0 +1,85 @@
+//! The Trace Event format's JSON array, which Perfetto opens even without its closing bracket.
+
+use std::collections::BTreeMap;
+
+use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, FreeMemoryOfGpu};
+use serde_json::{Value, json};
+
+use super::decode::{self, Item};
+use super::sink::Sink;
+use crate::model::trace::record::Record;
+use crate::model::trace::space::KINDS;
+use crate::rules::trace::{Analysis, Reason};
+
+pub(crate) struct Timeline {
+    sink: Sink,
+    separator: &'static str,
+}
+
+impl Timeline {
+    pub(crate) fn new(sink: Sink) -> Self {
+        Self {
+            sink,
+            separator: "",
+        }
+    }
+
+    pub(crate) fn begin(&mut self) {
+        self.sink.line("[");
+    }
+
+    pub(crate) fn flush(&mut self) {
+        self.sink.flush();
+    }
+
+    pub(crate) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {
+        let call = match record {
+            Record::Call(call) => call,
+            Record::Process(process) => {
+                let args = json!({"name": process.program});
+                return self.event(
+                    json!({"ph": "M", "name": "process_name", "pid": process.pid, "args": args}),
+                );
+            }
+            _ => return,
+        };
+        let micros = |nanos: u64| nanos as f64 / 1000.0;
+        let (space, start) = (analysis.space(call.pid), micros(call.time_ns));
+        let mut args = decode::arguments(call, space);
+        args.extend(
+            call.error()
+                .map(|errno| ("errno", Item::Text(format!("{errno:?}")))),
+        );
+        args.extend(reason.map(|reason| ("why", Item::Text(reason.why.clone()))));
+        self.event(json!({
+            // A call that never returned is a slice that never ends.
+            "ph": if call.duration_ns.is_some() { "X" } else { "B" },
+            "name": call.name(),
+            "cat": call.device,
+            "pid": call.pid,
+            "tid": call.tid,
+            "ts": start,
+            "dur": micros(call.duration_ns.unwrap_or(0)),
+            "args": Item::Struct(args),
+        }));
+        if let Some(space) = space
+            && (call.sent::<AllocMemoryOfGpu>().is_some()
+                || call.sent::<FreeMemoryOfGpu>().is_some())
+        {
+            let bytes: BTreeMap<_, _> = KINDS.iter().map(|kind| kind.1).zip(space.in_use).collect();
+            self.event(
+                json!({"ph": "C", "name": "bytes", "pid": call.pid, "ts": start, "args": bytes}),
+            );
+        }
+    }
+
+    fn event(&mut self, event: Value) {
+        self.sink.line(format_args!("{}{event}", self.separator));
+        self.separator = ",";
+    }
+
+    pub(crate) fn finish(mut self) {
+        self.sink.line("]");
+        self.sink.finish();
+    }
+}

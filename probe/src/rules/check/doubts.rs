@@ -1,0 +1,65 @@
+//! What keeps a check that has found no fault from being healthy.
+//!
+//! A stage that the user left out raises no doubt. What kfdprobe could not judge does.
+
+use kfd_thunk::Gfx;
+
+use crate::knowledge::context::Host;
+use crate::knowledge::{chips, variables};
+use crate::model::finding::{Finding, Id};
+use crate::model::observation::{NO_ROCM, Observation, RocmAnswer};
+use crate::model::rocm::Swap;
+use crate::model::stage::Stage;
+use crate::model::verdict;
+use crate::rules::log;
+
+/// Why a stage that was taken gave no answer.
+pub(crate) fn of_stage(host: &Host, stage: Stage, seen: &Observation) -> Option<String> {
+    match seen {
+        Observation::NotApplicable(reason) if reason != NO_ROCM => {
+            Some(format!("The {stage} stage could not be tried: {reason}."))
+        }
+        Observation::Rocm(trial) if matches!(trial.answer, RocmAnswer::Unknown) => {
+            // The next stage speaks for our own thunk.
+            let is_ours = trial.rocm.swap() == Swap::Made && trial.rocm.fit() != Swap::OtherRelease;
+            (!is_ours).then(|| "It is not known whether this ROCm gets its queue: `kfdprobe trace -- PROGRAM` shows that.".into())
+        }
+        Observation::Topology(_) => {
+            let name = variables::lists_uuids(|name| host.process.variable(name).map(Into::into))?;
+            Some(format!(
+                "{name} names a GPU by its UUID, so it is not known whether ROCm sees one. A number would tell."
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// `chosen` is the address of the one GPU that was asked about.
+pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<String> {
+    verdict::warned(findings.iter().filter(|finding| {
+        let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
+        let is_anothers = chosen.zip(fact("bdf")).is_some_and(|(a, b)| a != b);
+        !is_anothers
+            && match finding.id {
+                // These are about kfdprobe's own runs.
+                Id::JournalVolatile | Id::JournalUnavailable | Id::PreviousRunDied => false,
+                // The coherence stage settles these, unless it was left out.
+                Id::DeviceTreeNotCoherent | Id::PcieNotCoherent => false,
+                // Between known chips it takes a program to tell, and many run so.
+                Id::GfxOverrideMismatch => {
+                    let other = fact("override").and_then(Gfx::from_override);
+                    fact("safety") != Some("risky")
+                        || !chips::known().any(|chip| Some(chip) == other)
+                }
+                _ => true,
+            }
+    }))
+}
+
+/// For a copy of a machine's files, where no stage can show that what was logged is over.
+pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
+    let is_faulty = host.logged.iter().any(Finding::is_error)
+        || verdict::warned(&host.logged).is_some()
+        || log::looks_wrong(&host.driver.log);
+    is_faulty.then(|| "The kernel's log has signs of failure, and no GPU could be tried: `kfdprobe explain` on that log shows them.".into())
+}

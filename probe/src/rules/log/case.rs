@@ -1,0 +1,192 @@
+//! What the rules draw on: the digest, what it says of the machine, and a way to cite it.
+
+use kfd_thunk::{GPU_PAGE_BYTES, Gfx};
+use serde_json::Value;
+
+use crate::knowledge::context::{Context, Host};
+use crate::model::finding::{Finding, Id, hex};
+use crate::model::log::{Digest, Field, Fields, Place, Quote, Record};
+use crate::model::rocm::{Swap, Version};
+
+/// How evidence says where a line is.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming<'a> {
+    /// The machine's own log, whose lines have no numbers.
+    KernelLog,
+    /// The inputs' names, which are left out if there is only one.
+    Inputs(&'a [String]),
+}
+
+pub(super) struct Case<'a> {
+    pub digest: &'a Digest,
+    naming: Naming<'a>,
+    host: Host,
+    /// What is known of the machine's ROCm, if the log is its own.
+    pub installed: Option<Swap>,
+}
+
+impl<'a> Case<'a> {
+    pub(super) fn new(digest: &'a Digest, naming: Naming<'a>) -> Self {
+        let host = Host::default();
+        let mut case = Self {
+            digest,
+            naming,
+            host,
+            installed: None,
+        };
+        case.host.platform.model = case.text("board").map(str::to_owned);
+        case
+    }
+
+    /// For the advice that depends on the board.
+    pub(super) fn context(&self) -> Context<'_> {
+        Context::new(&self.host, None)
+    }
+
+    pub(super) fn texts(&self, setting: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let values = self.digest.values(setting).iter();
+        values.filter_map(|(value, _)| match value {
+            Field::Text(text) => Some(&**text),
+            _ => None,
+        })
+    }
+
+    /// A setting's value, unless the input has several that disagree. `6.17` agrees with `6.17.0`.
+    pub(super) fn text(&self, setting: &str) -> Option<&'a str> {
+        let fullest = self.texts(setting).max_by_key(|text| text.len())?;
+        let agrees = |text| {
+            (fullest.strip_prefix(text)).is_some_and(|rest| !rest.starts_with(char::is_numeric))
+        };
+        self.texts(setting).all(agrees).then_some(fullest)
+    }
+
+    pub(super) fn says(&self, setting: &str) -> bool {
+        !self.digest.values(setting).is_empty()
+    }
+
+    pub(super) fn number(&self, setting: &str) -> Option<u64> {
+        match self.digest.values(setting) {
+            &[(Field::Decimal(number), _)] => number.try_into().ok(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn page_size(&self) -> Option<u64> {
+        let size = self
+            .number("page_kib")
+            .and_then(|kib| kib.checked_mul(1024));
+        (size.or(self.number("page_size")))
+            .or_else(|| self.page_size_by_gart())
+            .filter(|size| [4, 16, 64].map(|k| k << 10).contains(size))
+    }
+
+    /// amdgpu logs its GART's size in both kinds of page.
+    fn page_size_by_gart(&self) -> Option<u64> {
+        let bytes = self.number("gart_gpu_pages")?.checked_mul(GPU_PAGE_BYTES)?;
+        let pages = self.number("gart_cpu_pages")?;
+        (bytes.checked_div(pages)).filter(|size| size * pages == bytes)
+    }
+
+    /// The chips that the input gives as GPUs' own names.
+    pub(super) fn chips(&self) -> Vec<Gfx> {
+        (self.texts("gfx").filter_map(|name| name.parse().ok())).collect()
+    }
+
+    pub(super) fn posing_as(&self) -> Option<Gfx> {
+        Gfx::from_override(self.text("override")?)
+    }
+
+    /// The machine's one chip. Under an override, programs print the other's name.
+    pub(super) fn real_chip(&self) -> Option<Gfx> {
+        let mut chips = self.chips();
+        chips.retain(|&chip| Some(chip) != self.posing_as());
+        chips.pop().filter(|_| chips.is_empty())
+    }
+
+    pub(super) fn rocm(&self) -> Option<Version> {
+        self.text("rocm")?.parse().ok()
+    }
+
+    /// A log does not show how its program's thunk is linked.
+    pub(super) fn swap(&self) -> Swap {
+        (self.installed).unwrap_or_else(|| Swap::of(self.rocm(), None))
+    }
+
+    pub(super) fn place(&self, place: Place) -> String {
+        match self.naming {
+            Naming::KernelLog => "Kernel log".into(),
+            Naming::Inputs(names @ [_, _, ..]) => format!("{}:{}", names[place.input], place.line),
+            Naming::Inputs(_) => format!("line {}", place.line),
+        }
+    }
+
+    /// Such as `line 3: the kernel is 6.17.0`.
+    pub(super) fn cite(&self, setting: &str, words: &str) -> Option<String> {
+        let (_, place) = self.digest.values(setting).first()?;
+        Some(format!("{}: {words}", self.place(*place)))
+    }
+
+    pub(super) fn quote(&self, quote: &Quote) -> String {
+        let (place, Quote { text, count, .. }) = (self.place(quote.place), quote);
+        match (count, self.naming) {
+            (1, _) => format!("{place}: {text}"),
+            (_, Naming::KernelLog) => format!("{place}, {count} times: {text}"),
+            _ => format!(
+                "{place}, {count} times until {}: {text}",
+                self.place(quote.last)
+            ),
+        }
+    }
+
+    /// Puts the record's lines before whatever the rule has observed.
+    pub(super) fn with_evidence(&self, mut finding: Finding, record: &Record) -> Finding {
+        let quotes = record.quotes.iter().map(|quote| self.quote(quote));
+        finding.evidence.splice(..0, quotes);
+        self.with_place(finding, record)
+    }
+
+    pub(super) fn with_place(&self, finding: Finding, record: &Record) -> Finding {
+        let is_numbered = matches!(self.naming, Naming::Inputs(_));
+        finding
+            .or_fact("bdf", record.device.clone())
+            .fact("line", is_numbered.then_some(record.place.line))
+            .fact("count", record.count())
+    }
+
+    /// Adds what the input says of the finding's card and of the machine.
+    pub(super) fn with_setting(&self, mut finding: Finding) -> Finding {
+        let address = finding.facts.get("bdf").and_then(Value::as_str);
+        // An IOMMU's finding is about the GPU only if it says so.
+        let is_anothers =
+            address.is_none() && [Id::SmmuFault, Id::IommuFault].contains(&finding.id);
+        if let Some(card) = self.digest.cards.find(address).filter(|_| !is_anothers) {
+            let names = ["pci_id", "vram_mib", "bar_mib", "cu_count"];
+            finding = facts(
+                finding.or_fact("bdf", card.address.clone()),
+                &card.fields,
+                &names,
+            );
+        }
+        let chip = self.real_chip().map(|chip| chip.to_string());
+        finding
+            .or_fact("gfx", chip)
+            .or_fact("board", self.text("board"))
+            .or_fact("kernel", self.text("kernel"))
+            .or_fact("rocm", self.text("rocm"))
+            .or_fact("override", self.text("override"))
+            .or_fact("page_size", self.page_size())
+            .or_fact("va_bits", self.number("va_bits"))
+    }
+}
+
+/// Copies fields into a finding's facts, as the kernel wrote them: hex stays hex.
+pub(super) fn facts(finding: Finding, fields: &Fields, names: &[&str]) -> Finding {
+    names.iter().fold(finding, |finding, name| {
+        let value = fields.get(name).map(|field| match field {
+            Field::Text(text) => Value::from(&**text),
+            Field::Decimal(number) => Value::from(*number),
+            Field::Hex(number) => Value::from(hex(*number)),
+        });
+        finding.or_fact(name, value)
+    })
+}

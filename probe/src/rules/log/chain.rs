@@ -1,0 +1,219 @@
+//! Which finding is a cause, and which follows from another.
+
+use crate::model::finding::{Finding, Id, Severity};
+use crate::model::log::{Record, Topic};
+
+/// Faults of a GPU or its link. Of those that come close together, the first is the cause.
+#[rustfmt::skip]
+const CHAINED: &[Id] = &[
+    Id::SmmuFault, Id::IommuFault, Id::BarUnassigned, Id::GpuUnreachable, Id::Serror,
+    Id::DeviceMemoryAlignment, Id::KernelOops, Id::FirmwareMissing, Id::PspLoadFailed,
+    Id::RingTestFailed, Id::ResumeFailed, Id::DriverInitFailed, Id::GpuPageFault, Id::MesTimeout,
+    Id::HiqTimeout, Id::RingTimeout, Id::GpuReset, Id::QueueCreateFailed, Id::InterruptLost,
+];
+
+/// What leaves KFD without a GPU.
+#[rustfmt::skip]
+const NO_GPU: &[Id] = &[
+    Id::KfdUnsupportedGpu, Id::PcieAtomicsMissing, Id::BarUnassigned, Id::FirmwareMissing,
+    Id::PspLoadFailed, Id::RingTestFailed, Id::DriverInitFailed, Id::ResumeFailed,
+    Id::GpuUnreachable,
+];
+const HANGS: &[Id] = &[
+    Id::GpuPageFault,
+    Id::MesTimeout,
+    Id::HiqTimeout,
+    Id::RingTimeout,
+];
+const SIZES: &[Id] = &[
+    Id::CwsrSizeMismatch,
+    Id::PageSizeMismatch,
+    Id::QueueRuleBroken,
+];
+
+/// Effects, and what causes them wherever in the input it stands: a report has a program's output
+/// and the kernel's log in any order.
+#[rustfmt::skip]
+const EFFECTS: &[(&[Id], &[Id])] = &[
+    (&[Id::KfdDeviceMissing, Id::DriverNotLoaded, Id::KfdNoGpu], &[Id::WslNoGpu]),
+    (&[Id::KfdDeviceMissing], &[Id::KfdNotBuilt, Id::DriverNotLoaded, Id::ContainerDeviceMissing]),
+    (&[Id::KfdDeviceMissing, Id::KfdNoGpu], NO_GPU),
+    (&[Id::DriverInitFailed], &[Id::BarUnassigned]),
+    (&[Id::QueueCreateFailed], SIZES),
+    (&[Id::QueueCreateFailed], &[Id::MesTimeout, Id::HiqTimeout]),
+    (&[Id::GpuReset], HANGS),
+    (&[Id::PspLoadFailed, Id::RingTestFailed], &[Id::PcieNotCoherent]),
+    (&[Id::QueueException, Id::GpuPageFault, Id::MesTimeout, Id::HiqTimeout], &[Id::GfxOverrideMismatch]),
+    (&[Id::IsaMismatch], &[Id::PcieAtomicsMissing]),
+    (&[Id::OutOfMemory], &[Id::ResidentMemoryLimit]),
+];
+
+/// Faults that explain no error of a program's, and come after those that do.
+const BYSTANDERS: &[Id] = &[Id::SvmEvictionStorm, Id::X86OnlyBuild];
+
+pub(super) struct Item<'a> {
+    pub finding: Finding,
+    /// The record that it was made from, and its index. An inferred cause has none.
+    record: Option<(usize, &'a Record)>,
+}
+
+impl<'a> Item<'a> {
+    pub(super) fn of(index: usize, record: &'a Record, finding: Finding) -> Self {
+        let record = Some((index, record));
+        Self { finding, record }
+    }
+
+    pub(super) fn inferred(finding: Finding) -> Self {
+        let record = None;
+        Self { finding, record }
+    }
+
+    fn is(&self, topic: Topic) -> bool {
+        self.record.is_some_and(|(_, record)| record.topic == topic)
+    }
+
+    fn is_programs(&self) -> bool {
+        self.record
+            .is_some_and(|(_, record)| record.topic.is_programs())
+    }
+
+    /// An IOMMU's fault that is not shown to be the GPU's is one too.
+    fn is_bystander(&self) -> bool {
+        BYSTANDERS.contains(&self.finding.id)
+            || self.is(Topic::Iommu) && !self.finding.facts.contains_key("bdf")
+    }
+
+    fn can_be_cause(&self) -> bool {
+        self.finding.is_error() && !self.is_bystander()
+    }
+
+    fn shares_device_with(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|item| item.finding.facts.get("bdf"));
+        own.zip(others).is_none_or(|(own, others)| own == others)
+    }
+
+    /// Whether the kernel logged it shortly after the other, on the same device.
+    fn comes_after(&self, other: &Self) -> bool {
+        let is_chained = |item: &Self| {
+            CHAINED.contains(&item.finding.id) && !item.is_programs() && !item.is_bystander()
+                || item.is(Topic::Crash)
+        };
+        let records = self.record.zip(other.record);
+        records.is_some_and(|((_, own), (index, _))| own.after.contains(&index))
+            && is_chained(self)
+            && is_chained(other)
+            && self.shares_device_with(other)
+    }
+}
+
+/// Puts each cause before its effects, which become warnings that name it.
+pub(super) fn order(mut items: Vec<Item<'_>>) -> Vec<Finding> {
+    fold_echoes(&mut items);
+    let parents: Vec<_> = (0..items.len()).map(|at| parent(&items, at)).collect();
+    // The rules go one way in time or in the tables, but not together: cut any loop.
+    let root = |start: usize| {
+        let path = std::iter::successors(Some(start), |&at| parents[at]);
+        let path: Vec<_> = path.take(items.len() + 1).collect();
+        match path[..] {
+            [.., last] if parents[last].is_none() => last,
+            _ => start,
+        }
+    };
+    let roots: Vec<_> = (0..items.len()).map(root).collect();
+
+    let mut order: Vec<_> = (0..items.len()).collect();
+    order.sort_by_key(|&at| {
+        let root = &items[roots[at]];
+        let first = roots.iter().position(|&other| other == roots[at]);
+        let group = (root.finding.severity, root.is_bystander(), first);
+        (group, at != roots[at], at)
+    });
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut cause = 0;
+    for at in order {
+        let mut finding = items[at].finding.clone();
+        if at == roots[at] {
+            cause = findings.len();
+        } else {
+            let cause = &mut findings[cause];
+            // These say where the failure was met, which is a fact of its cause too.
+            let is_inferred = items[roots[at]].record.is_none();
+            if is_inferred || items[at].is_programs() || items[at].is(Topic::QueueFailed) {
+                cause.adopt_facts(&finding);
+            }
+            (finding.follows, finding.severity) = (Some(cause.id), Severity::Warning);
+            finding.inference.clear();
+            finding.caution = None;
+            finding.remedy.clear();
+        }
+        findings.push(finding);
+    }
+    findings
+}
+
+/// Makes one finding of those that only say the same again: the driver's "I give up" after its
+/// reason, and a program's report of what the kernel logged.
+fn fold_echoes(items: &mut Vec<Item<'_>>) {
+    for at in (0..items.len()).rev() {
+        let echo = &items[at];
+        let is_source = |(other, source): &(usize, &Item<'_>)| {
+            let is_same = source.finding.id == echo.finding.id && echo.shares_device_with(source);
+            *other != at
+                && source.finding.is_error()
+                && match echo.is(Topic::InitFailed) {
+                    true => echo.comes_after(source),
+                    false => {
+                        is_same && echo.is_programs() && (*other < at || !source.is_programs())
+                    }
+                }
+        };
+        let source = items.iter().enumerate().rfind(is_source);
+        if let Some((source, _)) = source {
+            let echo = items.remove(at).finding;
+            let source = &mut items[source - usize::from(source > at)].finding;
+            source.adopt_facts(&echo);
+            source.evidence.extend(echo.evidence);
+        }
+    }
+}
+
+fn parent(items: &[Item<'_>], at: usize) -> Option<usize> {
+    let item = &items[at];
+    let find = |fits: &dyn Fn(&Item<'_>) -> bool| {
+        (0..items.len())
+            .find(|&other| other != at && items[other].can_be_cause() && fits(&items[other]))
+    };
+    let by_time = || find(&|other| item.comes_after(other) && !is_named_by(items, other, item));
+    let by_name = || find(&|other| is_named_by(items, item, other));
+    let by_table = || {
+        let mut rows = EFFECTS
+            .iter()
+            .filter(|row| row.0.contains(&item.finding.id));
+        rows.find_map(|row| {
+            find(&|other| {
+                // Between two of the kernel's own lines, only their order counts.
+                let is_timeless = item.is_programs() || other.record.is_none();
+                is_timeless && row.1.contains(&other.finding.id)
+            })
+        })
+    };
+    match item.finding.id {
+        Id::RuntimeFailed => find(&|other| other.finding.id != Id::RuntimeFailed),
+        _ => by_time().or_else(by_name).or_else(by_table),
+    }
+}
+
+/// Whether a later line says what an earlier one was a part of.
+fn is_named_by(items: &[Item<'_>], earlier: &Item<'_>, later: &Item<'_>) -> bool {
+    let is_in_reset =
+        || (items.iter()).any(|item| item.is(Topic::Reset) && later.comes_after(item));
+    later.comes_after(earlier)
+        && match (earlier.finding.id, later.finding.id) {
+            (Id::PspLoadFailed | Id::RingTestFailed, Id::ResumeFailed) => !is_in_reset(),
+            // With no process, the fault is the test packet's own, or the PSP's.
+            (Id::GpuPageFault, Id::RingTestFailed | Id::PspLoadFailed) => {
+                !earlier.finding.facts.contains_key("process") && !is_in_reset()
+            }
+            _ => false,
+        }
+}

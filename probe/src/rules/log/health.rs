@@ -1,0 +1,113 @@
+//! What is said of logs in which no rule finds a fault.
+
+use super::case::Case;
+use super::{rule, start};
+use crate::model::finding::{Finding, Id, Severity};
+use crate::model::log::{Lack, Record, Topic};
+use crate::model::verdict;
+
+const KERNEL_LOG: &str = "Collect the kernel's whole log: sudo dmesg, or after a lock-up \
+    journalctl -k -b -1.";
+const PROGRAM_LOG: &str = "Collect rocminfo's output, and the program's own with AMD_LOG_LEVEL=3.";
+const REPORT: &str = "Or run `kfdprobe report` on the machine, which tries the GPU.";
+
+/// The finding that sums the logs up, if one is due, and why they are not healthy.
+pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec<String>) {
+    let wrong = unexplained(case);
+    let mentions = Vec::from_iter(case.digest.mentions.iter().map(|quote| {
+        let place = case.place(quote.place);
+        format!("{place}: a sentence mentions \"{}\", which is no evidence of it. If it was printed, paste it on a line of its own.", quote.text)
+    }));
+    let (evidence, warned) = (case.digest.health.evidence(), verdict::warned(found));
+    let mut records = case.digest.records.iter();
+    let inconclusive = records.find(|record| matches!(record.topic, Topic::Inconclusive(_)));
+    let doubt = if !wrong.is_empty() {
+        "The input has lines that look wrong, and kfdprobe has no rule for them.".into()
+    } else if let Some(warned) = &warned {
+        return (None, vec![warned.clone()]);
+    } else if !mentions.is_empty() {
+        "The input mentions a fault, and does not show it.".into()
+    } else if case.digest.was_skimmed {
+        "The input is so long that most of it was searched only for known faults. Pass a part, such as one boot: journalctl -k -b.".into()
+    } else if let Some(record) = inconclusive {
+        let place = case.place(record.place);
+        format!("What is at {place} may come from a fault, or from none.")
+    } else {
+        match (evidence, case.digest.health.foreign()) {
+            (Err(lack), _) => shortfall(lack).into(),
+            (Ok(evidence), None) => return (Some(healthy(case, evidence)), Vec::new()),
+            (Ok(evidence), Some(line)) => format!(
+                "{evidence} But the input also has text that is neither the kernel's nor rocminfo's, and cannot be judged, from {}",
+                case.quote(line)
+            ),
+        }
+    };
+
+    let summary = "The input shows no fault that kfdprobe knows, and no healthy GPU either.";
+    let finding = Finding::new(Severity::Note, Id::NothingRecognised, summary)
+        .observed_all(wrong.iter().map(|line| format!("Looks wrong, at {line}")))
+        .observed_all(mentions)
+        .inferred("That does not show that the machine is healthy.")
+        .remedies(to_collect(evidence).iter().map(|&line| line.into()))
+        .remedy(REPORT);
+    let doubts = [doubt].into_iter().chain(warned);
+    (Some(case.with_setting(finding)), doubts.collect())
+}
+
+/// The lines that look wrong, and for which there is neither a finding nor an excuse.
+pub(super) fn unexplained(case: &Case<'_>) -> Vec<String> {
+    let is_open = |record: &&Record| {
+        // The BAR's size has a finding of its own.
+        record.topic.is_trouble()
+            && record.topic != Topic::BarNotResized
+            && start::excuse(case, record).is_none()
+            && rule(case, record).is_none()
+    };
+    let open = case.digest.records.iter().filter(is_open);
+    let mut quotes = case.digest.health.signs();
+    quotes.extend(open.filter_map(|record| record.quotes.first()));
+    quotes.sort_by_key(|quote| quote.place);
+    quotes.into_iter().map(|quote| case.quote(quote)).collect()
+}
+
+fn healthy(case: &Case<'_>, evidence: &str) -> Finding {
+    let cards = case.digest.cards.addresses();
+    let finding = Finding::new(Severity::Note, Id::NoFault, "Nothing in the input shows a fault.")
+        .observed(evidence)
+        .observed_all(cards.map(|address| format!("It has lines about the GPU at {address}.")))
+        .remedy("If something does fail, add the program's own error, or run `kfdprobe report` on the machine.");
+    case.with_setting(finding)
+}
+
+fn shortfall(lack: Lack) -> &'static str {
+    match lack {
+        Lack::StartUnfinished => {
+            "The input ends before the driver has finished starting or waking a GPU."
+        }
+        Lack::NeverWoke => "The machine went to sleep, and no line shows that it woke.",
+        Lack::NoKfd => "The driver started a GPU, and no line shows that KFD added it.",
+        Lack::NoAgent => "rocminfo's output does not get to the end of a list with a GPU in it.",
+        Lack::ProgramsResult => {
+            "A program ran, and its log cannot show that it finished with the right result."
+        }
+        Lack::Evidence => "Nothing in the input shows a GPU that works.",
+    }
+}
+
+fn to_collect(evidence: Result<&str, Lack>) -> &'static [&'static str] {
+    match evidence {
+        Err(Lack::StartUnfinished | Lack::NeverWoke) => &[
+            KERNEL_LOG,
+            "If the machine stopped where the log does, capture its last words with a serial console or netconsole.",
+        ],
+        Err(Lack::NoKfd) => &[
+            "Check that the kernel has KFD: grep CONFIG_HSA_AMD= /boot/config-$(uname -r).",
+            KERNEL_LOG,
+        ],
+        Err(Lack::ProgramsResult | Lack::NoAgent) => &[
+            "Trace the program: kfdprobe trace --timeout 60 -- PROGRAM.",
+            KERNEL_LOG,
+        ],
+        Ok(_) | Err(Lack::Evidence) => &[KERNEL_LOG, PROGRAM_LOG],
+    }
+}

@@ -1,0 +1,161 @@
+//! What a log means: one rule for each topic, and then the order of cause and effect.
+
+mod access;
+pub(crate) mod case;
+mod chain;
+mod crash;
+mod faults;
+mod health;
+mod iommu;
+mod memory;
+mod queues;
+mod software;
+mod start;
+
+use crate::collect;
+use crate::collect::log::selection;
+use crate::model::facts::Rocm;
+use crate::model::finding::{Finding, Severity};
+use crate::model::log::{Digest, Record, Topic};
+use case::{Case, Naming};
+
+/// What is wrong in a kernel log, cause first. A finding about one card has the fact `bdf`.
+pub(crate) fn findings_in(lines: &[String], rocm: Option<&Rocm>) -> Vec<Finding> {
+    let digest = collect::log::digest(lines);
+    let mut case = Case::new(&digest, Naming::KernelLog);
+    case.installed = rocm.map(Rocm::swap);
+    faults(&case)
+}
+
+/// A line that looks alarming and is not.
+#[derive(Debug, serde::Serialize)]
+pub(crate) struct Harmless {
+    pub place: String,
+    pub text: String,
+    pub why: &'static str,
+}
+
+/// All that there is to say of some pasted logs.
+#[derive(Debug, Default)]
+pub(crate) struct Explanation {
+    pub findings: Vec<Finding>,
+    pub harmless: Vec<Harmless>,
+    /// Why they are not healthy, if there is no fault.
+    pub doubts: Vec<String>,
+}
+
+/// There is always a finding.
+pub(crate) fn explain(digest: &Digest, naming: Naming<'_>) -> Explanation {
+    let case = Case::new(digest, naming);
+    let harmless = |record: &Record| {
+        let why = match record.topic {
+            Topic::Harmless(why) | Topic::Inconclusive(why) => why,
+            _ => start::excuse(&case, record)?,
+        };
+        let quote = record.quotes.first()?;
+        Some(Harmless {
+            place: case.place(quote.place),
+            text: quote.text.clone(),
+            why,
+        })
+    };
+    let mut findings = faults(&case);
+    let (summing_up, doubts) = match findings.iter().any(Finding::is_error) {
+        true => Default::default(),
+        false => health::judge(&case, &findings),
+    };
+    // A BAR that the driver tried and failed to resize says more than "no fault".
+    let warnings = findings.iter().filter(|f| f.severity == Severity::Warning);
+    let at = (warnings.count() + usize::from(digest.has(Topic::BarNotResized))).min(findings.len());
+    findings.splice(at..at, summing_up);
+    Explanation {
+        findings,
+        harmless: digest.records.iter().filter_map(harmless).collect(),
+        doubts,
+    }
+}
+
+/// Whether a kernel log has lines that look wrong, among those that a bundle would keep.
+pub(crate) fn looks_wrong(lines: &[String]) -> bool {
+    let selected = lines.iter().flat_map(|line| selection::of(line));
+    let digest = collect::log::digest(&Vec::from_iter(selected));
+    !health::unexplained(&Case::new(&digest, Naming::KernelLog)).is_empty()
+}
+
+fn faults(case: &Case<'_>) -> Vec<Finding> {
+    let records = case.digest.records.iter().enumerate();
+    let mut items: Vec<_> = records
+        .filter_map(|(index, record)| Some(chain::Item::of(index, record, rule(case, record)?)))
+        .collect();
+    let found: Vec<_> = items.iter().map(|item| item.finding.id).collect();
+    let inferred = [
+        access::causes(case, &found),
+        queues::causes(case, &found),
+        start::causes(case, &found),
+    ];
+    items.extend(inferred.into_iter().flatten().map(chain::Item::inferred));
+    let findings = chain::order(items).into_iter();
+    findings.map(|found| case.with_setting(found)).collect()
+}
+
+fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
+    use Topic::*;
+    let finding = match record.topic {
+        Iommu => return iommu::finding(case, record),
+        Crash => crash::kernel(case, record),
+        BusError => crash::program(case, record)?,
+
+        BarFailed | Firmware | PspRefusal if start::excuse(case, record).is_some() => return None,
+        BarFailed => start::bar_unassigned(case, record),
+        BarNotResized => start::bar_not_resized(case, record)?,
+        Firmware => start::firmware(record),
+        Psp => start::psp(record),
+        PspRefusal => start::psp_refusal(case, record)?,
+        RingTest => start::ring_test(record),
+        InitFailed => start::init_failed(record),
+        ResumeFailed => start::resume_failed(case, record),
+        NoAtomics | Hostcall => start::no_atomics(record),
+        UnsupportedChip => start::unsupported(record),
+        NotAdded => start::not_added(record),
+
+        Unreachable | LinkError => faults::unreachable(case, record)?,
+        PageFault => faults::page_fault(record),
+        RuntimeFault => faults::reported_page_fault(record),
+        Mes => faults::mes(record),
+        Hiq => faults::hiq(),
+        RingTimeout => faults::ring_timeout(record),
+        InterruptLate => faults::interrupt_late(case, record),
+        Reset | RuntimeReset => faults::reset(record),
+        QueueAborted => faults::queue_aborted(case, record),
+
+        QueueFailed | RuntimeQueue => queues::failed(case, record),
+        SaveAreaSize | StackSize | MappingSize => queues::wrong_size(case, record),
+        QueueRule => queues::rule_broken(),
+        BadOverride => queues::bad_override(record),
+
+        MemoryLimit => memory::limit(case),
+        Eviction => memory::evictions(record),
+        MemoryInUse => memory::in_use(record),
+        OutOfMemory => memory::exhausted(case, record)?,
+        SmallApu => memory::apu_skipped(case, record),
+        NoAddresses => memory::no_addresses(case),
+
+        NotLoaded => access::not_loaded(record),
+        NotBuilt => access::not_built(),
+        Open => access::cannot_open(case, record),
+        Runtime | NoDevice => access::runtime_failed(case, record),
+
+        NoCode => software::no_code(case, record)?,
+        NoTensile => software::no_tensile(case, record),
+        UnknownChip => software::unknown_chip(case, record),
+        X86Only => software::x86_only(record),
+        Reported => software::reported(case, record)?,
+
+        BarAssigned | CrashDetail | CrashOver | Device | Boot | Gpu | NewCard | Card
+        | CardStarted | FaultDetail | Recovered | Available | Setting | Harmless(_)
+        | Inconclusive(_) | Reached(_) | Routine => {
+            return None;
+        }
+    };
+    Some(case.with_evidence(finding, record))
+}

@@ -1,0 +1,6 @@
+//! From evidence to findings, for a check, a log, a trace and a binary.
+
+pub(crate) mod check;
+pub(crate) mod isa;
+pub(crate) mod log;
+pub(crate) mod trace;
