@@ -28,7 +28,12 @@ prepare_host() {
 }
 
 # pinned NAME COLUMN
-pinned() { awk -v name="$1" -v column="$2" '$1 == name { print $column }' "$patches/sources"; }
+pinned() {
+	local row
+	while read -ra row; do
+		if [[ ${row[0]:-} == "$1" ]]; then echo "${row[$2 - 1]}"; fi
+	done <"$patches/sources"
+}
 
 source_file() { echo "$downloads/$(basename "$(pinned "$1" 3)")"; }
 

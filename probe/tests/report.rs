@@ -239,7 +239,9 @@ fn no_file_is_lost() {
 fn real_topologies_survive_a_bundle() {
     let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/topologies");
     let Ok(captures) = fs::read_dir(captures) else {
-        return common::skip("bundles of real captures: there is no ../shared/topologies");
+        return common::inapplicable(
+            "the captures in ../shared/topologies are not in the repository",
+        );
     };
     let captures = captures.map(|capture| capture.unwrap().path());
     for capture in captures.filter(|path| path.extension().is_some_and(|kind| kind == "gz")) {

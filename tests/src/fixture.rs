@@ -81,6 +81,23 @@ pub fn libhsakmt() -> Result<PathBuf> {
     cross_build("library", "libhsakmt.so.1")
 }
 
+/// This host's `kfdprobe`, as `cargo test --workspace` builds it.
+pub fn host_kfdprobe() -> Result<PathBuf> {
+    once("the host's kfdprobe", || {
+        // An example brings in the tests' dependencies. Without them, features would differ.
+        cmd!("cargo build --locked --workspace --bin kfdprobe --example topology").succeed()?;
+        Ok(work().with_file_name("debug/kfdprobe"))
+    })
+}
+
+/// This host's `kfdprobe`, optimised.
+pub fn release_kfdprobe() -> Result<PathBuf> {
+    once("the host's optimised kfdprobe", || {
+        cmd!("cargo build --locked --release").succeed()?;
+        Ok(work().with_file_name("release/kfdprobe"))
+    })
+}
+
 /// The root file system of a guest with this suite's ROCm, for its headers and libraries.
 pub fn rocm_root(suite: &str) -> Result<PathBuf> {
     once(&format!("the ROCm of {suite}"), || {

@@ -125,6 +125,11 @@ impl Guest {
         self.provoked.push(words.into());
     }
 
+    /// Powers off, and boots the same machine again. Only the shares keep their files.
+    pub fn reboot(&mut self) -> Result<()> {
+        mem::replace(self, Self::boot(&self.machine)?).power_off()
+    }
+
     /// Says that this test leaves the guest unfit for another, which then gets a new boot.
     pub fn spoil(&mut self) {
         self.spoiled = true;

@@ -18,6 +18,7 @@ mod host;
 mod machine;
 mod output;
 mod runner;
+pub mod speed;
 mod test;
 mod transcript;
 

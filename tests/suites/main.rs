@@ -1,13 +1,27 @@
 //! Every check and benchmark that needs the lab or Debian's packages. `cargo lab` runs this.
 
+mod barriers;
+mod compare;
+mod isa;
+mod libraries;
+mod packages;
+mod probe;
 mod sharing;
+mod thunk_speed;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    // Tests start in this order.
+    // Tests start in this order, so the long ones come first.
     let suites = [
-        sharing::tests(), // The harness's own promises.
+        libraries::tests(),
+        probe::tests(),
+        compare::tests(),
+        packages::tests(),
+        isa::tests(),
+        barriers::tests(),
+        sharing::tests(),
+        thunk_speed::tests(),
     ];
     harness::main(suites.into_iter().flatten())
 }

@@ -42,7 +42,7 @@ barrier! {
 }
 
 /// Defines a store to a doorbell or another of the GPU's registers, which follows every earlier
-/// store. It is never inlined, so that `cross/barriers` can find it in the disassembly.
+/// store. It is never inlined, so that `cargo lab barriers` can find it in the disassembly.
 macro_rules! register_store {
     ($name:ident, $type:ty, $aarch64:literal) => {
         /// # Safety

@@ -13,9 +13,24 @@ use serde_json::Value;
 
 pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
-/// Says so where the test harness cannot hide it.
+/// Says that this host lacks something that a test needs. `KFD_REQUIRE_ALL=1` makes it a failure.
 pub fn skip(reason: &str) {
-    let line = format!("\nskipped: {reason}\n");
+    let required = std::env::var_os("KFD_REQUIRE_ALL").is_some_and(|value| value == "1");
+    assert!(
+        !required,
+        "KFD_REQUIRE_ALL is set, but this was skipped: {reason}"
+    );
+    say("skipped", reason);
+}
+
+/// Says that a test needs what a checkout alone can never have.
+pub fn inapplicable(reason: &str) {
+    say("inapplicable", reason);
+}
+
+/// Prints past libtest's capture.
+fn say(word: &str, reason: &str) {
+    let line = format!("\n{word}: {reason}\n");
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
@@ -49,7 +64,7 @@ pub fn field_reports() -> FieldReports {
 /// The larger set that is kept beside the repository, where it is there.
 pub fn all_field_reports() -> FieldReports {
     field_reports_in("../../shared/field-reports").unwrap_or_else(|| {
-        skip("the larger set of field reports: there is no ../shared/field-reports");
+        inapplicable("the reports in ../shared/field-reports are not in the repository");
         field_reports()
     })
 }

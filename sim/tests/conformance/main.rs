@@ -7,7 +7,7 @@
 //! The real driver is the lab's, and is used when `KFD_LAB=1`:
 //!
 //! ```sh
-//! cross/lab/lab run --timeout 600 --env KFD_LAB=1 -- path/to/conformance
+//! cross/lab/lab run --timeout 600 --env KFD_LAB=1 -- path/to/conformance --ignored
 //! ```
 //!
 //! With `--param lab_strict_cwsr=1`, add `--env KFD_LAB_STRICT_CWSR=1`. The simulator is built to
@@ -47,8 +47,7 @@ mod harness;
 mod setting;
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::{env, io};
+use std::env;
 
 use harness::Answer;
 use kfd_thunk::Gfx;
@@ -113,15 +112,10 @@ fn the_simulator_answers_as_the_table_says() {
 }
 
 #[test]
+#[ignore = "needs the real driver: `cargo lab` runs it"]
 fn the_real_driver_answers_as_the_simulator_does() {
-    // Straight to the stream, since the test harness hides what a passing test prints.
-    let say = |line: String| writeln!(io::stderr(), "{line}").unwrap();
-    if env::var_os("KFD_LAB").is_none_or(|value| value != "1") {
-        return say(
-            "skipped: the conformance table on the real driver (needs KFD_LAB=1, in the lab)"
-                .into(),
-        );
-    }
+    let in_lab = env::var_os("KFD_LAB").is_some_and(|value| value == "1");
+    assert!(in_lab, "this needs the real driver, and KFD_LAB=1");
     let (setting, mut count, mut wrong) = (Setting::of_this_machine(), 0, Vec::new());
     let only = env::var("KFD_LAB_CASE").unwrap_or_default();
     for case in cases::all()
@@ -140,10 +134,10 @@ fn the_real_driver_answers_as_the_simulator_does() {
         }
         count += 1;
     }
-    say(format!(
+    println!(
         "conformance: {} of {count} cases agree on {setting}",
         count - wrong.len()
-    ));
+    );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(count >= if only.is_empty() { 100 } else { 1 });
 }

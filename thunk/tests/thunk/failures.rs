@@ -122,15 +122,14 @@ mod lab {
     use kfd_thunk::door::Linux;
 
     use super::*;
-    use crate::harness::{in_lab, own_case, run_case, skip};
+    use crate::harness::{in_lab, own_case, run_case};
 
     const NO_SUCH_CALL: &str = "a bring-up has no such call";
 
     #[test]
+    #[ignore = "needs the real driver: `cargo lab` runs it"]
     fn every_call_of_a_bring_up_can_fail() {
-        if !in_lab() {
-            return skip("it needs the real driver, which cross/test supplies");
-        }
+        assert!(in_lab(), "this needs the real driver, and KFD_LAB=1");
         let Some(case) = own_case() else {
             for outage in 0..OUTAGES.len() {
                 let exists = |n: &usize| !run_case(&format!("{outage} {n}")).contains(NO_SUCH_CALL);

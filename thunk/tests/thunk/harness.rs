@@ -118,10 +118,8 @@ pub(crate) fn simulate(board: &Board, faults: &[Fault], test: impl FnOnce(&Rig))
 
 /// Runs a test that needs the real driver, in a process of its own.
 pub(crate) fn only_in_lab(test: impl FnOnce()) {
-    match in_lab() {
-        true => in_own_process(test),
-        false => skip("it needs the real driver, which cross/test supplies"),
-    }
+    assert!(in_lab(), "this needs the real driver, and KFD_LAB=1");
+    in_own_process(test);
 }
 
 /// The driver keeps a process's event page, address spaces and faults until the process ends.
@@ -140,22 +138,25 @@ pub(crate) fn own_case() -> Option<String> {
 /// Runs the current test again in a new process, and returns what it printed.
 pub(crate) fn run_case(case: &str) -> String {
     let output = Command::new(env::current_exe().unwrap())
-        .args([&test_name(), "--exact", "--nocapture"])
+        .args([&test_name(), "--exact", "--include-ignored", "--nocapture"])
         .env(CASE, case)
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let passed = output.status.success() && text.contains(" 1 passed;");
     assert!(passed, "case {case:?}: {}\n{text}", output.status);
-    (text.lines().filter(|line| line.starts_with("skipped: "))).for_each(say);
+    let is_news =
+        |line: &&str| line.starts_with("inapplicable: ") || line.starts_with("provokes: ");
+    text.lines().filter(is_news).for_each(say);
     text
 }
 
-pub(crate) fn skip(why: &str) {
-    say(&format!("skipped: {}: {why}", test_name()));
+/// Says why the rest of a test cannot apply here.
+pub(crate) fn inapplicable(why: &str) {
+    say(&format!("inapplicable: {}: {why}", test_name()));
 }
 
-/// Tells `cross/test` that the lab's GPU is about to log a complaint with these words.
+/// Tells `cargo lab` that the lab's GPU is about to log a complaint with these words.
 pub(crate) fn provokes(words: &str) {
     if in_lab() {
         say(&format!("provokes: {words}"));

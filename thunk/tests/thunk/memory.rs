@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use kfd_thunk::{Buffer, Errno, Error, Gpu, Memory};
 
-use crate::harness::{PATIENCE, assert_fails, everywhere, everywhere_alone, in_lab, skip};
+use crate::harness::{PATIENCE, assert_fails, everywhere, everywhere_alone, in_lab, inapplicable};
 use crate::machines::KIB;
 
 fn has_large_bar(gpu: &Gpu) -> bool {
@@ -316,7 +316,7 @@ fn a_debugger_reaches_vram_that_the_process_cannot() {
             assert_fails!(end.read(0, &mut seen), Error::Invalid(_));
 
             if in_lab() && !has_large_bar(&gpu) {
-                return skip(
+                return inapplicable(
                     "the lab lacks the registers through which the driver reads past the BAR",
                 );
             }

@@ -135,6 +135,7 @@ mod lab {
     }
 
     #[test]
+    #[ignore = "needs the real driver: `cargo lab` runs it"]
     fn every_open_joins_one_connection() {
         only_in_lab(|| {
             thread::scope(|scope| {
@@ -151,6 +152,7 @@ mod lab {
     }
 
     #[test]
+    #[ignore = "needs the real driver: `cargo lab` runs it"]
     fn an_adopted_render_node_is_the_only_one() {
         only_in_lab(|| {
             let kfd = Kfd::open().unwrap();

@@ -11,7 +11,9 @@ use std::{fs, thread};
 use kfd_thunk::sys::aql::{AmdSignal, Barrier, FenceScope, Header, PacketType, SignalKind};
 use kfd_thunk::{Error, Gpu, Kfd, Memory, Packet, Queue, QueueOptions, Signal};
 
-use crate::harness::{MOMENT, PATIENCE, assert_fails, eventually, everywhere, in_lab, skip};
+use crate::harness::{
+    MOMENT, PATIENCE, assert_fails, eventually, everywhere, in_lab, inapplicable,
+};
 
 /// A barrier that waits for nothing and decrements the signal with this handle, unless that is 0.
 pub(crate) fn decrement(handle: u64) -> Packet {
@@ -214,11 +216,9 @@ mod lab {
     use super::*;
 
     #[test]
-    #[ignore = "slow: cross/test runs it once, in a release build and a boot of its own"]
+    #[ignore = "needs the real driver: `cargo lab` runs it"]
     fn eight_threads_push_a_million_packets_through_one_page() {
-        if !in_lab() {
-            return skip("it needs the real driver, which cross/test supplies");
-        }
+        assert!(in_lab(), "this needs the real driver, and KFD_LAB=1");
         any_doorbell("1");
         assert_a_million_packets_run_once_each(&Kfd::open().unwrap().acquire(0).unwrap());
     }
@@ -282,7 +282,7 @@ mod simulated {
     #[test]
     fn eight_threads_push_a_million_packets_through_one_page() {
         if in_lab() {
-            return skip("an emulated CPU is too slow for it, and the host runs it");
+            return inapplicable("an emulated CPU is too slow for it, and the host runs it");
         }
         simulate(&desktop(), &[], |rig| {
             assert_a_million_packets_run_once_each(&rig.gpu());

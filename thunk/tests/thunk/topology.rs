@@ -14,7 +14,7 @@ use kfd_thunk::topology::{CpuCache, Node, Processor, Topology};
 use kfd_thunk::{Errno, Error};
 use tempfile::TempDir;
 
-use crate::harness::{assert_fails, everywhere, skip};
+use crate::harness::{assert_fails, everywhere, inapplicable};
 use crate::machines::{KIB, machine, two_gpus};
 
 type Contents = Result<Vec<u8>, Errno>;
@@ -233,7 +233,7 @@ const CAPTURES: [(&str, usize, bool, &[Kind]); 7] = [
 fn captures_of_real_machines_read_as_their_table_says() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/topologies");
     let Ok(entries) = fs::read_dir(&folder) else {
-        return skip("there is no ../shared/topologies beside the checkout");
+        return inapplicable("the captures in ../shared/topologies are not in the repository");
     };
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names: Vec<_> = names.filter(|name| name.ends_with(".tar.gz")).collect();

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::bundles::{kernels, objects};
-use crate::llvm::Llvm;
+use super::bundles::{kernels, objects};
+use super::llvm::Llvm;
 
 /// At least one chip for each shape of compute unit, and the modes that change it.
 const BUILDS: &[&str] = &[
@@ -140,27 +140,16 @@ fn reported(remarks: &str) -> HashMap<&str, u64> {
     values("Function Name: ").zip(waves).collect()
 }
 
-#[test]
-fn resources_and_occupancy_are_the_compilers() {
-    let Some(llvm) = Llvm::find("resources and occupancy") else {
-        return;
-    };
+pub(super) fn resources_and_occupancy_are_the_compilers(llvm: &Llvm) {
     assert_eq!(
-        Vec::from_iter(assert_agrees(&llvm, BUILDS)),
+        Vec::from_iter(assert_agrees(llvm, BUILDS)),
         ["group-size", "lds", "reserved", "sgprs", "vgprs"]
     );
 }
 
-#[test]
-fn so_are_those_of_newer_chips() {
-    let Some(llvm) = Llvm::find("newer chips") else {
-        return;
-    };
-    if !llvm.processors().iter().any(|name| name == "gfx1170") {
-        return crate::common::skip("gfx1154 and later chips, for which KFD_LLVM must be LLVM 23");
-    }
+pub(super) fn so_are_those_of_newer_chips(llvm: &Llvm) {
     assert_eq!(
-        Vec::from_iter(assert_agrees(&llvm, NEWER_BUILDS)),
+        Vec::from_iter(assert_agrees(llvm, NEWER_BUILDS)),
         ["group-size", "lds", "reserved", "vgprs"]
     );
 }
@@ -168,7 +157,7 @@ fn so_are_those_of_newer_chips() {
 /// Returns what limited the kernels.
 fn assert_agrees(llvm: &Llvm, builds: &[&str]) -> BTreeSet<String> {
     llvm.write("varied.cl", source());
-    let (mut limits, mut wrong, mut count, mut spilling) = (BTreeSet::new(), Vec::new(), 0, 0);
+    let (mut limits, mut wrong, mut spilling) = (BTreeSet::new(), Vec::new(), 0);
     for build in builds {
         let remarks = llvm.run(&format!(
             "clang -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O1 -mcpu={build} \
@@ -186,23 +175,16 @@ fn assert_agrees(llvm: &Llvm, builds: &[&str]) -> BTreeSet<String> {
             }
             limits.extend(kernel["limited_by"].as_str().map(String::from));
             spilling += usize::from(kernel["vgpr_spills"] != 0);
-            count += 1;
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(spilling > 0);
-    println!(
-        "{count} kernels in {} builds agree, of which {spilling} spill",
-        builds.len()
-    );
     limits
 }
 
-#[test]
-fn every_processor_of_the_compilers_is_named_and_from_gfx8_to_gfx12_has_a_shape() {
-    let Some(llvm) = Llvm::find("processors") else {
-        return;
-    };
+pub(super) fn every_processor_of_the_compilers_is_named_and_from_gfx8_to_gfx12_has_a_shape(
+    llvm: &Llvm,
+) {
     llvm.write("empty.cl", "kernel void k(void) {}");
     let processors = llvm.processors();
     assert!(processors.len() > 50, "{processors:?}");

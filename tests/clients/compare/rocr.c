@@ -1,6 +1,6 @@
 /* Does with AMD's runtime what thunk.rs does with ours. Its arguments are pairs: FILE KERNEL. */
 #include "observer.h"
-#include "runtime.h"
+#include "../runtime.h"
 
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/hsa_ven_amd_loader.h>

@@ -1,12 +1,10 @@
 //! Every way in which clang packs GPU code.
 
-use std::env;
-
-use crate::bundles::{ZLIB, ZSTD, compress, objects, targets, with_header};
-use crate::llvm::Llvm;
+use super::bundles::{ZLIB, ZSTD, compress, objects, targets, with_header};
+use super::llvm::Llvm;
 
 const TARGETS: [&str; 2] = ["gfx1201", "gfx803"];
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernels");
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../probe/tests/kernels");
 
 /// Compiles `NAME.hip` to `NAME.o`.
 fn compile(llvm: &Llvm, name: &str, options: &str) {
@@ -20,16 +18,12 @@ fn compile(llvm: &Llvm, name: &str, options: &str) {
     ));
 }
 
-#[test]
-fn libraries_for_both_hosts_agree_with_the_bundler() {
-    let Some(llvm) = Llvm::find("HIP libraries") else {
-        return;
-    };
+pub(super) fn libraries_for_both_hosts_agree_with_the_bundler(llvm: &Llvm) {
     for host in ["x86_64", "aarch64"] {
         let host = format!("--target={host}-unknown-linux-gnu");
-        compile(&llvm, "tile", &format!("{host} --offload-compress"));
+        compile(llvm, "tile", &format!("{host} --offload-compress"));
         compile(
-            &llvm,
+            llvm,
             "stage",
             &format!("{host} --offload-arch=gfx90a:xnack+,gfx11-generic"),
         );
@@ -42,12 +36,8 @@ fn libraries_for_both_hosts_agree_with_the_bundler() {
     }
 }
 
-#[test]
-fn each_compressed_header_agrees_with_the_bundler() {
-    let Some(llvm) = Llvm::find("compressed bundles") else {
-        return;
-    };
-    compile(&llvm, "stage", "--cuda-device-only");
+pub(super) fn each_compressed_header_agrees_with_the_bundler(llvm: &Llvm) {
+    compile(llvm, "stage", "--cuda-device-only");
     let plain = llvm.read("stage.o");
     let ids = TARGETS
         .map(|gfx| format!("hipv4-amdgcn-amd-amdhsa--{gfx}"))
@@ -57,9 +47,8 @@ fn each_compressed_header_agrees_with_the_bundler() {
     llvm.run(&format!(
         "{bundler} --unbundle --input=stage.o --output=h --output=a --output=b"
     ));
-    let older = env::var("KFD_LLVM_19").expect("KFD_LLVM_19 is the folder of LLVM 19's programs");
     llvm.run(&format!(
-        "{older}/{bundler} --compress --input=h --input=a --input=b --output=2"
+        "/usr/lib/llvm-19/bin/{bundler} --compress --input=h --input=a --input=b --output=2"
     ));
     llvm.run(&format!(
         "{bundler} --compress --input=h --input=a --input=b --output=3"
@@ -80,13 +69,9 @@ fn each_compressed_header_agrees_with_the_bundler() {
     }
 }
 
-#[test]
-fn code_that_is_yet_to_be_linked_gives_its_targets() {
-    let Some(llvm) = Llvm::find("relocatable device code") else {
-        return;
-    };
+pub(super) fn code_that_is_yet_to_be_linked_gives_its_targets(llvm: &Llvm) {
     for driver in ["--no-offload-new-driver", "--offload-new-driver"] {
-        compile(&llvm, "tile", &format!("-fgpu-rdc {driver}"));
+        compile(llvm, "tile", &format!("-fgpu-rdc {driver}"));
         let checked = llvm.isa("tile.o --gfx gfx1201");
         assert_eq!(
             (checked.status, targets(&checked.json)),
@@ -119,11 +104,7 @@ const INSTRUCTIONS: &str = "v_mad_mix_f32 v0, v1, v2, v3
     v_pk_add_f64 v[4:7], v[8:11], v[12:15]
     s_add_f32 s0, s1, s2";
 
-#[test]
-fn no_override_is_called_safe_where_the_assembler_lacks_an_instruction() {
-    let Some(llvm) = Llvm::find("overrides") else {
-        return;
-    };
+pub(super) fn no_override_is_called_safe_where_the_assembler_lacks_an_instruction(llvm: &Llvm) {
     let chips = "803 900 904 906 908 90a 90c 942 950 1010 1012 1013 1030 1035 1100 1101 1102 1103 1150 1151 1200 1201 1250 1251";
     let chips: Vec<_> = chips.split(' ').map(|chip| format!("gfx{chip}")).collect();
     llvm.write("some.s", INSTRUCTIONS);
@@ -131,14 +112,14 @@ fn no_override_is_called_safe_where_the_assembler_lacks_an_instruction() {
         llvm.attempt(&format!(
             "llvm-mc -triple=amdgcn-amd-amdhsa -mcpu={chip} -show-encoding some.s"
         ))
-        .1
+        .stdout
     };
     let encodings: Vec<_> = chips.iter().map(assemble).collect();
 
     let mut safe = 0;
     for (code, assumed) in chips.iter().zip(&encodings) {
         let id = format!("hip-amdgcn-amd-amdhsa--{code}");
-        llvm.write("code", crate::bundles::bundle(&[(&id, b"BC\xc0\xde")]));
+        llvm.write("code", super::bundles::bundle(&[(&id, b"BC\xc0\xde")]));
         let json = llvm.isa(&format!("code --gfx {}", chips.join(","))).json;
         for facts in json["findings"]
             .as_array()

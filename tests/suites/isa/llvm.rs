@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+use anyhow::Result;
+use harness::{Output, Run, fixture, test_folder};
 use serde_json::Value;
 
-use crate::bundles::{MAGIC, kernels, objects};
-use crate::{command, common};
+use super::bundles::{MAGIC, kernels, objects};
+use crate::probe::{Checked, on_host};
 
 /// Our keys, and the metadata's.
 const FIGURES: [(&str, &str); 8] = [
@@ -22,44 +24,45 @@ const FIGURES: [(&str, &str); 8] = [
     ("wave_size", ".wavefront_size"),
 ];
 
-/// The tools, and a folder to run them in.
-pub(crate) struct Llvm {
-    tools: PathBuf,
-    folder: tempfile::TempDir,
-}
+/// The folder of LLVM's programs, which run in the test's folder.
+pub(crate) struct Llvm(PathBuf);
 
 impl Llvm {
-    /// `KFD_LLVM` is the folder of LLVM 22's programs.
-    pub(crate) fn find(check: &str) -> Option<Self> {
-        let Some(tools) = env::var_os("KFD_LLVM") else {
-            common::skip(&format!("{check} against LLVM, which `cross/isa` runs"));
-            return None;
-        };
-        let (tools, folder) = (tools.into(), tempfile::tempdir().unwrap());
-        Some(Self { tools, folder })
+    /// Debian's LLVM 22, unless `KFD_LLVM` names another's folder.
+    pub(crate) fn find() -> Result<Self> {
+        let debians = fixture::once("LLVM", || {
+            let packages = [
+                "clang-22",
+                "clang-tools-22",
+                "lld-22",
+                "llvm-22",
+                "clang-tools-19",
+            ];
+            fixture::host_packages(&packages).map(|()| "/usr/lib/llvm-22/bin".into())
+        })?;
+        Ok(Self(env::var_os("KFD_LLVM").map_or(debians, PathBuf::from)))
     }
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.folder.path().join(name), contents).unwrap();
+        fs::write(test_folder().join(name), contents).unwrap();
     }
 
     pub(crate) fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.folder.path().join(name)).unwrap()
+        fs::read(test_folder().join(name)).unwrap()
     }
 
-    /// The exit status, standard output and standard error.
-    pub(crate) fn attempt(&self, line: &str) -> (i32, String, String) {
+    pub(crate) fn attempt(&self, line: &str) -> Output {
         let mut words = line.split_whitespace();
-        let mut tool = Command::new(self.tools.join(words.next().unwrap()));
-        command::run(tool.args(words).current_dir(self.folder.path()))
+        let mut tool = Command::new(self.0.join(words.next().unwrap()));
+        tool.args(words).current_dir(test_folder()).run().unwrap()
     }
 
     /// Standard output, and then standard error.
     #[track_caller]
     pub(crate) fn run(&self, line: &str) -> String {
-        let (status, output, remarks) = self.attempt(line);
-        assert_eq!(status, 0, "{line}: {remarks}");
-        output + &remarks
+        let output = self.attempt(line);
+        assert_eq!(output.status, 0, "{line}");
+        output.text()
     }
 
     /// The chips and generic families that it compiles for.
@@ -73,9 +76,8 @@ impl Llvm {
             .collect()
     }
 
-    pub(crate) fn isa(&self, arguments: &str) -> common::Checked {
-        let mut probe = command::kfdprobe(&format!("isa --no-deps {arguments}"));
-        command::checked(probe.current_dir(self.folder.path()))
+    pub(crate) fn isa(&self, arguments: &str) -> Checked {
+        on_host(&format!("isa --no-deps {arguments}")).unwrap()
     }
 
     /// Returns our JSON. The bundler reads one bundle, so the section is split for it.

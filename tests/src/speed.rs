@@ -1,0 +1,52 @@
+//! What the benchmarks in the lab share. A client prints `barrier: ...` when its first packet
+//! completes, `warm: OPERATIONS` before the work that counts, and `time: NANOSECONDS` after it.
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+
+use crate::{Guest, fixture};
+
+/// Readies a guest for timing, and installs `stopwatch`, which times a client's start.
+pub fn steady(guest: &mut Guest) -> Result<()> {
+    guest.install(fixture::c_client(
+        "stopwatch",
+        &["tests/clients/stopwatch.c"],
+    )?)?;
+    // QEMU translates code anew at each address, which takes longer than the work that is being
+    // timed. Without randomisation, only a program's first run pays for that.
+    guest.spoil();
+    guest.succeed("echo 0 >/proc/sys/kernel/randomize_va_space")?;
+    Ok(())
+}
+
+/// Each time that a command line prints.
+pub fn times(guest: &mut Guest, line: &str) -> Result<Vec<f64>> {
+    let printed = guest.succeed(line)?;
+    let times = printed.lines().filter_map(|l| l.strip_prefix("time: "));
+    let times = times.map(str::parse).collect::<Result<Vec<_>, _>>()?;
+    ensure!(!times.is_empty(), "`{line}` printed no time");
+    Ok(times)
+}
+
+/// The system calls of all a client's threads for each operation once it is warm. If it has no
+/// such operations, those up to its first packet's completion.
+pub fn system_calls(guest: &mut Guest, line: &str) -> Result<f64> {
+    let strace = format!("strace -f -o /tmp/calls {line} >/dev/null && cat /tmp/calls");
+    let trace = guest.succeed(strace)?;
+    let warm = Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace);
+    let (start, operations, end) = match &warm {
+        Some(warm) => (warm.get_match().end(), warm[1].parse()?, "time:"),
+        None => (0, 1.0, "barrier:"),
+    };
+    let call = Regex::new(r"(?m)^\d+ +\w+\(")?;
+    let (counted, _) = (trace[start..].split_once(&format!("(1, \"{end}")))
+        .with_context(|| format!("`{line}` printed no `{end}`"))?;
+    Ok(call.find_iter(counted).count() as f64 / operations)
+}
+
+/// The median of at least one sample.
+pub fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}

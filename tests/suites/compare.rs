@@ -1,0 +1,126 @@
+//! AMD's runtime and kfd-thunk each make a queue, load the same code objects and dispatch them.
+//! The images, `amd_queue_t`, the context-save header and the ioctls' arguments must then be the
+//! same, field by field, unless `tests/data/compare/differences` gives a reason.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use harness::{Guest, Machine, Run, Test, checkout, fixture, quote, test_folder};
+use regex::Regex;
+
+use crate::libraries::built_for_the_lab;
+
+/// Files and kernels. They share a queue, whose scratch grows as they go.
+const DISPATCHES: &str = "probe/kernels/store_index.hsaco store_index \
+    thunk/examples/kernels/vector_add.hsaco vector_add \
+    thunk/tests/kernels/scratch.hsaco scratch_small \
+    thunk/tests/kernels/scratch.hsaco scratch_large";
+const GFX1102_DISPATCHES: &str = "thunk/tests/kernels/ids-v4.co ids \
+    thunk/tests/kernels/globals.co accumulate \
+    thunk/tests/kernels/lds.co reverse_static \
+    thunk/tests/kernels/scratch-wave64.co scratch_large \
+    thunk/tests/kernels/stack.co dynamic_stack";
+
+pub(crate) fn tests() -> Vec<Test> {
+    let runs = [
+        ("trixie", "gfx1102", "", GFX1102_DISPATCHES),
+        ("trixie", "gfx1100", "--param lab_gpu=gfx1100", ""),
+        ("sid", "gfx1102", "", GFX1102_DISPATCHES),
+        ("sid", "gfx1201", "--param lab_gpu=gfx1201", ""),
+    ];
+    Vec::from(runs.map(|(suite, gfx, options, more)| {
+        let machine = Machine::default().rocm(suite).with(options);
+        Test::in_guest(format!("compare::{suite}::{gfx}"), machine, move |guest| {
+            compare(guest, suite, &format!("{DISPATCHES} {more}"))
+        })
+    }))
+}
+
+/// Compiles a Rust client for aarch64 against a kfd-thunk that cargo has left in `deps`.
+pub(crate) fn thunk_client(name: &str, library: &Path, arguments: &[&str]) -> Result<PathBuf> {
+    let rustc = r#"use_cross_toolchain
+        deps=${1%/*}
+        rustc --edition 2024 --target $target -D warnings -C strip=debuginfo -C linker=aarch64-linux-gnu-gcc \
+            --extern kfd_thunk="$1" -L "$deps" -L "${deps/$target/.}" -o "${@:2}""#;
+    fixture::built(name, |program| {
+        let mut rustc = fixture::bash(&["toolchain"], rustc);
+        rustc.args([library, program]).args(arguments).succeed()?;
+        Ok(())
+    })
+}
+
+/// Both peers, with the headers of a suite's ROCr.
+fn peers(suite: &str) -> Result<[PathBuf; 2]> {
+    let include = fixture::rocm_root(suite)?.join("usr/include");
+    let include = format!("-idirafter{}", include.display());
+    let observer = ["-c", "tests/clients/compare/observer.c", &include];
+    let observer = fixture::c_client(&format!("{suite}/observer.o"), &observer)?;
+    let observer = observer.to_string_lossy();
+
+    let rocr = ["tests/clients/compare/rocr.c", &observer, "-rdynamic"];
+    let link = format!("-Clink-arg={observer}");
+    let thunk = ["tests/clients/compare/thunk.rs", &link, "-Clink-arg=-lc"];
+    let library = built_for_the_lab("kfd_thunk")?;
+    Ok([
+        fixture::rocr_client("observed-rocr", suite, &rocr)?,
+        thunk_client(&format!("{suite}/observed-thunk"), &library, &thunk)?,
+    ])
+}
+
+fn compare(guest: &mut Guest, suite: &str, dispatches: &str) -> Result<()> {
+    let mut fields = BTreeMap::<String, [String; 2]>::new();
+    for (side, peer) in peers(suite)?.iter().enumerate() {
+        let line = format!("cd {} && {} {dispatches}", quote(checkout()), quote(peer));
+        for line in guest.succeed(line)?.lines() {
+            let (field, value) = line.split_once('\t').unwrap_or((line, ""));
+            let missing = || ["missing".into(), "missing".into()];
+            fields.entry(field.into()).or_insert_with(missing)[side] = value.into();
+        }
+    }
+    ensure!(!fields.is_empty(), "the peers printed nothing");
+
+    let (rules, mut report, mut unexplained) = (rules()?, String::new(), String::new());
+    for (field, [rocr, ours]) in fields {
+        let values = format!("{field}\t{rocr}\t{ours}");
+        let difference = format!("{field}: ROCr {rocr}, ours {ours}\n");
+        if rocr == ours {
+            report += &format!("same       {field}: {ours}\n");
+        } else if let Some((_, why)) = rules.iter().find(|(rule, _)| rule.is_match(&values)) {
+            report += &format!("different  {difference}           {why}\n");
+        } else {
+            unexplained += &difference;
+        }
+    }
+    fs::write(test_folder().join("fields"), report)?;
+    ensure!(
+        unexplained.is_empty(),
+        "no reason is stated for:\n{unexplained}"
+    );
+    Ok(())
+}
+
+/// Each accepted difference, as a pattern for a field and its two values, with its reason.
+fn rules() -> Result<Vec<(Regex, &'static str)>> {
+    let (mut rules, mut reason) = (Vec::new(), None);
+    let lines = include_str!("../data/compare/differences").lines();
+    // A reason follows its rules.
+    for line in lines
+        .rev()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
+        if line.starts_with('\t') {
+            reason = Some(line.trim());
+        } else if let [field, rocr, ours] = Vec::from_iter(line.split_whitespace())[..] {
+            let rule = Regex::new(&format!("(^|[.]){field}\t({rocr})\t({ours})$"))?;
+            rules.push((
+                rule,
+                reason.with_context(|| format!("{line} has no reason"))?,
+            ));
+        } else {
+            bail!("this is neither a rule nor a reason: {line}");
+        }
+    }
+    Ok(rules)
+}

@@ -1,0 +1,164 @@
+//! The check, on machines that work and on those that have no GPU to offer.
+
+use anyhow::Result;
+use harness::{Guest, Machine, Run, cmd, fixture};
+use serde_json::json;
+
+use super::{
+    CHECK, Cases, Checked, REPORT, assert_same_on_the_host, check, check_as, checks_in, on_host,
+    read,
+};
+
+/// A name, the lab's options, the chip and its IOMMU domain.
+#[rustfmt::skip]
+const HEALTHY: [(&str, &str, &str, &str); 6] = [
+    ("gfx1102",     "",                                              "gfx1102", "none"),
+    ("gfx1100",     "--param lab_gpu=gfx1100 --param lab_atomics=1", "gfx1100", "none"),
+    ("gfx1201",     "--param lab_gpu=gfx1201",                       "gfx1201", "none"),
+    ("smmu",        "--iommu",                                       "gfx1102", "DMA"),
+    ("passthrough", "--iommu --append iommu.passthrough=1",          "gfx1102", "identity"),
+    ("small_bar",   "--param lab_bar_mib=256",                       "gfx1102", "none"),
+];
+
+pub(super) fn add(cases: &mut Cases) {
+    // With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
+    let rocm = if cases.kernel.has_4k_pages() {
+        "--rocm=sid"
+    } else {
+        ""
+    };
+    cases.add(
+        "the_log_is_healthy",
+        &format!("{rocm} --iommu"),
+        the_log_is_healthy,
+    );
+    for (name, options, gfx, domain) in HEALTHY {
+        let (name, options) = (format!("healthy::{name}"), format!("{rocm} {options}"));
+        cases.add(&name, &options, move |guest| healthy(guest, gfx, domain));
+    }
+    cases.add("no_shader_runs", "", no_shader_runs);
+    cases.add("no_gpu", "--param lab_gpu=none", |guest| {
+        check(guest, CHECK).map(|none| none.assert_fault("topology", &["kfd-no-gpu"]))
+    });
+    cases.add("no_atomics", "--param lab_mec_version=500", no_atomics);
+}
+
+fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
+    let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
+    assert_same_on_the_host(&direct, &reported)?;
+    let topology = on_host("topology --from bundle")?.json;
+    assert_eq!(
+        format!("{topology:#}\n"),
+        guest.succeed("kfdprobe topology --json")?
+    );
+
+    let user = check_as(guest, "user")?;
+    guest.set("lab_hide_cwsr_size", 1)?;
+    guest.set("lab_strict_cwsr", 1)?;
+    let older = check(guest, CHECK)?;
+
+    let machine = &guest.machine;
+    for (checked, is_root) in [
+        (direct, true),
+        (reported, true),
+        (user, false),
+        (older, true),
+    ] {
+        match machine.has("--rocm") {
+            true => checked.assert_healthy(&["shader"]),
+            false => checked.assert_healthy(&["rocm", "shader"]),
+        }
+        assert_eq!(checked.json["gpus"][0]["gfx"], gfx);
+        assert_eq!(checked.json["gpus"][0]["iommu_domain"], domain);
+        assert_eq!(checked.json["simulated"], false);
+        assert_eq!(checked.ids("warning"), ["journal-volatile"]);
+        assert_eq!(
+            checked.ids("note") == ["small-bar"],
+            machine.has("lab_bar_mib")
+        );
+        assert_facts_match(machine, &checked, is_root);
+    }
+    Ok(())
+}
+
+fn assert_facts_match(machine: &Machine, checked: &Checked, is_root: bool) {
+    let [iommu, atomics, small] =
+        ["--iommu", "lab_atomics=1", "lab_bar_mib=256"].map(|option| machine.has(option));
+    let vram = checked.json["cards"][0]["vram_bytes"].as_u64().unwrap();
+    let visible = if small { 256 << 20 } else { vram };
+    let at_port = match (is_root, atomics) {
+        (false, _) => "needs-root",
+        (true, true) => "completes",
+        (true, false) => "does-not-complete",
+    };
+    let facts = json!({
+        "/platform/page_size": machine.kernel.page_kib << 10,
+        "/platform/address_bits": 48,
+        "/driver/config_hsa_amd": true,
+        "/driver/access/0/errno": 0,
+        "/cards/0/stream_id": iommu.then_some("0x100"),
+        "/cards/0/smmu": iommu.then_some("9050000.smmuv3"),
+        "/cards/0/coherent": true,
+        "/cards/0/visible_vram_bytes": visible,
+        "/cards/0/bars/0/bytes": visible.next_power_of_two(),
+        "/cards/0/path/0/role": "root-port",
+        "/cards/0/path/0/atomics": at_port,
+        "/cards/0/path/1/link": {"gt_per_s": 16.0, "lanes": 8},
+        "/gpus/0/large_bar": !small,
+        "/gpus/0/atomics": atomics,
+    });
+    for (pointer, expected) in facts.as_object().unwrap() {
+        let found = checked.json.pointer(pointer).unwrap_or_default();
+        assert_eq!(found, expected, "{pointer}");
+    }
+}
+
+/// Both the whole of it, and what a bundle has of it.
+fn the_log_is_healthy(guest: &mut Guest) -> Result<()> {
+    assert_eq!(check(guest, REPORT)?.verdict(), "healthy");
+    guest.succeed("dmesg >whole && tar -xzOf bundle kfdprobe-report/dmesg.txt >selected")?;
+    for log in ["whole", "selected"] {
+        assert_eq!(on_host(&format!("explain {log}"))?.verdict(), "healthy");
+    }
+    assert!(read("selected")?.len() < read("whole")?.len());
+    Ok(())
+}
+
+/// And neither command says that one did.
+fn no_shader_runs(guest: &mut Guest) -> Result<()> {
+    let checked = check(guest, "kfdprobe --json")?;
+    checked.assert_fault("shader", &["shader-wrong-result"]);
+    assert_eq!(
+        checked.detail("shader"),
+        "the packet completed and nothing was written"
+    );
+    let bench = check(guest, "kfdprobe bench --json")?;
+    bench.assert_healthy(&[]);
+    assert_eq!(
+        bench.measured(),
+        ["barrier", "barriers", "to VRAM", "from VRAM", "within VRAM"]
+    );
+    Ok(())
+}
+
+fn no_atomics(guest: &mut Guest) -> Result<()> {
+    let skipped = check(guest, CHECK)?;
+    skipped.assert_fault("topology", &["pcie-atomics-missing"]);
+    let facts = &skipped.finding("pcie-atomics-missing")["facts"];
+    assert_eq!(facts["blocked_at"], "0000:00:01.0");
+    assert_same_on_the_host(&skipped, &check(guest, REPORT)?)
+}
+
+/// It has no KFD.
+pub(super) fn debians_own_kernel() -> Result<()> {
+    let kfdprobe = fixture::kfdprobe()?;
+    let script = "kfdprobe --json; echo $?; rm /boot/config-*; kfdprobe --json; echo $?";
+    let [certain, likely] = checks_in(&cmd!("cross/lab/stock {kfdprobe} {script}").succeed()?)?;
+    for (checked, config) in [(certain, json!(false)), (likely, json!(null))] {
+        checked.assert_fault("driver", &["kfd-not-built"]);
+        assert_eq!(checked.json["driver"]["loaded"], true);
+        assert_eq!(checked.json["driver"]["config_hsa_amd"], config);
+        assert!(checked.detail("platform").contains("Linux 6.12."));
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The aarch64 build of `kfdprobe` on the real driver, and beside AMD's own runtime.
+
+mod check;
+#[path = "../../../probe/tests/common/mod.rs"]
+mod common;
+mod faults;
+mod journal;
+mod rocm;
+#[path = "../../../probe/tests/common/trace.rs"]
+mod saved;
+mod trace;
+
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+pub(crate) use common::Checked;
+use harness::{Guest, Kernel, Machine, Run, Test, cmd, fixture, test_folder};
+use serde_json::Value;
+
+/// These skip the `shader` stage, since the lab's GPU runs none. The second leaves a bundle.
+const CHECK: &str = "/usr/local/bin/kfdprobe --json --skip shader";
+const REPORT: &str = "kfdprobe report --json --skip shader -o bundle";
+
+/// A gfx1102 then poses as gfx1100.
+const POSE: &str = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
+
+pub(crate) fn tests() -> Vec<Test> {
+    let mut tests = vec![Test::new(
+        "probe::debians_own_kernel",
+        check::debians_own_kernel,
+    )];
+    for kernel in Kernel::ALL {
+        let mut cases = Cases { kernel, tests };
+        // Those that leave faults in the kernel's log come last.
+        for add in [check::add, rocm::add, trace::add, journal::add, faults::add] {
+            add(&mut cases);
+        }
+        tests = cases.tests;
+    }
+    tests
+}
+
+/// Collects the tests on one kernel.
+struct Cases {
+    kernel: Kernel,
+    tests: Vec<Test>,
+}
+
+impl Cases {
+    /// `options` are the lab's. The guest has `kfdprobe`.
+    fn add(
+        &mut self,
+        name: &str,
+        options: &str,
+        body: impl FnOnce(&mut Guest) -> Result<()> + Send + 'static,
+    ) {
+        let mut machine = Machine::new(self.kernel).with(options);
+        // AMD's thunk puts a save area in SVM, which with large pages can crash Linux 6.12.
+        // Only sid's runtime gets so far.
+        if !self.kernel.has_4k_pages() && machine.has("--rocm=sid") {
+            machine = machine.with("--env HSA_USE_SVM=0");
+        }
+        let name = format!("probe::{}::{name}", self.kernel);
+        self.tests.push(Test::in_guest(name, machine, |guest| {
+            guest.install(fixture::kfdprobe()?)?;
+            body(guest)
+        }));
+    }
+}
+
+/// Runs a line that prints one check's JSON.
+fn check(guest: &mut Guest, line: impl AsRef<str>) -> Result<Checked> {
+    let output = guest.run(line)?;
+    let (status, json) = (output.status, serde_json::from_str(&output.stdout)?);
+    Ok(Checked { status, json })
+}
+
+fn check_as(guest: &mut Guest, user: &str) -> Result<Checked> {
+    check(guest, format!("su {user} -c '{CHECK}'"))
+}
+
+/// Reads several checks' JSON, each followed by its exit status.
+fn checks_in<const N: usize>(printed: &str) -> Result<[Checked; N]> {
+    let values = serde_json::Deserializer::from_str(printed).into_iter();
+    let values = values.collect::<Result<Vec<Value>, _>>()?;
+    let checks = values.chunks_exact(2).map(|pair| Checked {
+        status: pair[1].as_i64().unwrap() as i32,
+        json: pair[0].clone(),
+    });
+    (Vec::from_iter(checks).try_into()).map_err(|_| anyhow!("these are not {N} checks"))
+}
+
+/// Runs the host's own `kfdprobe --json` in the test's folder, with no journal to touch.
+pub(crate) fn on_host(arguments: &str) -> Result<Checked> {
+    let (kfdprobe, arguments) = (fixture::host_kfdprobe()?, arguments.split_whitespace());
+    let mut command = cmd!("{kfdprobe} {arguments...} --json");
+    command.env_clear().env("HOME", "/proc/nowhere");
+    let output = command.current_dir(test_folder()).run()?;
+    assert_eq!(output.stderr, "");
+    let (status, json) = (output.status, serde_json::from_str(&output.stdout)?);
+    Ok(Checked { status, json })
+}
+
+/// A file that the guest has left in the test's folder.
+fn read(name: &str) -> Result<String> {
+    fs::read_to_string(test_folder().join(name)).with_context(|| format!("cannot read {name}"))
+}
+
+/// `direct` was run in the guest just before the bundle was made, and `reported` made it.
+#[track_caller]
+fn assert_same_on_the_host(direct: &Checked, reported: &Checked) -> Result<()> {
+    let here = on_host("--from bundle")?;
+    assert_eq!(here.json["findings"], reported.json["findings"]);
+    assert_eq!(unquoted_findings(&here), unquoted_findings(direct));
+    for there in [direct, reported] {
+        assert_eq!(here.status, there.status);
+        for key in ["stages", "platform", "driver", "rocm", "cards", "gpus"] {
+            assert_eq!(here.json[key], there.json[key], "{key}");
+        }
+    }
+    Ok(())
+}
+
+/// Without the kernel's own lines, whose times no two runs share.
+fn unquoted_findings(checked: &Checked) -> Value {
+    let mut findings = checked.json["findings"].clone();
+    for finding in findings.as_array_mut().unwrap() {
+        let evidence = finding["evidence"].as_array_mut().unwrap();
+        evidence.retain(|line| !line.as_str().unwrap().starts_with("Kernel log: ["));
+    }
+    findings
+}

@@ -1,0 +1,149 @@
+//! What the `rocm` stage and `kfdprobe run` say, held against what AMD's runtime does.
+
+use anyhow::Result;
+use harness::{Guest, fixture};
+
+use super::common::{OVERRIDE, mentions};
+use super::{CHECK, Cases, POSE, REPORT, assert_same_on_the_host, check, read};
+
+const REFUSED: &str = "Queue create failed at hsaKmtCreateQueue";
+
+pub(super) fn add(cases: &mut Cases) {
+    for suite in ["trixie", "sid"] {
+        for (gfx, options) in [("gfx1102", ""), ("gfx1100", "--param lab_gpu=gfx1100")] {
+            let name = format!("foretells::{suite}::{gfx}");
+            cases.add(&name, &format!("--rocm={suite} {options}"), foretells);
+        }
+    }
+    // The report that it comes from has 4K pages.
+    if cases.kernel.has_4k_pages() {
+        cases.add("the_founding_case", "--rocm=trixie", founding_case);
+    }
+    cases.add("run_cures_trixies_runtime", "--rocm=trixie", run_cures);
+    cases.add(
+        "run_cannot_help_sids_runtime",
+        "--rocm=sid",
+        run_cannot_help,
+    );
+    cases.add(
+        "a_runtime_older_than_the_chip",
+        "--rocm=trixie --param lab_gpu=gfx1201",
+        too_old,
+    );
+}
+
+fn foretells(guest: &mut Guest) -> Result<()> {
+    for strict in [0, 1] {
+        guest.set("lab_strict_cwsr", strict)?;
+        for version in ["11.0.0", "11.0.2"] {
+            let pose = format!("{OVERRIDE}={version}");
+            let checked = check(guest, format!("{pose} kfdprobe --json --until rocm"))?;
+            let foretold = match checked.stages("fail").len() {
+                _ if checked.json.to_string().contains("expected to abort") => "aborts",
+                0 => "works",
+                1 => "is refused a queue",
+                _ => "fails twice",
+            };
+            let real = match guest.run(format!("{pose} hsa-test"))? {
+                run if run.status == 0 => "works",
+                run if run.text().contains("Queue create failed") => "is refused a queue",
+                _ => "aborts",
+            };
+            assert_eq!(foretold, real, "{:#}", checked.json);
+            assert!(!checked.stages("skipped").contains(&"rocm"));
+        }
+    }
+    Ok(())
+}
+
+/// It needs both the override and the strict rule.
+fn founding_case(guest: &mut Guest) -> Result<()> {
+    // This has the kernel log line after line that is nothing to do with the GPU.
+    let chatter = "while sleep 0.01; do echo 1 >/proc/sys/vm/drop_caches; done &";
+    guest.set("lab_strict_cwsr", 1)?;
+    let both = check(guest, format!("{chatter} {POSE} {CHECK}"))?;
+    let reported = check(guest, format!("{chatter} {POSE} {REPORT}"))?;
+    both.assert_founding_case();
+    assert_same_on_the_host(&both, &reported)?;
+    guest.succeed("dmesg >log")?;
+    assert!(read("log")?.contains("drop_caches"));
+    let [both, reported] = [&both, &reported].map(|run| run.finding("cwsr-size-mismatch"));
+    assert!(!mentions(both, "evidence", "drop_caches"), "{both:#}");
+    assert!(
+        !mentions(reported, "evidence", "drop_caches"),
+        "{reported:#}"
+    );
+    let thunk = "thunk 6.2 (/usr/lib/aarch64-linux-gnu/libhsakmt.so";
+    assert!(mentions(both, "evidence", thunk), "{both:#}");
+
+    check(guest, CHECK)?.assert_healthy(&["shader"]);
+    guest.set("lab_strict_cwsr", 0)?;
+    check(guest, format!("{POSE} {CHECK}"))?.assert_healthy(&["shader"]);
+    Ok(())
+}
+
+/// With 4K pages this is the founding case. With larger ones, AMD's runtime stops even earlier.
+fn run_cures(guest: &mut Guest) -> Result<()> {
+    guest.install(fixture::libhsakmt()?)?;
+    guest.set("lab_strict_cwsr", 1)?;
+    let amds = guest.run(format!("{POSE} hsa-test"))?;
+    let id = if guest.machine.kernel.has_4k_pages() {
+        amds.expect(1, REFUSED)?;
+        "cwsr-size-mismatch"
+    } else {
+        assert_ne!(amds.status, 0);
+        "page-size-mismatch"
+    };
+    let offer = "kfdprobe run -- PROGRAM";
+    let checked = check(guest, format!("{POSE} {CHECK}"))?;
+    let offers = |text| mentions(checked.finding(id), "remedy", text);
+    assert!(offers(offer) && !offers("It needs"), "{:#}", checked.json);
+    let traced = guest.run(format!("{POSE} kfdprobe trace --failed -- hsa-test"))?;
+    assert!(traced.text().contains(offer));
+
+    let both = format!("{POSE} kfdprobe trace -- kfdprobe run -- hsa-test");
+    guest.run(both)?.expect(0, "thunk kfd-hsakmt")?;
+    assert_cured(guest, "kfdprobe run --")?;
+    let installed = "/usr/lib/aarch64-linux-gnu/libhsakmt.so.1";
+    guest.succeed(format!(
+        "cp {installed} /tmp/amds && cp /usr/local/bin/libhsakmt.so.1 {installed}"
+    ))?;
+    assert_cured(guest, "")?;
+    guest.succeed(format!("cp /tmp/amds {installed}")).map(drop)
+}
+
+fn assert_cured(guest: &mut Guest, wrapper: &str) -> Result<()> {
+    guest
+        .run(format!("{POSE} {wrapper} hsa-test"))?
+        .expect(0, "comes back")?;
+    let checked = check(guest, format!("{POSE} {wrapper} {CHECK}"))?;
+    checked.assert_healthy(&["rocm", "shader"]);
+    assert!(checked.detail("rocm").contains("thunk kfd-hsakmt"));
+    assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
+    assert!(
+        !checked.json["findings"]
+            .to_string()
+            .contains("context-save")
+    );
+    Ok(())
+}
+
+fn run_cannot_help(guest: &mut Guest) -> Result<()> {
+    guest.install(fixture::libhsakmt()?)?;
+    let needed = guest.run("kfdprobe run -- hsa-test")?;
+    needed.expect(2, "cannot help")?;
+    needed.expect(2, "has its thunk linked in")?;
+    guest
+        .run("kfdprobe run -- sh -c 'exit 7'")?
+        .expect(7, "may not help")?;
+    let checked = check(guest, "kfdprobe --json --until rocm")?;
+    assert!(!checked.json.to_string().contains("kfdprobe run"));
+    Ok(())
+}
+
+fn too_old(guest: &mut Guest) -> Result<()> {
+    let checked = check(guest, "kfdprobe --json --until rocm")?;
+    assert!(checked.ids("warning").contains(&"rocm-too-old"));
+    assert_ne!(guest.run("hsa-test")?.status, 0);
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! Times trixie's ROCr, a bare C program (`kfd-test barrier`) and a release build of kfd-thunk at
+//! the same work, in turns and in one boot. It fails if a target is missed.
+//!
+//! All three are linked dynamically with glibc. Start-up is counted from exec until the program
+//! reports its packet complete, so no teardown is included. The lab's time is emulated, so a ratio
+//! holds only under QEMU, on an idle host. Only the counts of system calls carry over to a board.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use harness::speed::{median, steady, system_calls, times};
+use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
+
+use crate::compare::thunk_client;
+
+const ROUNDS: usize = 5;
+
+/// A title, the peers' arguments, and the most that ours may take of ROCr's time. ROCr takes long
+/// over a GTT buffer, so those bursts are short.
+const OPERATIONS: [(&str, &str, f64); 4] = [
+    ("Publish one packet", "publish 256", 1.0),
+    ("Allocate and free 4 KiB of GTT", "gtt 8", 0.5),
+    ("Allocate and free 4 KiB of VRAM", "vram 128", 0.5),
+    ("Make and free a signal", "signal 128", 0.5),
+];
+const START: [&str; 3] = ["thunk barrier", "kfd-test barrier", "rocr barrier"];
+const LIVE: [&str; 2] = ["thunk live 512 100000", "thunk live 512 10000"];
+
+pub(crate) fn tests() -> Vec<Test> {
+    let machine = Machine::default().rocm("trixie");
+    vec![Test::in_guest("thunk::against_rocr", machine, bench).bench()]
+}
+
+fn install_peers(guest: &mut Guest) -> Result<()> {
+    cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
+    let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
+    let deps = format!("-L{}", built.join("deps").display());
+    let macros = format!("-L{}", built.join("../../release/deps").display());
+    let thunk = [
+        "tests/clients/speed/thunk.rs",
+        "-Copt-level=3",
+        "-Clto=thin",
+        &deps,
+        &macros,
+    ];
+    guest.install(thunk_client(
+        "thunk",
+        &built.join("libkfd_thunk.rlib"),
+        &thunk,
+    )?)?;
+    guest.install(fixture::rocr_client(
+        "rocr",
+        "trixie",
+        &["tests/clients/speed/rocr.c"],
+    )?)
+}
+
+/// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
+/// driver's pages. The area is one of those for kfd-thunk, and part of RSS for ROCr.
+fn weigh(guest: &mut Guest, peer: &str) -> Result<f64> {
+    let gtt = "cat /sys/class/drm/renderD128/device/mem_info_gtt_used";
+    let printed = guest.succeed(format!(
+        "grep ^cwsr_size /sys/class/kfd/kfd/topology/nodes/1/properties; {gtt}
+        mkfifo /tmp/held; {peer} hold >/tmp/held & read _ </tmp/held; rm /tmp/held
+        {gtt}; grep ^Rss: /proc/$!/smaps_rollup"
+    ))?;
+    let numbers = printed.split_whitespace().flat_map(str::parse::<f64>);
+    let numbers = Vec::from_iter(numbers).try_into().ok();
+    let [area, before, after, rss]: [f64; 4] = numbers.context("a figure is missing")?;
+    Ok(rss + (after - before - area) / 1024.0)
+}
+
+/// The samples of each command line.
+fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
+    let mut samples = HashMap::<_, Vec<_>>::new();
+    let mut add = |line: String, new| samples.entry(line).or_default().extend(new);
+    let both = |(_, work, _)| ["rocr", "thunk"].map(|peer| format!("{peer} {work}"));
+    let [thunk, bare, rocr] = START;
+    let turns = [rocr, bare, thunk, thunk, bare, thunk, bare, bare, thunk];
+    for _ in 0..ROUNDS {
+        for line in turns.repeat(3) {
+            add(line.into(), times(guest, &format!("stopwatch {line}"))?);
+        }
+        for line in OPERATIONS
+            .into_iter()
+            .flat_map(both)
+            .chain(LIVE.map(String::from))
+        {
+            add(line.clone(), times(guest, &line)?);
+        }
+        for peer in ["rocr", "thunk"] {
+            add(format!("{peer} hold"), vec![weigh(guest, peer)?]);
+        }
+    }
+    Ok(samples)
+}
+
+fn bench(guest: &mut Guest) -> Result<()> {
+    steady(guest)?;
+    install_peers(guest)?;
+    let samples = measure(guest)?;
+    let of = |line: &str| median(&samples[line]);
+    let mut calls = |line: &str| system_calls(guest, line);
+
+    println!(
+        "\n{:40} {:>11} {:>11} {:7} {:>7}  target",
+        "", "kfd-thunk", "against", "", "ratio"
+    );
+    let mut missed = 0;
+    let mut row = |title: &str, unit: &str, ours: f64, theirs: f64, whose, most: Option<f64>| {
+        let is_missed = most.is_some_and(|most| ours > most * theirs);
+        let verdict = if is_missed { "MISSED" } else { "reached" };
+        let target = most.map_or("-".into(), |most| format!("<= {most:<4} {verdict}"));
+        let (title, ratio) = (format!("{title}, {unit}"), ours / theirs);
+        println!("{title:40} {ours:11.1} {theirs:11.1} {whose:7} {ratio:7.4}  {target}");
+        missed += usize::from(is_missed);
+    };
+
+    let [thunk, bare, rocr] = START.map(|line| of(line) / 1e6);
+    let title = "Start to first completed packet";
+    row(title, "ms", thunk, bare, "bare C", Some(1.2));
+    row(title, "ms", thunk, rocr, "ROCr", None);
+    let [thunk, bare, rocr] = [calls(START[0])?, calls(START[1])?, calls(START[2])?];
+    row("  system calls", "in all", thunk, bare, "bare C", None);
+    row("  system calls", "in all", thunk, rocr, "ROCr", Some(0.2));
+    for (title, work, most) in OPERATIONS {
+        let (thunk, rocr) = (format!("thunk {work}"), format!("rocr {work}"));
+        row(title, "ns", of(&thunk), of(&rocr), "ROCr", Some(most));
+        row(
+            "  system calls",
+            "each",
+            calls(&thunk)?,
+            calls(&rocr)?,
+            "ROCr",
+            Some(0.0),
+        );
+    }
+    let [many, few] = LIVE.map(of);
+    row(
+        "Replace one of 100,000 buffers",
+        "ns",
+        many,
+        few,
+        "10,000",
+        Some(1.5),
+    );
+    let [thunk, rocr] = ["thunk hold", "rocr hold"].map(|line| of(line) / 1024.0);
+    row(
+        "Memory less the save area",
+        "MiB",
+        thunk,
+        rocr,
+        "ROCr",
+        Some(0.5),
+    );
+    ensure!(missed == 0, "{missed} targets were missed");
+    Ok(())
+}
