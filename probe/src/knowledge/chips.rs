@@ -1,4 +1,5 @@
-//! Whether one chip can pose as another under `HSA_OVERRIDE_GFX_VERSION`.
+//! The probe's columns of the table of chips, and whether one chip can pose as another under
+//! `HSA_OVERRIDE_GFX_VERSION`. The thunk has the other columns.
 //!
 //! The override makes ROCm load code that was built for another chip. Whether that code runs
 //! follows from the features that LLVM's AMDGPU target gives each processor. Those that only
@@ -10,8 +11,8 @@ use std::fmt;
 use kfd_thunk::Gfx;
 use serde::Serialize;
 
-use super::releases::Thunk;
 use crate::model::rocm::{OVERRIDE, Version};
+use Kind::*;
 
 /// Better ones compare less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -66,57 +67,98 @@ const USER_SGPR_INIT: Feature = "user SGPR initialisation bug";
 const NO_IEEE_MODE: Feature = "missing IEEE and DX10 clamp modes";
 const SETREG: Feature = "s_setreg bug";
 
-/// What sets some chips apart from the rest of their [`encoding`].
-struct Row {
-    chips: &'static str,
-    /// Code that was built for these chips may use them.
+/// What sets a chip apart from the rest of its [`encoding`].
+struct Features {
+    /// Code that was built for it may use them.
     instructions: &'static [Feature],
-    /// Code that runs on these chips must allow for them.
+    /// Code that runs on it must allow for them.
     quirks: &'static [Feature],
 }
 
+#[derive(PartialEq)]
+enum Kind {
+    Card,
+    /// Graphics that are part of a processor, and whose memory is a carve-out of RAM.
+    Apu,
+}
+
+/// A chip's name, its kind, and its features if they are known.
+type Row = (&'static str, Kind, Option<Features>);
+
 #[rustfmt::skip]
-const ROWS: &[Row] = &[
-    Row { chips: "gfx801",                      instructions: &[],                         quirks: &[REPLAY] },
-    Row { chips: "gfx802 gfx805",               instructions: &[],                         quirks: &[SGPR_INIT] },
-    Row { chips: "gfx803",                      instructions: &[],                         quirks: &[] },
-    Row { chips: "gfx900 gfx902 gfx909 gfx90c", instructions: &[MAD_MIX],                  quirks: &[] },
-    Row { chips: "gfx904",                      instructions: &[FMA_MIX],                  quirks: &[] },
-    Row { chips: "gfx906",                      instructions: &[FMA_MIX, FMAC, DOT],       quirks: &[SRAM_ECC] },
-    Row { chips: "gfx908",                      instructions: &[FMA_MIX, FMAC, DOT, MFMA], quirks: &[SRAM_ECC] },
-    Row { chips: "gfx942",                      instructions: &[XF32, FP8_FNUZ],           quirks: &[] },
-    Row { chips: "gfx950",                      instructions: &[GFX950],                   quirks: &[] },
-    Row { chips: "gfx1010",                     instructions: &[MAC],                      quirks: &[GFX10_1_HAZARDS] },
-    Row { chips: "gfx1011 gfx1012",             instructions: &[MAC, DOT],                 quirks: &[GFX10_1_HAZARDS] },
-    Row { chips: "gfx1013",                     instructions: &[MAC, BVH],                 quirks: &[GFX10_1_HAZARDS] },
-    Row { chips: "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
-                                                instructions: &[DOT, BVH, GFX10_3],        quirks: &[] },
-    Row { chips: "gfx1100 gfx1102",             instructions: &[WMMA],                     quirks: &[GFX11_0_HAZARDS, USER_SGPR_INIT] },
-    Row { chips: "gfx1101 gfx1103",             instructions: &[WMMA],                     quirks: &[GFX11_0_HAZARDS] },
-    Row { chips: "gfx1150 gfx1151 gfx1152 gfx1153 gfx1154",
-                                                instructions: &[WMMA, SCALAR_FLOAT],       quirks: &[] },
-    Row { chips: "gfx1170 gfx1171 gfx1172",     instructions: &[SCALAR_FLOAT, GFX11_7],    quirks: &[NO_IEEE_MODE] },
-    Row { chips: "gfx1200 gfx1201",             instructions: &[],                         quirks: &[] },
-    Row { chips: "gfx1250",                     instructions: &[],                         quirks: &[SETREG] },
-    Row { chips: "gfx1251",                     instructions: &[GFX1251],                  quirks: &[] },
-    Row { chips: "gfx1310",                     instructions: &[],                         quirks: &[] },
+const CHIPS: &[Row] = &[
+    ("gfx801",  Apu,  has(&[],                          &[REPLAY])),
+    ("gfx802",  Card, has(&[],                          &[SGPR_INIT])),
+    ("gfx803",  Card, has(&[],                          &[])),
+    ("gfx805",  Card, has(&[],                          &[SGPR_INIT])),
+    ("gfx810",  Apu,  None),
+    ("gfx900",  Card, has(&[MAD_MIX],                   &[])),
+    ("gfx902",  Apu,  has(&[MAD_MIX],                   &[])),
+    ("gfx904",  Card, has(&[FMA_MIX],                   &[])),
+    ("gfx906",  Card, has(&[FMA_MIX, FMAC, DOT],        &[SRAM_ECC])),
+    ("gfx908",  Card, has(&[FMA_MIX, FMAC, DOT, MFMA],  &[SRAM_ECC])),
+    ("gfx909",  Apu,  has(&[MAD_MIX],                   &[])),
+    ("gfx90a",  Card, None),
+    ("gfx90c",  Apu,  has(&[MAD_MIX],                   &[])),
+    ("gfx940",  Card, None),
+    ("gfx941",  Card, None),
+    ("gfx942",  Card, has(&[XF32, FP8_FNUZ],            &[])),
+    ("gfx950",  Card, has(&[GFX950],                    &[])),
+    ("gfx1010", Card, has(&[MAC],                       &[GFX10_1_HAZARDS])),
+    ("gfx1011", Card, has(&[MAC, DOT],                  &[GFX10_1_HAZARDS])),
+    ("gfx1012", Card, has(&[MAC, DOT],                  &[GFX10_1_HAZARDS])),
+    ("gfx1013", Apu,  has(&[MAC, BVH],                  &[GFX10_1_HAZARDS])),
+    ("gfx1030", Card, has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1031", Card, has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1032", Card, has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1033", Apu,  has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1034", Card, has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1035", Apu,  has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1036", Apu,  has(&[DOT, BVH, GFX10_3],         &[])),
+    ("gfx1037", Apu,  None),
+    ("gfx1100", Card, has(&[WMMA],                      &[GFX11_0_HAZARDS, USER_SGPR_INIT])),
+    ("gfx1101", Card, has(&[WMMA],                      &[GFX11_0_HAZARDS])),
+    ("gfx1102", Card, has(&[WMMA],                      &[GFX11_0_HAZARDS, USER_SGPR_INIT])),
+    ("gfx1103", Apu,  has(&[WMMA],                      &[GFX11_0_HAZARDS])),
+    ("gfx1150", Apu,  has(&[WMMA, SCALAR_FLOAT],        &[])),
+    ("gfx1151", Apu,  has(&[WMMA, SCALAR_FLOAT],        &[])),
+    ("gfx1152", Apu,  has(&[WMMA, SCALAR_FLOAT],        &[])),
+    ("gfx1153", Apu,  has(&[WMMA, SCALAR_FLOAT],        &[])),
+    ("gfx1154", Apu,  has(&[WMMA, SCALAR_FLOAT],        &[])),
+    ("gfx1170", Apu,  has(&[SCALAR_FLOAT, GFX11_7],     &[NO_IEEE_MODE])),
+    ("gfx1171", Apu,  has(&[SCALAR_FLOAT, GFX11_7],     &[NO_IEEE_MODE])),
+    ("gfx1172", Apu,  has(&[SCALAR_FLOAT, GFX11_7],     &[NO_IEEE_MODE])),
+    ("gfx1200", Card, has(&[],                          &[])),
+    ("gfx1201", Card, has(&[],                          &[])),
+    ("gfx1250", Card, has(&[],                          &[SETREG])),
+    ("gfx1251", Card, has(&[GFX1251],                   &[])),
+    ("gfx1310", Card, has(&[],                          &[])),
 ];
 
+const fn has(instructions: &'static [Feature], quirks: &'static [Feature]) -> Option<Features> {
+    Some(Features {
+        instructions,
+        quirks,
+    })
+}
+
 fn row(chip: Gfx) -> Option<&'static Row> {
-    (ROWS.iter()).find(|row| row.chips.split(' ').any(|name| name.parse() == Ok(chip)))
+    CHIPS.iter().find(|(name, ..)| name.parse() == Ok(chip))
+}
+
+fn features(chip: Gfx) -> Option<&'static Features> {
+    row(chip)?.2.as_ref()
 }
 
 /// The chips whose features are known.
 pub(crate) fn known() -> impl Iterator<Item = Gfx> {
-    (ROWS.iter().flat_map(|row| row.chips.split(' '))).filter_map(|name| name.parse().ok())
+    Gfx::known().filter(|&chip| features(chip).is_some())
 }
 
-/// Graphics that are part of a processor, and whose memory is a carve-out of RAM.
+/// A chip without a row is taken to be like the rest of its series.
 pub(crate) fn is_apu(chip: Gfx) -> bool {
-    const APUS: &str = "gfx801 gfx810 gfx902 gfx909 gfx90c gfx1013 gfx1033 gfx1035 gfx1036 gfx1037 \
-        gfx1103";
-    matches!((chip.major, chip.minor), (11, 5 | 7))
-        || APUS.split(' ').any(|apu| apu.parse() == Ok(chip))
+    let by_series = matches!((chip.major, chip.minor), (11, 5 | 7));
+    row(chip).map_or(by_series, |(_, kind, _)| *kind == Apu)
 }
 
 /// Chips for which this is equal agree on opcodes, and on how a wave gets its registers, its ids
@@ -147,7 +189,7 @@ pub(crate) fn judge(real: Gfx, posing_as: Gfx, thunk: Option<Version>) -> Overri
         let why = format!("{real} and {posing_as} have different instruction sets.");
         return verdict(Safety::Impossible, 0, why);
     }
-    let (Some(has), Some(assumed)) = (row(real), row(posing_as)) else {
+    let (Some(has), Some(assumed)) = (features(real), features(posing_as)) else {
         let why = format!("What sets {real} apart from {posing_as} is not known.");
         return verdict(Safety::Risky, usize::MAX, why);
     };
@@ -170,7 +212,7 @@ pub(crate) fn judge(real: Gfx, posing_as: Gfx, thunk: Option<Version>) -> Overri
              may not fit"
         ));
     }
-    if registers != assumed_registers && thunk.is_none_or(sizes_by_override) {
+    if registers != assumed_registers && thunk.is_none_or(Version::sizes_by_override) {
         concerns.push(format!(
             "ROCm up to 6.2 sizes the context-save area for {posing_as}, which the driver may refuse"
         ));
@@ -198,17 +240,12 @@ pub(crate) fn stand_in(
             // Of safe ones, that which leaves the least of the chip unused. Of risky ones, the
             // nearest relative.
             let safe = candidate.safety == Safety::Safe;
-            let instructions = row(chip).map_or(0, |row| row.instructions.len());
+            let instructions = features(chip).map_or(0, |has| has.instructions.len());
             let other_registers = real.vgpr_bytes_per_cu() != chip.vgpr_bytes_per_cu();
             let waste = safe.then_some((Reverse(instructions), other_registers));
             let distance = (chip.minor != real.minor, candidate.concerns);
             (candidate.safety, waste, distance, chip)
         })
-}
-
-fn sizes_by_override(version: Version) -> bool {
-    // A release that is not in the table is older or newer than all that are.
-    Thunk::of(version).map_or(version.series < (6, 3), |thunk| thunk.sizes_by_override)
 }
 
 /// Those of `features` that are not among `others`, as a list.
@@ -254,6 +291,15 @@ mod tests {
     fn best(real: &str, available: &str) -> Option<String> {
         let available = available.split(' ').map(|name| name.parse().unwrap());
         stand_in(real.parse().unwrap(), available, None).map(|best| best.value())
+    }
+
+    #[test]
+    fn the_table_agrees_with_the_thunks() {
+        let ours = CHIPS.iter().map(|(name, ..)| name.parse::<Gfx>().unwrap());
+        // The driver reports gfx1037, for which LLVM has no target. Older chips than gfx8 run no ROCm.
+        let ours = ours.filter(|&chip| chip != Gfx::new(10, 3, 7));
+        let thunks = Gfx::known().filter(|chip| chip.major >= 8);
+        assert_eq!(Vec::from_iter(ours), Vec::from_iter(thunks));
     }
 
     #[test]

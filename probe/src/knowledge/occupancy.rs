@@ -55,17 +55,9 @@ impl Occupancy {
 fn least_member(processor: Processor) -> Option<Gfx> {
     match processor {
         Processor::Chip(chip) => Some(chip),
-        Processor::Generic { family, .. } => match family {
-            "gfx9-generic" => Some(Gfx::new(9, 0, 0)),
-            "gfx9-4-generic" => Some(Gfx::new(9, 4, 2)),
-            "gfx10-1-generic" => Some(Gfx::new(10, 1, 0)),
-            "gfx10-3-generic" => Some(Gfx::new(10, 3, 0)),
-            "gfx11-generic" => Some(Gfx::new(11, 0, 2)),
-            "gfx11-7-generic" => Some(Gfx::new(11, 7, 0)),
-            "gfx12-generic" => Some(Gfx::new(12, 0, 0)),
-            "gfx12-5-generic" => Some(Gfx::new(12, 5, 0)),
-            _ => None,
-        },
+        Processor::Generic { family, .. } => Gfx::known()
+            .filter(|chip| chip.family() == Some(family))
+            .min_by_key(|chip| chip.vgpr_bytes_per_cu()),
         _ => None,
     }
 }

@@ -1,24 +1,34 @@
-//! How each release of AMD's thunk sizes a queue, and which of them ours can replace.
-
-use std::ffi::CStr;
+//! The table of ROCm's releases: what each does wrong, and which of them can use our thunk.
 
 use kfd_thunk::Gfx;
 use kfd_thunk::rules::{Formula, QueueSizes};
 use kfd_thunk::topology::Node;
-use memchr::memmem;
 
-use crate::model::rocm::Version;
+use crate::model::facts::Rocm;
+use crate::model::rocm::{Swap, Version, is_thunk};
+use crate::model::trace::record::Runtime;
+use Trait::*;
 
-/// What one series of the thunk does.
+/// One series of ROCm.
 #[derive(Debug)]
-pub(crate) struct Thunk {
+pub(crate) struct Release {
     series: (u32, u32),
-    /// It sizes the queue for the chip in the override, not for the real one.
-    pub sizes_by_override: bool,
-    /// Chips with a large register file that it takes to have the small one.
+    /// The second number in `libhsa-runtime64.so.1.N`, where that tells the series.
+    rocr: Option<u32>,
+    traits: &'static [Trait],
+    /// Chips with a large register file that its thunk takes to have the small one.
     underestimates: &'static [Gfx],
-    /// It takes the sizes from sysfs, and works them out only where the kernel has none there.
-    pub reads_sysfs: bool,
+}
+
+/// The methods of [`Version`] say what each means.
+#[derive(Debug, PartialEq)]
+enum Trait {
+    Assumes4kPages,
+    AssertsAlignment,
+    SizesByOverride,
+    ReadsSysfs,
+    FitsOurThunk,
+    LacksNewChips,
 }
 
 /// The ring of the queue that ROCr makes for itself, in each release of the table: 64 packets.
@@ -32,31 +42,94 @@ const GFX1201: Gfx = Gfx::new(12, 0, 1);
 /// 6.2 and 6.4 are held against AMD's own libraries in the lab. 7.0 follows its source, 7.2
 /// Debian's library, and the others the thunk's history of changes.
 #[rustfmt::skip]
-const THUNKS: &[Thunk] = &[
-    Thunk { series: (6, 1), sizes_by_override: true,  reads_sysfs: false, underestimates: &[GFX950, GFX1151, GFX1200, GFX1201] },
-    Thunk { series: (6, 2), sizes_by_override: true,  reads_sysfs: false, underestimates: &[GFX950, GFX1151] },
-    Thunk { series: (6, 3), sizes_by_override: false, reads_sysfs: false, underestimates: &[GFX950, GFX1151] },
-    Thunk { series: (6, 4), sizes_by_override: false, reads_sysfs: false, underestimates: &[GFX1151] },
-    Thunk { series: (7, 0), sizes_by_override: false, reads_sysfs: false, underestimates: &[GFX1151] },
-    Thunk { series: (7, 1), sizes_by_override: false, reads_sysfs: false, underestimates: &[GFX1151] },
-    Thunk { series: (7, 2), sizes_by_override: false, reads_sysfs: true,  underestimates: &[GFX1151] },
+const RELEASES: &[Release] = &[
+    Release { series: (6, 1), rocr: Some(13), underestimates: &[GFX950, GFX1151, GFX1200, GFX1201],
+                                                                                  traits: &[SizesByOverride, FitsOurThunk, Assumes4kPages, LacksNewChips] },
+    Release { series: (6, 2), rocr: Some(14), underestimates: &[GFX950, GFX1151], traits: &[SizesByOverride, FitsOurThunk] },
+    Release { series: (6, 3), rocr: Some(14), underestimates: &[GFX950, GFX1151], traits: &[] },
+    Release { series: (6, 4), rocr: Some(15), underestimates: &[GFX1151],         traits: &[] },
+    Release { series: (7, 0), rocr: None,     underestimates: &[GFX1151],         traits: &[AssertsAlignment] },
+    Release { series: (7, 1), rocr: None,     underestimates: &[GFX1151],         traits: &[AssertsAlignment] },
+    Release { series: (7, 2), rocr: None,     underestimates: &[GFX1151],         traits: &[AssertsAlignment, ReadsSysfs] },
 ];
 
-impl Thunk {
+impl Version {
+    /// Whether it has a row, so that its queue's sizes can be worked out.
+    pub(crate) fn is_known(self) -> bool {
+        Release::of(self).is_some()
+    }
+
+    /// Its ROCr allocates in units of 4096 bytes, so `hsa_init` aborts with larger pages.
+    pub(crate) fn assumes_4k_pages(self) -> bool {
+        self.has(Assumes4kPages)
+    }
+
+    /// Its ROCr aligns a queue to a CPU page, and asserts that no alignment is above 4096.
+    pub(crate) fn asserts_alignment(self) -> bool {
+        self.has(AssertsAlignment)
+    }
+
+    /// Its thunk sizes a queue for the chip in the override, not for the real one.
+    pub(crate) fn sizes_by_override(self) -> bool {
+        self.has(SizesByOverride)
+    }
+
+    /// Its thunk takes a queue's sizes from sysfs, where the kernel has them there.
+    pub(crate) fn reads_sysfs(self) -> bool {
+        self.has(ReadsSysfs)
+    }
+
+    /// Its thunk has the structs that ours has.
+    pub(crate) fn fits_our_thunk(self) -> bool {
+        self.is_known() && self.has(FitsOurThunk)
+    }
+
+    /// Its ROCr is known to have no entry for the chip, without which it cannot start.
+    pub(crate) fn lacks(self, chip: Gfx) -> bool {
+        self.has(LacksNewChips) && (chip == GFX950 || chip > GFX1151)
+    }
+
+    /// A release without a row is taken to be like the last before it, or else like the first.
+    fn has(self, wanted: Trait) -> bool {
+        let nearest = RELEASES.iter().rfind(|row| row.series <= self.series);
+        nearest.unwrap_or(&RELEASES[0]).traits.contains(&wanted)
+    }
+
+    /// The series of `libhsa-runtime64.so.1.NUMBER`. Of the two that share a number, only the later
+    /// can override one node's version.
+    pub(crate) fn of_rocr(number: u32, has_per_node_override: bool) -> Option<Self> {
+        let mut rows = RELEASES.iter().filter(|row| row.rocr == Some(number));
+        let row = match has_per_node_override {
+            true => rows.next_back(),
+            false => rows.next(),
+        };
+        row.map(Release::version)
+    }
+
+    /// The series of a `libhsakmt.so.1` that does not state it. Only up to 6.2 is the thunk a
+    /// library of its own, and PC sampling came in 6.2.
+    pub(crate) fn of_thunk(has_pc_sampling: bool, rocr: Option<Self>) -> Option<Self> {
+        match has_pc_sampling {
+            true => Some(Self::series(6, 2)),
+            false => rocr.filter(|rocr| rocr.series < (6, 2)),
+        }
+    }
+}
+
+impl Release {
     pub(crate) fn of(version: Version) -> Option<&'static Self> {
-        THUNKS.iter().find(|thunk| thunk.series == version.series)
+        RELEASES.iter().find(|row| row.series == version.series)
     }
 
-    /// `HSA_OVERRIDE_GFX_VERSION_N` came with the release that stopped sizing by the override.
-    pub(crate) fn reads_per_node_override(&self) -> bool {
-        !self.sizes_by_override
+    fn version(&self) -> Version {
+        Version::series(self.series.0, self.series.1)
     }
 
-    /// The calculation that it makes for a chip, under this override.
+    /// The calculation that its thunk makes for a chip, under this override.
     pub(crate) fn formula(&self, real: Gfx, posing_as: Option<Gfx>, page_size: usize) -> Formula {
-        let gfx = posing_as.filter(|_| self.sizes_by_override).unwrap_or(real);
-        let mut formula = Formula::new(gfx, page_size);
-        if self.underestimates.contains(&gfx) {
+        let gfx = posing_as.filter(|_| self.traits.contains(&SizesByOverride));
+        let mut formula = Formula::new(gfx.unwrap_or(real), page_size);
+        if self.underestimates.contains(&formula.gfx) {
             formula.vgpr_bytes_per_cu = 0x4_0000;
         }
         formula
@@ -78,21 +151,65 @@ impl Thunk {
     /// A size that it takes from the node's properties.
     fn takes(&self, node: &Node, key: &str) -> Option<u32> {
         let size = u32::try_from(node.properties.get(key)?).ok()?;
-        (self.reads_sysfs && size > 0).then_some(size)
+        (self.traits.contains(&ReadsSysfs) && size > 0).then_some(size)
     }
 }
 
-/// The version of our `libhsakmt.so.1`, if this is its file.
-pub(crate) fn our_version(file: &[u8]) -> Option<String> {
-    const MARK: &[u8] = b"@(#)kfd-hsakmt ";
-    let rest = &file[memmem::find(file, MARK)? + MARK.len()..];
-    let version = CStr::from_bytes_until_nul(&rest[..rest.len().min(64)]).ok()?;
-    Some(version.to_str().ok()?.to_owned())
+impl Swap {
+    /// From no more than the release and the name of the file that holds the thunk.
+    pub(crate) fn of(release: Option<Version>, library: Option<&str>) -> Self {
+        match (library.map(is_thunk), release.map(Version::fits_our_thunk)) {
+            (Some(false), Some(_)) => Self::LinkedIn,
+            (_, Some(false)) => Self::OtherRelease,
+            (Some(true), Some(true)) => Self::Possible,
+            _ => Self::Unknown,
+        }
+    }
 }
 
-/// Whether this ROCr is known to have no entry for the chip, without which it cannot start.
-pub(crate) fn runtime_lacks(runtime: Version, gfx: Gfx) -> bool {
-    runtime.series < (6, 2) && (gfx == GFX950 || gfx > GFX1151)
+impl Runtime {
+    pub(crate) fn swap(&self) -> Swap {
+        (self.swap).unwrap_or_else(|| Swap::of(self.release(), Some(&self.library)))
+    }
+}
+
+impl Rocm {
+    /// Whether this runtime can use our thunk, whichever it has now.
+    pub(crate) fn fit(&self) -> Swap {
+        (self.fit).unwrap_or_else(|| Swap::of(self.thunk, self.library.as_deref()))
+    }
+
+    pub(crate) fn swap(&self) -> Swap {
+        match self.ours {
+            Some(_) => Swap::Made,
+            None => self.fit(),
+        }
+    }
+
+    /// `HSA_OVERRIDE_GFX_VERSION_N` came with the release that stopped sizing by the override. A
+    /// thunk that is not known may read it.
+    pub(crate) fn reads_per_node_override(&self) -> bool {
+        let is_too_old = |thunk: Version| thunk.is_known() && thunk.sizes_by_override();
+        self.ours.is_none() && !self.thunk.is_some_and(is_too_old)
+    }
+
+    /// A release of AMD's thunk in which an override does to a queue's sizes what it does here.
+    pub(crate) fn sizes_as(&self) -> Option<Version> {
+        match self.ours {
+            Some(_) => Some(Version::series(6, 3)),
+            None => self.thunk,
+        }
+    }
+}
+
+/// Whether Debian 13's HIP 5.7 loads the code for one chip on another by itself.
+pub(crate) fn debian_hip_falls_back(real: Gfx, code: Gfx) -> bool {
+    let same_series = (real.major, real.minor) == (code.major, code.minor);
+    match (code.major, code.minor, code.stepping) {
+        (9, 0, 0 | 2 | 9 | 12) => same_series && matches!(real.stepping, 0 | 2 | 6 | 9 | 12),
+        (10, 1, 0) | (10, 3, _) => same_series,
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -104,7 +221,7 @@ mod tests {
     fn sent(version: &str, chip: &str, cus: u32, posing_as: &str) -> Option<u32> {
         let mut node = Node::default();
         node.properties = Properties::parse(&format!("simd_count {}\nsimd_per_cu 2", 2 * cus));
-        let thunk = Thunk::of(version.parse().unwrap())?;
+        let thunk = Release::of(version.parse().unwrap())?;
         let formula = thunk.formula(chip.parse().unwrap(), Gfx::from_override(posing_as), 4096);
         Some(thunk.sizes(&node, &formula)?.context_save)
     }
@@ -125,6 +242,15 @@ mod tests {
     }
 
     #[test]
+    fn a_release_without_a_row_is_like_its_neighbour_but_cannot_use_our_thunk() {
+        let [old, between, new] = [(5, 7), (6, 9), (8, 0)].map(|(a, b)| Version::series(a, b));
+        assert!(old.assumes_4k_pages() && old.sizes_by_override() && old.lacks(GFX1200));
+        assert!(!between.sizes_by_override() && !between.asserts_alignment());
+        assert!(new.asserts_alignment() && new.reads_sysfs() && !new.lacks(GFX1200));
+        assert!(!old.fits_our_thunk() && !new.fits_our_thunk());
+    }
+
+    #[test]
     fn what_is_not_known_is_not_guessed() {
         assert_eq!(sent("5.2.3", "gfx1102", 32, ""), None);
         assert_eq!(sent("9.9", "gfx1102", 32, ""), None);
@@ -135,7 +261,7 @@ mod tests {
         let sent = |version: &str, stated: &str| {
             let mut node = Node::default();
             node.properties = Properties::parse(&format!("simd_count 80\nsimd_per_cu 2\n{stated}"));
-            let thunk = Thunk::of(version.parse().unwrap()).unwrap();
+            let thunk = Release::of(version.parse().unwrap()).unwrap();
             let sizes = thunk.sizes(&node, &thunk.formula(GFX1151, None, 4096));
             (
                 sizes.unwrap().context_save,

@@ -63,19 +63,6 @@ pub(crate) enum Swap {
     Made,
 }
 
-impl Swap {
-    /// From no more than the release and the name of the file that holds the thunk.
-    pub(crate) fn of(release: Option<Version>, library: Option<&str>) -> Self {
-        let fits = release.map(|release| matches!(release.series, (6, 1 | 2)));
-        match (library.map(is_thunk), fits) {
-            (Some(false), Some(_)) => Self::LinkedIn,
-            (_, Some(false)) => Self::OtherRelease,
-            (Some(true), Some(true)) => Self::Possible,
-            _ => Self::Unknown,
-        }
-    }
-}
-
 pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
 
 pub(crate) const THUNK: &str = "libhsakmt.so.1";

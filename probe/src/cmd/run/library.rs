@@ -5,8 +5,8 @@ use std::{env, fs};
 
 use object::{Object, ObjectSegment};
 
+use crate::collect::host::rocm::our_version;
 use crate::collect::loader::{self, Needs};
-use crate::knowledge::releases;
 use crate::model::Fatal;
 use crate::model::rocm::THUNK;
 
@@ -58,7 +58,7 @@ fn check(path: &Path) -> Result<(), String> {
         }
     }
     // The soname is what makes the loader take it for the library that ROCr asks for.
-    match needs.soname.as_deref() == Some(THUNK) && releases::our_version(&file).is_some() {
+    match needs.soname.as_deref() == Some(THUNK) && our_version(&file).is_some() {
         true => Ok(()),
         false => Err(format!("it is not kfdprobe's {THUNK}")),
     }

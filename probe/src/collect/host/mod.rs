@@ -10,7 +10,7 @@ pub(crate) mod path;
 mod pci;
 mod platform;
 mod process;
-mod rocm;
+pub(crate) mod rocm;
 pub(crate) mod variables;
 
 use std::path::Path;

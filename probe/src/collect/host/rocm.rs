@@ -4,6 +4,7 @@
 //! then it can be of another release: Debian pairs ROCr 6.1.2 with thunk 6.2.4.
 
 use std::env;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
 use kfd_thunk::door::Files;
@@ -12,7 +13,6 @@ use object::{Object, ObjectSymbol};
 
 use super::FilesExt;
 use crate::collect::loader::{self, Configured, Cpu};
-use crate::knowledge::releases::{self, Thunk};
 use crate::model::facts::{ALIGNMENT_ASSERTION, Rocm};
 use crate::model::file_name;
 use crate::model::rocm::{RUNTIME, Swap, THUNK, Version, is_thunk};
@@ -64,27 +64,23 @@ impl Rocm {
             return runtime.holds_thunk(release, release, Swap::LinkedIn);
         }
         let swap = match (Swap::of(release, Some(THUNK)), &runtime.numbers()[..]) {
-            // These numbers name no one release, but they rule 6.1 and 6.2 out.
-            (Swap::Unknown, [1, 1..=12 | 15.., ..]) => Swap::OtherRelease,
+            // The releases that fit are known by their numbers, and this is none of those.
+            (Swap::Unknown, [1, (1..), ..]) => Swap::OtherRelease,
             (swap, _) => swap,
         };
         let Some(thunk) = thunk else {
             return runtime.holds_thunk(None, release, swap);
         };
-        if let ours @ Some(_) = releases::our_version(&thunk.contents) {
+        if let ours @ Some(_) = our_version(&thunk.contents) {
             return Self {
                 ours,
                 ..thunk.holds_thunk(None, release, swap)
             };
         }
-        // Only up to 6.2 is the thunk a library of its own, and PC sampling came in 6.2.
         let samples = thunk.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());
         let version = thunk
             .labelled_version(files, "libhsakmt1")
-            .or(match samples {
-                true => Some(Version::series(6, 2)),
-                false => release.filter(|version| version.series < (6, 2)),
-            });
+            .or(Version::of_thunk(samples, release));
         thunk.holds_thunk(version, release, swap)
     }
 }
@@ -153,9 +149,7 @@ impl Library {
 
     fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>, fit: Swap) -> Rocm {
         let library = Some(self.path.display().to_string());
-        let computes_sizes = thunk
-            .and_then(Thunk::of)
-            .is_some_and(|thunk| !thunk.reads_sysfs);
+        let computes_sizes = thunk.is_some_and(|thunk| thunk.is_known() && !thunk.reads_sysfs());
         Rocm {
             library,
             thunk,
@@ -216,15 +210,21 @@ impl Library {
 
     /// The release that ROCr's own library version implies.
     fn rocr_series(&self) -> Option<Version> {
-        // 6.2 and 6.3 share a number, but only 6.3 can override one node's version.
-        let per_node = || self.has_text("HSA_OVERRIDE_GFX_VERSION_%d");
         match self.numbers()[..] {
-            [1, 13, ..] => Some(Version::series(6, 1)),
-            [1, 14, ..] => Some(Version::series(6, if per_node() { 3 } else { 2 })),
-            [1, 15, ..] => Some(Version::series(6, 4)),
+            [1, number, ..] => {
+                Version::of_rocr(number, self.has_text("HSA_OVERRIDE_GFX_VERSION_%d"))
+            }
             _ => None,
         }
     }
+}
+
+/// The version of our `libhsakmt.so.1`, if this is its file.
+pub(crate) fn our_version(file: &[u8]) -> Option<String> {
+    const MARK: &[u8] = b"@(#)kfd-hsakmt ";
+    let rest = &file[memmem::find(file, MARK)? + MARK.len()..];
+    let version = CStr::from_bytes_until_nul(&rest[..rest.len().min(64)]).ok()?;
+    Some(version.to_str().ok()?.to_owned())
 }
 
 #[cfg(test)]

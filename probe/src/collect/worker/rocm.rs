@@ -5,7 +5,7 @@ use kfd_thunk::{Errno, Error, Gfx, Gpu};
 
 use super::link::step;
 use super::{Outcome, Worker};
-use crate::knowledge::releases::{self, Thunk};
+use crate::knowledge::releases::{self, Release};
 use crate::knowledge::variables;
 use crate::model::facts::Rocm;
 use crate::model::observation::{
@@ -53,7 +53,7 @@ impl Worker {
         let Some(rocm) = self.find_rocm() else {
             return Ok(Observation::NotApplicable(NO_ROCM.into()));
         };
-        let (gpu, thunk) = (self.gpu()?, rocm.thunk.and_then(Thunk::of));
+        let (gpu, thunk) = (self.gpu()?, rocm.thunk.and_then(Release::of));
         let environment = self.environment();
         let variable = |name: &str| environment.get(name).cloned();
         let (name, gfx_override) =
@@ -75,7 +75,7 @@ impl Worker {
     }
 }
 
-fn ask_driver(gpu: &Gpu, thunk: &Thunk, posing_as: Option<Gfx>) -> Result<RocmAnswer, Failure> {
+fn ask_driver(gpu: &Gpu, thunk: &Release, posing_as: Option<Gfx>) -> Result<RocmAnswer, Failure> {
     let (node, page_size) = (gpu.node(), gpu.kfd().page_size());
     let formula = thunk.formula(gpu.gfx(), posing_as, page_size);
     let plain = thunk.formula(gpu.gfx(), None, page_size);

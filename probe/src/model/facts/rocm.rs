@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::knowledge::releases::Thunk;
 use crate::model::rocm::{Swap, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,32 +42,6 @@ impl Rocm {
             ours: None,
             fit: None,
             asserts_alignment: None,
-        }
-    }
-
-    /// Whether this runtime can use our thunk, whichever it has now.
-    pub(crate) fn fit(&self) -> Swap {
-        (self.fit).unwrap_or_else(|| Swap::of(self.thunk, self.library.as_deref()))
-    }
-
-    pub(crate) fn swap(&self) -> Swap {
-        match self.ours {
-            Some(_) => Swap::Made,
-            None => self.fit(),
-        }
-    }
-
-    /// A thunk that is not known may.
-    pub(crate) fn reads_per_node_override(&self) -> bool {
-        self.ours.is_none()
-            && (self.thunk.and_then(Thunk::of)).is_none_or(Thunk::reads_per_node_override)
-    }
-
-    /// A release of AMD's thunk in which an override does to a queue's sizes what it does here.
-    pub(crate) fn sizes_as(&self) -> Option<Version> {
-        match self.ours {
-            Some(_) => Some(Version::series(6, 3)),
-            None => self.thunk,
         }
     }
 

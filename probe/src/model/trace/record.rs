@@ -91,10 +91,6 @@ impl Runtime {
     pub(crate) fn release(&self) -> Option<Version> {
         self.thunk.as_ref()?.parse().ok()
     }
-
-    pub(crate) fn swap(&self) -> Swap {
-        (self.swap).unwrap_or_else(|| Swap::of(self.release(), Some(&self.library)))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use super::{StageResult, access};
 use crate::collect;
 use crate::findings::remedies::DRIVER_DEBUG;
 use crate::knowledge::context::Context;
+use crate::knowledge::kernels;
 use crate::model::finding::{Finding, Id, Severity, hex};
 use crate::model::log::Topic;
 use crate::model::observation::{Attempt, BrokenRule, Failure, FailureKind, Observation};
@@ -97,7 +98,7 @@ pub(crate) fn finding(context: Context<'_>, failure: &Failure) -> Finding {
         )
         .inferred("This goes by the kernel's version alone. Any ROCm program, even rocminfo, makes the same call.")
         .caution("Without the fix, --force can crash the kernel.")
-        .remedy("Use Linux 6.12.81, 6.18.22, 6.19.12, 7.0 or later, or boot a kernel with 4K pages.")
+        .remedy(format!("Use {}, or boot a kernel with 4K pages.", kernels::TRAP_AREA))
         .remedy("If this kernel has the fix (commit 4487571ef17a) despite its version, run again with --force.")
         .fact("page_size", context.host.platform.page_size)
         .fact("kernel", context.kernel()),

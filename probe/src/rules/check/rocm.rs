@@ -7,7 +7,6 @@ use crate::findings::remedies;
 use crate::knowledge::chips;
 use crate::knowledge::chips::Safety;
 use crate::knowledge::context::Context;
-use crate::knowledge::releases::{self, Thunk};
 use crate::model::facts::ALIGNMENT_ASSERTION;
 use crate::model::finding::{Finding, Id, Severity};
 use crate::model::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
@@ -250,7 +249,7 @@ fn wrong_chip(
 fn fixed_page_size(context: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
     let rocm = &trial.rocm;
     let is_cured = rocm.patched || rocm.ours.is_some();
-    let runtime = (rocm.runtime).filter(|version| version.series < (6, 2) && !is_cured)?;
+    let runtime = (rocm.runtime).filter(|version| version.assumes_4k_pages() && !is_cured)?;
     let pages = context.large_pages()?;
     let summary = format!("ROCr {runtime} assumes 4K pages, and is expected to abort in hsa_init.");
     let finding = Finding::error(Id::PageSizeMismatch, summary)
@@ -265,7 +264,7 @@ fn fixed_page_size(context: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
 /// From 7.0, ROCr aligns a queue's descriptor to a CPU page, and its allocator asserts that no
 /// alignment is above 4096.
 fn asserted_alignment(context: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
-    let runtime = (trial.rocm.runtime).filter(|version| version.series >= (7, 0))?;
+    let runtime = (trial.rocm.runtime).filter(|version| version.asserts_alignment())?;
     let pages = context.large_pages()?;
     let summary =
         format!("ROCr {runtime} assumes 4K pages, and is expected to abort in hsa_queue_create.");
@@ -276,7 +275,7 @@ fn asserted_alignment(context: Context<'_>, trial: &RocmTrial) -> Option<Finding
         Some(true) => finding
             .observed(format!("The runtime's file has the assertion `{ALIGNMENT_ASSERTION}`."))
             .inferred("The runtime was not run, and may have been patched."),
-        None if Thunk::of(runtime).is_some() => finding.inferred(
+        None if runtime.is_known() => finding.inferred(
             "This goes by the runtime's version alone. Debian's build has the assertion, and one made with NDEBUG does not.",
         ),
         _ => return None,
@@ -325,7 +324,7 @@ fn impossible_override(context: Context<'_>, trial: &RocmTrial) -> Option<Findin
 fn unknown_chip(context: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
     let ((real, posing_as), runtime) = (chips(context, trial)?, trial.rocm.runtime?);
     let gfx = posing_as.unwrap_or(real);
-    releases::runtime_lacks(runtime, gfx).then(|| {
+    runtime.lacks(gfx).then(|| {
         let summary = format!("ROCr {runtime} is older than {gfx}, and is expected to fail in hsa_init.");
         Finding::new(Severity::Warning, Id::RocmTooOld, summary)
             .observed(format!("The runtime is {runtime}."))

@@ -8,6 +8,7 @@ use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
 
 use crate::knowledge::chips::{self, Override, Safety};
+use crate::knowledge::releases::debian_hip_falls_back;
 use crate::model::finding::{Finding, Id, Severity};
 use crate::model::isa::{Built, Gpu, Inputs, Kind, Offer, Owner, Survey};
 use crate::model::units;
@@ -223,7 +224,7 @@ impl Case<'_> {
             ));
         }
         // A family or a number that is newer than this program may include a chip that is too.
-        let is_new = chip > Gfx::new(11, 0, 3) && !in_known_family(chip);
+        let is_new = chip > Gfx::new(11, 0, 3) && chip.family().is_none();
         if is_new && (self.survey.targets().iter()).any(|built| may_include(built, chip)) {
             finding.severity = Severity::Warning;
             finding = finding.inferred(format!(
@@ -266,7 +267,8 @@ impl Case<'_> {
             .fact("override", safety.to_string())
             .fact("override_value", best.value());
         let is_named = |built: &&Built| built.chip() == Some(best.posing_as);
-        if debian_falls_back(real, best.posing_as) && self.survey.targets().iter().any(is_named) {
+        if debian_hip_falls_back(real, best.posing_as) && self.survey.targets().iter().any(is_named)
+        {
             finding = finding.inferred(format!(
                 "Debian 13's HIP 5.7 is patched to load the code for {} on this chip by itself.",
                 best.posing_as
@@ -297,12 +299,6 @@ fn any_mode(chip: Gfx) -> [Target; 4] {
     [0, 1, 2, 3].map(|modes| Target::of_gpu(chip, modes & 1 != 0, modes & 2 != 0))
 }
 
-fn in_known_family(chip: Gfx) -> bool {
-    let gpu = Target::of_gpu(chip, false, false);
-    let families = ["11", "11-7", "12", "12-5", "13"].map(|name| format!("gfx{name}-generic"));
-    (families.iter()).any(|family| Built::named(family).runs_on(&gpu))
-}
-
 /// Whether a chip that is newer than this program may run the code. No family spans generations.
 fn may_include(built: &Built, chip: Gfx) -> bool {
     match built.target.map(|target| target.processor) {
@@ -311,15 +307,6 @@ fn may_include(built: &Built, chip: Gfx) -> bool {
         }
         Some(_) => false,
         None => !built.is_portable(),
-    }
-}
-
-fn debian_falls_back(real: Gfx, code: Gfx) -> bool {
-    let same_series = (real.major, real.minor) == (code.major, code.minor);
-    match (code.major, code.minor, code.stepping) {
-        (9, 0, 0 | 2 | 9 | 12) => same_series && matches!(real.stepping, 0 | 2 | 6 | 9 | 12),
-        (10, 1, 0) | (10, 3, _) => same_series,
-        _ => false,
     }
 }
 

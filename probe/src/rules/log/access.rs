@@ -1,9 +1,10 @@
 //! Why a program found no GPU.
 
-use kfd_thunk::{Errno, KernelVersion};
+use kfd_thunk::Errno;
 
 use super::case::{Case, facts};
 use crate::findings::remedies::{ALLOW_DEVICES, BUILD_KFD, PASS_DEVICES};
+use crate::knowledge::kernels;
 use crate::model::finding::{Finding, Id};
 use crate::model::log::{Record, Topic};
 
@@ -72,7 +73,7 @@ pub(super) fn runtime_failed(case: &Case<'_>, record: &Record) -> Finding {
     };
     let mut finding = Finding::error(Id::RuntimeFailed, summary)
         .inferred("The input does not show why. The runtime says \"out of resources\" for most of the driver's refusals.");
-    if case.page_size() > Some(4096) && case.rocm().is_none_or(|rocm| rocm.series < (6, 2)) {
+    if case.page_size() > Some(4096) && case.rocm().is_none_or(|rocm| rocm.assumes_4k_pages()) {
         finding = finding
             .inferred("ROCr before 6.2 does not start with pages as large as this kernel's.");
     }
@@ -105,11 +106,6 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
         return Vec::new();
     }
 
-    let is_debians_arm64 = (kernel.ends_with("-arm64") || kernel.ends_with("-arm64-16k"))
-        && matches!(
-            KernelVersion::parse(kernel),
-            Some(KernelVersion(6, 1 | 12, _))
-        );
     let on_host = case
         .digest
         .of(Topic::Open)
@@ -119,7 +115,7 @@ pub(super) fn causes(case: &Case<'_>, found: &[Id]) -> Vec<Finding> {
             .texts("container_command")
             .any(|options| options.contains(KFD) || options.contains("--privileged"));
     let host_has_kfd = case.says("kfd_added");
-    let finding = if is_debians_arm64 && !host_has_kfd {
+    let finding = if kernels::is_debians_without_kfd(kernel) && !host_has_kfd {
         Finding::error(
             Id::KfdNotBuilt,
             "The kernel was likely built without KFD, the compute half of amdgpu.",

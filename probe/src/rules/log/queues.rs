@@ -7,7 +7,7 @@ use super::access;
 use super::case::{Case, facts};
 use crate::findings::remedies::{self, FOUR_K};
 use crate::knowledge::chips::{self, Safety};
-use crate::knowledge::releases::{SMALLEST_RING, Thunk};
+use crate::knowledge::releases::{Release, SMALLEST_RING};
 use crate::model::finding::{Finding, Id, Severity};
 use crate::model::log::{Record, Topic};
 use crate::model::rocm::OVERRIDE;
@@ -170,7 +170,7 @@ fn cite_all(case: &Case<'_>, settings: &[(&str, &str)]) -> Vec<String> {
 
 fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
     let (rules, real, posing_as) = (kernel_rules(case)?, case.real_chip()?, case.posing_as()?);
-    let thunk = Thunk::of(case.rocm()?).filter(|thunk| thunk.sizes_by_override)?;
+    let thunk = Release::of(case.rocm().filter(|rocm| rocm.sizes_by_override())?)?;
     let sent = thunk.formula(real, Some(posing_as), 4096).vgpr_bytes_per_cu;
     let is_larger = sent > real.vgpr_bytes_per_cu();
     let is_refused = sent < real.vgpr_bytes_per_cu()
@@ -190,7 +190,7 @@ fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
 
 fn likely_ring(case: &Case<'_>) -> Option<Finding> {
     let (rules, page_size) = (kernel_rules(case)?, case.page_size()?);
-    let ring = Thunk::of(case.rocm()?).and(Some(SMALLEST_RING))?;
+    let ring = Release::of(case.rocm()?).and(Some(SMALLEST_RING))?;
     let is_refused =
         u64::from(ring) < page_size && rules.get(Switch::RingRoundedToPage) == Some(false);
     let pages = units::pages(page_size as usize);

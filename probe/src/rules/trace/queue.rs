@@ -9,7 +9,7 @@ use super::ledger::Weight;
 use super::{Explained, Setting};
 use crate::findings::remedies::{self, DRIVER_DEBUG};
 use crate::knowledge::context::Context;
-use crate::knowledge::releases::Thunk;
+use crate::knowledge::releases::Release;
 use crate::model::finding::{Finding, Id};
 use crate::model::observation::{BrokenRule, SaveArea, Size, WrongSize};
 use crate::model::rocm::OVERRIDE;
@@ -204,7 +204,7 @@ fn blame_chip(setting: Setting<'_>, node: &Node, area: &mut SaveArea) -> bool {
             .apply(node)
             .is_some_and(|sizes| sizes.context_save == sent)
     };
-    let thunk = setting.thunk().and_then(Thunk::of);
+    let thunk = setting.thunk().and_then(Release::of);
     if let Some(thunk) = thunk {
         let own = thunk.formula(real, None, page);
         area.chip_underestimated = own != Formula::new(real, page) && gives_it(own);
@@ -216,7 +216,12 @@ fn blame_chip(setting: Setting<'_>, node: &Node, area: &mut SaveArea) -> bool {
         .get(OVERRIDE)
         .and_then(|value| Gfx::from_override(value));
     area.sized_for = posing
-        .filter(|_| !area.chip_underestimated && thunk.is_none_or(|thunk| thunk.sizes_by_override))
+        .filter(|_| {
+            !area.chip_underestimated
+                && setting
+                    .thunk()
+                    .is_none_or(|thunk| !thunk.is_known() || thunk.sizes_by_override())
+        })
         .filter(|&other| other != real && gives_it(Formula::new(other, page)))
         .map(|other| other.to_string());
     area.chip_underestimated || area.sized_for.is_some()
