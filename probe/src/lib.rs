@@ -17,12 +17,9 @@ mod model;
 mod render;
 mod rules;
 
+use std::env;
 use std::io::{self, Write};
 use std::process::ExitCode;
-
-use clap::Parser;
-
-use cmd::cli::Cli;
 
 /// Runs the command that this process's arguments name.
 ///
@@ -30,7 +27,7 @@ use cmd::cli::Cli;
 /// input. A check starts the current executable again for its workers, so this must be the whole of
 /// `main`.
 pub fn main() -> ExitCode {
-    cmd::run(Cli::parse()).unwrap_or_else(|fatal| {
+    cmd::run(env::args_os().collect()).unwrap_or_else(|fatal| {
         _ = writeln!(io::stderr(), "kfdprobe: {fatal}");
         ExitCode::from(2)
     })

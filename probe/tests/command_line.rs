@@ -28,6 +28,10 @@ fn bad_usage_is_status_2_with_its_cause() {
             "cannot use the journal",
         ),
         ("--force topology", "`check`"),
+        ("--sim rpi5 findings", "`findings` does not take --sim"),
+        ("explain -v", "`explain` does not take -v"),
+        ("bench --from bundle", "`bench` does not take --from"),
+        ("trace --gremlins true", "--gremlins"),
         ("topology --root /proc/nowhere", "ENOENT"),
         ("findings cwsr", "cwsr-size-mismatch"),
         ("worker", "kfdprobe check"),
@@ -45,6 +49,37 @@ fn check_is_the_default_command() {
     let plain = check("--sim orion-o6 --until vm").json;
     assert_eq!(check("check --sim orion-o6 --until vm").json, plain);
     assert_eq!(check("--sim orion-o6 --until vm check").json, plain);
+}
+
+#[test]
+fn options_can_come_before_their_command() {
+    let after = check("topology --sim orion-o6").json;
+    assert_eq!(check("--sim orion-o6 topology").json, after);
+    let (_, list, _) = run(&mut kfdprobe("--json findings"));
+    assert!(list.starts_with('{'), "{list}");
+    // Here `topology` is a stage.
+    let checked = check("--sim orion-o6 --until topology check");
+    assert_eq!(checked.stages("pass"), ["platform", "driver", "topology"]);
+}
+
+#[test]
+fn help_fits_a_screen_and_that_of_check_lists_the_values() {
+    let help = |line: &str| {
+        let (status, text, _) = run(&mut kfdprobe(&format!("COLUMNS=80 {line}")));
+        assert_eq!(status, 0, "{line}");
+        text
+    };
+    let commands = "check bench topology trace run explain isa report findings";
+    for command in commands.split(' ').chain([""]) {
+        let short = help(&format!("{command} -h"));
+        let fits = short.lines().count() <= 24 && short.lines().all(|line| line.len() <= 80);
+        assert!(fits, "{short}");
+        assert!(command == "check" || help(&format!("{command} --help")) == short);
+    }
+    let long = help("check --help");
+    for value in ["coherence", "orion-o6-dt", "dead-doorbell"] {
+        assert!(long.contains(value), "{long}");
+    }
 }
 
 #[test]

@@ -214,7 +214,8 @@ fn a_program_that_cannot_start_is_reported_as_by_trace() {
     }
     for options in ["--sim orion-o6", "--root /", "--json", "-o out"] {
         let mut command = machine.command(&format!("run {options} -- ./app"));
-        assert_refused(&mut command, &["takes none"]);
+        let option = options.split(' ').next().unwrap();
+        assert_refused(&mut command, &["does not take", option]);
     }
 }
 

@@ -237,7 +237,7 @@ fn what_cannot_be_done_is_said() {
     for (line, words) in [
         ("trace /nowhere", "cannot run /nowhere: ENOENT"),
         ("trace --sync true", "add -o FILE"),
-        ("trace --sim altra true", "neither --sim"),
+        ("trace --sim altra true", "does not take --sim"),
         (&format!("trace {this} trace true"), "ptrace is not allowed"),
     ] {
         let (status, _, errors) = run(&mut kfdprobe(line));

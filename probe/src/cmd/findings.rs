@@ -3,13 +3,21 @@
 use anstyle::Style;
 use serde_json::json;
 
-use super::cli::Common;
+use super::options::{self, OutputOptions};
 use crate::findings::{SECTIONS, entries};
 use crate::model::Fatal;
 use crate::render::SCHEMA;
-use crate::render::page::Page;
 
-pub(crate) fn run(common: &Common, id: Option<&str>) -> Result<(), Fatal> {
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// A finding's id, such as cwsr-size-mismatch
+    id: Option<String>,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
+    let id = options.id.as_deref();
     let chosen: Vec<_> = entries()
         .filter(|entry| id.is_none_or(|id| id == entry.id))
         .collect();
@@ -28,11 +36,11 @@ pub(crate) fn run(common: &Common, id: Option<&str>) -> Result<(), Fatal> {
     }
 
     let (mut page, bold) = (
-        Page::open(common.output.as_deref(), &common.protected())?,
+        options.output.open(&options::protected())?,
         Style::new().bold(),
     );
     match (id, &chosen[..]) {
-        _ if common.json => page.json(&json!({"schema": SCHEMA, "findings": chosen})),
+        _ if options.output.json => page.json(&json!({"schema": SCHEMA, "findings": chosen})),
         (Some(_), [entry]) => {
             page.hanging(bold, &format!("{}: ", entry.id), 2, entry.title);
             page.blank();

@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use clap::CommandFactory;
 use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 
-use super::cli::Cli;
 use crate::collect::paths::Protected;
 use crate::knowledge::boards::BOARDS;
 use crate::model::Fatal;
@@ -39,9 +37,9 @@ fn board_ids() -> PossibleValuesParser {
     BOARDS.iter().map(|board| board.id).chain([GENERIC]).into()
 }
 
-pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
+pub(crate) fn run(options: &Options, cli: clap::Command) -> Result<(), Fatal> {
     let (folder, written) = match &options.what {
-        What::Share { board, folder } => (folder, share(folder, board)),
+        What::Share { board, folder } => (folder, share(folder, board, &cli)),
         What::Docs { folder } => (folder, docs(folder)),
     };
     written.map_err(|error| Fatal(format!("cannot write in {}: {error}", folder.display())))
@@ -56,10 +54,10 @@ fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) -> io::Result<()
     file.finish()
 }
 
-fn share(folder: &Path, board: &str) -> io::Result<()> {
+fn share(folder: &Path, board: &str, cli: &clap::Command) -> io::Result<()> {
     let manual = folder.join("man/man1");
     fs::create_dir_all(&manual)?;
-    clap_mangen::generate_to(Cli::command(), manual)?;
+    clap_mangen::generate_to(cli.clone(), manual)?;
     for (shell, name) in [
         (Shell::Bash, "bash-completion/completions/kfdprobe"),
         (Shell::Zsh, "zsh/vendor-completions/_kfdprobe"),
@@ -69,7 +67,7 @@ fn share(folder: &Path, board: &str) -> io::Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(
             shell,
-            &mut without_hidden_commands(),
+            &mut without_hidden_commands(cli),
             "kfdprobe",
             &mut script,
         );
@@ -82,8 +80,7 @@ fn share(folder: &Path, board: &str) -> io::Result<()> {
 }
 
 /// clap_complete would offer them, and clap cannot take one away.
-fn without_hidden_commands() -> clap::Command {
-    let all = Cli::command();
+fn without_hidden_commands(all: &clap::Command) -> clap::Command {
     let shown = (all.get_subcommands()).filter(|command| !command.is_hide_set());
     clap::Command::new("kfdprobe")
         .version(env!("CARGO_PKG_VERSION"))

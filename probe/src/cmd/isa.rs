@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::cli::Common;
+use super::options::{MachineOptions, OutputOptions};
 use super::verbosity;
 use crate::collect::binary::reader::{Found, Reader};
 use crate::collect::loader::Linker;
@@ -27,46 +27,49 @@ use crate::rules::isa::compare;
 use crate::rules::isa::{fit, judge};
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Isa options")]
 pub(crate) struct Options {
-    /// Programs, libraries, objects, offload bundles, code objects or folders
-    #[arg(required = true, value_name = "FILE", help_heading = "Arguments")]
+    /// Programs, libraries, objects, offload bundles or folders
+    #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Hold the code against this GPU, such as gfx1200 or gfx90a:xnack-, not this machine's
+    /// Check for this GPU instead, such as gfx90a:xnack-
     #[arg(long, value_name = "TARGET", value_delimiter = ',')]
     gfx: Vec<Gpu>,
-    /// Rank the kernels that are worse than in this older build
+    /// Rank the kernels that are worse than in this old build
     #[arg(long, value_name = "OLD")]
     against: Option<PathBuf>,
     /// List every kernel, not only the worst
     #[arg(long)]
     all: bool,
-    /// List only the kernels that have this in their name
+    /// List only the kernels with this in their name
     #[arg(long, value_name = "TEXT")]
     kernel: Option<String>,
-    /// Do not read the libraries and Tensile folders that the files load
+    /// Leave out the libraries and Tensile folders they load
     #[arg(long)]
     no_deps: bool,
+    #[command(flatten)]
+    machine: MachineOptions,
+    #[command(flatten)]
+    output: OutputOptions,
 }
 
 /// There is no verdict if the code is only listed, and held against nothing.
-pub(crate) fn run(common: &Common, options: &Options) -> Result<Option<Verdict>, Fatal> {
-    verbosity::install(common.verbose, io::stderr);
-    let source = common.source()?;
+pub(crate) fn run(options: &Options) -> Result<Option<Verdict>, Fatal> {
+    verbosity::install(options.machine.verbose, io::stderr);
+    let source = options.machine.source()?;
     let (gpus, masked) = match options.gpus(&source)? {
         Ok(gpus) => (gpus, None),
         Err(masked) => (Vec::new(), Some(masked.variable)),
     };
     let (mut inputs, mut old) = options.inputs(&source, &gpus);
-    let mut protected = common.protected();
-    if let Some(output) = &common.output {
+    let mut protected = options.machine.protected();
+    if let Some(output) = &options.output.file {
         inputs.spare(output, &mut protected);
         old.spare(output, &mut protected);
     }
 
-    let mut page = Page::open(common.output.as_deref(), &protected)?;
-    let mut json = (common.json).then(|| Json::new(source.is_simulated(), &gpus));
-    if source.is_simulated() && !common.json {
+    let mut page = options.output.open(&protected)?;
+    let mut json = (options.output.json).then(|| Json::new(source.is_simulated(), &gpus));
+    if source.is_simulated() && !options.output.json {
         page.line(&source.caveat().unwrap_or_default());
     }
     let outcome = options.read(&inputs, &old, &gpus, &mut page, json.as_mut());

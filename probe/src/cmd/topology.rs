@@ -5,18 +5,25 @@ use std::io;
 use kfd_thunk::topology::Topology;
 use serde_json::json;
 
-use super::cli::Common;
+use super::options::{MachineOptions, OutputOptions};
 use super::verbosity;
 use crate::collect::machine::Source;
 use crate::model::Fatal;
 use crate::render::SCHEMA;
 use crate::render::check::keys::plain;
-use crate::render::page::Page;
 use crate::render::topology::{node_json, node_text};
 
-pub(crate) fn run(common: &Common) -> Result<(), Fatal> {
-    verbosity::install(common.verbose, io::stderr);
-    let source = common.source()?;
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    machine: MachineOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
+    verbosity::install(options.machine.verbose, io::stderr);
+    let source = options.machine.source()?;
     let machine = source.connect()?;
     let topology = Topology::read(&*machine.files).map_err(|error| {
         Fatal(match source {
@@ -25,8 +32,8 @@ pub(crate) fn run(common: &Common) -> Result<(), Fatal> {
         })
     })?;
 
-    let mut page = Page::open(common.output.as_deref(), &common.protected())?;
-    if common.json {
+    let mut page = options.output.open(&options.machine.protected())?;
+    if options.output.json {
         let nodes: Vec<_> = topology
             .nodes
             .iter()

@@ -6,14 +6,15 @@
 //! ```
 
 use std::convert::Infallible;
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{process, ptr};
 
 use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::topology::{Node, Topology};
 
-use super::cli::{Common, TraceOptions};
-use crate::collect::machine::Source;
+use super::options;
 use crate::collect::paths;
 use crate::collect::ptrace::capture::Capture;
 use crate::collect::ptrace::engine::Engine;
@@ -28,17 +29,46 @@ use crate::rules::trace::Analysis;
 /// As `timeout` exits.
 const TIMED_OUT: i32 = 124;
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// Show only the calls that were refused, or report a fault
+    #[arg(long)]
+    failed: bool,
+    /// Show counts, times and peak memory instead of the calls
+    #[arg(long)]
+    summary: bool,
+    /// Also write a timeline, which ui.perfetto.dev opens
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+    /// Write each call to disk before it is made, for a program that locks the machine
+    #[arg(long, conflicts_with_all = ["failed", "summary"])]
+    sync: bool,
+    /// After this long, show where each queue stands and kill the program
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Write JSON Lines, which `explain` reads
+    #[arg(long)]
+    json: bool,
+    /// Write to this file instead of standard error
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    (text.parse().ok())
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|time| !time.is_zero())
+        .ok_or("expected a positive number of seconds")
+}
+
 /// Returns only if the program could not be traced. Otherwise this process ends as it did.
-pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Infallible, Fatal> {
-    if common.source()? != Source::Live {
-        return Err(Fatal(
-            "`trace` watches a program on this machine, so it takes neither --sim, --root nor --from"
-                .into(),
-        ));
-    }
+pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     let capture = Capture::new();
     let header = header(options, capture.reads_log());
-    let mut output = open_output(common, options)?;
+    let mut output = open_output(options)?;
     let mut analysis = Analysis::new(header);
 
     let child = launch::launch(&options.command)?;
@@ -55,20 +85,20 @@ pub(crate) fn run(common: &Common, options: &TraceOptions) -> Result<Infallible,
     }
 }
 
-fn open_output(common: &Common, options: &TraceOptions) -> Result<Output, Fatal> {
-    if options.sync && common.output.is_none() {
+fn open_output(options: &Options) -> Result<Output, Fatal> {
+    if options.sync && options.output.is_none() {
         return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
     }
-    let mut protected = common.protected();
+    let mut protected = options::protected();
     protected.command(&options.command);
     protected.file(
         paths::STDOUT,
         "the file that is the program's standard output",
     );
     let options = render::trace::Options {
-        output: common.output.as_deref(),
+        output: options.output.as_deref(),
         timeline: options.timeline.as_deref(),
-        json: common.json,
+        json: options.json,
         sync: options.sync,
         failed: options.failed,
         summary: options.summary,
@@ -76,7 +106,7 @@ fn open_output(common: &Common, options: &TraceOptions) -> Result<Output, Fatal>
     Output::open(&options, protected)
 }
 
-fn header(options: &TraceOptions, kernel_log: bool) -> Header {
+fn header(options: &Options, kernel_log: bool) -> Header {
     let platform = Platform::read(&Linux, None);
     let gpu = |node: &Node| GpuNode {
         node: node.index,

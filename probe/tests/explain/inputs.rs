@@ -88,7 +88,10 @@ fn what_is_no_log_is_refused_with_advice() {
         ("program", "kfdprobe isa"),
         ("log.xz", "xzcat"),
         (".", "folder"),
-        ("--from log", "leave `explain` out"),
+        (
+            "--from log",
+            "not take --from, which is an option of `check`",
+        ),
         ("absent", "No such file"),
         ("log -o ./log", "overwrite"),
     ] {

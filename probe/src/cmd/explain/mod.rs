@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::cli::Common;
+use super::options::{self, OutputOptions};
 use crate::collect::log::input;
-use crate::collect::machine::Source;
 use crate::collect::paths;
 use crate::model::Fatal;
 use crate::model::finding::Finding;
@@ -25,6 +24,15 @@ use crate::rules::log::case::Naming;
 use crate::rules::log::{self, Explanation, Harmless};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// Standard input, without a file or with -
+    #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: OutputOptions,
+}
 
 /// What another command wrote with `--json`.
 #[derive(Deserialize)]
@@ -64,31 +72,20 @@ struct Inputs {
     gaps: Vec<String>,
 }
 
-pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Verdict, Fatal> {
-    if common.source()? != Source::Live {
-        return Err(Fatal(
-            "explain reads files and no machine: for --sim, --root or --from, leave `explain` out"
-                .into(),
-        ));
-    }
-    let standard_input = [PathBuf::from("-")];
-    let files = if files.is_empty() {
-        &standard_input
-    } else {
-        files
-    };
-    let mut protected = common.protected();
+pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
+    let files = &options.files;
+    let mut protected = options::protected();
     for file in files {
         protected.file(file, "the input");
     }
-    let mut page = Page::open(common.output.as_deref(), &protected)?;
+    let mut page = options.output.open(&protected)?;
     let mut inputs = Inputs::default();
     for path in files {
         let name = match path == Path::new("-") {
             true => "standard input".into(),
             false => path.display().to_string(),
         };
-        (open(path, common.output.as_deref()).and_then(|file| inputs.read(&name, file)))
+        (open(path, options.output.file.as_deref()).and_then(|file| inputs.read(&name, file)))
             .map_err(|error| Fatal(format!("cannot explain {name}: {error}")))?;
     }
     let Explanation {
@@ -98,7 +95,7 @@ pub(crate) fn run(common: &Common, files: &[PathBuf]) -> Result<Verdict, Fatal> 
     } = inputs.diagnose();
     let judgement = Judgement::new(&found, doubts);
 
-    match common.json {
+    match options.output.json {
         true => page.json(&plain(json!({
             "schema": SCHEMA, "verdict": judgement.verdict, "doubts": judgement.doubts,
             "findings": found, "harmless": harmless, "gaps": inputs.gaps,

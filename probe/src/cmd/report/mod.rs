@@ -18,8 +18,8 @@ use std::time::SystemTime;
 
 use kfd_thunk::door::Linux;
 
-use super::check::command;
-use super::cli::{CheckOptions, Common};
+use super::check;
+use super::options::{CheckOptions, MachineOptions, OutputOptions};
 use crate::collect::bundle::archive::{self, Bundle, Manifest};
 use crate::collect::bundle::recording::Recording;
 use crate::collect::bundle::snapshot::{Entry, NOT_READ};
@@ -39,27 +39,37 @@ use crate::render::page::Page;
 /// About a hundred runs.
 const MOST_JOURNAL_RECORDS: usize = 20_000;
 
+#[derive(Debug, clap::Args)]
+#[command(
+    mut_arg("from", |from| from.help("Only print the Markdown of this bundle")),
+    mut_arg("file", |file| file.help("The bundle [default: kfdprobe-report.tar.gz]"))
+)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    check: CheckOptions,
+    #[command(flatten)]
+    machine: MachineOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
 /// A bundle's diagnosis, and that as Markdown.
 struct Summary {
     outcome: Outcome,
     markdown: String,
 }
 
-pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Verdict, Fatal> {
-    let machine = common.source()?.connect()?;
-    let mut protected = options.device.protected(common);
+pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
+    let machine = options.machine.source()?.connect()?;
+    let mut protected = options.check.device.protected(&options.machine);
     if let Some(bundle) = &machine.bundle {
-        let summary = Summary::of(bundle, options)?;
-        return summary.print(
-            Page::open(common.output.as_deref(), &protected)?,
-            common.json,
-            None,
-        );
+        let summary = Summary::of(bundle, &options.check)?;
+        return summary.print(options.output.open(&protected)?, options.output.json, None);
     }
 
     // An earlier bundle may be all that is left of a fault.
     let unused = || paths::unused(|number| format!("kfdprobe-report{number}.tar.gz").into());
-    let path = common.output.clone().unwrap_or_else(unused);
+    let path = options.output.file.clone().unwrap_or_else(unused);
     if paths::is_same_stream(&path, paths::STDOUT.as_ref()) {
         return Err(Fatal(
             "the bundle would overwrite the Markdown on standard output: name a file".into(),
@@ -68,22 +78,22 @@ pub(crate) fn run(common: &Common, options: &CheckOptions) -> Result<Verdict, Fa
     protected.file(paths::STDOUT, "the file that gets the Markdown");
     let mut file = OutputFile::open("-o", &path, &protected)?;
     tell("Running the check. If it locks the machine, run this again after the reboot.");
-    let recording = command::record(common, options)?;
+    let recording = check::record(&options.machine, &options.check)?;
 
     let variable = |name: &str| env::var(name).ok();
     let names = identity::names(&[&*machine.files, &Linux], variable);
     // One that cannot be written is still obeyed, so it still belongs in the bundle.
     let default = || Journal::default_path().filter(|_| recording.origin == Origin::Live);
-    let journal = (options.device.journal.clone().or_else(default))
+    let journal = (options.check.device.journal.clone().or_else(default))
         .and_then(|path| Journal::latest(&path, MOST_JOURNAL_RECORDS).ok());
     let (bytes, summary) = pack(recording, names, &journal.unwrap_or_default())?;
     let unwritten = |error| Fatal(format!("cannot write {}: {error}", path.display()));
     // This machine may be about to lock up.
     (file.write(&bytes).and_then(|()| file.sync())).map_err(unwritten)?;
-    let verdict = summary.print(Page::standard_output(), common.json, Some(&path))?;
+    let verdict = summary.print(Page::standard_output(), options.output.json, Some(&path))?;
     file.finish().map_err(unwritten)?;
 
-    if !common.json {
+    if !options.output.json {
         let name = printable(&path.display().to_string());
         _ = writeln!(
             io::stderr(),
@@ -143,7 +153,7 @@ fn pack(
 
 impl Summary {
     fn of(bundle: &Bundle, options: &CheckOptions) -> Result<Self, Fatal> {
-        let outcome = command::replay(bundle, options)?;
+        let outcome = check::replay(bundle, options)?;
         let markdown = markdown::of(bundle, &outcome);
         Ok(Self { outcome, markdown })
     }

@@ -16,8 +16,6 @@ use std::path::{Path, PathBuf};
 use kfd_thunk::Errno;
 use nix::unistd::execvpe;
 
-use super::cli::Common;
-use crate::collect::machine::Source;
 use crate::collect::ptrace::signals;
 use crate::findings::remedies;
 use crate::model::facts::Rocm;
@@ -27,30 +25,20 @@ use environment::Environment;
 use program::Program;
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Run options")]
 pub(crate) struct Options {
-    /// kfdprobe's libhsakmt.so.1 [default: beside kfdprobe, or in ../lib/kfdprobe]
+    /// The libhsakmt.so.1 to use [default: beside kfdprobe, or in ../lib/kfdprobe]
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
+    /// Have the library trace its calls; twice, file reads too
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    verbose: u8,
     /// The program and its arguments
-    #[arg(
-        required = true,
-        trailing_var_arg = true,
-        value_name = "PROGRAM",
-        help_heading = "Arguments"
-    )]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
 /// Returns only if the program was not started.
-pub(crate) fn run(common: &Common, options: &Options) -> Result<Infallible, Fatal> {
-    if common.source()? != Source::Live || common.json || common.output.is_some() {
-        return Err(Fatal(
-            "`run` starts a program on this machine and leaves the output to it, so it takes none \
-             of --sim, --root, --from, --json and -o"
-                .into(),
-        ));
-    }
+pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     let name = (options.command.first()).map_or(OsStr::new(""), OsString::as_os_str);
     let cannot_run = |why: &dyn std::fmt::Display| {
         Fatal(printable(&format!("cannot run {}: {why}", name.display())))
@@ -77,8 +65,8 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<Infallible, Fata
     if let Some(libdrm) = runtime.and_then(|runtime| runtime.borrowed) {
         environment.preload_libdrm(&libdrm);
     }
-    if common.verbose > 0 {
-        environment.trace(common.verbose);
+    if options.verbose > 0 {
+        environment.trace(options.verbose);
         say(&format!("preloading {}", library.display()));
     }
     doubt.iter().for_each(|doubt| say(doubt));
@@ -115,8 +103,13 @@ fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
     ));
     text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
     let left = remedies::without_our_thunk(rocm.runtime);
-    for (id, cures) in left.iter().filter(|(_, cures)| !cures.is_empty()) {
-        _ = write!(text, "\nFor {}:\n  - {}", id.name(), cures.join("\n  - "));
+    for (id, remedies) in left.iter().filter(|(_, remedies)| !remedies.is_empty()) {
+        _ = write!(
+            text,
+            "\nFor {}:\n  - {}",
+            id.name(),
+            remedies.join("\n  - ")
+        );
     }
     Some(text)
 }
@@ -131,7 +124,7 @@ fn doubt(program: &Path, rocm: &Rocm) -> Option<String> {
     Some(format!(
         "`run` may not help: {program} starts without ROCr, and the nearest is {obstacle}. If \
          the program loads that one later, {outcome}; `kfdprobe trace --failed -- PROGRAM` then \
-         names its fault, and the cures. Running it anyway."
+         names its fault, and the remedies. Running it anyway."
     ))
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tar::EntryType;
 
 use super::{SAMPLE, sample_tar, seeded};
-use crate::cmd::cli::CheckOptions;
+use crate::cmd::options::CheckOptions;
 use crate::cmd::report::Summary;
 use crate::collect::bundle::archive::Bundle;
 use crate::collect::bundle::snapshot::{Copier, Entry, Snapshot};

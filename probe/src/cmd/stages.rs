@@ -1,13 +1,13 @@
-//! `kfdprobe check` and `bench`: climbing the stages, one worker at a time.
-
-pub(crate) mod command;
+//! Running the stages of `check`, `bench` and `report`, one worker at a time.
 
 use std::mem;
 
-use super::cli::CheckOptions;
+use super::options::{CheckOptions, DeviceOptions};
 use crate::collect::bundle::archive::Bundle;
 use crate::collect::bundle::snapshot::Snapshot;
+use crate::collect::caller;
 use crate::collect::journal::recorder::Recorder;
+use crate::collect::machine::Source;
 use crate::collect::worker::handle::Child;
 use crate::collect::worker::protocol::{Command, Job};
 use crate::knowledge::context::{Context, Host};
@@ -18,35 +18,35 @@ use crate::model::observation::{Attempt, Observation};
 use crate::model::stage::{Stage, Status, Suite};
 use crate::model::transcript::Transcript;
 use crate::model::{Fatal, units};
-use crate::render::check::Report;
+use crate::render::check::{Outcome, Report};
 use crate::rules::check::{self, StageResult, doubts, host, journal, remarks};
 
-struct Check<'a> {
-    suite: Suite,
+pub(super) struct Check<'a> {
+    pub suite: Suite,
     options: &'a CheckOptions,
-    job: Job,
+    pub job: Job,
     recorder: Recorder,
     report: Report,
     host: Host,
     /// Why stages that were taken gave no answer.
     doubts: Vec<String>,
     /// If it is given, it answers in place of the workers.
-    bundle: Option<&'a Bundle>,
+    pub bundle: Option<&'a Bundle>,
     /// False where there are only files to read.
-    has_devices: bool,
+    pub has_devices: bool,
     /// What a bundle would need of this run.
-    transcript: Transcript,
-    copies: Snapshot,
+    pub transcript: Transcript,
+    pub copies: Snapshot,
 }
 
-/// Who takes a climb's steps.
+/// Who takes a pass's steps.
 enum Executor<'a> {
     Worker(Child),
     /// They were taken earlier, and elsewhere.
     Replay(&'a Bundle),
 }
 
-/// One pass up the stages: the host's, or one GPU's.
+/// One pass through the stages: the host's, or one GPU's.
 #[derive(Default)]
 struct Pass<'a> {
     gpu: Option<usize>,
@@ -58,7 +58,57 @@ struct Pass<'a> {
 }
 
 impl<'a> Check<'a> {
-    fn run_all(&mut self) -> Result<(), Fatal> {
+    pub(super) fn new(
+        source: Source,
+        options: &'a CheckOptions,
+        recorder: Recorder,
+        report: Report,
+    ) -> Self {
+        let DeviceOptions { gpu, force, .. } = options.device;
+        Self {
+            suite: Suite::Check,
+            options,
+            has_devices: !matches!(source, Source::Folder(_)),
+            job: Job {
+                source,
+                verbose: 0,
+                node: None,
+                force,
+                callers_variables: caller::variables(),
+                may_write_vram: true,
+                rocm: options.rocm,
+                copy_files: false,
+            },
+            transcript: Transcript {
+                until: options.until,
+                skip: options.skip.clone(),
+                gpu,
+                force,
+                journal: recorder.path().map(|path| path.display().to_string()),
+                earlier_runs: recorder.unfinished.clone(),
+                ..Transcript::default()
+            },
+            recorder,
+            report,
+            host: Host::default(),
+            doubts: Vec::new(),
+            bundle: None,
+            copies: Snapshot::default(),
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Outcome, Fatal> {
+        let chosen = (self.options.device.gpu)
+            .and_then(|index| self.host.gpus.list.get(index)?.address.as_deref());
+        (self.doubts).extend(doubts::of_warnings(self.report.findings(), chosen));
+        if !self.has_devices && self.is_wanted(Stage::Open) {
+            self.doubts.extend(doubts::of_saved_log(&self.host));
+        }
+        let journal = self.transcript.journal.as_deref();
+        self.report.finish(&self.host, journal, self.doubts)
+    }
+
+    pub(super) fn run_all(&mut self) -> Result<(), Fatal> {
         self.report_earlier_runs(|_, subject| subject.is_none().then_some(true));
         self.report_journal_trouble();
         let blocker = self.look_at_host()?;
@@ -285,7 +335,7 @@ impl<'a> Check<'a> {
         Ok(verdict)
     }
 
-    /// Journals each step. The child goes back into `climb` only if it is still to be trusted.
+    /// Journals each step. The child goes back into `pass` only if it is still to be trusted.
     fn ask(&mut self, pass: &mut Pass<'a>, mut child: Executor<'a>, command: Command) -> Attempt {
         let gpu = || pass.subject.clone();
         let stage = match command {

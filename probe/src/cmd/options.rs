@@ -1,0 +1,151 @@
+//! The groups of options that several commands take. A group's doc comment would become the help
+//! of those commands, so they have plain comments.
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{ArgAction, Args};
+use kfd_sim::{Board, Fault};
+
+use crate::collect::journal::Journal;
+use crate::collect::machine::Source;
+use crate::collect::paths::{self, Protected};
+use crate::model::Fatal;
+use crate::model::rocm::Version;
+use crate::model::stage::Stage;
+use crate::render::page::Page;
+
+// Which stages to run.
+#[derive(Debug, Default, Args)]
+pub(crate) struct CheckOptions {
+    /// Stop after this stage; `check --help` lists them
+    #[arg(long, value_name = "STAGE")]
+    pub until: Option<Stage>,
+    /// Leave out a stage, and those that need it
+    #[arg(long, value_name = "STAGE", value_delimiter = ',')]
+    pub skip: Vec<Stage>,
+    /// Assume this ROCm's thunk, such as 6.1.2
+    #[arg(long, value_name = "VERSION")]
+    pub rocm: Option<Version>,
+    #[command(flatten)]
+    pub device: DeviceOptions,
+}
+
+// How to take steps on a GPU.
+#[derive(Debug, Default, Args)]
+pub(crate) struct DeviceOptions {
+    /// Use only this GPU, from 0 in the order of `topology`
+    #[arg(long, value_name = "N")]
+    pub gpu: Option<usize>,
+    /// Record the steps here, not in ~/.local/state/kfdprobe
+    #[arg(long, value_name = "FILE")]
+    pub journal: Option<PathBuf>,
+    /// Also take steps that may crash or corrupt this machine
+    #[arg(long)]
+    pub force: bool,
+}
+
+// Which machine to look at.
+#[derive(Debug, Default, Args)]
+pub(crate) struct MachineOptions {
+    /// Use a simulated board; `check --help` lists them
+    #[arg(long, value_name = "BOARD", value_parser = boards())]
+    sim: Option<String>,
+    /// Give the simulated board a fault
+    #[arg(long, value_name = "FAULT", value_delimiter = ',', value_parser = faults())]
+    inject: Vec<String>,
+    /// Read a folder that stands for /, and open no device
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Read a bundle that `report` made, not this machine
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Trace driver calls on stderr; twice, file reads too
+    #[arg(short, long, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+// Where the result goes, and in what form.
+#[derive(Debug, Args)]
+pub(crate) struct OutputOptions {
+    /// Write one JSON object instead of text
+    #[arg(long)]
+    pub json: bool,
+    /// Write to this file instead of standard output
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+fn boards() -> PossibleValuesParser {
+    let value = |board: Board| PossibleValue::new(board.name).help(board.summary);
+    Board::all().into_iter().map(value).into()
+}
+
+fn faults() -> PossibleValuesParser {
+    let value = |fault: &Fault| PossibleValue::new(fault.name()).help(fault.summary());
+    Fault::ALL.iter().map(value).into()
+}
+
+impl OutputOptions {
+    pub(crate) fn open(&self, protected: &Protected) -> Result<Page, Fatal> {
+        Page::open(self.file.as_deref(), protected)
+    }
+}
+
+impl DeviceOptions {
+    pub(crate) fn protected(&self, machine: &MachineOptions) -> Protected {
+        let mut protected = machine.protected();
+        if let Some(journal) = &self.journal {
+            protected.file(journal, "the journal");
+        }
+        protected
+    }
+}
+
+impl MachineOptions {
+    /// What no command's output may overwrite. Each command adds what else it reads or names.
+    pub(crate) fn protected(&self) -> Protected {
+        let mut protected = Protected::default();
+        protected
+            .file(paths::STDIN, "the file that is standard input")
+            .file(paths::STDERR, "the file that is standard error")
+            .file("/proc/self/exe", "kfdprobe itself")
+            .machine(self.root.as_deref().unwrap_or(Path::new("/")));
+        for journal in [Journal::default_path(), Journal::own_path()]
+            .into_iter()
+            .flatten()
+        {
+            protected.file(journal, "the journal");
+        }
+        if let Some(bundle) = &self.from {
+            protected.file(bundle, "the bundle");
+        }
+        protected
+    }
+
+    /// The machine to look at. A simulation is never chosen unless it is asked for.
+    pub(crate) fn source(&self) -> Result<Source, Fatal> {
+        if self.sim.is_none() && !self.inject.is_empty() {
+            return Err(Fatal(
+                "--inject works only on a simulated board: add --sim BOARD".into(),
+            ));
+        }
+        match (&self.sim, &self.root, &self.from) {
+            (None, None, None) => Ok(Source::Live),
+            (Some(board), None, None) => Ok(Source::Simulated {
+                board: board.clone(),
+                faults: self.inject.clone(),
+            }),
+            (None, Some(folder), None) => Ok(Source::Folder(folder.clone().into())),
+            (None, None, Some(file)) => Ok(Source::Bundle(file.clone().into())),
+            _ => Err(Fatal(
+                "--sim, --root and --from each name a machine: give one".into(),
+            )),
+        }
+    }
+}
+
+/// What the output of a command without [`MachineOptions`] may not overwrite.
+pub(crate) fn protected() -> Protected {
+    MachineOptions::default().protected()
+}
