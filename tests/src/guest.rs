@@ -19,13 +19,12 @@ use crate::{Machine, Output, cache, checkout, quote, test_folder, transcript, wo
 /// costly under emulation. The driver ends a process from a work queue, and may log as it does.
 const AGENT: &str = r#"mkdir /job/out; mkfifo /job/idle; exec 9<>/job/idle
     until [ -e "$0/off" ]; do
-        [ -e "$0/command" ] || { read -t 0.05 <&9; continue; }
-        mv "$0/command" /job/next
-        setsid sh /job/next >/job/out/stdout 2>/job/out/stderr 9<&- &
+        [ -e "$0/$((done + 1))" ] || { read -t 0.05 <&9; continue; }
+        setsid sh "$0/$((done + 1))" >/job/out/stdout 2>/job/out/stderr 9<&- &
         wait $!; echo $? >/job/out/status; kill -KILL -$! 2>/dev/null
         tries=100
         while set -- /sys/class/kfd/kfd/proc/*; [ -e "$1" ] && [ $((tries -= 1)) != 0 ]; do read -t 0.05 <&9; done
-        dmesg >/job/out/log; cp /job/out/* "$0"; : >"$0/done"
+        dmesg >/job/out/log; cp /job/out/* "$0"; : >"$0/$((done += 1)).done"
     done"#;
 
 /// These only keep a broken test from hanging.
@@ -44,6 +43,8 @@ pub struct Guest {
     pub timeout: u64,
     lab: Child,
     mailbox: TempDir,
+    /// How many commands have been sent. Each is a file that is named by its number.
+    sent: u32,
     /// The kernel's log so far.
     log: String,
     provoked: Vec<String>,
@@ -69,6 +70,7 @@ impl Guest {
             timeout: COMMAND_SECONDS,
             lab: lab.stdout(said.try_clone()?).stderr(said).spawn()?,
             mailbox,
+            sent: 0,
             log: String::new(),
             provoked: Vec::new(),
             undo: Vec::new(),
@@ -178,10 +180,12 @@ impl Guest {
         let quoted = shlex::try_quote(line)?;
         let script = format!("cd {folder} && exec timeout -s KILL {seconds} sh -c {quoted}");
         fs::write(self.mail("draft"), script)?;
-        fs::rename(self.mail("draft"), self.mail("command"))?;
+        self.sent += 1;
+        let command = self.mail(&self.sent.to_string());
+        fs::rename(self.mail("draft"), &command)?;
 
         let deadline = Instant::now() + Duration::from_secs(seconds + 60);
-        while fs::remove_file(self.mail("done")).is_err() {
+        while !command.with_extension("done").exists() {
             if self.lab.try_wait()?.is_some() || Instant::now() > deadline {
                 let said = self.read("lab")?;
                 bail!("the guest stopped answering during `{line}`:\n{said}");

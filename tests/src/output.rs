@@ -76,7 +76,7 @@ impl fmt::Display for Output {
                 writeln!(f, "  {name}| ({hidden} lines before these)")?;
             }
             for line in text.lines().skip(hidden) {
-                writeln!(f, "  {name}| {line}")?;
+                writeln!(f, "  {name}| {line:.400}")?;
             }
         }
         Ok(())

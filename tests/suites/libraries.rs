@@ -88,7 +88,7 @@ fn artifacts(arguments: &str) -> Result<Vec<Value>> {
         let mut build = cmd!(
             "cross/cargo test --locked --no-run --message-format json-render-diagnostics {arguments...}"
         );
-        Ok(fs::write(file, build.succeed()?)?)
+        build.stdout(fs::File::create(file)?).succeed().map(drop)
     })?;
     let messages = fs::read_to_string(messages)?;
     let messages = messages.lines().map(serde_json::from_str);
