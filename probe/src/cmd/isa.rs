@@ -10,14 +10,18 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::options::{MachineOptions, OutputOptions};
 use super::verbosity;
+use crate::collect::binary::compare::Build;
 use crate::collect::binary::reader::{Found, Reader};
+use crate::collect::binary::{gpus, inputs};
 use crate::collect::loader::Linker;
 use crate::collect::machine::Source;
 use crate::knowledge::variables::Masked;
 use crate::model::finding::Finding;
-use crate::model::isa::{self, Build, Gpu, Inputs, Outcome, Worst};
+use crate::model::isa::{self, Gpu, Inputs, Outcome, Worst};
 use crate::model::verdict::Verdict;
 use crate::model::{Fatal, printable};
 use crate::render::isa::json::Json;
@@ -63,8 +67,8 @@ pub(crate) fn run(options: &Options) -> Result<Option<Verdict>, Fatal> {
     let (mut inputs, mut old) = options.inputs(&source, &gpus);
     let mut protected = options.machine.protected();
     if let Some(output) = &options.output.file {
-        inputs.spare(output, &mut protected);
-        old.spare(output, &mut protected);
+        inputs::exclude_output(&mut inputs, output, &mut protected);
+        inputs::exclude_output(&mut old, output, &mut protected);
     }
 
     let mut page = options.output.open(&protected)?;
@@ -90,9 +94,9 @@ impl Options {
     /// A comparison must come out the same on a machine that has a GPU and on one that has none.
     fn gpus(&self, source: &Source) -> Result<Result<Vec<Gpu>, Masked>, Fatal> {
         if !self.gfx.is_empty() || (self.against.is_some() && *source == Source::Live) {
-            return Ok(Ok(isa::distinct(self.gfx.iter().cloned())));
+            return Ok(Ok(self.gfx.iter().unique().cloned().collect()));
         }
-        Ok(Gpu::of_machine(&*source.connect()?.files))
+        Ok(gpus::of_machine(&*source.connect()?.files))
     }
 
     /// What to read, and what to compare it with.
@@ -102,7 +106,7 @@ impl Options {
             _ => Path::new("/"),
         };
         let linker = (!self.no_deps).then(|| Linker::new(root));
-        let gather = |paths, other| Inputs::gather(paths, other, linker.as_ref(), gpus);
+        let gather = |paths, other| inputs::gather(paths, other, linker.as_ref(), gpus);
         let (new, old) = (&self.files[..], self.against.as_slice());
         (gather(new, old), gather(old, new))
     }

@@ -94,7 +94,10 @@ pub(crate) fn run(words: Vec<OsString>) -> Result<ExitCode, Fatal> {
         Command::Report(options) => report::run(&options)?.into(),
         Command::Findings(options) => findings::run(&options).map(done)?,
         Command::Generate(options) => generate::run(&options, Cli::command()).map(done)?,
-        Command::Worker => worker::run().map(done)?,
+        Command::Worker => {
+            let start_tracing = |verbose| verbosity::install(verbose, || worker::TraceWriter);
+            worker::run(start_tracing).map(done)?
+        }
     })
 }
 

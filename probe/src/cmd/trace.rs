@@ -15,16 +15,15 @@ use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::topology::{Node, Topology};
 
 use super::options;
+use crate::collect::host::platform;
 use crate::collect::paths;
 use crate::collect::ptrace::capture::Capture;
 use crate::collect::ptrace::engine::Engine;
 use crate::collect::ptrace::{launch, signals};
 use crate::model::Fatal;
-use crate::model::facts::Platform;
 use crate::model::trace::record::{self, GpuNode, Header, Outcome};
 use crate::render;
 use crate::render::trace::Output;
-use crate::rules::trace::Analysis;
 
 /// As `timeout` exits.
 const TIMED_OUT: i32 = 124;
@@ -68,16 +67,14 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     let capture = Capture::new();
     let header = header(options, capture.reads_log());
-    let mut output = open_output(options)?;
-    let mut analysis = Analysis::new(header);
+    let mut output = open_output(options, header)?;
 
     let child = launch::launch(&options.command)?;
-    let outcome =
-        Engine::new(child.pid, capture, &mut analysis, &mut output).run(options.timeout)?;
+    let outcome = Engine::new(child.pid, capture, &mut output).run(options.timeout)?;
     if outcome != Outcome::TimedOut {
         child.started()?;
     }
-    output.finish(outcome, &analysis);
+    output.finish(outcome);
     match outcome {
         Outcome::Exited(status) => process::exit(status),
         Outcome::Killed(signal) => signals::die_by(signal),
@@ -85,7 +82,7 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     }
 }
 
-fn open_output(options: &Options) -> Result<Output, Fatal> {
+fn open_output(options: &Options, header: Header) -> Result<Output, Fatal> {
     if options.sync && options.output.is_none() {
         return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
     }
@@ -103,11 +100,11 @@ fn open_output(options: &Options) -> Result<Output, Fatal> {
         failed: options.failed,
         summary: options.summary,
     };
-    Output::open(&options, protected)
+    Output::open(&options, protected, header)
 }
 
 fn header(options: &Options, kernel_log: bool) -> Header {
-    let platform = Platform::read(&Linux, None);
+    let platform = platform::read(&Linux, None);
     let gpu = |node: &Node| GpuNode {
         node: node.index,
         gpu_id: node.gpu_id.map(|id| id.0),

@@ -4,7 +4,7 @@ pub(crate) mod boards;
 pub(crate) mod chips;
 pub(crate) mod context;
 pub(crate) mod kernels;
-mod occupancy;
+pub(crate) mod occupancy;
 pub(crate) mod registers;
 pub(crate) mod releases;
 pub(crate) mod variables;

@@ -26,29 +26,27 @@ struct Unit {
     shares_sgprs: bool,
 }
 
-impl Occupancy {
-    /// `None` for a processor whose shape is not known.
-    pub(crate) fn of(kernel: &KernelInfo, processor: Processor) -> Option<Self> {
-        let unit = Unit::of(least_member(processor)?, kernel)?;
-        // The hardware allocates what the descriptor asks for, whatever the code uses.
-        let rsrc1 = kernel.descriptor.compute_pgm_rsrc1;
-        let claimed_vgprs = ((rsrc1 & 0x3f) + 1) * unit.vgpr_block;
-        let claimed_sgprs = (rsrc1 >> 6 & 0xf) * 8 + 1;
-        let by_vgprs = unit.waves_by_vgprs(claimed_vgprs);
-        let by_sgprs = unit.waves_by_sgprs(claimed_sgprs.max(kernel.sgprs));
-        let by_groups = unit.waves_by_groups(kernel, kernel.lds_bytes);
+/// `None` for a processor whose shape is not known.
+pub(crate) fn of(kernel: &KernelInfo, processor: Processor) -> Option<Occupancy> {
+    let unit = Unit::of(least_member(processor)?, kernel)?;
+    // The hardware allocates what the descriptor asks for, whatever the code uses.
+    let rsrc1 = kernel.descriptor.compute_pgm_rsrc1;
+    let claimed_vgprs = ((rsrc1 & 0x3f) + 1) * unit.vgpr_block;
+    let claimed_sgprs = (rsrc1 >> 6 & 0xf) * 8 + 1;
+    let by_vgprs = unit.waves_by_vgprs(claimed_vgprs);
+    let by_sgprs = unit.waves_by_sgprs(claimed_sgprs.max(kernel.sgprs));
+    let by_groups = unit.waves_by_groups(kernel, kernel.lds_bytes);
 
-        let (waves, most) = (by_vgprs.min(by_sgprs).min(by_groups), unit.slots_per_simd);
-        let causes = [
-            (unit.waves_by_vgprs(kernel.vgprs), Limit::Vgprs),
-            (unit.waves_by_groups(kernel, 0), Limit::GroupSize),
-            (by_groups, Limit::Lds),
-            (unit.waves_by_sgprs(kernel.sgprs), Limit::Sgprs),
-        ];
-        let cause = causes.into_iter().find(|&(allowed, _)| allowed <= waves);
-        let limit = (waves < most).then_some(cause.map_or(Limit::Reserved, |(_, limit)| limit));
-        Some(Self { waves, most, limit })
-    }
+    let (waves, most) = (by_vgprs.min(by_sgprs).min(by_groups), unit.slots_per_simd);
+    let causes = [
+        (unit.waves_by_vgprs(kernel.vgprs), Limit::Vgprs),
+        (unit.waves_by_groups(kernel, 0), Limit::GroupSize),
+        (by_groups, Limit::Lds),
+        (unit.waves_by_sgprs(kernel.sgprs), Limit::Sgprs),
+    ];
+    let cause = causes.into_iter().find(|&(allowed, _)| allowed <= waves);
+    let limit = (waves < most).then_some(cause.map_or(Limit::Reserved, |(_, limit)| limit));
+    Some(Occupancy { waves, most, limit })
 }
 
 /// Generic code is compiled for the least that its family has.

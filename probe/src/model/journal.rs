@@ -4,6 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// XDG's state folder in a home folder, and the journal in that.
+pub(crate) const STATE_FOLDER: &str = ".local/state";
+pub(crate) const IN_STATE_FOLDER: &str = "kfdprobe/journal.jsonl";
+
 /// One thing that is done to the machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Step {

@@ -4,16 +4,14 @@
 
 use std::time::Duration;
 
-use kfd_thunk::door::Files;
 use kfd_thunk::rules::{Rule, Violation};
 use kfd_thunk::sys::Ioctl;
 use kfd_thunk::sys::kfd::DestroyQueue;
 use kfd_thunk::{Error, Hazard};
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Access, Config, Driver, Gpus, Platform, Process, Rocm};
+use super::facts::{Access, Driver, Gpus, Platform, Process, Rocm};
 use super::journal::Step;
-use super::stage::Stage;
 
 /// Why the `rocm` stage does not apply, where it does not.
 pub(crate) const NO_ROCM: &str = "no ROCm found; --rocm VERSION assumes one";
@@ -64,23 +62,6 @@ impl From<Observation> for Attempt {
 }
 
 impl Observation {
-    /// What one of the host's stages sees in these files. `process` is called on only by the first.
-    pub(crate) fn of_host(
-        stage: Stage,
-        files: &dyn Files,
-        process: impl FnOnce() -> Process,
-    ) -> Self {
-        match stage {
-            Stage::Platform => {
-                let process = process();
-                let page_size = (process.page_size).or_else(|| Config::read(files)?.page_size);
-                Self::Platform(Platform::read(files, page_size).into(), process.into())
-            }
-            Stage::Driver => Self::Driver(Driver::read(files).into()),
-            _ => Self::Topology(Gpus::read(files)),
-        }
-    }
-
     pub(crate) fn is_of_host(&self) -> bool {
         matches!(
             self,

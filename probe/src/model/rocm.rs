@@ -11,7 +11,7 @@ use super::file_name;
 pub(crate) const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// A ROCm release. A library's contents may show only its first two numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub series: (u32, u32),
     pub patch: Option<u32>,

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::finding::{Finding, Severity};
@@ -40,7 +41,11 @@ impl Judgement {
     /// The caller answers for the evidence: where there is none, that is one of the `doubts`.
     pub(crate) fn new(findings: &[Finding], doubts: impl IntoIterator<Item = String>) -> Self {
         let faults = ids(findings.iter().filter(|finding| finding.is_error()));
-        let doubts = distinct(doubts.into_iter().filter(|_| faults.is_empty()));
+        let doubts = doubts
+            .into_iter()
+            .filter(|_| faults.is_empty())
+            .unique()
+            .collect_vec();
         let verdict = match (faults.len(), doubts.len()) {
             (0, 0) => Verdict::Healthy,
             (0, _) => Verdict::Undecided,
@@ -82,15 +87,5 @@ pub(crate) fn warned<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Opt
 }
 
 fn ids<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'static str> {
-    distinct(findings.map(|finding| finding.id.name()))
-}
-
-fn distinct<T: PartialEq>(all: impl Iterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in all {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
+    findings.map(|finding| finding.id.name()).unique().collect()
 }

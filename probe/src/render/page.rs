@@ -13,11 +13,17 @@ use crate::collect::paths::Protected;
 use crate::model::{Fatal, printable};
 
 /// Wider than this, prose is hard to read.
-const MOST_COLUMNS: usize = 100;
+pub(super) const MOST_COLUMNS: usize = 100;
 
-/// Standard output, or the file that `-o` names.
+enum Destination {
+    StandardOutput,
+    /// The file that `-o` names.
+    File(OutputFile),
+    Memory(String),
+}
+
 pub(crate) struct Page {
-    file: Option<OutputFile>,
+    destination: Destination,
     colour: bool,
     /// Lines are wrapped only for a person: a terminal, or wherever `COLUMNS` is exported.
     columns: Option<usize>,
@@ -27,18 +33,41 @@ pub(crate) struct Page {
     trouble: Option<io::Error>,
 }
 
+impl Destination {
+    fn is_terminal(&self) -> bool {
+        matches!(self, Self::StandardOutput) && io::stdout().is_terminal()
+    }
+}
+
+/// Lines break only between words, so that paths and options stay whole.
+pub(super) fn wrapping<'a>(columns: usize) -> textwrap::Options<'a> {
+    textwrap::Options::new(columns)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false)
+}
+
 impl Page {
     pub(crate) fn open(output: Option<&Path>, protected: &Protected) -> Result<Self, Fatal> {
-        let open = |path| OutputFile::open("-o", path, protected);
-        Ok(Self::new(output.map(open).transpose()?))
+        Ok(Self::new(match output {
+            Some(path) => Destination::File(OutputFile::open("-o", path, protected)?),
+            None => Destination::StandardOutput,
+        }))
     }
 
     pub(crate) fn standard_output() -> Self {
-        Self::new(None)
+        Self::new(Destination::StandardOutput)
     }
 
-    fn new(file: Option<OutputFile>) -> Self {
-        let terminal = file.is_none() && io::stdout().is_terminal();
+    /// For text that is to be pasted, whatever this terminal's width.
+    pub(crate) fn in_memory() -> Self {
+        Self {
+            columns: Some(MOST_COLUMNS),
+            ..Self::new(Destination::Memory(String::new()))
+        }
+    }
+
+    fn new(destination: Destination) -> Self {
+        let terminal = destination.is_terminal();
         let columns = env::var("COLUMNS")
             .ok()
             .and_then(|columns| columns.parse().ok());
@@ -46,14 +75,14 @@ impl Page {
             colour: terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             columns: (columns.or(terminal.then(textwrap::termwidth)))
                 .map(|c| c.clamp(40, MOST_COLUMNS)),
-            file,
+            destination,
             spaced: true,
             trouble: None,
         }
     }
 
     pub(crate) fn is_terminal(&self) -> bool {
-        self.file.is_none() && io::stdout().is_terminal()
+        self.destination.is_terminal()
     }
 
     pub(crate) fn blank(&mut self) {
@@ -80,11 +109,9 @@ impl Page {
     /// The same, with later lines indented by `indent`.
     pub(crate) fn hanging(&mut self, style: Style, label: &str, indent: usize, text: &str) {
         let (text, indent) = (printable(text), " ".repeat(indent));
-        let options = textwrap::Options::new(self.columns.unwrap_or(usize::MAX))
+        let options = wrapping(self.columns.unwrap_or(usize::MAX))
             .initial_indent(label)
-            .subsequent_indent(&indent)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation)
-            .break_words(false);
+            .subsequent_indent(&indent);
         let filled = textwrap::fill(&text, options);
         let rest = filled.strip_prefix(label).unwrap_or_default();
         let style = if self.colour { style } else { Style::new() };
@@ -101,20 +128,31 @@ impl Page {
         if self.trouble.is_some() {
             return;
         }
-        let written = match &mut self.file {
-            Some(file) => file.write(text.as_bytes()).and_then(|()| file.sync()),
-            None => (io::stdout().write_all(text.as_bytes())).and_then(|()| io::stdout().flush()),
+        let written = match &mut self.destination {
+            Destination::Memory(kept) => return kept.push_str(text),
+            Destination::File(file) => file.write(text.as_bytes()).and_then(|()| file.sync()),
+            Destination::StandardOutput => {
+                (io::stdout().write_all(text.as_bytes())).and_then(|()| io::stdout().flush())
+            }
         };
         self.trouble = written.err();
     }
 
     /// Only now is an older file replaced. A reader that has gone away is no error.
     pub(crate) fn close(self) -> Result<(), Fatal> {
-        match self.trouble.or_else(|| self.file?.finish().err()) {
-            Some(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(Fatal(format!("cannot write the output: {error}")))
-            }
-            _ => Ok(()),
+        self.finish().map(drop)
+    }
+
+    /// The same, and returns the text of a page in memory.
+    pub(super) fn finish(self) -> Result<String, Fatal> {
+        let trouble = match self.destination {
+            Destination::Memory(text) => return Ok(text),
+            Destination::File(file) if self.trouble.is_none() => file.finish().err(),
+            _ => self.trouble,
+        };
+        match trouble.filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+            Some(error) => Err(Fatal(format!("cannot write the output: {error}"))),
+            None => Ok(String::new()),
         }
     }
 }

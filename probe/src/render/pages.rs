@@ -1,15 +1,11 @@
 //! The board table and the catalogue, as Markdown.
 
+use super::page::{MOST_COLUMNS, wrapping};
 use crate::findings::SECTIONS;
 use crate::knowledge::boards::Board;
 
-const COLUMNS: usize = 100;
-
 fn paragraph(text: &str) -> String {
-    let options = textwrap::Options::new(COLUMNS)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation)
-        .break_words(false);
-    format!("\n{}\n", textwrap::fill(text, options))
+    format!("\n{}\n", textwrap::fill(text, wrapping(MOST_COLUMNS)))
 }
 
 fn heading(title: &str, source: &str) -> String {

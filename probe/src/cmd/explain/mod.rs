@@ -10,11 +10,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::options::{self, OutputOptions};
-use crate::collect::log::input;
+use crate::collect::log::{Reader, input};
 use crate::collect::paths;
 use crate::model::Fatal;
 use crate::model::finding::Finding;
-use crate::model::log::Digest;
 use crate::model::verdict::{Judgement, Verdict};
 use crate::render::SCHEMA;
 use crate::render::check::keys::plain;
@@ -63,7 +62,7 @@ impl SavedResult {
 /// Everything that has been read. Logs are diagnosed together, and the rest one by one.
 #[derive(Default)]
 struct Inputs {
-    digest: Digest,
+    logs: Reader,
     log_names: Vec<String>,
     /// Those of what is not a log.
     findings: Vec<Finding>,
@@ -147,7 +146,7 @@ impl Inputs {
             self.take(name, result);
         } else {
             self.log_names.push(name.to_owned());
-            (self.digest).read(&mut Cursor::new(start).chain(&mut text))?;
+            self.logs.read(&mut Cursor::new(start).chain(&mut text))?;
         }
         if let Some(error) = &text.get_ref().damage {
             self.gaps
@@ -173,12 +172,12 @@ impl Inputs {
     }
 
     fn diagnose(&mut self) -> Explanation {
-        if let count @ 1.. = self.digest.left_out {
+        if let count @ 1.. = self.logs.digest().left_out {
             self.gaps.push(format!("{count} more lines are left out: there are too many different faults of their kind."));
         }
         let mut all = match self.log_names.is_empty() {
             true => Explanation::default(),
-            false => log::explain(&self.digest, Naming::Inputs(&self.log_names)),
+            false => log::explain(self.logs.digest(), Naming::Inputs(&self.log_names)),
         };
         all.findings.splice(..0, self.findings.drain(..));
         all.doubts.splice(..0, self.doubts.drain(..));

@@ -8,7 +8,7 @@
 //! and it is what `--from` will show.
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::env;
 use std::fmt::Display;
@@ -33,8 +33,9 @@ use crate::model::verdict::Verdict;
 use crate::model::{Fatal, printable};
 use crate::render::check::Outcome;
 use crate::render::file::OutputFile;
-use crate::render::markdown;
 use crate::render::page::Page;
+use crate::render::{findings, markdown};
+use crate::rules::log::findings_in;
 
 /// About a hundred runs.
 const MOST_JOURNAL_RECORDS: usize = 20_000;
@@ -81,7 +82,7 @@ pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
     let recording = check::record(&options.machine, &options.check)?;
 
     let variable = |name: &str| env::var(name).ok();
-    let names = identity::names(&[&*machine.files, &Linux], variable);
+    let names = identity::names(&[&*machine.files, &Linux], variable, &findings::prose());
     // One that cannot be written is still obeyed, so it still belongs in the bundle.
     let default = || Journal::default_path().filter(|_| recording.origin == Origin::Live);
     let journal = (options.check.device.journal.clone().or_else(default))
@@ -118,7 +119,7 @@ fn pack(
         Fatal(format!("cannot make a bundle: {error}"))
     }
     let left_out = select::only_what_is_useful(&mut recording);
-    let mut redactor = scrub::redactor(&recording, names);
+    let mut redactor = scrub::redactor(&recording, names, |log| findings_in(log, None));
     let files = scrub::files(&recording.files, &mut redactor);
     let transcript = scrub::transcript(&recording.transcript, &mut redactor).map_err(failed)?;
     let log = scrub::log_text(&scrub::whole_log(&files, &transcript), &mut redactor);

@@ -1,6 +1,6 @@
 //! Which files to read: those that are named, those in folders, and what they load in turn.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,67 +12,76 @@ use super::scan::{ScanError, scan};
 use super::tensile;
 use crate::collect::loader::{Linker, Needed, map};
 use crate::collect::paths::Protected;
-use crate::model::isa::{Gpu, Input, Inputs, Kind, Owner, Unit};
+use crate::model::isa::{Gpu, Identity, Input, Inputs, Kind, Owner, Unit};
 
-impl Inputs {
-    /// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
-    /// chip, so with `gpus`, its files for other chips are left out.
-    ///
-    /// What belongs to the `other` build is left out too, where that lies inside one of the folders.
-    pub(crate) fn gather(
-        paths: &[PathBuf],
-        other: &[PathBuf],
-        linker: Option<&Linker>,
-        gpus: &[Gpu],
-    ) -> Self {
-        let other = Vec::from_iter(other.iter().filter_map(|path| fs::canonicalize(path).ok()));
-        let mut inputs = Self::default();
-        for path in paths {
-            match path.is_dir() {
-                true => inputs.add_folder(path, &other),
-                false => inputs.add_file(path, true, None),
-            }
-        }
-        if let Some(linker) = linker {
-            for path in inputs.whole_files() {
-                inputs.add_libraries(&path, linker);
-            }
-            for path in inputs.whole_files() {
-                inputs.add_tensile_of(&path);
-            }
-        }
-        let is_wanted = |file: &Input| {
-            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-            tensile::target_in(&name)
-                .is_none_or(|built| gpus.iter().any(|gpu| built.runs_on(&gpu.target())))
-        };
-        for unit in
-            (inputs.units.iter_mut()).filter(|unit| matches!(unit.kind, Kind::Tensile { .. }))
-        {
-            unit.files.retain(|file| gpus.is_empty() || is_wanted(file));
-        }
-        inputs
-    }
-
-    /// The output may be the text of an earlier run that lies in one of the folders, but no binary
-    /// that is to be read.
-    pub(crate) fn spare(&mut self, output: &Path, protected: &mut Protected) {
-        let Ok(identity) = fs::metadata(output).map(|file| (file.dev(), file.ino())) else {
-            return;
-        };
-        let is_foreign = |bytes: Mmap| matches!(scan(&bytes, &mut |_| {}), Err(ScanError::Foreign));
-        if let Some(file) = self.files().find(|file| file.identity == identity)
-            && (file.named || !map(&file.path).is_ok_and(is_foreign))
-        {
-            protected.file(&file.path, "a file that is to be read");
-        }
-        for unit in &mut self.units {
-            unit.files.retain(|file| file.identity != identity);
+/// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
+/// chip, so with `gpus`, its files for other chips are left out.
+///
+/// What belongs to the `other` build is left out too, where that lies inside one of the folders.
+pub(crate) fn gather(
+    paths: &[PathBuf],
+    other: &[PathBuf],
+    linker: Option<&Linker>,
+    gpus: &[Gpu],
+) -> Inputs {
+    let other = Vec::from_iter(other.iter().filter_map(|path| fs::canonicalize(path).ok()));
+    let mut search = Search::default();
+    for path in paths {
+        match path.is_dir() {
+            true => search.add_folder(path, &other),
+            false => search.add_file(path, true, None),
         }
     }
+    if let Some(linker) = linker {
+        for path in search.whole_files() {
+            search.add_libraries(&path, linker);
+        }
+        for path in search.whole_files() {
+            search.add_tensile_of(&path);
+        }
+    }
+    let mut inputs = search.inputs;
+    let is_wanted = |file: &Input| {
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        tensile::target_in(&name)
+            .is_none_or(|built| gpus.iter().any(|gpu| built.runs_on(&gpu.target())))
+    };
+    for unit in (inputs.units.iter_mut()).filter(|unit| matches!(unit.kind, Kind::Tensile { .. })) {
+        unit.files.retain(|file| gpus.is_empty() || is_wanted(file));
+    }
+    inputs
+}
 
+/// The output may be the text of an earlier run that lies in one of the folders, but no binary
+/// that is to be read.
+pub(crate) fn exclude_output(inputs: &mut Inputs, output: &Path, protected: &mut Protected) {
+    let Ok(identity) = fs::metadata(output).map(|file| (file.dev(), file.ino())) else {
+        return;
+    };
+    let is_foreign = |bytes: Mmap| matches!(scan(&bytes, &mut |_| {}), Err(ScanError::Foreign));
+    if let Some(file) = inputs.files().find(|file| file.identity == identity)
+        && (file.named || !map(&file.path).is_ok_and(is_foreign))
+    {
+        protected.file(&file.path, "a file that is to be read");
+    }
+    for unit in &mut inputs.units {
+        unit.files.retain(|file| file.identity != identity);
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    inputs: Inputs,
+    seen: HashSet<Identity>,
+    /// Each way in which a file's path ends: `c`, `b/c` and `a/b/c`.
+    endings: HashSet<PathBuf>,
+    /// Where each folder's [`Kind::PerChip`] is among the units.
+    per_chip: HashMap<PathBuf, usize>,
+}
+
+impl Search {
     fn whole_files(&self) -> Vec<PathBuf> {
-        let files = (self.units.iter()).filter(|unit| matches!(unit.kind, Kind::File));
+        let files = (self.inputs.units.iter()).filter(|unit| matches!(unit.kind, Kind::File));
         files.map(|unit| unit.path.clone()).collect()
     }
 
@@ -95,7 +104,7 @@ impl Inputs {
             Ok(_) => "it is neither a regular file nor a folder".to_owned(),
             Err(error) => error.to_string(),
         };
-        self.errors.push((path.to_owned(), why));
+        self.inputs.errors.push((path.to_owned(), why));
         None
     }
 
@@ -106,7 +115,7 @@ impl Inputs {
     }
 
     fn add_unit(&mut self, path: &Path, kind: Kind, needed_by: Option<&Path>, files: Vec<Input>) {
-        self.units.push(Unit {
+        self.inputs.units.push(Unit {
             path: path.to_owned(),
             kind,
             needed_by: needed_by.map(Path::to_owned),
@@ -157,8 +166,8 @@ impl Inputs {
             let Some(input) = self.input(path, false) else {
                 continue;
             };
-            let index = *(self.per_chip.entry(folder.clone())).or_insert(self.units.len());
-            match self.units.get_mut(index) {
+            let index = *(self.per_chip.entry(folder.clone())).or_insert(self.inputs.units.len());
+            match self.inputs.units.get_mut(index) {
                 Some(unit) => unit.files.push(input),
                 None => self.add_unit(&folder, Kind::PerChip, None, vec![input]),
             }
@@ -167,7 +176,8 @@ impl Inputs {
 
     fn add_walk_error(&mut self, top: &Path, error: &walkdir::Error) {
         let why = (error.io_error()).map_or_else(|| error.to_string(), ToString::to_string);
-        self.errors
+        self.inputs
+            .errors
             .push((error.path().unwrap_or(top).to_owned(), why));
     }
 
@@ -176,7 +186,12 @@ impl Inputs {
             match path {
                 Some(library) => self.add_file(&library, false, Some(&by)),
                 None if self.endings.contains(Path::new(&name)) => {}
-                None => _ = self.missing.insert(name.to_string_lossy().into_owned()),
+                None => {
+                    _ = self
+                        .inputs
+                        .missing
+                        .insert(name.to_string_lossy().into_owned())
+                }
             }
         }
     }
@@ -185,9 +200,9 @@ impl Inputs {
         let Some(owner) = Owner::of_library(library) else {
             return;
         };
-        match (owner.chosen_folder()).or_else(|| owner.usual_folder(library)) {
+        match tensile::chosen_folder(owner).or_else(|| tensile::usual_folder(owner, library)) {
             Some(folder) => self.add_tensile(&folder, Some(owner), Some(library)),
-            None => self.without_folder.push((library.to_owned(), owner)),
+            None => self.inputs.without_folder.push((library.to_owned(), owner)),
         }
     }
 

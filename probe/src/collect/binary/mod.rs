@@ -1,8 +1,11 @@
 //! Finding and reading the GPU code in programs, libraries and folders.
 
+mod code;
+pub(crate) mod compare;
 mod compressed;
-mod inputs;
+pub(crate) mod gpus;
+pub(crate) mod inputs;
 mod offloading;
 pub(crate) mod reader;
 pub(crate) mod scan;
-mod tensile;
+pub(crate) mod tensile;

@@ -5,6 +5,7 @@
 
 use kfd_thunk::code::CodeError;
 
+use super::code;
 use crate::model::isa::Object;
 
 pub(crate) const SECTION: &[u8] = b".llvm.offloading";
@@ -26,7 +27,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<(Option<Object>, usize), CodeError> {
     let binary = length.and_then(|length| bytes.get(..length));
     let binary = binary.ok_or_else(damaged)?;
     let (id, code) = contents(binary).ok_or_else(damaged)?;
-    Ok((Object::of_entry(&id, code), binary.len()))
+    Ok((code::of_entry(&id, code), binary.len()))
 }
 
 /// The id that a bundle would give the code, and the code.

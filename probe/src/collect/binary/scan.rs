@@ -1,12 +1,13 @@
 //! Finding the GPU code in a file's bytes, one bundle at a time.
 
-use kfd_thunk::code::{self, CodeError};
+use kfd_thunk::code::CodeError;
 use memchr::memmem;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
+use super::code::{self, BITCODE_MAGIC};
 use super::{compressed, offloading};
 use crate::model::isa::{Bundle, Object};
 
@@ -15,7 +16,6 @@ pub(crate) type Header = FileHeader64<LE>;
 /// Also how the name of a section starts, in an object built with `-fgpu-rdc`.
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const FAT_SECTION: &[u8] = b".hip_fatbin";
-pub(crate) const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 /// Host code calls this with its bundle. In bitcode, only such names can be seen.
 const REGISTERS_BUNDLE: &[u8] = b"__hipRegisterFatBinary";
 
@@ -109,7 +109,7 @@ fn single(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
     if header.e_machine(LE) != elf::EM_AMDGPU {
         return host(header, file, found);
     }
-    let object = Object::read(file).map_err(|error| match error {
+    let object = code::read(file).map_err(|error| match error {
         CodeError::Unsupported(why) => ScanError::Unloadable(why),
         error => error.into(),
     })?;
@@ -137,7 +137,7 @@ fn host(header: &Header, file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(
         total += name.len() + contents.len();
         apart(total, file.len(), "its sections")?;
         match id {
-            Some(id) => unlinked.extend(Object::of_entry(&String::from_utf8_lossy(id), contents)),
+            Some(id) => unlinked.extend(code::of_entry(&String::from_utf8_lossy(id), contents)),
             None if name == FAT_SECTION => bundles(contents, found)?,
             None => offload_binaries(contents, found)?,
         }
@@ -199,10 +199,10 @@ fn bundle(bytes: &[u8]) -> Result<(Vec<Object>, usize), CodeError> {
 }
 
 fn plain_bundle(bytes: &[u8]) -> Result<(Vec<Object>, usize), CodeError> {
-    let code::Bundle { entries, bytes, .. } = code::Bundle::parse(bytes)?;
+    let kfd_thunk::code::Bundle { entries, bytes, .. } = kfd_thunk::code::Bundle::parse(bytes)?;
     let total = entries.iter().map(|entry| entry.contents.len()).sum();
     apart(total, bytes, "a bundle's entries")?;
-    let objects = (entries.iter()).filter_map(|entry| Object::of_entry(entry.id, entry.contents));
+    let objects = (entries.iter()).filter_map(|entry| code::of_entry(entry.id, entry.contents));
     Ok((objects.collect(), bytes))
 }
 

@@ -11,57 +11,34 @@ use kfd_thunk::code::Target;
 
 use crate::model::isa::{Built, Owner};
 
-#[rustfmt::skip]
-const OWNERS: &[Owner] = &[
-    Owner { name: "rocBLAS",   stem: "rocblas",   variable: "ROCBLAS_TENSILE_LIBPATH",   optional: false },
-    Owner { name: "hipBLASLt", stem: "hipblaslt", variable: "HIPBLASLT_TENSILE_LIBPATH", optional: true },
-];
+/// The folder that the variable names.
+pub(crate) fn chosen_folder(owner: &Owner) -> Option<PathBuf> {
+    env::var_os(owner.variable).map(PathBuf::from)
+}
 
-impl Owner {
-    /// By a shared library's name, which in a Python wheel has a hash after the stem.
-    pub(crate) fn of_library(path: &Path) -> Option<&'static Self> {
-        let name = path.file_name()?.to_str()?.strip_prefix("lib")?;
-        let (stem, _) = name.split_once(".so")?;
-        let is_hash = |text: &str| text.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let stem =
-            (stem.split_once('-').filter(|(_, hash)| is_hash(hash))).map_or(stem, |(stem, _)| stem);
-        OWNERS.iter().find(|owner| owner.stem == stem)
+/// The folder that goes with the library at `path`.
+pub(crate) fn usual_folder(owner: &Owner, path: &Path) -> Option<PathBuf> {
+    let real = fs::canonicalize(path).ok()?;
+    let mut places = Vec::new();
+    for beside in [path.parent()?, real.parent()?] {
+        let own = beside.join(owner.stem);
+        let above = beside.join("..");
+        places.extend([
+            above.join("../Tensile"),
+            above.join("Tensile"),
+            beside.to_owned(),
+        ]);
+        places.extend([above.join(owner.stem), own.clone()]);
+        // Debian puts the version in between. It begins as the library's own does.
+        let version = real
+            .to_str()?
+            .rsplit_once(".so.")
+            .map_or("", |(_, version)| version);
+        let mut versions = names(&own);
+        versions.sort_by_key(|name| !name.starts_with(version));
+        places.extend(versions.iter().map(|version| own.join(version)));
     }
-
-    pub(crate) fn of_folder(path: &Path) -> Option<&'static Self> {
-        let owner = |part| OWNERS.iter().find(|owner| part == owner.stem);
-        path.iter().rev().find_map(owner)
-    }
-
-    /// The folder that the variable names.
-    pub(crate) fn chosen_folder(&self) -> Option<PathBuf> {
-        env::var_os(self.variable).map(PathBuf::from)
-    }
-
-    /// The folder that goes with the library at `path`.
-    pub(crate) fn usual_folder(&self, path: &Path) -> Option<PathBuf> {
-        let real = fs::canonicalize(path).ok()?;
-        let mut places = Vec::new();
-        for beside in [path.parent()?, real.parent()?] {
-            let own = beside.join(self.stem);
-            let above = beside.join("..");
-            places.extend([
-                above.join("../Tensile"),
-                above.join("Tensile"),
-                beside.to_owned(),
-            ]);
-            places.extend([above.join(self.stem), own.clone()]);
-            // Debian puts the version in between. It begins as the library's own does.
-            let version = real
-                .to_str()?
-                .rsplit_once(".so.")
-                .map_or("", |(_, version)| version);
-            let mut versions = names(&own);
-            versions.sort_by_key(|name| !name.starts_with(version));
-            places.extend(versions.iter().map(|version| own.join(version)));
-        }
-        (places.iter().map(|place| place.join("library"))).find(|folder| index(folder).is_some())
-    }
+    (places.iter().map(|place| place.join("library"))).find(|folder| index(folder).is_some())
 }
 
 /// The targets that a folder has a Tensile library for. `None` if it is no Tensile folder.

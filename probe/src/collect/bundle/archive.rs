@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use super::snapshot::{Entry, NOT_READ, Snapshot};
+use crate::collect::host;
 use crate::collect::share::LeftOut;
 use crate::model::observation::{Attempt, Observation};
 use crate::model::origin::Origin;
@@ -93,7 +94,7 @@ impl Bundle {
         within(transcript.earlier_runs.len(), MAX_ITEMS, "earlier runs")?;
         within(transcript.skip.len(), MAX_ITEMS, "skipped stages")?;
         within(transcript.answers.len(), 32 * MAX_ITEMS, "stage results")?;
-        let look = |stage| Observation::of_host(stage, &files, || transcript.process.clone());
+        let look = |stage| host::observe(stage, &files, || transcript.process.clone());
         let host: Vec<_> = Stage::of_host().map(|stage| (stage, look(stage))).collect();
         if files.was_overworked() {
             return Err(Error::TooBig("1 GiB read through its links".into()));

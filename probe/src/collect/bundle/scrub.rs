@@ -12,13 +12,13 @@ use super::archive::{MAX_MEMBER_BYTES, pretty, to_value};
 use super::recording::Recording;
 use super::snapshot::{Entry, Snapshot};
 use crate::collect::host::path::CONFIG_BYTES;
+use crate::collect::host::{config, platform};
 use crate::collect::log::kmsg;
 use crate::collect::share::identity::Name;
 use crate::collect::share::redact::Redactor;
-use crate::model::facts::{Config, Platform};
+use crate::model::finding::Finding;
 use crate::model::printable;
 use crate::model::transcript::Transcript;
-use crate::rules::log::findings_in;
 
 /// The keys whose values are the format's own words, whatever a user is called.
 const OWN_WORDS: [&str; 15] = [
@@ -50,9 +50,13 @@ pub(crate) fn whole_log(files: &Snapshot, transcript: &Transcript) -> Vec<String
     lines
 }
 
-/// One that takes out as many of `names` as it can, and leaves the log's diagnosis as it is.
-pub(crate) fn redactor(recording: &Recording, mut names: Vec<Name>) -> Redactor {
-    let platform = Platform::read(&recording.files, None);
+/// One that takes out as many of `names` as it can, and leaves what `diagnose` finds in the log as it is.
+pub(crate) fn redactor(
+    recording: &Recording,
+    mut names: Vec<Name>,
+    diagnose: impl Fn(&[String]) -> Vec<Finding>,
+) -> Redactor {
+    let platform = platform::read(&recording.files, None);
     let variables = recording.transcript.process.variables.iter();
     let versions = variables.filter(|(name, _)| name.contains("GFX_VERSION"));
     let kept: Vec<_> = (platform.kernel.into_iter().chain(platform.model))
@@ -62,7 +66,7 @@ pub(crate) fn redactor(recording: &Recording, mut names: Vec<Name>) -> Redactor 
 
     let log = whole_log(&recording.files, &recording.transcript);
     let diagnosis = |lines: &[String]| -> Vec<_> {
-        let findings = findings_in(lines, None).into_iter();
+        let findings = diagnose(lines).into_iter();
         (findings.map(|f| (f.id, f.severity, f.facts.get("bdf").cloned()))).collect()
     };
     let (text, right) = (log.join("\n").to_lowercase(), diagnosis(&log));
@@ -114,9 +118,9 @@ fn contents(path: &str, bytes: &[u8], redactor: &mut Redactor) -> Vec<u8> {
         }
         // The other files that are read there describe a kind of hardware, not a piece of it.
         _ if path.starts_with("/sys/") || path.starts_with("/proc/sys/") => return bytes.into(),
-        _ if path == Config::BUILT_IN => {
+        _ if path == config::BUILT_IN => {
             let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-            let text = options(&Config::unpack(bytes).unwrap_or_default());
+            let text = options(&config::unpack(bytes).unwrap_or_default());
             let written = packed.write_all(text.as_bytes());
             return written.and_then(|()| packed.finish()).unwrap_or_default();
         }

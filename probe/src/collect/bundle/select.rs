@@ -9,7 +9,7 @@ use crate::collect::host::parameters;
 use crate::collect::log::kmsg;
 use crate::collect::share::LeftOut;
 use crate::model::facts::HIDDEN;
-use crate::model::journal::Trouble;
+use crate::model::journal::{IN_STATE_FOLDER, STATE_FOLDER, Trouble};
 
 /// The name of the journal's copy in a bundle.
 pub(crate) const JOURNAL: &str = "journal.jsonl";
@@ -39,7 +39,7 @@ pub(crate) fn only_what_is_useful(recording: &mut Recording) -> LeftOut {
 
 /// Any place but the usual one has come from a variable or an argument.
 fn hide_place(journal: &mut String) {
-    let home = journal.strip_suffix("/.local/state/kfdprobe/journal.jsonl");
+    let home = journal.strip_suffix(&format!("/{STATE_FOLDER}/{IN_STATE_FOLDER}"));
     let is_usual =
         |home: &str| home == "/root" || Path::new(home).parent() == Some("/home".as_ref());
     if !home.is_some_and(is_usual) {

@@ -4,23 +4,23 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::unistd::{getegid, geteuid, getgroups};
+use kfd_thunk::door::{Files, Linux};
+use nix::unistd::{AccessFlags, access, getegid, geteuid, getgroups};
 
-use crate::model::facts::Access;
+use super::FilesExt;
+use crate::model::facts::{Access, DeviceNode};
 
-impl Access {
-    pub(crate) fn of(node: &Path) -> Option<Self> {
-        let metadata = fs::metadata(node).ok()?;
-        let mut groups = getgroups().unwrap_or_default();
-        groups.push(getegid());
-        Some(Self {
-            mode: metadata.mode() & 0o777,
-            group_id: metadata.gid(),
-            group_name: group_name(metadata.gid()),
-            user_id: geteuid().as_raw(),
-            in_group: groups.iter().any(|group| group.as_raw() == metadata.gid()),
-        })
-    }
+pub(crate) fn of(node: &Path) -> Option<Access> {
+    let metadata = fs::metadata(node).ok()?;
+    let mut groups = getgroups().unwrap_or_default();
+    groups.push(getegid());
+    Some(Access {
+        mode: metadata.mode() & 0o777,
+        group_id: metadata.gid(),
+        group_name: group_name(metadata.gid()),
+        user_id: geteuid().as_raw(),
+        in_group: groups.iter().any(|group| group.as_raw() == metadata.gid()),
+    })
 }
 
 /// Not `getgrgid`, which in a static program loads libraries that may not match it.
@@ -33,4 +33,23 @@ fn group_name(id: u32) -> Option<String> {
             let name = fields.next()?;
             (fields.nth(1)?.parse() == Ok(id)).then(|| name.to_owned())
         })
+}
+
+/// `/dev/kfd` and the render nodes. It opens none: `access` consults modes, ACLs and the device
+/// cgroup, just as `open` does.
+pub(crate) fn device_nodes() -> Vec<DeviceNode> {
+    let files: &dyn Files = &Linux;
+    let render = (files.names("/dev/dri").into_iter())
+        .filter(|name| name.starts_with("renderD"))
+        .map(|name| format!("/dev/dri/{name}"));
+    let node = |path: String| {
+        let allowed = access(&*path, AccessFlags::R_OK | AccessFlags::W_OK);
+        Some(DeviceNode {
+            access: of(Path::new(&path))?,
+            refusal: allowed.err().map(|errno| errno as i32),
+            path,
+        })
+    };
+    let paths = ["/dev/kfd".to_owned()].into_iter().chain(render);
+    paths.filter_map(node).collect()
 }

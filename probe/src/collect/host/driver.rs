@@ -3,33 +3,33 @@
 use kfd_thunk::Errno;
 use kfd_thunk::door::Files;
 
-use super::{FilesExt, platform};
+use super::{FilesExt, config, pci, platform};
 use crate::collect::log::kmsg;
-use crate::model::facts::{Ban, Card, Config, Driver};
+use crate::model::facts::{Ban, Driver};
 
-impl Driver {
-    pub(crate) fn read(files: &dyn Files) -> Self {
-        let log = kmsg::read(files);
-        let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
-        Self {
-            device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
-            registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
-            amdgpu_loaded: loaded,
-            amdgpu_version: files.line("/sys/module/amdgpu/version"),
-            ban: (loaded == Some(false)).then(|| Ban::find(files)).flatten(),
-            config: Config::read(files),
-            firmware_installed: firmware_installed(files),
-            has_dxg: files.has("/dev/dxg"),
-            cards: Card::all(files),
-            log_readable: log.is_ok(),
-            log_unreadable: log.as_ref().err().map(|&errno| match errno {
-                Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
-                Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
-                Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
-                other => other.to_string(),
-            }),
-            log: log.unwrap_or_default(),
-        }
+pub(crate) fn read(files: &dyn Files) -> Driver {
+    let log = kmsg::read(files);
+    let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
+    Driver {
+        device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
+        registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
+        amdgpu_loaded: loaded,
+        amdgpu_version: files.line("/sys/module/amdgpu/version"),
+        ban: (loaded == Some(false))
+            .then(|| find_blacklisting(files))
+            .flatten(),
+        config: config::read(files),
+        firmware_installed: firmware_installed(files),
+        has_dxg: files.has("/dev/dxg"),
+        cards: pci::cards(files),
+        log_readable: log.is_ok(),
+        log_unreadable: log.as_ref().err().map(|&errno| match errno {
+            Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
+            Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
+            Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
+            other => other.to_string(),
+        }),
+        log: log.unwrap_or_default(),
     }
 }
 
@@ -43,36 +43,34 @@ fn firmware_installed(files: &dyn Files) -> Option<bool> {
     (elsewhere.is_none() && files.has(format!("/lib/modules/{release}"))).then_some(false)
 }
 
-impl Ban {
-    fn find(files: &dyn Files) -> Option<Self> {
-        let bans = |argument: &String| match argument.split_once('=') {
-            Some((name, list)) if name.ends_with("blacklist") => {
-                list.split(',').any(|module| module == "amdgpu")
-            }
-            _ => argument == "nomodeset" || argument == "amdgpu.modeset=0",
-        };
-        if let Some(setting) = platform::arguments(files).into_iter().find(bans) {
-            let file = None;
-            return Some(Self { setting, file });
+fn find_blacklisting(files: &dyn Files) -> Option<Ban> {
+    let bans = |argument: &String| match argument.split_once('=') {
+        Some((name, list)) if name.ends_with("blacklist") => {
+            list.split(',').any(|module| module == "amdgpu")
         }
-        let bans = |line: &&str| {
-            let words: Vec<_> = line.split_whitespace().take(3).collect();
-            match words[..] {
-                ["blacklist", "amdgpu", ..] => true,
-                ["install", "amdgpu", run] => run.ends_with("/false") || run.ends_with("/true"),
-                _ => false,
-            }
-        };
-        let in_folder = |folder: &&str| {
-            let names = files.names(folder).into_iter();
-            names.filter(|n| n.ends_with(".conf")).find_map(|name| {
-                let file = format!("{folder}/{name}");
-                let setting = files.line(&file)?.lines().find(bans)?.trim().to_owned();
-                let file = Some(file);
-                Some(Self { setting, file })
-            })
-        };
-        let folders = ["/etc/modprobe.d", "/lib/modprobe.d"];
-        folders.iter().find_map(in_folder)
+        _ => argument == "nomodeset" || argument == "amdgpu.modeset=0",
+    };
+    if let Some(setting) = platform::arguments(files).into_iter().find(bans) {
+        let file = None;
+        return Some(Ban { setting, file });
     }
+    let bans = |line: &&str| {
+        let words: Vec<_> = line.split_whitespace().take(3).collect();
+        match words[..] {
+            ["blacklist", "amdgpu", ..] => true,
+            ["install", "amdgpu", run] => run.ends_with("/false") || run.ends_with("/true"),
+            _ => false,
+        }
+    };
+    let in_folder = |folder: &&str| {
+        let names = files.names(folder).into_iter();
+        names.filter(|n| n.ends_with(".conf")).find_map(|name| {
+            let file = format!("{folder}/{name}");
+            let setting = files.line(&file)?.lines().find(bans)?.trim().to_owned();
+            let file = Some(file);
+            Some(Ban { setting, file })
+        })
+    };
+    let folders = ["/etc/modprobe.d", "/lib/modprobe.d"];
+    folders.iter().find_map(in_folder)
 }

@@ -6,40 +6,38 @@ use kfd_thunk::topology::{Node, Topology};
 
 use crate::model::facts::{Gpu, Gpus};
 
-impl Gpus {
-    pub(crate) fn read(files: &dyn Files) -> Self {
-        let topology = match Topology::read(files) {
-            Ok(topology) => topology,
-            Err(error) => {
-                let unreadable = Some(error.to_string());
-                return Self {
-                    unreadable,
-                    ..Self::default()
-                };
-            }
-        };
-        let gpu = |node: &Node| Gpu {
-            node: node.index,
-            hidden: node.hidden,
-            gfx: node.gfx().map(|gfx| gfx.to_string()),
-            address: node.pci_address().map(|address| address.to_string()),
-            compute_units: node.compute_units(),
-            vram_bytes: node.vram_bytes(),
-            large_bar: node.has_large_bar(),
-            atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
-            offers_svm: node.capability().contains(Capability::SVMAPI_SUPPORTED),
-            load: (node.pci_address())
-                .filter(|_| node.gfx().is_some_and(|gfx| gfx.major == 12))
-                .and_then(|address| super::pci::load(files, &address.to_string())),
-        };
-        let cpus = topology.nodes.iter().filter(|node| !node.is_gpu());
-        let banks = cpus.flat_map(|node| &node.banks).map(|bank| bank.bytes);
-        Self {
-            list: topology.gpus().map(gpu).collect(),
-            unreadable: None,
-            gaps: topology.gaps.len(),
-            nodes: topology.nodes.len(),
-            system_bytes: banks.reduce(u64::saturating_add),
+pub(crate) fn read(files: &dyn Files) -> Gpus {
+    let topology = match Topology::read(files) {
+        Ok(topology) => topology,
+        Err(error) => {
+            let unreadable = Some(error.to_string());
+            return Gpus {
+                unreadable,
+                ..Gpus::default()
+            };
         }
+    };
+    let gpu = |node: &Node| Gpu {
+        node: node.index,
+        hidden: node.hidden,
+        gfx: node.gfx().map(|gfx| gfx.to_string()),
+        address: node.pci_address().map(|address| address.to_string()),
+        compute_units: node.compute_units(),
+        vram_bytes: node.vram_bytes(),
+        large_bar: node.has_large_bar(),
+        atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
+        offers_svm: node.capability().contains(Capability::SVMAPI_SUPPORTED),
+        load: (node.pci_address())
+            .filter(|_| node.gfx().is_some_and(|gfx| gfx.major == 12))
+            .and_then(|address| super::pci::load(files, &address.to_string())),
+    };
+    let cpus = topology.nodes.iter().filter(|node| !node.is_gpu());
+    let banks = cpus.flat_map(|node| &node.banks).map(|bank| bank.bytes);
+    Gpus {
+        list: topology.gpus().map(gpu).collect(),
+        unreadable: None,
+        gaps: topology.gaps.len(),
+        nodes: topology.nodes.len(),
+        system_bytes: banks.reduce(u64::saturating_add),
     }
 }

@@ -12,31 +12,29 @@ use crate::model::file_name;
 
 const IORT: &str = "/sys/firmware/acpi/tables/IORT";
 
-impl Iommu {
-    /// `bridge` is the host bridge's node in the device tree.
-    pub(crate) fn read(
-        files: &dyn Files,
-        device: &Path,
-        address: PciAddress,
-        bridge: Option<&Path>,
-    ) -> Option<Self> {
-        files.has(device.join("iommu_group")).then_some(())?;
-        // The link leads to …/NAME/iommu/smmu3.0x….
-        let unit = files.resolve(&device.join("iommu")).unwrap_or_default();
-        let is_smmu = file_name(&unit).is_some_and(|name| name.starts_with("smmu"));
-        let table = iort(files);
-        Some(Self {
-            domain_type: files.line(device.join("iommu_group/type")),
-            smmu: (unit.ancestors().nth(2).filter(|_| is_smmu)).and_then(file_name),
-            stream_id_needs_root: needs_root(&table),
-            stream_id: match bridge {
-                Some(bridge) => stream_id_in_tree(files, bridge, address),
-                None => table
-                    .ok()
-                    .and_then(|table| stream_id_in_iort(&table, address)),
-            },
-        })
-    }
+/// `bridge` is the host bridge's node in the device tree.
+pub(crate) fn read(
+    files: &dyn Files,
+    device: &Path,
+    address: PciAddress,
+    bridge: Option<&Path>,
+) -> Option<Iommu> {
+    files.has(device.join("iommu_group")).then_some(())?;
+    // The link leads to …/NAME/iommu/smmu3.0x….
+    let unit = files.resolve(&device.join("iommu")).unwrap_or_default();
+    let is_smmu = file_name(&unit).is_some_and(|name| name.starts_with("smmu"));
+    let table = iort(files);
+    Some(Iommu {
+        domain_type: files.line(device.join("iommu_group/type")),
+        smmu: (unit.ancestors().nth(2).filter(|_| is_smmu)).and_then(file_name),
+        stream_id_needs_root: needs_root(&table),
+        stream_id: match bridge {
+            Some(bridge) => stream_id_in_tree(files, bridge, address),
+            None => table
+                .ok()
+                .and_then(|table| stream_id_in_iort(&table, address)),
+        },
+    })
 }
 
 pub(crate) fn iort(files: &dyn Files) -> Result<Vec<u8>, Errno> {

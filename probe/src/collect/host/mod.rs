@@ -1,73 +1,40 @@
-//! What a machine's files say. Facts carry no advice, and what cannot be read is `None`.
+//! Reading a machine's files into [`crate::model::facts`].
 
-mod access;
-mod config;
-mod driver;
+pub(crate) mod access;
+pub(crate) mod config;
+pub(crate) mod driver;
+mod files;
 mod gpus;
 mod iommu;
 pub(crate) mod parameters;
 pub(crate) mod path;
 mod pci;
-mod platform;
-mod process;
+pub(crate) mod platform;
 pub(crate) mod rocm;
 pub(crate) mod variables;
 
-use std::path::Path;
-
 use kfd_thunk::door::Files;
 
-/// Reading, for when the reason that a file cannot be read does not matter.
-pub(crate) trait FilesExt: Files {
-    fn line(&self, path: impl AsRef<Path>) -> Option<String> {
-        self.text(path.as_ref())
-            .ok()
-            .filter(|text| !text.is_empty())
-    }
-
-    fn hex(&self, path: impl AsRef<Path>) -> Option<u64> {
-        hex(&self.line(path)?)
-    }
-
-    fn number(&self, path: impl AsRef<Path>) -> Option<u64> {
-        self.line(path)?.parse().ok()
-    }
-
-    fn has(&self, path: impl AsRef<Path>) -> bool {
-        self.resolve(path.as_ref()).is_ok()
-    }
-
-    fn names(&self, path: impl AsRef<Path>) -> Vec<String> {
-        let mut names = self.list(path.as_ref()).unwrap_or_default();
-        names.sort();
-        names
-    }
-}
-
-impl FilesExt for dyn Files + '_ {}
-
-fn hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
-}
-
-/// A folder of made-up files.
+use crate::model::facts::Process;
+use crate::model::observation::Observation;
+use crate::model::stage::Stage;
+pub(crate) use files::FilesExt;
 #[cfg(test)]
-pub(crate) fn fixture(
-    files: &[(&str, &[u8])],
-    links: &[(&str, &str)],
-) -> (tempfile::TempDir, kfd_thunk::door::Root) {
-    let folder = tempfile::tempdir().unwrap();
-    let place = |name: &str| {
-        let path = folder.path().join(name.trim_start_matches('/'));
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        path
-    };
-    for (name, contents) in files {
-        std::fs::write(place(name), contents).unwrap();
+pub(crate) use files::fixture;
+
+/// What one of the host's stages sees in these files. Only the first calls `process`.
+pub(crate) fn observe(
+    stage: Stage,
+    files: &dyn Files,
+    process: impl FnOnce() -> Process,
+) -> Observation {
+    match stage {
+        Stage::Platform => {
+            let process = process();
+            let page_size = (process.page_size).or_else(|| config::read(files)?.page_size);
+            Observation::Platform(platform::read(files, page_size).into(), process.into())
+        }
+        Stage::Driver => Observation::Driver(driver::read(files).into()),
+        _ => Observation::Topology(gpus::read(files)),
     }
-    for (name, target) in links {
-        std::os::unix::fs::symlink(target, place(name)).unwrap();
-    }
-    let root = kfd_thunk::door::Root::new(folder.path()).unwrap();
-    (folder, root)
 }

@@ -26,7 +26,7 @@ pub(crate) fn read(files: &dyn Files, card: &Path) -> Vec<Hop> {
     let may_ask = !folders.iter().any(is_off);
 
     let hop = |(place, folder): (usize, &&Path)| {
-        let link = |which| may_ask.then(|| Link::read(files, folder, which)).flatten();
+        let link = |which| may_ask.then(|| read_link(files, folder, which)).flatten();
         let config = may_ask.then(|| files.read(&folder.join("config")).ok());
         let config = config.flatten().unwrap_or_default();
         let express = express_capability(&config);
@@ -99,16 +99,14 @@ fn atomics(role: Role, express: &Express) -> Atomics {
     }
 }
 
-impl Link {
-    /// A link that is down has the speed `Unknown`, and a width of 0, 63 or 255.
-    fn read(files: &dyn Files, folder: &Path, which: &str) -> Option<Self> {
-        let speed = files.line(folder.join(format!("{which}_link_speed")))?;
-        let lanes = files.number(folder.join(format!("{which}_link_width")))?;
-        let gigatransfers = speed.split_once(" GT/s")?.0.parse().ok()?;
-        let lanes = u8::try_from(lanes).ok()?;
-        ((1..=32).contains(&lanes) && (1.0..1e3).contains(&gigatransfers)).then_some(Self {
-            gigatransfers,
-            lanes,
-        })
-    }
+/// A link that is down has the speed `Unknown`, and a width of 0, 63 or 255.
+fn read_link(files: &dyn Files, folder: &Path, which: &str) -> Option<Link> {
+    let speed = files.line(folder.join(format!("{which}_link_speed")))?;
+    let lanes = files.number(folder.join(format!("{which}_link_width")))?;
+    let gigatransfers = speed.split_once(" GT/s")?.0.parse().ok()?;
+    let lanes = u8::try_from(lanes).ok()?;
+    ((1..=32).contains(&lanes) && (1.0..1e3).contains(&gigatransfers)).then_some(Link {
+        gigatransfers,
+        lanes,
+    })
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use kfd_thunk::door::Files;
 use kfd_thunk::topology::PciAddress;
 
-use super::{FilesExt, iommu, path};
-use crate::model::facts::{Bar, Card, Iommu};
+use super::files::{FilesExt, hex};
+use super::{iommu, path};
+use crate::model::facts::{Bar, Card};
 use crate::model::file_name;
 
 const DEVICES: &str = "/sys/bus/pci/devices";
@@ -17,48 +18,46 @@ const DISPLAY: u64 = 0x03;
 const BRIDGE: u64 = 0x06;
 const ACCELERATOR: u64 = 0x12;
 
-impl Card {
-    pub(crate) fn all(files: &dyn Files) -> Option<Vec<Self>> {
-        let cards = functions(files)
-            .filter(|&(_, vendor, class)| vendor == AMD && matches!(class, DISPLAY | ACCELERATOR))
-            .filter_map(|(folder, ..)| Self::read(files, &folder));
-        files.has(DEVICES).then(|| cards.collect())
-    }
+pub(crate) fn cards(files: &dyn Files) -> Option<Vec<Card>> {
+    let cards = functions(files)
+        .filter(|&(_, vendor, class)| vendor == AMD && matches!(class, DISPLAY | ACCELERATOR))
+        .filter_map(|(folder, ..)| card(files, &folder));
+    files.has(DEVICES).then(|| cards.collect())
+}
 
-    fn read(files: &dyn Files, link: &Path) -> Option<Self> {
-        let address = file_name(link)?;
-        let (at, folder) = (PciAddress::parse(&address)?, files.resolve(link).ok()?);
-        let tree_node = host_bridge_node(files, &folder);
-        let iort = iommu::iort(files);
-        let path = path::read(files, &folder);
-        let version = |engine: &str| {
-            let version = files.hex(folder.join(format!("fw_version/{engine}_fw_version")))?;
-            (version != 0).then(|| (engine.to_owned(), version))
-        };
-        Some(Self {
-            device_id: (files.hex(folder.join("device"))).and_then(|id| id.try_into().ok()),
-            driver: (files.resolve(&folder.join("driver")).ok()).and_then(|path| file_name(&path)),
-            iommu: Iommu::read(files, &folder, at, tree_node.as_deref()),
-            tree_says_coherent: tree_node.and_then(|node| is_coherent(files, &node)),
-            iort_says_coherent: (iort.as_ref().ok()).and_then(|t| iommu::coherent_in_iort(t, at)),
-            iort_needs_root: iommu::needs_root(&iort),
-            // Asking for the sizes wakes a card, as asking for its link does.
-            bars: bars(
-                files,
-                &folder,
-                path.iter().any(|hop| hop.best_link.is_some()),
-            ),
-            path,
-            asleep: is_asleep(files, &folder),
-            firmware: ["mec", "mes", "sdma"]
-                .into_iter()
-                .filter_map(version)
-                .collect(),
-            vram_bytes: files.number(folder.join("mem_info_vram_total")),
-            visible_vram_bytes: files.number(folder.join("mem_info_vis_vram_total")),
-            address,
-        })
-    }
+fn card(files: &dyn Files, link: &Path) -> Option<Card> {
+    let address = file_name(link)?;
+    let (at, folder) = (PciAddress::parse(&address)?, files.resolve(link).ok()?);
+    let tree_node = host_bridge_node(files, &folder);
+    let iort = iommu::iort(files);
+    let path = path::read(files, &folder);
+    let version = |engine: &str| {
+        let version = files.hex(folder.join(format!("fw_version/{engine}_fw_version")))?;
+        (version != 0).then(|| (engine.to_owned(), version))
+    };
+    Some(Card {
+        device_id: (files.hex(folder.join("device"))).and_then(|id| id.try_into().ok()),
+        driver: (files.resolve(&folder.join("driver")).ok()).and_then(|path| file_name(&path)),
+        iommu: iommu::read(files, &folder, at, tree_node.as_deref()),
+        tree_says_coherent: tree_node.and_then(|node| is_coherent(files, &node)),
+        iort_says_coherent: (iort.as_ref().ok()).and_then(|t| iommu::coherent_in_iort(t, at)),
+        iort_needs_root: iommu::needs_root(&iort),
+        // Asking for the sizes wakes a card, as asking for its link does.
+        bars: bars(
+            files,
+            &folder,
+            path.iter().any(|hop| hop.best_link.is_some()),
+        ),
+        path,
+        asleep: is_asleep(files, &folder),
+        firmware: ["mec", "mes", "sdma"]
+            .into_iter()
+            .filter_map(version)
+            .collect(),
+        vram_bytes: files.number(folder.join("mem_info_vram_total")),
+        visible_vram_bytes: files.number(folder.join("mem_info_vis_vram_total")),
+        address,
+    })
 }
 
 /// The card's load in percent. Only one that is awake is asked, since asking wakes it.
@@ -77,7 +76,7 @@ fn bars(files: &dyn Files, folder: &Path, with_sizes: bool) -> Option<Vec<Bar>> 
     const UNSET: u64 = 0x2000_0000;
     let (text, mut bars) = (files.line(folder.join("resource"))?, Vec::new());
     for (index, line) in text.lines().take(6).enumerate() {
-        let mut numbers = line.split_whitespace().map(super::hex);
+        let mut numbers = line.split_whitespace().map(hex);
         let (address, last, flags) = (numbers.next()??, numbers.next()??, numbers.next()??);
         if address == 0 || flags & (MEMORY | UNSET) != MEMORY {
             continue;

@@ -2,8 +2,8 @@
 
 use kfd_thunk::door::Files;
 
-use super::{FilesExt, parameters, pci};
-use crate::model::facts::{Config, Platform};
+use super::{FilesExt, config, parameters, pci};
+use crate::model::facts::Platform;
 
 /// Where boot loaders and their tools keep the kernel's arguments.
 const BOOT_FILES: [&str; 5] = [
@@ -26,36 +26,34 @@ const CONTAINERS: [(&str, &str); 8] = [
     ("/dev/.incus-mounts", "LXC"),
 ];
 
-impl Platform {
-    pub(crate) fn read(files: &dyn Files, page_size: Option<usize>) -> Self {
-        let tree = |name: &str| files.line(format!("/sys/firmware/devicetree/base/{name}"));
-        let midr = files.hex("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
-        let compatible = tree("compatible").unwrap_or_default();
-        let (container, id_map) = (container(files), files.line("/proc/self/uid_map"));
-        let boot_files = BOOT_FILES.into_iter().filter(|file| files.has(file));
-        Self {
-            model: tree("model").or_else(|| dmi_model(files)),
-            compatible: (compatible.split_terminator('\0').take(16))
-                .map(str::to_owned)
-                .collect(),
-            has_acpi: files.has("/sys/firmware/acpi"),
-            bios: files.line("/sys/class/dmi/id/bios_version"),
-            arm_core: midr.map(|midr| (midr >> 4 & 0xfff) as u16),
-            bridge_vendors: pci::bridge_vendors(files),
-            memory_bytes: memory_bytes(files),
-            arch: files.line("/proc/sys/kernel/arch"),
-            kernel: files.line("/proc/sys/kernel/osrelease"),
-            page_size,
-            address_bits: stack_bits(files).or_else(|| Config::read(files)?.address_bits),
-            arguments: arguments(files),
-            boot_files: (boot_files.filter(|_| container.is_none()))
-                .map(str::to_owned)
-                .collect(),
-            in_container: container.is_some(),
-            container,
-            in_user_namespace: id_map
-                .is_some_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])),
-        }
+pub(crate) fn read(files: &dyn Files, page_size: Option<usize>) -> Platform {
+    let tree = |name: &str| files.line(format!("/sys/firmware/devicetree/base/{name}"));
+    let midr = files.hex("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+    let compatible = tree("compatible").unwrap_or_default();
+    let (container, id_map) = (container(files), files.line("/proc/self/uid_map"));
+    let boot_files = BOOT_FILES.into_iter().filter(|file| files.has(file));
+    Platform {
+        model: tree("model").or_else(|| dmi_model(files)),
+        compatible: (compatible.split_terminator('\0').take(16))
+            .map(str::to_owned)
+            .collect(),
+        has_acpi: files.has("/sys/firmware/acpi"),
+        bios: files.line("/sys/class/dmi/id/bios_version"),
+        arm_core: midr.map(|midr| (midr >> 4 & 0xfff) as u16),
+        bridge_vendors: pci::bridge_vendors(files),
+        memory_bytes: memory_bytes(files),
+        arch: files.line("/proc/sys/kernel/arch"),
+        kernel: files.line("/proc/sys/kernel/osrelease"),
+        page_size,
+        address_bits: stack_bits(files).or_else(|| config::read(files)?.address_bits),
+        arguments: arguments(files),
+        boot_files: (boot_files.filter(|_| container.is_none()))
+            .map(str::to_owned)
+            .collect(),
+        in_container: container.is_some(),
+        container,
+        in_user_namespace: id_map
+            .is_some_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])),
     }
 }
 

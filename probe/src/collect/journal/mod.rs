@@ -4,6 +4,8 @@
 
 pub(crate) mod recorder;
 mod replay;
+#[cfg(test)]
+mod tests;
 
 use std::env;
 use std::fs::{self, File, TryLockError};
@@ -16,7 +18,7 @@ use nix::sys::statfs::{self, FsType};
 use nix::unistd::geteuid;
 
 use super::caller;
-use crate::model::journal::{Record, Step, Unfinished};
+use crate::model::journal::{IN_STATE_FOLDER, Record, STATE_FOLDER, Step, Unfinished};
 use replay::replay;
 
 const VERSION: u32 = 1;
@@ -145,8 +147,8 @@ fn own_state_folder() -> Option<PathBuf> {
 
 fn in_state_folder(state: Option<PathBuf>, home: Option<PathBuf>) -> Option<PathBuf> {
     let absolute = |path: &PathBuf| path.is_absolute();
-    let usual = || Some(home.filter(absolute)?.join(".local/state"));
-    Some((state.filter(absolute).or_else(usual)?).join("kfdprobe/journal.jsonl"))
+    let usual = || Some(home.filter(absolute)?.join(STATE_FOLDER));
+    Some((state.filter(absolute).or_else(usual)?).join(IN_STATE_FOLDER))
 }
 
 fn read(file: &File) -> io::Result<Vec<u8>> {

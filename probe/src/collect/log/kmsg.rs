@@ -4,15 +4,14 @@ use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use kfd_thunk::Errno;
 use kfd_thunk::door::{Files, MAX_FILE_BYTES};
 use nix::fcntl::OFlag;
-use regex::bytes::Regex;
 
-use super::pattern::{regex, words};
-use super::{input, tidy};
+use super::pattern::words;
+use super::{input, tidy, timestamp};
 
 const KMSG: &str = "/dev/kmsg";
 /// The most records to take at one go, so that a storm cannot keep a reader for ever.
@@ -108,16 +107,11 @@ fn record(line: &str) -> Option<(u64, String)> {
 
 /// A line of `dmesg`, the journal or syslog, as plain `dmesg` has it. A time of day is dropped.
 fn saved(line: &str) -> Option<String> {
-    static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-        regex(concat!(
-            r"^(?:<\d+>|kern ?:\w+ ?: )?",
-            r"(?:(?:(?<time>\[ ?\d+\.\d+\]) |[\w .+-]*\d\d:\d\d:\d\d[\w .:+-]* )[\w.-]+ kernel: ",
-            r"|\d{4}-\S+,\d{6}\S* )?(?<stamp>\[[\w :.+-]*\d\])?",
-        ))
-    });
     let mut tidy = Vec::new();
     tidy::append(&mut tidy, line.as_bytes());
-    let prefix = PREFIX.captures(&tidy).filter(|_| !tidy.is_empty())?;
+    let prefix = timestamp::SAVED_PREFIX
+        .captures(&tidy)
+        .filter(|_| !tidy.is_empty())?;
     let stamp = prefix.name("stamp");
     if line.starts_with('[') && stamp.is_some_and(|stamp| stamp.start() == 0) {
         return Some(line.trim_end().to_owned());

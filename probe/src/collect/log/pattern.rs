@@ -11,7 +11,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use crate::model::log::{Field, Fields};
 
 /// How far a message may reach after its anchor. Before it, it may reach half as far.
-pub(crate) const REACH: usize = 400;
+pub(super) const REACH: usize = 400;
 
 /// A field's type: its letter, what comes before its value, and the value.
 #[rustfmt::skip]
@@ -27,16 +27,16 @@ const TYPES: &[(&str, &str, &str)] = &[
 ];
 
 /// A format, ready to match.
-pub(crate) struct Pattern(Regex);
+pub(super) struct Pattern(Regex);
 
 /// The parts before, between and after the backticks.
-pub(crate) fn parts(format: &str) -> [&str; 3] {
+pub(super) fn parts(format: &str) -> [&str; 3] {
     let mut parts = format.splitn(3, '`');
     [(); 3].map(|()| parts.next().unwrap_or_default())
 }
 
 impl Pattern {
-    pub(crate) fn new(format: &str) -> Self {
+    pub(super) fn new(format: &str) -> Self {
         let [before, anchor, after] = parts(format);
         Self(regex(&expand(
             &[before, &regex::escape(anchor), after].concat(),
@@ -44,7 +44,7 @@ impl Pattern {
     }
 
     /// Where the message around this anchor is, and its fields.
-    pub(crate) fn around(
+    pub(super) fn around(
         &'static self,
         text: &[u8],
         anchor: Range<usize>,
@@ -83,7 +83,7 @@ fn field(group: &'static str, value: &str) -> Option<(&'static str, Field)> {
     Some((name, value))
 }
 
-pub(crate) fn expand(format: &str) -> String {
+pub(super) fn expand(format: &str) -> String {
     let mut pieces = format.split('{');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for (number, piece) in pieces.enumerate() {
@@ -101,13 +101,13 @@ pub(crate) fn expand(format: &str) -> String {
 }
 
 /// Every expression is one of ours, and matches bytes.
-pub(crate) fn regex(expression: &str) -> Regex {
+pub(super) fn regex(expression: &str) -> Regex {
     let mut builder = RegexBuilder::new(expression);
     let builder = builder.unicode(false).dfa_size_limit(64 << 10);
     builder.build().expect("a test compiles every format")
 }
 
 /// A piece of tidy text, on one line.
-pub(crate) fn words(text: &[u8]) -> String {
+pub(super) fn words(text: &[u8]) -> String {
     String::from_utf8_lossy(text).replace(['\n', '\r'], " ")
 }

@@ -6,15 +6,15 @@ use std::sync::LazyLock;
 use super::messages::MESSAGES;
 use super::scan::Scanner;
 
-/// This much is always read in full, so a paste never meets the sieve.
+/// This much is always read in full, so a paste never meets the prefilter.
 const THOROUGH_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 64 << 10;
 
-/// The sieve looks at `GRAM` bytes at every `STRIDE`th position.
+/// The prefilter looks at `GRAM` bytes at every `STRIDE`th position.
 const GRAM: usize = 8;
 const STRIDE: usize = 4;
 /// An anchor this long holds one of those grams wherever it lies.
-pub(crate) const SHORTEST_ANCHOR: usize = GRAM + STRIDE - 1;
+const SHORTEST_ANCHOR: usize = GRAM + STRIDE - 1;
 const HASH_BITS: u32 = 18;
 
 /// Whether a block has the anchor of any fault.
@@ -48,7 +48,7 @@ impl Prefilter {
         Self { hashes, grams }
     }
 
-    fn catches(&self, block: &[u8]) -> bool {
+    fn matches(&self, block: &[u8]) -> bool {
         let mut rest = block;
         while let Some(&gram) = rest.first_chunk() {
             let hash = hash(gram);
@@ -72,18 +72,18 @@ impl Prefilter {
 
 /// Gives the scanner the start of the input, and after that each block that has a fault's anchor,
 /// with the block after it. What was read before an error has been scanned.
-pub(crate) fn scan_all(input: &mut dyn Read, scanner: &mut Scanner<'_>) -> io::Result<()> {
+pub(super) fn scan_all(input: &mut dyn Read, scanner: &mut Scanner<'_>) -> io::Result<()> {
     let mut buffer = vec![0; BLOCK_BYTES];
-    let (mut filled, mut poured, mut was_caught) = (0, 0, true);
+    let (mut filled, mut offset, mut had_match) = (0, 0, true);
     loop {
         let end = fill(input, &mut buffer, &mut filled);
         let cut = match end {
             Some(_) => filled,
             None => cut(&buffer),
         };
-        // What lies past the cut is sifted twice, since an anchor may lie across it.
-        let is_caught = poured < THOROUGH_BYTES || PREFILTER.catches(&buffer[..filled]);
-        match is_caught || was_caught {
+        // What lies past the cut is searched twice, since an anchor may lie across it.
+        let has_match = offset < THOROUGH_BYTES || PREFILTER.matches(&buffer[..filled]);
+        match has_match || had_match {
             true => scanner.feed(&buffer[..cut]),
             false => scanner.skip(&buffer[..cut]),
         }
@@ -91,7 +91,7 @@ pub(crate) fn scan_all(input: &mut dyn Read, scanner: &mut Scanner<'_>) -> io::R
             return end;
         }
         buffer.copy_within(cut.., 0);
-        (filled, poured, was_caught) = (filled - cut, poured.saturating_add(cut), is_caught);
+        (filled, offset, had_match) = (filled - cut, offset.saturating_add(cut), has_match);
     }
 }
 
@@ -121,8 +121,26 @@ fn every_anchor_is_caught_at_every_offset() {
     for anchor in anchors.map(|message| message.anchor()) {
         for offset in (0..STRIDE).filter(|_| anchor.len() >= SHORTEST_ANCHOR) {
             let block = " ".repeat(offset) + anchor;
-            assert!(PREFILTER.catches(block.as_bytes()), "{block:?}");
+            assert!(PREFILTER.matches(block.as_bytes()), "{block:?}");
         }
     }
-    assert!(!PREFILTER.catches(b"usb 1-1: device descriptor read/64, error -71; failed to assign"));
+    assert!(!PREFILTER.matches(b"usb 1-1: device descriptor read/64, error -71; failed to assign"));
+}
+
+#[test]
+fn every_format_compiles_and_has_an_anchor_that_can_be_found() {
+    let mut too_short = Vec::new();
+    for message in MESSAGES.iter() {
+        message.pattern();
+        let anchor = message.anchor();
+        // Two of these come with other lines, and kfdprobe's own output is in no long log.
+        let shortest = match message.topic.is_trouble()
+            && !["ESR = 0x", "PSP load ", "error["].contains(&anchor)
+        {
+            true => SHORTEST_ANCHOR,
+            false => 2,
+        };
+        too_short.extend((anchor.len() < shortest).then_some(message.format));
+    }
+    assert_eq!(too_short, [""; 0]);
 }

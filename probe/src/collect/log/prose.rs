@@ -49,7 +49,7 @@ fn last_sentence(text: &str) -> &str {
 
 /// Whether the line that this text ends in has several words so far, and nothing else. No kernel
 /// starts a line so.
-pub(crate) fn is_only_words(before: &str) -> bool {
+pub(super) fn is_only_words(before: &str) -> bool {
     let line = last_line(before).trim_end_matches(QUOTES);
     line.ends_with(' ') && line.trim_end().contains(' ') && is_wording(line)
 }
@@ -79,7 +79,7 @@ fn is_in_literal(line: &str) -> bool {
 
 /// `before` and `after` surround a message with its prefix. `is_stamped` says that the prefix has
 /// a kernel's timestamp, which lines that are run together also have.
-pub(crate) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
+pub(super) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
     let line = last_line(before);
     let lead = line.trim_end_matches(QUOTES);
     let quote = line[lead.len()..].chars().next_back();
@@ -136,7 +136,7 @@ pub(crate) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
 }
 
 /// Whether a setting is said not to be in force, or is commented out.
-pub(crate) fn is_denied(before: &str) -> bool {
+pub(super) fn is_denied(before: &str) -> bool {
     let sentence = last_sentence(before);
     let mut nearby = sentence.split(' ').rev().take(5);
     sentence.starts_with("#export") || sentence == "#" || nearby.any(|word| is_one_of(word, UNSET))

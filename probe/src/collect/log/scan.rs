@@ -10,10 +10,13 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use regex::bytes::Regex;
 
+use super::aggregate::Aggregator;
 use super::messages::MESSAGES;
-use super::pattern::{self, REACH, expand, regex, words};
+use super::pattern::{REACH, expand, regex, words};
+use super::signs::{self, Known};
+use super::timestamp::{self, UPTIME};
 use super::{prose, tidy};
-use crate::model::log::{Digest, Fields, Known, Match, Milestone, Place, Topic};
+use crate::model::log::{Fields, Match, Place, Topic};
 
 /// How much text is kept on either side of what is being searched.
 const MARGIN: usize = 2 * REACH;
@@ -27,19 +30,14 @@ static ANCHORS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 
 /// What the kernel puts before a message: the time, the device, and the driver's own tags.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&expand(concat!(
-        r"(\[ ?\d+\.\d+\] ?(?:\[[\w ,:/.-]*\] ?)??)?",
-        r"(?:([\w-]+) ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): )?",
-        r"(?:(?:amdgpu:|kfd kfd:|AER:|\[drm(?::\S+(?: \[\w+\])?)?\]|\*?ERROR\*?) )*$",
-    )))
+    let time = format!(r"({UPTIME} ?(?:\[[\w ,:/.-]*\] ?)??)?");
+    let device = r"(?:([\w-]+) ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): )?";
+    let tags = r"(?:(?:amdgpu:|kfd kfd:|AER:|\[drm(?::\S+(?: \[\w+\])?)?\]|\*?ERROR\*?) )*";
+    regex(&expand(&format!("{time}{device}{tags}$")))
 });
 
-/// Seconds since boot, or a time of day.
-static TIME: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"\[ ?(\d{1,9})\.\d+\]|[\sT\[](\d\d):(\d\d):(\d\d)\b"));
-
-pub(crate) struct Scanner<'a> {
-    digest: &'a mut Digest,
+pub(super) struct Scanner<'a> {
+    aggregator: &'a mut Aggregator,
     /// Tidy text, of which the first `searched` bytes are only there to look back at.
     text: Vec<u8>,
     searched: usize,
@@ -59,9 +57,9 @@ pub(crate) struct Scanner<'a> {
 }
 
 /// The known messages in one line, without whatever else it has.
-pub(crate) fn known_parts(line: &str) -> Vec<String> {
-    let mut digest = Digest::default();
-    let mut scanner = Scanner::new(&mut digest, 0);
+pub(super) fn known_parts(line: &str) -> Vec<String> {
+    let mut aggregator = Aggregator::default();
+    let mut scanner = Scanner::new(&mut aggregator, 0);
     scanner.shareable = Some(Vec::new());
     tidy::append(&mut scanner.text, line.as_bytes());
     let text = scanner.text.clone();
@@ -78,14 +76,14 @@ pub(crate) fn known_parts(line: &str) -> Vec<String> {
 }
 
 impl<'a> Scanner<'a> {
-    pub(crate) fn new(digest: &'a mut Digest, input: usize) -> Self {
+    pub(super) fn new(aggregator: &'a mut Aggregator, input: usize) -> Self {
         let place = Place {
             input,
             line: 1,
             offset: 0,
         };
         Self {
-            digest,
+            aggregator,
             text: Vec::new(),
             searched: 0,
             flat: Vec::new(),
@@ -97,20 +95,20 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub(crate) fn feed(&mut self, raw: &[u8]) {
+    pub(super) fn feed(&mut self, raw: &[u8]) {
         tidy::append(&mut self.text, raw);
         self.search(self.text.len().saturating_sub(MARGIN));
     }
 
     /// Only counts the lines.
-    pub(crate) fn skip(&mut self, raw: &[u8]) {
+    pub(super) fn skip(&mut self, raw: &[u8]) {
         self.flush();
         self.place.advance(raw);
         self.judged = self.place;
-        self.digest.was_skimmed = true;
+        self.aggregator.digest.was_skimmed = true;
     }
 
-    pub(crate) fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         self.search(self.text.len());
         self.judge(self.text.len());
         self.text.clear();
@@ -154,22 +152,27 @@ impl<'a> Scanner<'a> {
     fn judge(&mut self, until: usize) {
         let from = self.searched - (self.place.offset - self.judged.offset) as usize;
         let range = from..until.max(from);
-        match self.digest.health.is_full() {
+        let health = &mut self.aggregator.digest.health;
+        match health.is_full() {
             true => self.known.clear(),
-            false => {
-                (self.digest.health).look(&self.text, range.clone(), self.judged, &mut self.known)
-            }
+            false => signs::look(
+                health,
+                &self.text,
+                range.clone(),
+                self.judged,
+                &mut self.known,
+            ),
         }
         self.judged.advance(&self.text[range]);
     }
 
-    fn know(&mut self, span: &Range<usize>, milestone: Option<Milestone>) {
+    fn know(&mut self, span: &Range<usize>, topic: Topic) {
         let base = self.place.offset - self.searched as u64;
         let is_wrapped = self.text[span.clone()].contains(&b'\n');
         let span = base + span.start as u64..base + span.end as u64;
         self.known.push_back(Known {
             span,
-            milestone,
+            topic,
             is_wrapped,
         });
     }
@@ -183,14 +186,14 @@ impl<'a> Scanner<'a> {
         let message = &MESSAGES[index];
         let is_trouble = message.topic.is_trouble();
         // One message may quote another: a queue's error has a status in it.
-        let is_wanted = self.digest.wants(message.topic) || self.shareable.is_some();
+        let is_wanted = self.aggregator.wants(message.topic) || self.shareable.is_some();
         if is_trouble && self.place.offset < self.taken_until || !is_wanted {
             return;
         }
         let Some((span, fields)) = message.pattern().around(&self.text, anchor.clone()) else {
             return;
         };
-        let mut sighting = Match {
+        let mut found = Match {
             topic: message.topic,
             message: index,
             place: self.place,
@@ -203,14 +206,16 @@ impl<'a> Scanner<'a> {
         let mut whole = span.clone();
         match message.topic {
             // Most of amdgpu's lines only name the same card again.
-            Topic::Gpu if self.digest.cards.current() == sighting.device.as_deref() => return,
-            Topic::Routine => return self.know(&span, None),
+            Topic::Gpu if self.aggregator.digest.cards.current() == found.device.as_deref() => {
+                return;
+            }
+            Topic::Routine | Topic::RoutineAtStart => return self.know(&span, message.topic),
             Topic::Device | Topic::CrashDetail | Topic::CrashOver => {}
             Topic::Setting => {
-                if is_denied(&sighting.fields, before) {
+                if is_denied(&found.fields, before) {
                     return;
                 }
-                sighting.text = words(&self.text[span.clone()]);
+                found.text = words(&self.text[span.clone()]);
             }
             _ => {
                 let Some(prefix) = PREFIX.captures(before) else {
@@ -223,9 +228,8 @@ impl<'a> Scanner<'a> {
                 let (lead, stamp) = (prefix.get_match().start(), prefix.get(1));
                 let spoken = stamp.map_or(lead, |stamp| stamp.end());
                 whole.start -= before.len() - spoken;
-                sighting.text = words(&before[spoken..]) + &words(&self.text[span.clone()]);
-                let after =
-                    &self.text[span.end..self.text.len().min(span.end + pattern::REACH / 2)];
+                found.text = words(&before[spoken..]) + &words(&self.text[span.clone()]);
+                let after = &self.text[span.end..self.text.len().min(span.end + REACH / 2)];
                 let lossy = String::from_utf8_lossy;
                 let (lead, after) = (lossy(&before[..lead]), lossy(after));
                 let is_bare = message.is_amdgpus && is_trouble && prefix.get_match().is_empty();
@@ -233,17 +237,17 @@ impl<'a> Scanner<'a> {
                     || is_bare && prose::is_only_words(&lead)
                 {
                     if is_trouble {
-                        self.know(&span, None);
+                        self.know(&span, message.topic);
                     }
-                    return self.digest.take_mention(sighting);
+                    return self.aggregator.take_mention(found);
                 }
                 let device = prefix.get(3).map(|device| words(device.as_bytes()));
-                sighting.device = sighting.device.or(device);
-                sighting.seconds = is_trouble.then(|| seconds(before)).flatten();
+                found.device = found.device.or(device);
+                found.seconds = is_trouble.then(|| timestamp::seconds(before)).flatten();
             }
         }
         if let Some(spans) = &mut self.shareable
-            && !may_be_private(&sighting)
+            && !may_be_private(&found)
         {
             spans.push(whole);
         }
@@ -252,23 +256,21 @@ impl<'a> Scanner<'a> {
             Topic::Gpu | Topic::Setting | Topic::CrashDetail | Topic::CrashOver => {}
             // A GPU that has recovered had failed.
             Topic::Recovered => {}
-            Topic::Boot => self.know(&span, Some(Milestone::Booted)),
-            Topic::Reached(milestone) => self.know(&span, Some(milestone)),
-            _ => self.know(&span, None),
+            _ => self.know(&span, message.topic),
         }
         if is_trouble || message.topic == Topic::CrashOver {
             self.taken_until = self.place.offset + span.end.saturating_sub(anchor.start) as u64;
         }
-        self.digest.take(sighting);
+        self.aggregator.take(found);
     }
 }
 
 /// A command, a prompt, or `uname`'s line with its host name.
-fn may_be_private(sighting: &Match) -> bool {
-    let has = |name| sighting.fields.get(name).is_some();
+fn may_be_private(found: &Match) -> bool {
+    let has = |name| found.fields.get(name).is_some();
     has("container_command")
         || has("container_prompt")
-        || sighting.text.starts_with("Linux ") && sighting.text.ends_with('#')
+        || found.text.starts_with("Linux ") && found.text.ends_with('#')
 }
 
 fn is_denied(fields: &Fields, before: &[u8]) -> bool {
@@ -277,20 +279,4 @@ fn is_denied(fields: &Fields, before: &[u8]) -> bool {
         .or(fields.get("bad_override"))
         .is_some();
     is_override && prose::is_denied(&String::from_utf8_lossy(before))
-}
-
-/// The last time on the line that this text ends in.
-fn seconds(before: &[u8]) -> Option<u64> {
-    let line = &before[memchr::memrchr(b'\n', before).unwrap_or(0)..];
-    let time = TIME.captures_iter(line).last()?;
-    let mut numbers = time.iter().skip(1).flatten();
-    numbers.try_fold(0, |sum, digits| {
-        Some(
-            sum * 60
-                + str::from_utf8(digits.as_bytes())
-                    .ok()?
-                    .parse::<u64>()
-                    .ok()?,
-        )
-    })
 }

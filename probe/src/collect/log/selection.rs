@@ -7,44 +7,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::pattern::{expand, regex, words};
-use super::scan;
-
-/// In the notation of [`super::pattern`].
-#[rustfmt::skip]
-const STARTS: &[&str] = &[
-    // The GPU
-    r"(?:amdgpu|radeon|vfio-pci)(?: {bdf:p})?:|kfd(?: kfd|2kgd)?:|amd(?:kcl|ttm):|\[(?:drm[\]:]|TTM\])",
-    r"ATOM BIOS:|workqueue: \w+ \[amdgpu\]|\w+: \d+ callbacks suppressed$",
-    // The machine and its kernel
-    r"Linux version \d|Booting Linux on |Machine model: |DMI: |(?:hwmon hwmon\d+: )?Under-?voltage",
-    r"thermal thermal_zone\d+: |PM: (?:suspend|hibernation|Some devices failed)\b",
-    r"Freezing (?:user space processes|remaining freezable tasks|of tasks) failed",
-    // PCIe, and interrupts
-    r"(?:pci|pcieport) {bdf:p}[\w:]*: |pci_bus \w+:\w+: |PCI: |PCI host bridge |acpi PNP0A0[38]:\d+: ",
-    r"[\w-]+ [0-9a-f]+\.pcie?: |ITS(?: |@)|Disabling IRQ #|irq \d+: nobody cared",
-    r"[\w-]+ {bdf:p}: (?:AER: |PCIe Bus Error: |device \[\w+:\w+\] error status|Adding to iommu group)",
-    // The IOMMU
-    r"(?:arm-smmu(?:-v3)?|rk_iommu|tegra-mc)(?: [\w.-]+)?: |iommu: |AMD-Vi: |DMAR(?:-IR)?: |ACPI: IORT",
-    // Memory
-    r"Memory: \d|cma: |software IO TLB: |DMA: preallocated |[\w-]+ {bdf:p}: swiotlb buffer is full",
-    r"(?:Memory cgroup o|O)ut of memory: Kill|\S+ invoked oom-killer: |\S+: page allocation failure: ",
-    // A crash: how it starts
-    r"-+\[ (?:cut here|end )|WARNING: (?:CPU: \d|\S+:\d+ at )|(?:watchdog: )?BUG: |kernel BUG at |Oops: ",
-    r"Unable to handle kernel |Unhandled fault: |Internal error: |SError Interrupt |Bad mode in ",
-    r"general protection fault|Kernel panic - |SMP: stopping |Kernel Offset: |CPU features: 0x|Memory Limit: |Kernel attempted to |INFO: task .* blocked for more than ",
-    r"rcu: INFO: |(?:NMI )?[Ww]atchdog.{0,24} hard LOCKUP|(?:mce: |\{\d+\})?\[Hardware Error\]: ",
-    r"invalid opcode: \d{4} |UBSAN: |list_(?:add|del) corruption|(?:rcu: )?rcu_\w+ kthread starved",
-    // and what it goes on with
-    r"(?:Mem|Data) abort info:|(?:ESR|EC|SET|EA|FSC|ISV|CM|GCS) = |(?:swapper|user) pgtable: |#PF: ",
-    r"CPU: \d+ [UP]ID: |Tainted: |Hardware name: |Workqueue: |Modules linked in:|task:\S+ +state:",
-    r"pstate: |(?:pc|lr|sp) : |(?:RIP|RSP): \w{4}:|Code: (?:[0-9a-f]{2})+ |(?:NIP|LR) \[|[BL]E PAGE_SIZE=|Call [Tt]race:|</?(?:TASK|IRQ)>",
-    r"(?:(?:x\d+ ?|R\w\w|CR\d): [0-9a-f]{16} ?)+$",
-    r"(?:\? )?[\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+(?: \[\w+(?: [0-9a-f]+)?\])?(?: \([A-Z]\))?$",
-];
-
-static KNOWN_START: LazyLock<Regex> =
-    LazyLock::new(|| regex(&expand(&format!("^(?:{})", STARTS.join("|")))));
+use super::pattern::{regex, words};
+use super::{scan, starts, timestamp};
 
 /// Lines that name a program or its files, of which only the groups are kept: its crash, the library
 /// in which that was if it is ROCm's, and its being denied a device.
@@ -62,15 +26,6 @@ const IN_PART: [&str; 2] = [
 
 static KNOWN_IN_PART: LazyLock<[Regex; 2]> = LazyLock::new(|| IN_PART.map(regex));
 
-/// A time, and on some kernels the thread.
-static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?:^\[[\w :.+-]*\d\]|\[ *\d+\.\d+\]) ?(?:\[ *[TC]\d+\]|\[pid:\d+,cpu\d+,[\w/-]*\])?\s*")
-});
-
-pub(crate) fn has_known_start(message: &[u8]) -> bool {
-    KNOWN_START.is_match(message)
-}
-
 fn in_part(message: &str) -> Option<String> {
     let found = (KNOWN_IN_PART.iter()).find_map(|line| line.captures(message.as_bytes()))?;
     let groups = found.iter().skip(1).flatten();
@@ -81,7 +36,11 @@ fn in_part(message: &str) -> Option<String> {
 /// What is kept of a line: all of it, nothing, or the known messages in it, each on a line.
 pub(crate) fn of(line: &str) -> Vec<String> {
     // A saved log may have lines run together.
-    let stamps = Vec::from_iter(STAMP.find_iter(line.as_bytes()).map(|stamp| stamp.range()));
+    let stamps = Vec::from_iter(
+        timestamp::OF_DMESG
+            .find_iter(line.as_bytes())
+            .map(|stamp| stamp.range()),
+    );
     let unstamped = (stamps.first().is_none_or(|first| first.start > 0)).then_some(0..0);
     let stamps = Vec::from_iter(unstamped.into_iter().chain(stamps));
     let ends = stamps.iter().skip(1).map(|next| next.start);
@@ -89,7 +48,7 @@ pub(crate) fn of(line: &str) -> Vec<String> {
     for (stamp, end) in stamps.iter().zip(ends.chain([line.len()])) {
         let (time, message) = (&line[stamp.clone()], line[stamp.end..end].trim_end());
         // What looks like a time inside an unknown line may be part of a name.
-        is_known &= has_known_start(message.as_bytes());
+        is_known &= starts::is_known(message.as_bytes());
         let whole = is_known.then(|| message.to_owned());
         let parts = (whole.or_else(|| in_part(message)))
             .map_or_else(|| scan::known_parts(message), |line| vec![line]);

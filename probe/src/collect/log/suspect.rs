@@ -7,7 +7,8 @@ use aho_corasick::AhoCorasick;
 use regex::bytes::Regex;
 
 use super::pattern::{expand, regex};
-use super::selection;
+use super::{starts, timestamp};
+use crate::model::log::Rank;
 
 /// How far a line is followed on either side of a word.
 const LINE_BYTES: usize = 240;
@@ -42,14 +43,6 @@ static SIGNED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// How dmesg, syslog and /dev/kmsg start a line of the kernel's.
-static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&expand(concat!(
-        r"kern ?:\w+ ?:|\[ ?\+?\d+\.\d+\]|\d+,\d+,\d+,-;",
-        r"|\d\d:\d\d:\d\d(?: \d{4}\]|,\d{6}\S*|\S* \S+ kernel:)",
-    )))
-});
-
 /// Lines with no time that are the driver's, `uname`'s, or what people and tools put around a log:
 /// a fence, a heading, a lead-in, a question, and a command that only looks.
 static FAMILIAR: LazyLock<Regex> = LazyLock::new(|| {
@@ -74,28 +67,16 @@ static OF_PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// How surely a line that looks wrong is the GPU's matter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
-    OnGpu,
-    Other,
-    /// It is about the host, and is no matter if the GPU starts afterwards, in the same boot and input.
-    UnlessStarted,
-    /// The driver said it before it was seen to start. It may be part of starting, and is shown only
-    /// if the log would otherwise be healthy.
-    Unfamiliar,
-}
-
 /// A place in a text that is worth a closer look.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hint {
+pub(super) enum Hint {
     LineStart,
     Signature,
     Failure,
 }
 
 /// Those that start in `text[range]`, in order.
-pub(crate) fn hints(text: &[u8], range: Range<usize>) -> Vec<(usize, Hint)> {
+pub(super) fn hints(text: &[u8], range: Range<usize>) -> Vec<(usize, Hint)> {
     let flat = &text[range.start..text.len().min(range.end + LINE_BYTES)];
     let spaced = |&byte: &u8| if byte == b'_' { b' ' } else { byte.max(b' ') };
     let flat = Vec::from_iter(flat.iter().map(spaced));
@@ -114,7 +95,7 @@ pub(crate) fn hints(text: &[u8], range: Range<usize>) -> Vec<(usize, Hint)> {
 }
 
 /// Where the message starts that the driver has signed at this place.
-pub(crate) fn signed_message(text: &[u8], at: usize) -> Option<usize> {
+pub(super) fn signed_message(text: &[u8], at: usize) -> Option<usize> {
     // Other drivers say `[drm]` too, after their device's name.
     let before = text[..at].trim_ascii_end();
     let is_anothers = text[at] == b'[' && before.ends_with(b":") && !before.ends_with(b"kernel:");
@@ -123,18 +104,11 @@ pub(crate) fn signed_message(text: &[u8], at: usize) -> Option<usize> {
 }
 
 /// The line that starts here, unless it has the shape of the kernel's, or only frames a paste.
-pub(crate) fn foreign_line(text: &[u8], at: usize) -> Option<&[u8]> {
+pub(super) fn foreign_line(text: &[u8], at: usize) -> Option<&[u8]> {
     let line = &text[at..text.len().min(at + LINE_BYTES)];
     let line = &line[..memchr::memchr2(b'\n', b'\r', line).unwrap_or(line.len())];
     let has_words = String::from_utf8_lossy(line).contains(char::is_alphanumeric);
-    (has_words && !STAMP.is_match(line) && !FAMILIAR.is_match(line)).then_some(line)
-}
-
-/// A line without its time, and whether that was the kernel's.
-pub(crate) fn unstamped(line: &[u8]) -> (&[u8], bool) {
-    let stamp = STAMP.find(line).filter(|stamp| stamp.start() == 0);
-    let rest = &line[stamp.map_or(0, |stamp| stamp.end())..];
-    (rest.trim_ascii(), stamp.is_some())
+    (has_words && !timestamp::OF_KERNEL.is_match(line) && !FAMILIAR.is_match(line)).then_some(line)
 }
 
 /// Whether the word at this place is not part of another, as in `default`, nor searched for.
@@ -151,27 +125,21 @@ fn is_word_of_failure(text: &[u8], at: usize) -> bool {
 }
 
 /// If lines are run together, a kernel's line starts at its time.
-pub(crate) fn line_around(text: &[u8], at: usize) -> Range<usize> {
+pub(super) fn line_around(text: &[u8], at: usize) -> Range<usize> {
     let earliest = at.saturating_sub(LINE_BYTES);
     let latest = text.len().min(at + LINE_BYTES);
     let start = memchr::memrchr2(b'\n', b'\r', &text[earliest..at]);
     let start = start.map_or(earliest, |start| earliest + start + 1);
     let end = memchr::memchr2(b'\n', b'\r', &text[at..latest]).map_or(latest, |end| at + end);
-    let stamps = STAMP.find_iter(&text[start..end]);
+    let stamps = timestamp::OF_KERNEL.find_iter(&text[start..end]);
     stamps.fold(start..end, |line, stamp| match start + stamp.start() {
         here if here <= at => here..line.end,
         next => line.start..line.end.min(next),
     })
 }
 
-/// With `amdgpu.gpu_recovery=0`, newer drivers say this as they list a ring's ways of resetting.
-/// At any other time it answers a hang.
-pub(crate) fn is_routine_at_start(line: &[u8]) -> bool {
-    line.ends_with(b": GPU recovery disabled.")
-}
-
 /// `None` for a line of the kernel's on something else, such as a USB device.
-pub(crate) fn rank(line: &[u8], is_kernels: bool) -> Option<Rank> {
+pub(super) fn rank(line: &[u8], is_kernels: bool) -> Option<Rank> {
     let is_programs = || {
         let mut hints = OF_PROGRAM.captures_iter(line);
         // systemd logs its units there, and most that fail have nothing to do with a GPU.
@@ -184,6 +152,6 @@ pub(crate) fn rank(line: &[u8], is_kernels: bool) -> Option<Rank> {
     } else if !is_kernels || is_programs() {
         Some(Rank::Other)
     } else {
-        selection::has_known_start(line).then_some(Rank::UnlessStarted)
+        starts::is_known(line).then_some(Rank::UnlessStarted)
     }
 }

@@ -35,7 +35,7 @@ static ODDITIES: LazyLock<Regex> = LazyLock::new(|| {
 ///
 /// Words end up one byte apart: a space, a line feed, or a carriage return for a break that does
 /// not count as a line. So a message reads the same wherever it was wrapped.
-pub(crate) fn append(text: &mut Vec<u8>, raw: &[u8]) {
+pub(super) fn append(text: &mut Vec<u8>, raw: &[u8]) {
     let line_end = match memchr::memchr(b'\n', raw) {
         Some(_) => b'\n',
         None => b'\r',

@@ -8,9 +8,9 @@ use kfd_thunk::sys::{Request, kfd};
 
 use super::filter;
 use super::tracee::{Descriptors, Tracee};
+use crate::collect::host;
 use crate::collect::log::kmsg::Follower;
 use crate::collect::log::subject;
-use crate::model::facts::Access;
 use crate::model::trace::pointees;
 use crate::model::trace::record::{Bytes, Call, Device, Ioctl, Raw};
 
@@ -137,7 +137,7 @@ impl Capture {
                 Self::follow_pointers(tracee, call);
             }
             Raw::Open { path, access } if result == -i64::from(libc::EACCES) => {
-                *access = Access::of(Path::new(path));
+                *access = host::access::of(Path::new(path));
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use kfd_thunk::sys::kfd::WaitEvents;
+use kfd_thunk::sys::kfd::{CreateQueue, WaitEvents};
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -17,8 +17,6 @@ use super::stop::{self, Stop, Stops};
 use super::tracee::{Runtimes, Tracee};
 use crate::model::Fatal;
 use crate::model::trace::record::{self, Call, Cause, Device, Outcome, Record, Snapshot};
-use crate::render::trace::Output;
-use crate::rules::trace::Analysis;
 
 /// How long a queue is watched, to tell a slow one from a stuck one.
 const WATCH: Duration = Duration::from_millis(200);
@@ -29,6 +27,22 @@ const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 const TOO_OLD: &str =
     "this kernel cannot show a call's arguments: tracing needs Linux 5.3 or later";
+
+/// Whatever takes the records. It knows the program's GPU state, which the engine does not.
+pub(crate) trait Observer {
+    /// The program has started.
+    fn begin(&mut self);
+    fn record(&mut self, record: Record);
+    fn flush(&mut self);
+    /// Whether each call must be on the disk before it is made.
+    fn is_synchronous(&self) -> bool;
+    /// Whether the program writes to the same stream.
+    fn is_shared(&self) -> bool;
+    /// Whether this call brings news of a memory fault or a reset.
+    fn reports_exception(&self, call: &Call) -> bool;
+    /// The queues that exist, each with its process.
+    fn queues(&self) -> Vec<(i32, &CreateQueue)>;
+}
 
 #[derive(Default)]
 struct Thread {
@@ -43,8 +57,7 @@ struct Thread {
 pub(crate) struct Engine<'a> {
     program: Pid,
     capture: Capture,
-    analysis: &'a mut Analysis,
-    output: &'a mut Output,
+    observer: &'a mut dyn Observer,
     threads: BTreeMap<Pid, Thread>,
     /// The processes that have a `Process` record, and have not ended.
     introduced: BTreeSet<i32>,
@@ -56,17 +69,11 @@ pub(crate) struct Engine<'a> {
 }
 
 impl<'a> Engine<'a> {
-    pub(crate) fn new(
-        program: Pid,
-        capture: Capture,
-        analysis: &'a mut Analysis,
-        output: &'a mut Output,
-    ) -> Self {
+    pub(crate) fn new(program: Pid, capture: Capture, observer: &'a mut dyn Observer) -> Self {
         Self {
             program,
             capture,
-            analysis,
-            output,
+            observer,
             threads: BTreeMap::from([(program, Thread::default())]),
             introduced: BTreeSet::new(),
             runtimes: Runtimes::default(),
@@ -91,7 +98,7 @@ impl<'a> Engine<'a> {
                 Err(_) => break,
             }
             if stops.all_served() && signals::ticked() {
-                self.output.flush();
+                self.observer.flush();
                 self.pass_on();
                 match self.killed {
                     None if self.threads.is_empty() => {}
@@ -107,7 +114,7 @@ impl<'a> Engine<'a> {
             self.abandon(thread);
         }
         let outcome = self.outcome.unwrap_or(Outcome::TimedOut);
-        self.emit(Record::End(outcome));
+        self.observer.record(Record::End(outcome));
         Ok(outcome)
     }
 
@@ -117,7 +124,7 @@ impl<'a> Engine<'a> {
             Stop::Ended(outcome) => {
                 let pid = tid.as_raw();
                 if tid != self.program && outcome.is_failure() && self.introduced.contains(&pid) {
-                    self.emit(Record::Failed { pid, outcome });
+                    self.observer.record(Record::Failed { pid, outcome });
                 }
                 self.forget(tid);
                 if tid == self.program {
@@ -129,7 +136,7 @@ impl<'a> Engine<'a> {
             Stop::Entry { number, arguments } => self.enter(tid, number, arguments),
             Stop::Exit(result) => self.leave(tid, result),
             Stop::Exec { former } => {
-                self.output.begin(self.analysis.header());
+                self.observer.begin();
                 self.forget(former);
                 self.forget(tid);
                 self.threads.insert(tid, Thread::default());
@@ -174,14 +181,14 @@ impl<'a> Engine<'a> {
         let opens_kfd = call.device == Device::Kfd && call.fd.is_none();
         if self.introduced.insert(call.pid) || opens_kfd {
             let process = tracee.describe(call.pid, &mut self.runtimes);
-            self.emit(Record::Process(process));
+            self.observer.record(Record::Process(process));
         }
         // A wait often outlasts its process, and then it is too late to read what it waited for.
-        if self.output.is_synchronous() || call.sent::<WaitEvents>().is_some() {
+        if self.observer.is_synchronous() || call.sent::<WaitEvents>().is_some() {
             Capture::follow_pointers(tracee, &mut call);
         }
-        if self.output.is_synchronous() {
-            self.emit(Record::Begin(call.clone()));
+        if self.observer.is_synchronous() {
+            self.observer.record(Record::Begin(call.clone()));
         }
         let mark = self.capture.mark_log();
         call.time_ns = self.capture.now();
@@ -194,19 +201,19 @@ impl<'a> Engine<'a> {
             return stop::resume(tid, 0);
         };
         self.capture.finish(Tracee(tid), &mut call, result);
-        let notable = call.refusal().is_some() || self.analysis.reports_exception(&call);
+        let notable = call.refusal().is_some() || self.observer.reports_exception(&call);
         // Of a call that it does not have, a driver has nothing to say.
         if notable && call.error() != Some(kfd_thunk::Errno::ENOTTY) {
             call.log = self.capture.log_since(mark);
         }
-        if notable && self.output.is_shared() || self.output.is_synchronous() {
+        if notable && self.observer.is_shared() || self.observer.is_synchronous() {
             // Its line goes out ahead of what the program says about it, or does to the machine.
-            self.emit(Record::Call(call));
-            self.output.flush();
+            self.observer.record(Record::Call(call));
+            self.observer.flush();
             stop::resume(tid, 0);
         } else {
             stop::resume(tid, 0);
-            self.emit(Record::Call(call));
+            self.observer.record(Record::Call(call));
         }
     }
 
@@ -216,13 +223,13 @@ impl<'a> Engine<'a> {
             self.abandon(thread);
         }
         if self.introduced.remove(&tid.as_raw()) {
-            self.emit(Record::Gone(tid.as_raw()));
+            self.observer.record(Record::Gone(tid.as_raw()));
         }
     }
 
     fn abandon(&mut self, thread: Thread) {
         if let Some((call, _)) = thread.call {
-            self.emit(Record::Call(call));
+            self.observer.record(Record::Call(call));
         }
     }
 
@@ -268,7 +275,7 @@ impl<'a> Engine<'a> {
     }
 
     fn expire(&mut self) {
-        self.output.begin(self.analysis.header());
+        self.observer.begin();
         self.snapshot(Cause::Timeout);
         self.outcome = Some(Outcome::TimedOut);
         self.killed = Some(Instant::now());
@@ -279,7 +286,7 @@ impl<'a> Engine<'a> {
 
     fn snapshot(&mut self, cause: Cause) {
         let look = || {
-            let states = self.analysis.queues().map(|(pid, queue)| {
+            let states = self.observer.queues().into_iter().map(|(pid, queue)| {
                 // The first thread may have left, and taken its view of memory with it.
                 let threads = self.threads.iter().filter(|(_, t)| t.pid == Some(pid));
                 let tid = threads.map(|(&tid, _)| tid).next_back();
@@ -303,18 +310,12 @@ impl<'a> Engine<'a> {
             .filter_map(|thread| thread.call.as_ref());
         let blocked = calls.map(|(call, _)| call.blocked(now)).collect();
         let watched_ms = WATCH.as_millis() as u64;
-        self.emit(Record::Snapshot(Snapshot {
+        self.observer.record(Record::Snapshot(Snapshot {
             cause,
             watched_ms,
             queues,
             blocked,
         }));
-        self.output.flush();
-    }
-
-    fn emit(&mut self, mut record: Record) {
-        self.output.scrub(&mut record);
-        let reason = self.analysis.take(&record);
-        self.output.record(&record, reason.as_ref(), self.analysis);
+        self.observer.flush();
     }
 }

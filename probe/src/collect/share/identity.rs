@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use kfd_thunk::door::Files;
 
 use crate::collect::host::FilesExt;
-use crate::findings;
 use crate::model::stage::Stage;
 
 const USER: &str = "<user>";
@@ -25,13 +23,13 @@ const NUMBERED: [&str; 8] = [
     "gfx", "sdma", "vcn", "jpeg", "renderd", "card", "cpu", "smmuv",
 ];
 
-static VOCABULARY: LazyLock<HashSet<String>> = LazyLock::new(|| {
-    let prose = findings::entries().flat_map(|e| [e.id, e.title, e.explanation, e.cure]);
-    let words = prose.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
+/// The words of `prose`, the names of the stages, and [`COMMON_WORDS`].
+fn vocabulary(prose: &[&str]) -> HashSet<String> {
+    let words = (prose.iter()).flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
     let words = words.chain(COMMON_WORDS.split_whitespace());
     let stages = Stage::all().map(|stage| stage.to_string());
     words.map(str::to_lowercase).chain(stages).collect()
-});
+}
 
 /// Something to take out wherever it stands as a word.
 #[derive(Clone, Debug)]
@@ -41,7 +39,7 @@ pub(crate) struct Name {
 }
 
 /// Whether taking this word out everywhere could cost a reader something.
-fn is_vocabulary(name: &str) -> bool {
+fn is_vocabulary(name: &str, vocabulary: &HashSet<String>) -> bool {
     let name = name.to_lowercase();
     let has_digit = name.contains(|c: char| c.is_ascii_digit());
     let is_hex = name
@@ -56,13 +54,15 @@ fn is_vocabulary(name: &str) -> bool {
         || !name.contains(char::is_alphabetic)
         || is_hex && (has_digit || name.len().is_power_of_two())
         || NUMBERED.iter().any(is_part)
-        || VOCABULARY.contains(&name)
+        || vocabulary.contains(&name)
 }
 
-/// The names in these machines' files and in the environment, less the vocabulary.
+/// The names in these machines' files and in the environment, less those that are also words of
+/// the trade, such as any in `prose`.
 pub(crate) fn names(
     machines: &[&dyn Files],
     variable: impl Fn(&str) -> Option<String>,
+    prose: &[&str],
 ) -> Vec<Name> {
     let (mut users, mut hosts, mut serials) = (Vec::new(), Vec::new(), Vec::new());
     users.extend(
@@ -103,9 +103,11 @@ pub(crate) fn names(
                 .any(|user| !user.is_empty() && home.ends_with(user))
     });
 
-    let mut names = BTreeMap::new();
+    let (mut names, vocabulary) = (BTreeMap::new(), vocabulary(prose));
     for (texts, placeholder) in [(hosts, HOST), (users, USER), (homes, "/home/<user>")] {
-        let telling = texts.into_iter().filter(|text| !is_vocabulary(text));
+        let telling = texts
+            .into_iter()
+            .filter(|text| !is_vocabulary(text, &vocabulary));
         names.extend(telling.map(|text| (text, placeholder)));
     }
     names.extend(serials.into_iter().map(|text| (text, SERIAL)));

@@ -1,13 +1,11 @@
 //! What may leave the machine, in a bundle or a saved trace.
 //!
 //! First only what is known to be useful is selected: `log::selection` has the kernel's lines, and
-//! `facts` the kernel's parameters and ROCm's variables. Then names and addresses are taken out of
+//! `host` the kernel's parameters and ROCm's variables. Then names and addresses are taken out of
 //! what is left.
 
 pub(crate) mod identity;
 pub(crate) mod redact;
-#[cfg(test)]
-mod tests;
 pub(crate) mod trace;
 
 use std::collections::BTreeMap;

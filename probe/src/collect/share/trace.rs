@@ -15,8 +15,9 @@ pub(crate) struct Privacy {
 }
 
 impl Privacy {
-    pub(crate) fn new() -> Self {
-        let names = identity::names(&[&Linux], |name| env::var(name).ok());
+    /// `prose` is as for [`identity::names`].
+    pub(crate) fn new(prose: &[&str]) -> Self {
+        let names = identity::names(&[&Linux], |name| env::var(name).ok(), prose);
         Self {
             redactor: Redactor::new(names, Vec::new()),
             left_out: LeftOut::default(),
@@ -67,7 +68,7 @@ fn a_call_keeps_only_the_drivers_lines_and_no_folder() {
     let call = r#"{"call": {"pid": 1, "tid": 1, "time_ns": 0, "device": "kfd",
         "log": ["[1.0] usb 1-1: Product: private", "[1.1] amdgpu: no VM for /home/private/job"],
         "raw": {"open": {"path": "/srv/private/kfd"}}}}"#;
-    let (mut record, mut privacy) = (serde_json::from_str(call).unwrap(), Privacy::new());
+    let (mut record, mut privacy) = (serde_json::from_str(call).unwrap(), Privacy::new(&[]));
     privacy.record(&mut record);
     let saved = serde_json::to_string(&record).unwrap();
     assert!(

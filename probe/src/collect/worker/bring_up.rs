@@ -8,9 +8,9 @@ use kfd_thunk::{Buffer, Errno, Error, Kfd, Memory};
 
 use super::copies::pattern;
 use super::link::{Announcing, step};
-use super::{Outcome, Worker, earlier};
+use super::state::{Outcome, Worker, earlier};
+use crate::collect::host;
 use crate::collect::machine::Source;
-use crate::model::facts::Access;
 use crate::model::observation::{Failure, FailureKind, Observation};
 use crate::model::stage::Stage;
 use crate::model::units;
@@ -24,7 +24,7 @@ impl Worker {
             if let (FailureKind::Open { path, access }, Source::Live) =
                 (&mut failure.kind, &self.job.source)
             {
-                *access = Access::of(Path::new(path));
+                *access = host::access::of(Path::new(path));
             }
             failure
         })

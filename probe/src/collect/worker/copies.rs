@@ -10,7 +10,7 @@ use std::time::Duration;
 use kfd_thunk::{Buffer, CopyQueue, Memory};
 
 use super::link::{card_step, step};
-use super::{Outcome, Worker};
+use super::state::{Outcome, Worker};
 use crate::model::observation::{Direction, Failure, Miscopy, Observation};
 use crate::model::stage::Stage;
 

@@ -114,7 +114,7 @@ fn announce(next: impl FnOnce(Option<&Step>) -> Option<Step>) {
 }
 
 /// Passes trace lines to the parent, so that each is out before the next step is taken.
-pub(super) struct TraceWriter;
+pub(crate) struct TraceWriter;
 
 impl Write for TraceWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {

@@ -9,7 +9,7 @@ use kfd_thunk::{Error, Memory, Packet};
 use super::link::{self, step};
 use super::protocol::Message;
 use super::shader::StoreIndex;
-use super::{Outcome, Worker};
+use super::state::{Outcome, Worker};
 use crate::model::observation::{Measurement, Observation};
 use crate::model::stage::Stage;
 

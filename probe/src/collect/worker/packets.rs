@@ -5,10 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
-use kfd_thunk::{Completion, Error, Memory, Queue, Signal};
+use kfd_thunk::{Completion, Error, Memory, Signal};
 
 use super::link::{card_step, step};
-use super::{Outcome, Worker, earlier};
+use super::state::{Outcome, Worker};
 use crate::model::observation::{Failure, Observation, Stall, VramSignal};
 use crate::model::stage::Stage;
 
@@ -84,10 +84,6 @@ impl Worker {
             } if fired => Observation::Worked("the GPU's interrupt woke a sleeping thread".into()),
             stall => Observation::Stalled(stall),
         })
-    }
-
-    pub(super) fn running_queue(&self) -> Result<&Queue, Failure> {
-        earlier(&self.made.queue)
     }
 
     /// The signal has no event, so that the first interrupt comes in a stage of its own.

@@ -4,7 +4,7 @@ use kfd_thunk::rules::QueueSizes;
 use kfd_thunk::{Errno, Error, Gfx, Gpu};
 
 use super::link::step;
-use super::{Outcome, Worker};
+use super::state::{Outcome, Worker};
 use crate::knowledge::releases::{self, Release};
 use crate::knowledge::variables;
 use crate::model::facts::Rocm;

@@ -5,7 +5,7 @@ use kfd_thunk::code::CodeError;
 use kfd_thunk::{Buffer, Completion, Error, Gpu, Launch, Memory, Queue};
 
 use super::link::{card_step, step};
-use super::{Outcome, Worker};
+use super::state::{Outcome, Worker};
 use crate::model::observation::{Observation, ShaderOutput};
 use crate::model::stage::Stage;
 

@@ -6,16 +6,15 @@ use std::hash::{Hash, Hasher};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use kfd_thunk::Gfx;
-use kfd_thunk::code::{CodeError, CodeObject, KernelInfo, Processor, Target};
+use kfd_thunk::code::{CodeError, KernelInfo, Processor, Target};
 
 use super::occupancy::Occupancy;
-use crate::collect::binary::scan::BITCODE_MAGIC;
 
 /// A mangled name can refer back to its own parts, so a short one can stand for gigabytes.
 const LONGEST_NAME: usize = 64 << 10;
 const SHORT_NAME: usize = 132;
 /// The target id of AMD's SPIR-V, which HIP compiles for the GPU as it loads it.
-const SPIRV: &str = "amdgcnspirv";
+pub(crate) const SPIRV: &str = "amdgcnspirv";
 
 /// The same kernels for several targets, of which the loader takes one. A code object that is in
 /// no bundle counts as a bundle of one.
@@ -51,7 +50,7 @@ pub(crate) struct Kernel {
     pub symbol: String,
     pub usage: Usage,
     /// Kept for generic code, whose occupancy depends on the chip that loads it.
-    generic: Option<Box<KernelInfo>>,
+    pub generic: Option<Box<KernelInfo>>,
 }
 
 /// The fields mean what they do in [`KernelInfo`].
@@ -87,58 +86,6 @@ impl Hash for Usage {
             self.code_bytes,
         );
         (registers, memory, self.wave_size).hash(state);
-    }
-}
-
-impl Object {
-    pub(crate) fn read(contents: &[u8]) -> Result<Self, CodeError> {
-        let object = CodeObject::parse(contents)?;
-        let target = object.target();
-        let is_generic = matches!(target.processor, Processor::Generic { .. });
-        let kernel = |info: &KernelInfo| Kernel {
-            generic: is_generic.then(|| Box::new(info.clone())),
-            symbol: info.name.clone(),
-            usage: Usage::of(info, target.processor),
-        };
-        Ok(Self {
-            built: target.into(),
-            kernels: object.kernels().iter().map(kernel).collect(),
-            unread: None,
-        })
-    }
-
-    /// Reads an entry whose id is like `hipv4-amdgcn-amd-amdhsa--gfx1102`. `None` if it is for the
-    /// host or for another vendor's GPU.
-    pub(crate) fn of_entry(id: &str, contents: &[u8]) -> Option<Self> {
-        let unread = |name: &str, why| Self {
-            built: Built::named(name),
-            kernels: Vec::new(),
-            unread: Some(why),
-        };
-        let unsupported = |why: &str| CodeError::Unsupported(why.into());
-        if id.contains("spirv64-amd-") || id.ends_with(SPIRV) {
-            let why = "it is SPIR-V, which HIP 6.4 and later compile as they load it";
-            return Some(unread(SPIRV, unsupported(why)));
-        }
-        let (_, name) = id.split_once("amdgcn-")?;
-        let name = name.find("gfx").map_or(name, |start| &name[start..]);
-        Some(match Self::read(contents) {
-            Ok(object) if object.built.target.is_some() => object,
-            // The header has only a number for a new chip, and the id has its name.
-            Ok(object) => Self {
-                built: Built::named(name),
-                ..object
-            },
-            Err(CodeError::Foreign) if contents.starts_with(BITCODE_MAGIC) => {
-                let why = "it is LLVM bitcode, which gets its registers when it is linked";
-                unread(name, unsupported(why))
-            }
-            Err(CodeError::Foreign) => {
-                let why = CodeError::Damaged("the entry is no code object".into());
-                unread(name, why)
-            }
-            Err(error) => unread(name, error),
-        })
     }
 }
 
@@ -205,11 +152,6 @@ impl Kernel {
         }
     }
 
-    /// What it uses on a chip that loads it.
-    pub(crate) fn usage_on(&self, chip: Gfx) -> Usage {
-        (self.generic.as_ref()).map_or(self.usage, |info| Usage::of(info, Processor::Chip(chip)))
-    }
-
     /// Its name as the source has it, or the symbol where that cannot be worked out.
     pub(crate) fn name(&self) -> String {
         demangle(&self.symbol, DemangleOptions::new()).unwrap_or_else(|| self.symbol.clone())
@@ -252,22 +194,6 @@ fn demangle(symbol: &str, options: DemangleOptions) -> Option<String> {
 }
 
 impl Usage {
-    fn of(info: &KernelInfo, processor: Processor) -> Self {
-        Self {
-            vgprs: info.vgprs,
-            agprs: info.agprs,
-            sgprs: info.sgprs,
-            vgpr_spills: info.vgpr_spills,
-            sgpr_spills: info.sgpr_spills,
-            scratch_bytes: info.scratch_bytes,
-            dynamic_stack: info.dynamic_stack,
-            lds_bytes: info.lds_bytes,
-            wave_size: info.wave_size,
-            code_bytes: info.code_bytes,
-            occupancy: Occupancy::of(info, processor),
-        }
-    }
-
     /// Greater for a kernel that is more likely to be slow.
     pub(crate) fn badness(&self) -> impl Ord + use<> {
         let filled = self.occupancy.map_or(100, Occupancy::percent);
@@ -313,26 +239,5 @@ mod tests {
             |steps: usize| kernel(&format!("_Z1f1pIiiE{}", doubling[..steps].concat())).name();
         assert!(name(4).starts_with("f(p<int, int>, p<p<"));
         assert!(name(35).starts_with("_Z"));
-    }
-
-    #[test]
-    fn ids_of_every_age_give_their_target() {
-        let name = |id| Object::of_entry(id, b"").map(|object| object.built.name);
-        for (id, target) in [
-            ("hip-amdgcn-amd-amdhsa-gfx900", Some("gfx900")),
-            (
-                "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-",
-                Some("gfx90a:xnack-"),
-            ),
-            (
-                "hip-amdgcn-amd-amdhsa-unknown-gfx13-generic",
-                Some("gfx13-generic"),
-            ),
-            ("hip-spirv64-amd-amdhsa--amdgcnspirv", Some(SPIRV)),
-            ("host-aarch64-unknown-linux-gnu-", None),
-            ("openmp-nvptx64-nvidia-cuda--sm_80", None),
-        ] {
-            assert_eq!(name(id).as_deref(), target);
-        }
     }
 }

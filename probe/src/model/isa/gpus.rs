@@ -1,20 +1,14 @@
 //! The GPUs that code is held against: those of `--gfx`, or the machine's as ROCm would see them.
 
-use std::env;
 use std::str::FromStr;
 
 use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
-use kfd_thunk::door::Files;
-use kfd_thunk::sys::sysfs::Capability;
-use kfd_thunk::topology::{Node, Topology};
 
 use super::code::Object;
-use crate::knowledge::variables::{self, Masked};
-use crate::model::facts::Rocm;
 use crate::model::rocm::Version;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gpu {
     pub real: Gfx,
     /// The name and value of an override that is no version.
@@ -22,8 +16,8 @@ pub(crate) struct Gpu {
     /// The variable that makes it pose as another chip, and that chip.
     pub posing: Option<(String, Gfx)>,
     /// Its modes, where they are known.
-    sramecc: Option<bool>,
-    xnack: Option<bool>,
+    pub sramecc: Option<bool>,
+    pub xnack: Option<bool>,
     /// The release of AMD's thunk that would drive it.
     pub thunk: Option<Version>,
     /// The machine has GPUs of another chip too, which the program may be meant for.
@@ -31,44 +25,6 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    /// Each kind of GPU once. There are none where there is no KFD.
-    pub(crate) fn of_machine(files: &dyn Files) -> Result<Vec<Self>, Masked> {
-        let Ok(topology) = Topology::read(files) else {
-            return Ok(Vec::new());
-        };
-        let rocm = Rocm::find(files, |name| env::var(name).ok());
-        let all = topology
-            .gpus()
-            .filter_map(|node| Self::of_node(node, rocm.as_ref()));
-        let visible = variables::visible(all.collect(), |name| env::var(name).ok())?;
-        let mut gpus = distinct(visible.into_iter());
-        let several = gpus.iter().any(|gpu| gpu.real != gpus[0].real);
-        gpus.iter_mut()
-            .for_each(|gpu| gpu.is_one_of_several = several);
-        Ok(gpus)
-    }
-
-    fn of_node(node: &Node, rocm: Option<&Rocm>) -> Option<Self> {
-        let real = node.gfx()?;
-        let set = variables::gfx_override(rocm, node.index, |name| env::var(name).ok());
-        let posing =
-            (set.clone()).and_then(|(name, value)| Some((name, Gfx::from_override(&value)?)));
-        Some(Self {
-            real,
-            bad_override: set.filter(|_| posing.is_none()),
-            posing: posing.filter(|&(_, chip)| chip != real),
-            sramecc: Some(node.capability().contains(Capability::SRAM_EDCSUPPORTED)),
-            // Without the variable it is the driver's choice, which only an open device tells.
-            xnack: match env::var("HSA_XNACK").as_deref() {
-                Ok("0") => Some(false),
-                Ok("1") => Some(true),
-                _ => None,
-            },
-            thunk: rocm.and_then(Rocm::sizes_as),
-            is_one_of_several: false,
-        })
-    }
-
     /// The chip that the loader looks for.
     pub(crate) fn chip(&self) -> Gfx {
         self.posing.as_ref().map_or(self.real, |&(_, chip)| chip)
@@ -106,16 +62,6 @@ impl Gpu {
             best.map(|(index, _)| index)
         })
     }
-}
-
-pub(crate) fn distinct(all: impl Iterator<Item = Gpu>) -> Vec<Gpu> {
-    let mut gpus = Vec::new();
-    for gpu in all {
-        if !gpus.contains(&gpu) {
-            gpus.push(gpu);
-        }
-    }
-    gpus
 }
 
 impl FromStr for Gpu {

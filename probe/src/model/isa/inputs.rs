@@ -1,7 +1,7 @@
 //! The files that are read, grouped as they are held against a GPU.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use super::code::Built;
 
@@ -48,11 +48,6 @@ pub(crate) struct Inputs {
     pub without_folder: Vec<(PathBuf, &'static Owner)>,
     /// What cannot be read, and why.
     pub errors: Vec<(PathBuf, String)>,
-    pub seen: HashSet<Identity>,
-    /// Each way in which a file's path ends: `c`, `b/c` and `a/b/c`.
-    pub endings: HashSet<PathBuf>,
-    /// Where each folder's [`Kind::PerChip`] is among the units.
-    pub per_chip: HashMap<PathBuf, usize>,
 }
 
 impl Inputs {
@@ -70,6 +65,7 @@ impl Inputs {
     }
 }
 
+/// A library that loads its kernels from a Tensile folder.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Owner {
     pub name: &'static str,
@@ -79,4 +75,27 @@ pub(crate) struct Owner {
     pub variable: &'static str,
     /// Frameworks link it for every chip, and call it only on those that it supports.
     pub optional: bool,
+}
+
+#[rustfmt::skip]
+const OWNERS: &[Owner] = &[
+    Owner { name: "rocBLAS",   stem: "rocblas",   variable: "ROCBLAS_TENSILE_LIBPATH",   optional: false },
+    Owner { name: "hipBLASLt", stem: "hipblaslt", variable: "HIPBLASLT_TENSILE_LIBPATH", optional: true },
+];
+
+impl Owner {
+    /// By a shared library's name, which in a Python wheel has a hash after the stem.
+    pub(crate) fn of_library(path: &Path) -> Option<&'static Self> {
+        let name = path.file_name()?.to_str()?.strip_prefix("lib")?;
+        let (stem, _) = name.split_once(".so")?;
+        let is_hash = |text: &str| text.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let stem =
+            (stem.split_once('-').filter(|(_, hash)| is_hash(hash))).map_or(stem, |(stem, _)| stem);
+        OWNERS.iter().find(|owner| owner.stem == stem)
+    }
+
+    pub(crate) fn of_folder(path: &Path) -> Option<&'static Self> {
+        let owner = |part| OWNERS.iter().find(|owner| part == owner.stem);
+        path.iter().rev().find_map(owner)
+    }
 }

@@ -8,9 +8,9 @@ mod occupancy;
 mod outcome;
 mod survey;
 
-pub(crate) use code::{Built, Bundle, Kernel, Object, Usage};
-pub(crate) use compare::{Build, Change, Comparison};
-pub(crate) use gpus::{Gpu, distinct};
+pub(crate) use code::{Built, Bundle, Kernel, Object, SPIRV, Usage};
+pub(crate) use compare::{Change, Comparison, Loss};
+pub(crate) use gpus::Gpu;
 pub(crate) use inputs::{Identity, Input, Inputs, Kind, Owner, Unit};
 pub(crate) use occupancy::{Limit, Occupancy};
 pub(crate) use outcome::Outcome;

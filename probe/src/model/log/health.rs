@@ -4,13 +4,8 @@
 //! word of failure outside any known message, or if a driver that has started says anything that
 //! is not routine. And only the kernel's lines and rocminfo's can be judged at all.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-
 use super::record::{Place, Quote};
 use super::topic::Milestone;
-use crate::collect::log::pattern::words;
-use crate::collect::log::suspect::{self, Hint, Rank};
 
 /// The most lines of each rank that are kept.
 const MOST_SIGNS: usize = 12;
@@ -30,11 +25,16 @@ pub(crate) enum Lack {
     Evidence,
 }
 
-/// A known message, by its offsets in the input's tidy text.
-pub(crate) struct Known {
-    pub span: Range<u64>,
-    pub milestone: Option<Milestone>,
-    pub is_wrapped: bool,
+/// How surely a line that looks wrong is the GPU's matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    OnGpu,
+    Other,
+    /// It is about the host, and is no matter if the GPU starts afterwards, in the same boot and input.
+    UnlessStarted,
+    /// The driver said it before it was seen to start. It may be part of starting, and is shown only
+    /// if the log would otherwise be healthy.
+    Unfamiliar,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +47,7 @@ pub(crate) struct Health {
     /// The first line that is neither the kernel's nor rocminfo's.
     foreign: Option<Quote>,
     /// Lines are wrapped, or have lost their times, so their shape says nothing.
-    is_reflowed: bool,
+    pub is_reflowed: bool,
 }
 
 impl Health {
@@ -94,11 +94,11 @@ impl Health {
         self.foreign.as_ref().filter(|_| !self.is_reflowed)
     }
 
-    fn has(&self, milestone: Milestone) -> bool {
+    pub(crate) fn has(&self, milestone: Milestone) -> bool {
         self.reached.contains(&milestone)
     }
 
-    fn is_probing(&self) -> bool {
+    pub(crate) fn is_probing(&self) -> bool {
         self.has(Milestone::Probing) && !self.has(Milestone::Initialized)
     }
 
@@ -108,7 +108,7 @@ impl Health {
         self.is_probing() || self.has(Resumed) && !self.has(RingsTested)
     }
 
-    fn reach(&mut self, milestone: Milestone) {
+    pub(crate) fn reach(&mut self, milestone: Milestone) {
         use Milestone::*;
         self.reached.retain(|&old| match milestone {
             _ if old == milestone => false,
@@ -143,59 +143,11 @@ impl Health {
         }
     }
 
-    /// Looks at `text[range]`, which is at `place`. Every message that starts in it is in `known`.
-    pub(crate) fn look(
-        &mut self,
-        text: &[u8],
-        range: Range<usize>,
-        mut place: Place,
-        known: &mut VecDeque<Known>,
-    ) {
-        let (base, mut counted) = (place.offset - range.start as u64, range.start);
-        known.make_contiguous().sort_by_key(|k| k.span.start);
-        let mut line_end = 0;
-        for (at, hint) in suspect::hints(text, range.clone()) {
-            self.pass(known, base + at as u64);
-            let is_known = |from: usize, to: usize| {
-                let mut earlier = (known.iter()).take_while(|k| k.span.start <= base + to as u64);
-                earlier.any(|known| base + (from as u64) < known.span.end)
-            };
-            place.advance(&text[counted..at]);
-            counted = at;
-            let suspect = match hint {
-                Hint::LineStart => {
-                    let is_open = self.foreign.is_none() || self.is_starting();
-                    if let Some(line) = is_open.then(|| suspect::foreign_line(text, at)).flatten()
-                        && !is_known(at, at + line.len())
-                    {
-                        self.note_foreign(Quote::new(place, words(line)));
-                    }
-                    None
-                }
-                _ if at < line_end => None,
-                Hint::Signature => suspect::signed_message(text, at),
-                Hint::Failure => Some(at),
-            };
-            if suspect.is_some_and(|at| !is_known(at, at)) {
-                let is_early = hint == Hint::Signature && !self.has(Milestone::Initialized);
-                let line = suspect::line_around(text, at);
-                // A word of failure may yet make more of an early line.
-                line_end = if is_early { at } else { line.end };
-                self.note(&text[line], place, is_early);
-            }
-        }
-        self.pass(known, base + range.end as u64);
+    pub(crate) fn wants_foreign(&self) -> bool {
+        self.foreign.is_none() || self.is_starting()
     }
 
-    /// Takes in the messages that have ended by this offset.
-    fn pass(&mut self, known: &mut VecDeque<Known>, offset: u64) {
-        while let Some(passed) = known.pop_front_if(|known| known.span.end <= offset) {
-            self.is_reflowed |= passed.is_wrapped;
-            passed.milestone.into_iter().for_each(|m| self.reach(m));
-        }
-    }
-
-    fn note_foreign(&mut self, line: Quote) {
+    pub(crate) fn note_foreign(&mut self, line: Quote) {
         let is_rocminfos = self.has(Milestone::ListingAgents) && !self.has(Milestone::AgentsListed);
         if self.is_starting() {
             self.is_reflowed = true;
@@ -204,16 +156,8 @@ impl Health {
         }
     }
 
-    fn note(&mut self, line: &[u8], place: Place, is_early: bool) {
-        let (line, is_kernels) = suspect::unstamped(line);
-        let Some(rank) = suspect::rank(line, is_kernels) else {
-            return;
-        };
-        if self.is_probing() && suspect::is_routine_at_start(line) {
-            return;
-        }
-        let rank = if is_early { Rank::Unfamiliar } else { rank };
-        let text = words(line);
+    /// Adds a line that looks wrong, or counts it with an earlier one of its shape.
+    pub(crate) fn note_sign(&mut self, rank: Rank, place: Place, text: String) {
         let mut peers = Vec::from_iter(self.signs.iter_mut().filter(|sign| sign.0 == rank));
         if let Some((_, quote)) = peers.iter_mut().find(|s| shape(&s.1.text).eq(shape(&text))) {
             quote.count += u64::from(quote.last.line != place.line);

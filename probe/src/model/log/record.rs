@@ -58,10 +58,10 @@ impl Quote {
         }
     }
 
-    pub(crate) fn of(sighting: &Match) -> Self {
+    pub(crate) fn of(found: &Match) -> Self {
         Self {
-            message: sighting.message,
-            ..Self::new(sighting.place, sighting.text.clone())
+            message: found.message,
+            ..Self::new(found.place, found.text.clone())
         }
     }
 }
@@ -94,11 +94,11 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(sighting: &Match, after: Vec<usize>) -> Self {
+    pub(crate) fn new(found: &Match, after: Vec<usize>) -> Self {
         Self {
-            topic: sighting.topic,
+            topic: found.topic,
             device: None,
-            place: sighting.place,
+            place: found.place,
             quotes: Vec::new(),
             fields: Fields::default(),
             items: Vec::new(),
@@ -122,28 +122,28 @@ impl Record {
         (self.device.as_deref().zip(device)).is_none_or(|(own, other)| own == other)
     }
 
-    pub(crate) fn has_wording_of(&self, sighting: &Match) -> bool {
-        (self.quotes.iter()).any(|quote| quote.message == sighting.message)
+    pub(crate) fn has_wording_of(&self, found: &Match) -> bool {
+        (self.quotes.iter()).any(|quote| quote.message == found.message)
     }
 
     pub(crate) fn is_repeating(&self) -> bool {
         self.is_repeating
     }
 
-    pub(crate) fn add(&mut self, sighting: &Match) {
-        let same = |quote: &&mut Quote| quote.message == sighting.message;
+    pub(crate) fn add(&mut self, found: &Match) {
+        let same = |quote: &&mut Quote| quote.message == found.message;
         if let Some(quote) = self.quotes.iter_mut().find(same) {
-            (quote.count, quote.last) = (quote.count + 1, sighting.place);
+            (quote.count, quote.last) = (quote.count + 1, found.place);
             // Only these have the one event spread over lines that must not be mixed up.
             self.is_repeating = self.topic == Topic::PageFault;
         } else if self.quotes.len() < MOST_QUOTES && !self.is_repeating {
-            self.quotes.push(Quote::of(sighting));
+            self.quotes.push(Quote::of(found));
         }
         if self.device.is_none() {
-            self.device.clone_from(&sighting.device);
+            self.device.clone_from(&found.device);
         }
-        (self.is_live, self.seconds) = (true, sighting.seconds.or(self.seconds));
-        self.add_fields(&sighting.fields);
+        (self.is_live, self.seconds) = (true, found.seconds.or(self.seconds));
+        self.add_fields(&found.fields);
     }
 
     pub(crate) fn add_fields(&mut self, fields: &Fields) {

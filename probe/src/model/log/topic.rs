@@ -79,6 +79,8 @@ pub(crate) enum Topic {
     Reached(Milestone),
     /// A line that says nothing either way.
     Routine,
+    /// The same, but only while the driver is starting a card.
+    RoutineAtStart,
 }
 
 impl Topic {
@@ -104,6 +106,7 @@ impl Topic {
                 | Inconclusive(_)
                 | Reached(_)
                 | Routine
+                | RoutineAtStart
         )
     }
 

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::thread;
 use std::time::Duration;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,17 +15,16 @@ use super::SCHEMA;
 use super::findings::{self, BOLD, PLAIN, RED};
 use super::page::Page;
 use crate::knowledge::context::{Context, Host};
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::Finding;
 use crate::model::observation::Measurement;
 use crate::model::origin::Origin;
 use crate::model::stage::{Stage, Status};
 use crate::model::verdict::{Judgement, Verdict};
-use crate::model::{Fatal, printable, units};
+use crate::model::{Fatal, units};
+use crate::rules::history;
 use keys::plain;
 use rows::Rows;
 
-/// The width of text that is kept to be pasted.
-const COLUMNS: usize = 100;
 /// For a terminal, perhaps at the far end of ssh, to draw a fault before the machine can lock up.
 const TIME_TO_DRAW: Duration = Duration::from_millis(300);
 
@@ -41,16 +40,15 @@ struct StageLine {
 pub(crate) struct Outcome {
     pub verdict: Verdict,
     pub json: Value,
-    /// Empty if it went to a page.
+    /// Empty if it has been shown.
     pub text: String,
 }
 
-#[derive(Default)]
 pub(crate) struct Report {
-    /// Without one, the text is kept.
-    page: Option<Page>,
-    kept: String,
-    as_json: bool,
+    /// For the text. It is in memory unless the text is to be shown.
+    page: Page,
+    /// Where the JSON is to be shown.
+    json_page: Option<Page>,
     simulated: bool,
     /// The steps were taken earlier, so none is about to lock this machine.
     past: bool,
@@ -66,23 +64,33 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// The page comes with whether it is to get JSON.
+    /// The page comes with whether it is to get JSON. Without one, both forms are only returned.
     pub(crate) fn start(
         page: Option<(Page, bool)>,
         origin: &Origin,
         caveat: Option<String>,
     ) -> Self {
-        let mut report = Self {
-            as_json: matches!(page, Some((_, true))),
-            page: page.map(|(page, _)| page),
-            simulated: origin.is_simulated(),
-            ..Self::default()
+        let (mut page, json_page) = match page {
+            Some((page, false)) => (page, None),
+            other => (Page::in_memory(), other.map(|(page, _)| page)),
         };
         if let Some(caveat) = caveat {
-            report.text(PLAIN, "", 0, &caveat);
-            report.space();
+            page.item(PLAIN, "", &caveat);
+            page.gap();
         }
-        report
+        Self {
+            page,
+            json_page,
+            simulated: origin.is_simulated(),
+            past: false,
+            known: Vec::new(),
+            drawn: Vec::new(),
+            gpus: Vec::new(),
+            stages: Vec::new(),
+            measurements: Vec::new(),
+            findings: Vec::new(),
+            headlines: HashSet::new(),
+        }
     }
 
     /// For a reader who is not at the machine, and so is also shown what its log held.
@@ -110,15 +118,11 @@ impl Report {
     pub(crate) fn cards_without_nodes(&mut self, host: &Host) {
         for card in host.cards_without_nodes() {
             let driver = card.driver.as_deref().unwrap_or("no driver");
-            self.space();
-            self.text(
-                BOLD,
-                "Card: ",
-                2,
-                &format!("{}, bound to {driver}", card.address),
-            );
+            self.page.gap();
+            let heading = format!("{}, bound to {driver}", card.address);
+            self.page.hanging(BOLD, "Card: ", 2, &heading);
             self.rows(rows::card(Context::new(host, None), card));
-            self.space();
+            self.page.gap();
         }
     }
 
@@ -135,9 +139,9 @@ impl Report {
             gpu.vram_bytes
                 .map(|bytes| format!("{} VRAM", units::bytes(bytes))),
         ];
-        self.space();
+        self.page.gap();
         let line = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        self.text(BOLD, &format!("GPU {index}: "), 2, &line);
+        self.page.hanging(BOLD, &format!("GPU {index}: "), 2, &line);
         if let Some(card) = context.card().filter(|c| !self.drawn.contains(&c.address)) {
             self.drawn.push(card.address.clone());
             self.rows(rows::card(context, card));
@@ -152,7 +156,7 @@ impl Report {
             // Wrapping would take a drawing's indentation for a gap between words.
             let words = text.trim_start();
             let label = format!("{:13}{label:9}{}", "", " ".repeat(text.len() - words.len()));
-            self.text(PLAIN.dimmed(), &label, label.len(), words);
+            self.page.item(PLAIN.dimmed(), &label, words);
         }
     }
 
@@ -193,7 +197,7 @@ impl Report {
             Status::NotRun => (PLAIN.dimmed(), "not run"),
         };
         let label = format!("  {word:8} {name:10} ");
-        self.text(style, &label, label.len(), detail);
+        self.page.item(style, &label, detail);
     }
 
     pub(crate) fn finding(&mut self, finding: Finding) {
@@ -202,51 +206,15 @@ impl Report {
         if !self.headlines.insert(headline) {
             return;
         }
-        self.show(&finding);
-        let on_screen = !self.as_json && self.page.as_ref().is_some_and(Page::is_terminal);
-        if finding.is_error() && on_screen && !self.past {
+        findings::write(&mut self.page, &finding);
+        if finding.is_error() && self.page.is_terminal() && !self.past {
             thread::sleep(TIME_TO_DRAW);
         }
         self.findings.push(finding);
     }
 
-    fn show(&mut self, finding: &Finding) {
-        match &mut self.page {
-            _ if self.as_json => {}
-            Some(page) => findings::write(page, finding),
-            None => {
-                self.space();
-                for (style, label, text) in findings::rows(finding) {
-                    let indent = if label.starts_with(' ') {
-                        label.len()
-                    } else {
-                        2
-                    };
-                    self.text(style, &label, indent, text);
-                }
-                self.space();
-            }
-        }
-    }
-
     pub(crate) fn said_of(&self, gpu: Option<usize>) -> Vec<&Finding> {
         self.findings.iter().filter(|f| f.gpu == gpu).collect()
-    }
-
-    /// What the kernel had logged before the check, and no stage has brought up. It is history:
-    /// the stages say whether the GPU works now.
-    fn history(&self, host: &Host) -> Vec<Finding> {
-        let is_news = |old: &&Finding| {
-            let headline = (old.id.name(), old.summary.clone(), None);
-            let is_noted = |new: &Finding| (new.id, new.severity) == (old.id, Severity::Note);
-            !self.headlines.contains(&headline)
-                && (old.severity != Severity::Note || !self.findings.iter().any(is_noted))
-        };
-        let past = |old: &Finding| Finding {
-            severity: old.severity.max(Severity::Warning),
-            ..old.clone()
-        };
-        host.logged.iter().filter(is_news).map(past).collect()
     }
 
     pub(crate) fn findings(&self) -> &[Finding] {
@@ -263,7 +231,7 @@ impl Report {
         self.findings.sort_by_key(|finding| finding.severity);
         let judgement = Judgement::new(&self.findings, doubts);
         let log_unreadable = host.driver.log_unreadable.as_ref();
-        let history = self.history(host);
+        let history = history::unreported(&host.logged, &self.findings);
         let if_known = |stage, keys: fn(&Host) -> Value| self.knows(stage).then(|| keys(host));
         let cards = host.driver.cards.as_ref();
         let json = plain(json!({
@@ -283,17 +251,21 @@ impl Report {
             "findings": self.findings,
             "log_findings": history,
         }));
-        if let Some(page) = self.page.as_mut().filter(|_| self.as_json) {
+        if let Some(mut page) = self.json_page.take() {
             page.json(&json);
+            page.close()?;
         }
 
         if self.past && !history.is_empty() {
-            self.space();
+            self.page.gap();
             let caveat = "These may be long past, and do not count as faults of this check.";
-            self.text(BOLD, "Earlier in the kernel log. ", 2, caveat);
-            history.iter().for_each(|finding| self.show(finding));
+            self.page
+                .hanging(BOLD, "Earlier in the kernel log. ", 2, caveat);
+            history
+                .iter()
+                .for_each(|finding| findings::write(&mut self.page, finding));
         }
-        self.space();
+        self.page.gap();
         let mut rest = self.tally();
         if let Some(reason) = log_unreadable.filter(|_| !self.gpus.is_empty()) {
             rest += &format!(" IOMMU faults are unknown (kernel log: {reason}).");
@@ -306,12 +278,12 @@ impl Report {
         };
         let (start, grounds) = judgement.words(&format!("{extent}{simulated}"));
         let style = findings::style_of(judgement.verdict);
-        self.text(style, &start, 2, &format!("{grounds} {rest}"));
-        self.page.map(Page::close).transpose()?;
+        self.page
+            .hanging(style, &start, 2, &format!("{grounds} {rest}"));
         Ok(Outcome {
             verdict: judgement.verdict,
             json,
-            text: self.kept,
+            text: self.page.finish()?,
         })
     }
 
@@ -331,29 +303,5 @@ impl Report {
             (count > 0).then(|| format!("{count} {word}"))
         });
         format!("Stages: {}.", counts.collect::<Vec<_>>().join(", "))
-    }
-
-    fn text(&mut self, style: Style, label: &str, indent: usize, text: &str) {
-        match &mut self.page {
-            _ if self.as_json => {}
-            Some(page) => page.hanging(style, label, indent, text),
-            None => {
-                let indent = " ".repeat(indent);
-                let layout = textwrap::Options::new(COLUMNS)
-                    .word_splitter(textwrap::WordSplitter::NoHyphenation)
-                    .break_words(false);
-                let layout = layout.initial_indent(label).subsequent_indent(&indent);
-                self.kept += &(textwrap::fill(&printable(text), layout) + "\n");
-            }
-        }
-    }
-
-    fn space(&mut self) {
-        match &mut self.page {
-            _ if self.as_json => {}
-            Some(page) => page.gap(),
-            None if self.kept.is_empty() || self.kept.ends_with("\n\n") => {}
-            None => self.kept.push('\n'),
-        }
     }
 }

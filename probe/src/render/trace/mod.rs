@@ -1,4 +1,4 @@
-//! Where a trace is written, and which of its records are.
+//! A live trace: its diagnosis, where it is written, and which of its records are.
 
 mod decode;
 mod sink;
@@ -13,19 +13,23 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::file::OutputFile;
+use super::findings;
 use crate::collect::paths::Protected;
+use crate::collect::ptrace::engine::Observer;
 use crate::collect::share::trace::Privacy;
 use crate::model::trace::record::{Call, Cause, Header, Outcome, Record};
 use crate::model::verdict::Judgement;
-use crate::model::{Fatal, printable};
+use crate::model::{Fatal, printable, units};
 use crate::rules::trace::work::positions;
 use crate::rules::trace::{Analysis, Reason};
 use decode::Item;
+use kfd_thunk::sys::kfd::CreateQueue;
 use sink::Sink;
 use summary::Summary;
 use timeline::Timeline;
 
 pub(crate) struct Output {
+    analysis: Analysis,
     sink: Sink,
     begun: bool,
     as_json: bool,
@@ -65,7 +69,11 @@ pub(crate) struct Options<'a> {
 }
 
 impl Output {
-    pub(crate) fn open(options: &Options<'_>, mut protected: Protected) -> Result<Self, Fatal> {
+    pub(crate) fn open(
+        options: &Options<'_>,
+        mut protected: Protected,
+        header: Header,
+    ) -> Result<Self, Fatal> {
         let mut open = |option, path: &Path| {
             let file = OutputFile::open(option, path, &protected);
             protected.file(path, "the trace, since -o names the same file");
@@ -77,8 +85,9 @@ impl Output {
         let timeline = (timeline.transpose()?).map(|file| Sink::new(Some(file), false));
         let is_saved = options.json || options.output.is_some() || timeline.is_some();
         Ok(Self {
+            analysis: Analysis::new(header),
             sink,
-            privacy: is_saved.then(Privacy::new),
+            privacy: is_saved.then(|| Privacy::new(&findings::prose())),
             begun: false,
             as_json: options.json,
             synchronous: options.sync,
@@ -91,76 +100,8 @@ impl Output {
         })
     }
 
-    /// The program has started. Until then nothing is written.
-    pub(crate) fn begin(&mut self, header: &Header) {
-        if mem::replace(&mut self.begun, true) {
-            return;
-        }
-        self.sink.begin();
-        let shared = self.privacy.as_mut().map(|privacy| privacy.header(header));
-        if let Some(header) = shared.filter(|_| self.as_json) {
-            self.sink.json(&header);
-            if !self.shows_others {
-                self.sink.json(&Record::Abridged(true));
-            }
-        }
-        self.timeline.iter_mut().for_each(Timeline::begin);
-        self.flush();
-    }
-
-    /// It comes before the diagnosis, which quotes the record.
-    pub(crate) fn scrub(&mut self, record: &mut Record) {
-        if let Some(privacy) = &mut self.privacy {
-            privacy.record(record);
-        }
-    }
-
-    pub(crate) fn is_synchronous(&self) -> bool {
-        self.synchronous
-    }
-
-    /// Whether the program writes to the same stream.
-    pub(crate) fn is_shared(&self) -> bool {
-        self.sink.is_standard_error()
-    }
-
-    pub(crate) fn record(&mut self, record: &Record, reason: Option<&Reason>, analysis: &Analysis) {
-        if !self.begun {
-            return;
-        }
-        if let Some(timeline) = &mut self.timeline {
-            timeline.record(record, reason, analysis);
-        }
-        match record {
-            Record::Call(call) => {
-                self.calls += 1;
-                self.refused += usize::from(call.refusal().is_some());
-                if let Some(summary) = &mut self.summary {
-                    summary.count(call, analysis);
-                }
-                let notable = call.refusal().is_some() || reason.is_some();
-                if self.shows_others || self.shows_refused && notable {
-                    self.call(call, reason, analysis, false);
-                }
-            }
-            Record::Begin(call) => {
-                self.call(call, None, analysis, true);
-                self.sink.flush();
-            }
-            _ if self.as_json => self.sink.json(record),
-            Record::Process(process) if self.shows_others => self.sink.line(text::process(process)),
-            // The program may not end: Python cannot act on Ctrl-C while it waits for the GPU.
-            Record::Snapshot(snapshot) if snapshot.cause == Cause::Interrupt => {
-                for line in positions(snapshot) {
-                    self.sink.line(format_args!("interrupted: {line}"));
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn call(&mut self, call: &Call, reason: Option<&Reason>, analysis: &Analysis, begun: bool) {
-        let args = decode::arguments(call, analysis.space(call.pid));
+    fn call(&mut self, call: &Call, reason: Option<&Reason>, begun: bool) {
+        let args = decode::arguments(call, self.analysis.space(call.pid));
         if !self.as_json {
             return self.sink.line(text::call(call, &args, reason, begun));
         }
@@ -176,15 +117,10 @@ impl Output {
         }
     }
 
-    pub(crate) fn flush(&mut self) {
-        self.sink.flush();
-        self.timeline.iter_mut().for_each(Timeline::flush);
-    }
-
-    pub(crate) fn finish(mut self, outcome: Outcome, analysis: &Analysis) {
-        self.begin(analysis.header());
-        let findings = analysis.findings();
-        let judgement = Judgement::new(&findings, analysis.doubts(&findings));
+    pub(crate) fn finish(mut self, outcome: Outcome) {
+        self.begin();
+        let findings = self.analysis.findings();
+        let judgement = Judgement::new(&findings, self.analysis.doubts(&findings));
         let left_out = self.privacy.map(|privacy| privacy.left_out);
         if self.as_json {
             if let Some(summary) = &self.summary {
@@ -201,7 +137,7 @@ impl Output {
             if let Some(sentence) = left_out.and_then(|left_out| left_out.sentence()) {
                 self.sink.line(format_args!("\n{sentence}"));
             }
-            let (calls, refused) = (crate::model::units::count(self.calls, "call"), self.refused);
+            let (calls, refused) = (units::count(self.calls, "call"), self.refused);
             self.sink.line(format_args!(
                 "\nThe program {outcome}. It made {calls} to the GPU driver, {refused} refused.\n"
             ));
@@ -212,5 +148,88 @@ impl Output {
         if let Some(timeline) = self.timeline {
             timeline.finish();
         }
+    }
+}
+
+impl Observer for Output {
+    fn begin(&mut self) {
+        if mem::replace(&mut self.begun, true) {
+            return;
+        }
+        self.sink.begin();
+        let shared = self
+            .privacy
+            .as_mut()
+            .map(|privacy| privacy.header(self.analysis.header()));
+        if let Some(header) = shared.filter(|_| self.as_json) {
+            self.sink.json(&header);
+            if !self.shows_others {
+                self.sink.json(&Record::Abridged(true));
+            }
+        }
+        self.timeline.iter_mut().for_each(Timeline::begin);
+        self.flush();
+    }
+
+    fn record(&mut self, mut record: Record) {
+        // This comes before the diagnosis, which quotes the record.
+        if let Some(privacy) = &mut self.privacy {
+            privacy.record(&mut record);
+        }
+        let reason = self.analysis.take(&record);
+        let (record, reason) = (&record, reason.as_ref());
+        if !self.begun {
+            return;
+        }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.record(record, reason, &self.analysis);
+        }
+        match record {
+            Record::Call(call) => {
+                self.calls += 1;
+                self.refused += usize::from(call.refusal().is_some());
+                if let Some(summary) = &mut self.summary {
+                    summary.count(call, &self.analysis);
+                }
+                let notable = call.refusal().is_some() || reason.is_some();
+                if self.shows_others || self.shows_refused && notable {
+                    self.call(call, reason, false);
+                }
+            }
+            Record::Begin(call) => {
+                self.call(call, None, true);
+                self.sink.flush();
+            }
+            _ if self.as_json => self.sink.json(record),
+            Record::Process(process) if self.shows_others => self.sink.line(text::process(process)),
+            // The program may not end: Python cannot act on Ctrl-C while it waits for the GPU.
+            Record::Snapshot(snapshot) if snapshot.cause == Cause::Interrupt => {
+                for line in positions(snapshot) {
+                    self.sink.line(format_args!("interrupted: {line}"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn flush(&mut self) {
+        self.sink.flush();
+        self.timeline.iter_mut().for_each(Timeline::flush);
+    }
+
+    fn is_synchronous(&self) -> bool {
+        self.synchronous
+    }
+
+    fn is_shared(&self) -> bool {
+        self.sink.is_standard_error()
+    }
+
+    fn reports_exception(&self, call: &Call) -> bool {
+        self.analysis.reports_exception(call)
+    }
+
+    fn queues(&self) -> Vec<(i32, &CreateQueue)> {
+        self.analysis.queues().collect()
     }
 }

@@ -208,13 +208,15 @@ mod tests {
     use super::*;
     use crate::collect::host::fixture;
     use crate::knowledge::context::Host;
-    use crate::model::facts::Platform;
 
     /// The finding of the `driver` stage on a machine with only these files.
     fn missing_because(files: &[(&str, &[u8])]) -> Finding {
         let base: [(&str, &[u8]); 2] = [("/dev/null", b""), ("/sys/module/ext4/refcnt", b"1")];
         let (_folder, root) = fixture(&[&base, files].concat(), &[]);
-        let (platform, driver) = (Platform::read(&root, None), Driver::read(&root));
+        let (platform, driver) = (
+            crate::collect::host::platform::read(&root, None),
+            crate::collect::host::driver::read(&root),
+        );
         let host = Host {
             platform,
             driver,

@@ -7,6 +7,7 @@ use std::path::Path;
 use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
 
+use crate::collect::binary::tensile;
 use crate::knowledge::chips::{self, Override, Safety};
 use crate::knowledge::releases::debian_hip_falls_back;
 use crate::model::finding::{Finding, Id, Severity};
@@ -192,8 +193,8 @@ impl Case<'_> {
             .inferred(format!(
                 "{name} fails when it first looks for TensileLibrary_lazy_{chip}.dat."
             ));
-        if let Some(owner) =
-            owner.filter(|owner| owner.chosen_folder().as_ref() == Some(&self.survey.unit.path))
+        if let Some(owner) = owner
+            .filter(|owner| tensile::chosen_folder(owner).as_ref() == Some(&self.survey.unit.path))
         {
             let variable = owner.variable;
             finding = finding.remedy(format!(

@@ -153,7 +153,7 @@ fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
 
         BarAssigned | CrashDetail | CrashOver | Device | Boot | Gpu | NewCard | Card
         | CardStarted | FaultDetail | Recovered | Available | Setting | Harmless(_)
-        | Inconclusive(_) | Reached(_) | Routine => {
+        | Inconclusive(_) | Reached(_) | Routine | RoutineAtStart => {
             return None;
         }
     };

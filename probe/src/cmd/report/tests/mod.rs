@@ -1,6 +1,7 @@
 //! A bundle's parts, against hostile and random input. `tests/report.rs` has the commands.
 
 mod reading;
+mod redaction;
 
 use std::io::Read;
 
@@ -9,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed};
 /// Made in the lab, behind an SMMU, with a small BAR and a `cwsr-size-mismatch`.
 const SAMPLE: &[u8] = include_bytes!("../../../../tests/data/bundle-v1.tar.gz");
 
-pub(crate) fn seeded(cases: u32) -> Config {
+fn seeded(cases: u32) -> Config {
     // Under emulation they would take minutes, and nothing in them depends on the processor.
     let in_lab = std::env::var_os("KFD_LAB").is_some();
     Config {

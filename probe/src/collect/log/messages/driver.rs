@@ -1,10 +1,9 @@
 //! What amdgpu and amdkfd say.
 
-use super::Table;
-use crate::model::log::Topic::*;
+use crate::model::log::Topic::{self, *};
 
 #[rustfmt::skip]
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: &[(Topic, &str)] = &[
     // Starting
     (Gpu,           r"`amdgpu `{bdf:p}:"),
     (NewCard,       r"`initializing kernel modesetting (`[\w ]+ 0x1002:{device_id:x}"),

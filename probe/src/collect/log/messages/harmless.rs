@@ -1,10 +1,9 @@
 //! Lines that look alarming, and are no fault by themselves.
 
-use super::Table;
-use crate::model::log::Topic::{Harmless, Inconclusive};
+use crate::model::log::Topic::{self, Harmless, Inconclusive};
 
 #[rustfmt::skip]
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: &[(Topic, &str)] = &[
     (Harmless("every build for a processor other than x86 prints it"),
         r"`IO link not available` for non x86 platforms"),
     (Harmless("KFD then describes the machine itself, as it does on most"),

@@ -1,10 +1,9 @@
 //! What the rest of the kernel says: PCI, the IOMMUs, and crashes.
 
-use super::Table;
-use crate::model::log::Topic::*;
+use crate::model::log::Topic::{self, *};
 
 #[rustfmt::skip]
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: &[(Topic, &str)] = &[
     (Boot, r"`Linux version `{kernel:v}"),
     (Boot, r"`Booting Linux on physical CPU`"),
 

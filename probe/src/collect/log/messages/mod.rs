@@ -14,14 +14,12 @@ use std::sync::{LazyLock, OnceLock};
 use super::pattern::{self, Pattern};
 use crate::model::log::Topic;
 
-type Table = &'static [(Topic, &'static str)];
-
 /// One wording.
 pub(crate) struct Message {
     pub topic: Topic,
     /// The radeon driver has some of amdgpu's wordings, so these must not be in another's name.
     pub is_amdgpus: bool,
-    format: &'static str,
+    pub format: &'static str,
     pattern: OnceLock<Pattern>,
 }
 
@@ -36,7 +34,7 @@ pub(crate) static MESSAGES: LazyLock<Vec<Message>> = LazyLock::new(|| {
         (setting::TABLE, false),
         (harmless::TABLE, false),
     ];
-    let messages = |(table, is_amdgpus): (Table, bool)| {
+    let messages = |(table, is_amdgpus): (&'static [(Topic, &'static str)], bool)| {
         table.iter().map(move |&(topic, format)| Message {
             topic,
             is_amdgpus,
@@ -56,22 +54,4 @@ impl Message {
     pub(crate) fn pattern(&self) -> &Pattern {
         self.pattern.get_or_init(|| Pattern::new(self.format))
     }
-}
-
-#[test]
-fn every_format_compiles_and_has_an_anchor_that_can_be_found() {
-    let mut too_short = Vec::new();
-    for message in MESSAGES.iter() {
-        message.pattern();
-        let anchor = message.anchor();
-        // Two of these come with other lines, and kfdprobe's own output is in no long log.
-        let shortest = match message.topic.is_trouble()
-            && !["ESR = 0x", "PSP load ", "error["].contains(&anchor)
-        {
-            true => super::prefilter::SHORTEST_ANCHOR,
-            false => 2,
-        };
-        too_short.extend((anchor.len() < shortest).then_some(message.format));
-    }
-    assert_eq!(too_short, [""; 0]);
 }

@@ -1,10 +1,9 @@
 //! What ROCm, the programs on top of it, and the tools around it say.
 
-use super::Table;
-use crate::model::log::Topic::*;
+use crate::model::log::Topic::{self, *};
 
 #[rustfmt::skip]
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: &[(Topic, &str)] = &[
     // No driver, or no way to it
     (NotLoaded, r"`ROCk module is NOT` (?:loaded|live)"),
     (NotLoaded, r"Driver not initialized \(`amdgpu not found in modules`\)"),

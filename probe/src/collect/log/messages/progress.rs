@@ -1,11 +1,10 @@
 //! What is said when things go well.
 
-use super::Table;
 use crate::model::log::Milestone::*;
-use crate::model::log::Topic::{Reached, Routine};
+use crate::model::log::Topic::{self, Reached, Routine, RoutineAtStart};
 
 #[rustfmt::skip]
-pub(super) const OF_DRIVER: Table = &[
+pub(super) const OF_DRIVER: &[(Topic, &str)] = &[
     (Reached(Probing),     r"`amdgpu kernel modesetting enabled`"),
     (Reached(Probing),     r"`initializing kernel modesetting (`"),
     (Reached(Probing),     r"amdgpu {bdf:p}`: enabling device (`"),
@@ -46,6 +45,10 @@ pub(super) const OF_DRIVER: Table = &[
     (Routine, r"`kiq ring mec `\d"),
     (Routine, r"(?:VCN decode and encode|JPEG decode|UVD and UVD ENC|UVD|VCE) `initialized successfully`"),
 
+    // With `amdgpu.gpu_recovery=0`, newer drivers say this as they list a ring's ways of resetting.
+    // At any other time it answers a hang.
+    (RoutineAtStart, r"`GPU recovery disabled.`"),
+
     // Lines that have a word of failure, and mean none
     (Routine, r"`GPU not posted`"),
     (Routine, r"`RAM width `\d+bits \w+"),
@@ -61,13 +64,13 @@ pub(super) const OF_DRIVER: Table = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const OF_HOST: Table = &[
+pub(super) const OF_HOST: &[(Topic, &str)] = &[
     (Reached(Asleep), r"`PM: `(?:suspend|(?:hibernation: )?hibernation) entry"),
     (Reached(Awake),  r"`PM: `(?:suspend|(?:hibernation: )?hibernation) exit"),
 ];
 
 #[rustfmt::skip]
-pub(super) const OF_PROGRAMS: Table = &[
+pub(super) const OF_PROGRAMS: &[(Topic, &str)] = &[
     (Reached(ListingAgents), r"`ROCk module `(?:version \S+ )?is loaded"),
     (Reached(ListingAgents), r"`HSA System Attributes`"),
     (Reached(GpuAgent),      r"`Device Type: GPU`"),

@@ -1,10 +1,9 @@
 //! What logs and bug reports say of the machine and the run. These count in prose too.
 
-use super::Table;
-use crate::model::log::Topic::Setting;
+use crate::model::log::Topic::{self, Setting};
 
 #[rustfmt::skip]
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: &[(Topic, &str)] = &[
     // The number in "Rocky Linux 9.4" is no kernel's.
     (Setting, r"`Linux `(?:\S+ {kernel:v} #|(?<kernel>[4-7]\.\d+(?:[\w.+~-]*[\w+])?))"),
     (Setting, r"`uname -r `{kernel:v}"),

@@ -3,9 +3,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::identity;
-use super::redact::Redactor;
-use crate::cmd::report::tests::seeded;
+use super::seeded;
+use crate::collect::share::identity;
+use crate::collect::share::redact::Redactor;
+use crate::render::findings;
 
 /// For a machine with this user and host name.
 fn redactor(user: &str, host: &str) -> Redactor {
@@ -17,7 +18,7 @@ fn redactor(user: &str, host: &str) -> Redactor {
     };
     let kept = ["6.17.0-8-generic", "radxa,orion-o6", "Radxa Orion O6"];
     Redactor::new(
-        identity::names(&[], variable),
+        identity::names(&[], variable, &findings::prose()),
         kept.map(String::from).into(),
     )
 }

@@ -1,0 +1,58 @@
+//! The ways in which dmesg, syslog, the journal and `/dev/kmsg` give a line's time.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::pattern::{expand, regex};
+
+/// Seconds since boot, in tidy text.
+pub(super) const UPTIME: &str = r"\[ ?\d+\.\d+\]";
+/// Whatever `dmesg` puts in brackets, such as `[Fri Feb 27 10:48:44 2026]` or `[  +0.000012]`.
+const BRACKETED: &str = r"\[[\w :.+-]*\d\]";
+const CLOCK: &str = r"\d\d:\d\d:\d\d";
+/// From `dmesg -x`.
+const LEVEL: &str = r"kern ?:\w+ ?:";
+
+/// Any of them, as a sign that the line is the kernel's.
+pub(super) static OF_KERNEL: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&expand(&format!(
+        r"{LEVEL}|\[ ?\+?\d+\.\d+\]|\d+,\d+,\d+,-;|{CLOCK}(?: \d{{4}}\]|,\d{{6}}\S*|\S* \S+ kernel:)"
+    )))
+});
+
+/// That of plain `dmesg`, and on some kernels the thread.
+pub(super) static OF_DMESG: LazyLock<Regex> = LazyLock::new(|| {
+    let thread = r"\[ *[TC]\d+\]|\[pid:\d+,cpu\d+,[\w/-]*\]";
+    regex(&format!(
+        r"(?:^{BRACKETED}|\[ *\d+\.\d+\]) ?(?:{thread})?\s*"
+    ))
+});
+
+/// All that comes before the message in a saved log. The kernel's own is `stamp`, or else `time`.
+pub(super) static SAVED_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    let syslog = format!(r"(?:(?<time>{UPTIME}) |[\w .+-]*{CLOCK}[\w .:+-]* )[\w.-]+ kernel: ");
+    let iso = r"\d{4}-\S+,\d{6}\S* ";
+    regex(&format!(
+        r"^(?:<\d+>|{LEVEL} )?(?:{syslog}|{iso})?(?<stamp>{BRACKETED})?"
+    ))
+});
+
+/// A line without its time, and whether that was the kernel's.
+pub(super) fn strip(line: &[u8]) -> (&[u8], bool) {
+    let stamp = OF_KERNEL.find(line).filter(|stamp| stamp.start() == 0);
+    let rest = &line[stamp.map_or(0, |stamp| stamp.end())..];
+    (rest.trim_ascii(), stamp.is_some())
+}
+
+/// The last time on the line that this text ends in: since boot, or since midnight.
+pub(super) fn seconds(before: &[u8]) -> Option<u64> {
+    static PARTS: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"\[ ?(\d{1,9})\.\d+\]|[\sT\[](\d\d):(\d\d):(\d\d)\b"));
+    let line = &before[memchr::memrchr(b'\n', before).unwrap_or(0)..];
+    let time = PARTS.captures_iter(line).last()?;
+    time.iter().skip(1).flatten().try_fold(0, |sum, digits| {
+        let number: u64 = str::from_utf8(digits.as_bytes()).ok()?.parse().ok()?;
+        Some(sum * 60 + number)
+    })
+}

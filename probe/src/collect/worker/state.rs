@@ -1,0 +1,78 @@
+//! What a worker keeps from one stage to the next. The stages are its methods, in files of their own.
+
+use std::ffi::OsString;
+use std::{env, mem};
+
+use kfd_thunk::{Event, Gpu, Kfd, Queue, Signal};
+
+use super::link::step;
+use super::protocol::Job;
+use crate::collect::caller::Environment;
+use crate::collect::machine::Machine;
+use crate::model::observation::{Failure, FailureKind, Observation};
+use crate::model::stage::Stage;
+
+pub(super) type Outcome = Result<Observation, Failure>;
+
+pub(super) struct Worker {
+    pub job: Job,
+    pub machine: Machine,
+    pub made: Made,
+}
+
+/// What the stages have made for later ones. The queue goes first, since its packets name the rest.
+#[derive(Default)]
+pub(super) struct Made {
+    pub queue: Option<Queue>,
+    pub signals: Vec<Signal>,
+    pub event: Option<Event>,
+    pub gpu: Option<Gpu>,
+    /// With this GPU's position in it.
+    pub kfd: Option<(Kfd, usize)>,
+}
+
+impl Worker {
+    /// What a ROCm program would get, were it started where kfdprobe was.
+    pub(super) fn environment(&self) -> Environment {
+        let text = |text: OsString| text.to_string_lossy().into_owned();
+        let mut all = self.job.callers_variables.clone();
+        all.extend(env::vars_os().map(|(name, value)| (text(name), text(value))));
+        all
+    }
+
+    pub(super) fn gpu(&self) -> Result<Gpu, Failure> {
+        earlier(&self.made.gpu).cloned()
+    }
+
+    pub(super) fn running_queue(&self) -> Result<&Queue, Failure> {
+        earlier(&self.made.queue)
+    }
+
+    pub(super) fn tear_down(&mut self) -> Outcome {
+        if let Some(queue) = self.made.queue.take() {
+            step(Stage::Queue, "destroy the queue");
+            if let Err(error) = queue.destroy() {
+                // The GPU may still be using them, and exiting is the safest way to be rid of them.
+                mem::forget(mem::take(&mut self.made));
+                return Err(error.into());
+            }
+        }
+        if let Some(gpu) = self.made.gpu.take() {
+            step(Stage::Vm, "free the remaining memory and events");
+            drop((
+                mem::take(&mut self.made.signals),
+                self.made.event.take(),
+                gpu,
+            ));
+        }
+        if self.made.kfd.take().is_some() {
+            step(Stage::Open, "exit, which ends the KFD process");
+        }
+        Ok(Observation::Worked("torn down".into()))
+    }
+}
+
+/// Something that an earlier stage made. The parent runs no stage without those that it needs.
+pub(super) fn earlier<T>(thing: &Option<T>) -> Result<&T, Failure> {
+    (thing.as_ref()).ok_or_else(|| Failure::new(FailureKind::Other, "an earlier stage has not run"))
+}
