@@ -107,11 +107,3 @@ rocm_cc() {
 	aarch64-linux-gnu-gcc -O2 -s -Wall -Wextra -D_GNU_SOURCE -I"$1/include" "${@:2}" -L"$1/lib" -lhsa-runtime64 \
 		-Wl,-rpath,\$ORIGIN/../lib -Wl,-rpath-link,"$1/lib:$sysroot/usr/lib/aarch64-linux-gnu"
 }
-
-# in_lab DIR LAB-OPTIONS... -- COMMAND...: DIR's programs and libraries come before Debian's.
-in_lab() {
-	"$cross/lab/lab" run --rocm --timeout 300 --share "$1" --env LD_LIBRARY_PATH="$1/lib" \
-		--env PATH="$1/bin:/usr/local/bin:/usr/bin" "${@:2}"
-}
-
-add_page_test() { rocm_cc "$1" -o "$1/bin/page-test" "$patches/checks/page-test.c"; }

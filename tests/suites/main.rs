@@ -2,10 +2,13 @@
 
 mod barriers;
 mod compare;
+mod gpu_code;
 mod isa;
 mod libraries;
 mod packages;
+mod patches;
 mod probe;
+mod selftest;
 mod sharing;
 mod thunk_speed;
 
@@ -18,6 +21,10 @@ fn main() -> ExitCode {
         probe::tests(),
         compare::tests(),
         packages::tests(),
+        patches::tests(),
+        patches::tarball::tests(),
+        selftest::tests(),
+        gpu_code::tests(),
         isa::tests(),
         barriers::tests(),
         sharing::tests(),

@@ -1,5 +1,5 @@
 // Opcodes and operands that the project's kernels lack, and lines that the tests run.
-// update-listing assembles this for each size of wave.
+// `cargo lab gpu_code::listing` assembles this for each size of wave.
 
 .if LANES == 32
 	s_and_saveexec_b32 s0, s2

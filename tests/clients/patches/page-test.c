@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define main hsa_test
-#include "../../cross/lab/tests/hsa-test.c"
+#include "../../../cross/lab/tests/hsa-test.c"
 #undef main
 
 static size_t page;
