@@ -4,7 +4,7 @@ use anstyle::Style;
 use serde_json::json;
 
 use super::options::{self, OutputOptions};
-use crate::findings::{SECTIONS, entries};
+use crate::findings::catalogue::{SECTIONS, entries};
 use crate::model::Fatal;
 use crate::render::SCHEMA;
 
@@ -46,7 +46,7 @@ pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
             page.blank();
             page.item(bold, "", entry.explanation);
             page.blank();
-            page.item(bold, "Cure:    ", entry.cure);
+            page.item(bold, "Remedy:  ", entry.remedy);
             if let Some(example) = entry.example {
                 page.item(bold, "Example: ", example);
             }
@@ -56,7 +56,7 @@ pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
             for section in SECTIONS {
                 page.gap();
                 page.item(bold, section.title, "");
-                for entry in section.entries {
+                for entry in section.entries() {
                     let label = format!("  {:width$}  ", entry.id);
                     page.item(Style::new(), &label, entry.title);
                 }

@@ -10,6 +10,7 @@ use crate::collect::journal::recorder::Recorder;
 use crate::collect::machine::Source;
 use crate::collect::worker::handle::Child;
 use crate::collect::worker::protocol::{Command, Job};
+use crate::findings::Cause;
 use crate::knowledge::context::{Context, Host};
 use crate::model::facts::Gpu;
 use crate::model::finding::{Finding, Id};
@@ -19,7 +20,7 @@ use crate::model::stage::{Stage, Status, Suite};
 use crate::model::transcript::Transcript;
 use crate::model::{Fatal, units};
 use crate::render::check::{Outcome, Report};
-use crate::rules::check::{self, StageResult, doubts, host, journal, remarks};
+use crate::rules::check::{self, StageResult, doubts, remarks};
 
 pub(super) struct Check<'a> {
     pub suite: Suite,
@@ -132,7 +133,7 @@ impl<'a> Check<'a> {
             };
             let mut stages = Stage::of_host().chain(self.suite.stages());
             let held_back = ahead && stages.any(|s| self.is_wanted(s) && self.bars(&unfinished, s));
-            let finding = journal::earlier_run(&unfinished, held_back);
+            let finding = remarks::earlier_run(&unfinished, held_back);
             self.report.finding(finding);
         }
     }
@@ -163,7 +164,7 @@ impl<'a> Check<'a> {
 
     fn report_journal_trouble(&mut self) {
         for trouble in mem::take(&mut self.recorder.warnings) {
-            self.report.finding(journal::trouble(&trouble));
+            self.report.finding(trouble.finding(Context::unknown()));
             self.transcript.journal_trouble.push(trouble);
         }
     }
@@ -330,7 +331,7 @@ impl<'a> Check<'a> {
         let context = Context::new(&self.host, pass.gpu);
         let mut verdict = check::of_stage(context, stage, &attempt);
         if stage == Stage::Memory && verdict.status == Status::Pass && !self.job.may_write_vram {
-            verdict.findings.push(host::write_combining(context));
+            verdict.findings.push(remarks::write_combining(context));
         }
         Ok(verdict)
     }

@@ -1,8 +1,13 @@
-//! Traces and logs.
+//! What is said of a trace or a log itself, where no other subject fits.
 
-section! {
-    "Traces and logs"
+use kfd_thunk::Errno;
 
+use super::remedies::{DRIVER_DEBUG, SAVE_STATE};
+use super::{Cause, Context, Entry, Finding, Id};
+use crate::model::log::Lack;
+use crate::model::units;
+
+entries! {
     CallRefused "call-refused" {
         "The driver refused a traced call",
         "The finding has the arguments, and the cause if they or the errno show one. It is a fault \
@@ -32,5 +37,94 @@ section! {
         "The verdict is undecided. The finding quotes the lines that look wrong, if there are any. \
          Prose that mentions a fault does not count as evidence of it.",
         "Collect the whole kernel log and the program's own error, or run `kfdprobe report`."
+    }
+}
+
+/// A `when` starts the summary.
+pub(crate) enum InTrace<'a> {
+    Refused(&'a str, Errno),
+    CannotOpen(&'a str),
+    StuckInCall {
+        when: &'a str,
+        call: &'a str,
+    },
+    /// With `when`, and whether the program had a queue.
+    NothingStuck(&'a str, bool),
+    /// With so many calls under way.
+    CutOff(usize),
+}
+
+impl Cause for InTrace<'_> {
+    fn finding(self, _: Context<'_>) -> Finding {
+        let cut_off = Id::TraceCutOff.warning("The trace stops before the program ended.");
+        match self {
+            Self::Refused(call, errno) => Id::CallRefused.error(format!("The driver refused {call} with {errno:?}."))
+                .remedy(DRIVER_DEBUG),
+            Self::CannotOpen(path) => Id::CallRefused.error(format!("{path} cannot be opened.")),
+            Self::StuckInCall { when, call } => Id::ProgramStopped.error(format!("{when}, a thread was stuck in {call}."))
+                .remedy(SAVE_STATE),
+            Self::NothingStuck(when, has_queues) => {
+                let finding = Id::ProgramStopped.warning(format!("{when}, no queue was seen to be stuck."));
+                match has_queues {
+                    true => finding
+                        .inferred("An empty queue's last packets have been fetched, but may still be running.")
+                        .remedy("If it was waiting for work that had finished, `kfdprobe check` tests the interrupt."),
+                    false => finding.observed("It had no queue."),
+                }
+            }
+            Self::CutOff(0) => cut_off.remedy("If the machine locked, trace again with --sync, so that the last call reaches the disk."),
+            Self::CutOff(calls) => cut_off.inferred(format!("If the machine locked, suspect the {} under way, or work that was already on a queue: submitting takes no call.", units::count(calls, "call"))),
+        }
+    }
+}
+
+pub(crate) enum InLog {
+    NoFault,
+    /// With what it lacks to show a GPU that works.
+    NothingRecognised(Option<Lack>),
+    /// A finding in kfdprobe's own output. Some faults leave no other trace.
+    Reported {
+        entry: &'static Entry,
+        is_simulated: bool,
+    },
+}
+
+impl Cause for InLog {
+    fn finding(self, _: Context<'_>) -> Finding {
+        match self {
+            Self::NoFault => Id::NoFault.note("Nothing in the input shows a fault.")
+                .remedy("If something does fail, add the program's own error, or run `kfdprobe report` on the machine."),
+            Self::NothingRecognised(lack) => Id::NothingRecognised.note("The input shows no fault that kfdprobe knows, and no healthy GPU either.")
+                .inferred("That does not show that the machine is healthy.")
+                .remedies(to_collect(lack))
+                .remedy("Or run `kfdprobe report` on the machine, which tries the GPU."),
+            Self::Reported { entry, is_simulated } => {
+                let of = if is_simulated { ", on a simulated board" } else { "" };
+                Id(entry.id).error(format!("{} (kfdprobe reported{of}).", entry.title)).remedy(entry.remedy)
+            }
+        }
+    }
+}
+
+fn to_collect(lack: Option<Lack>) -> [&'static str; 2] {
+    let kernel_log =
+        "Collect the kernel's whole log: sudo dmesg, or after a lock-up journalctl -k -b -1.";
+    match lack {
+        Some(Lack::StartUnfinished | Lack::NeverWoke) => [
+            kernel_log,
+            "If the machine stopped where the log does, capture its last words with a serial console or netconsole.",
+        ],
+        Some(Lack::NoKfd) => [
+            "Check that the kernel has KFD: grep CONFIG_HSA_AMD= /boot/config-$(uname -r).",
+            kernel_log,
+        ],
+        Some(Lack::ProgramsResult | Lack::NoAgent) => [
+            "Trace the program: kfdprobe trace --timeout 60 -- PROGRAM.",
+            kernel_log,
+        ],
+        Some(Lack::Evidence) | None => [
+            kernel_log,
+            "Collect rocminfo's output, and the program's own with AMD_LOG_LEVEL=3.",
+        ],
     }
 }

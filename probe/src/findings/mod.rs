@@ -1,90 +1,113 @@
-//! Every finding that the probe can give. Ids are stable: add new ones, and never rename one.
+//! What the probe can find, and how it is put into words.
+//!
+//! Each file has one subject: its entries in the catalogue, the causes behind them, and their
+//! remedies. A rule hands over a [`Cause`] and adds what it observed. It cannot add a remedy, since
+//! the methods for that are private to this layer.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+/// Declares a subject's entries, and a constant of [`Id`] for each.
+macro_rules! entries {
+    ($($name:ident $id:literal {
+        $title:literal, $explanation:literal, $remedy:literal $(, example: $example:literal)?
+    })+) => {
+        #[expect(non_upper_case_globals, reason = "they are used as an enum's variants are")]
+        impl Id { $(pub(crate) const $name: Self = Self($id);)+ }
 
-use crate::model::finding::Id;
+        pub(super) const ENTRIES: &[super::Entry] = &[$(super::Entry {
+            id: $id,
+            title: $title,
+            explanation: $explanation,
+            remedy: $remedy,
+            example: [$(Some($example),)? None][0],
+        }),+];
+    };
+}
+
+pub(crate) mod access;
+pub(crate) mod arm64;
+pub(crate) mod catalogue;
+pub(crate) mod code;
+pub(crate) mod coherence;
+pub(crate) mod crash;
+pub(crate) mod gfx_override;
+pub(crate) mod gpu_fault;
+pub(crate) mod hang;
+pub(crate) mod inputs;
+pub(crate) mod iommu;
+pub(crate) mod kfd;
+pub(crate) mod link;
+pub(crate) mod memory;
+pub(crate) mod pages;
+pub(crate) mod pcie;
+pub(crate) mod queue_size;
+pub(crate) mod refusal;
+mod remedies;
+pub(crate) mod software;
+pub(crate) mod start;
+pub(crate) mod steps;
+pub(crate) mod work;
+
+use crate::knowledge::context::Context;
+use crate::model::finding::{Finding, Id, Severity};
+
+/// Why something went wrong, with the values that its wording needs.
+pub(crate) trait Cause {
+    /// Words it, with remedies that fit the machine.
+    fn finding(self, cx: Context<'_>) -> Finding;
+}
 
 /// A finding in general, as `kfdprobe findings` shows it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, serde::Serialize)]
 pub(crate) struct Entry {
+    /// It is stable: add new ones, and never rename one.
     pub id: &'static str,
     /// One line.
     pub title: &'static str,
     /// What goes wrong, and how the probe tells.
     pub explanation: &'static str,
     /// What usually helps. A finding's own remedies are fitted to the machine.
-    pub cure: &'static str,
-    /// The arguments of a simulated run that shows it.
+    #[serde(rename = "cure")]
+    pub remedy: &'static str,
+    /// A simulated run that shows it, which the tests make.
     pub example: Option<&'static str>,
 }
 
-/// Findings on one subject.
-#[derive(Debug)]
-pub(crate) struct Section {
-    pub title: &'static str,
-    pub entries: &'static [Entry],
-}
+impl Id {
+    fn error(self, summary: impl Into<String>) -> Finding {
+        Finding {
+            id: self,
+            severity: Severity::Error,
+            gpu: None,
+            follows: None,
+            summary: summary.into(),
+            evidence: Vec::new(),
+            inference: Vec::new(),
+            caution: None,
+            remedy: Vec::new(),
+            facts: Default::default(),
+        }
+    }
 
-macro_rules! section {
-    ($section:literal $($name:ident $id:literal {
-        $title:literal, $explanation:literal, $cure:literal $(, example: $example:literal)?
-    })+) => {
-        #[expect(non_upper_case_globals, reason = "they are used as an enum's variants are")]
-        impl super::Id { $(pub(crate) const $name: Self = Self($id);)+ }
+    fn warning(self, summary: impl Into<String>) -> Finding {
+        self.error(summary).with_severity(Severity::Warning)
+    }
 
-        pub(super) const SECTION: super::Section = super::Section {
-            title: $section,
-            entries: &[$(super::Entry {
-                id: $id,
-                title: $title,
-                explanation: $explanation,
-                cure: $cure,
-                example: [$(Some($example),)? None][0],
-            }),+],
-        };
-    };
-}
-
-mod access;
-mod driver;
-mod host;
-mod inputs;
-mod memory;
-mod queues;
-pub(crate) mod remedies;
-mod software;
-mod steps;
-
-pub(crate) const SECTIONS: &[Section] = &[
-    host::SECTION,
-    driver::SECTION,
-    access::SECTION,
-    queues::SECTION,
-    memory::SECTION,
-    software::SECTION,
-    inputs::SECTION,
-    steps::SECTION,
-];
-
-pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
-    SECTIONS.iter().flat_map(|section| section.entries)
-}
-
-pub(crate) fn find(name: &str) -> Option<(Id, &'static Entry)> {
-    let entry = entries().find(|entry| entry.id == name)?;
-    Some((Id(entry.id), entry))
-}
-
-impl<'de> Deserialize<'de> for Id {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        (find(&name).map(|(id, _)| id))
-            .ok_or_else(|| de::Error::custom(format!("there is no finding {name:?}")))
+    fn note(self, summary: impl Into<String>) -> Finding {
+        self.error(summary).with_severity(Severity::Note)
     }
 }
 
-#[test]
-fn no_id_is_used_twice() {
-    let ids: std::collections::BTreeSet<_> = entries().map(|entry| entry.id).collect();
-    assert_eq!(ids.len(), entries().count());
+impl Finding {
+    fn caution(mut self, line: &str) -> Self {
+        self.caution = Some(line.into());
+        self
+    }
+
+    fn remedy(self, line: impl Into<String>) -> Self {
+        self.remedies([line])
+    }
+
+    fn remedies(mut self, lines: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.remedy.extend(lines.into_iter().map(Into::into));
+        self
+    }
 }

@@ -1,28 +1,12 @@
-//! Software.
+//! A build that got worse or failed, and a runtime's error that names no cause.
 
-section! {
-    "Software"
+use std::path::Path;
 
-    RocmTooOld "rocm-too-old" {
-        "The installed runtime does not know this chip",
-        "ROCr has a table of chips, and does not start on one that is not in it. ROCr 6.1 lacks \
-         gfx950, and everything after gfx1151.",
-        "Use a newer ROCm."
-    }
-    IsaMismatch "isa-mismatch" {
-        "The program has no code for this GPU",
-        "GPU code is built for particular chips. HIP says \"invalid device function\" or \"no \
-         binary for GPU\" at the first launch, after enumeration and allocation have worked. \
-         `kfdprobe isa PROGRAM` names the library that lacks the code.",
-        "Rebuild with --offload-arch for this chip. HSA_OVERRIDE_GFX_VERSION helps only where \
-         there is code for a chip with the same instruction set."
-    }
-    TensileLibraryMissing "tensile-library-missing" {
-        "rocBLAS or hipBLASLt has no Tensile library for this GPU",
-        "These libraries load their kernels from a folder, with files for each chip, at the first \
-         call. `kfdprobe isa` says which chips a folder has.",
-        "Install a build that has this chip."
-    }
+use super::{Cause, Context, Finding, Id};
+use crate::model::rocm::Version;
+use crate::model::units;
+
+entries! {
     KernelRegression "kernel-regression" {
         "A new build's kernels spill registers or lose occupancy",
         "The evidence is static: it comes from the code objects of two builds, not from a timing. \
@@ -42,5 +26,70 @@ section! {
         "The runtime's statuses are vague: \"out of resources\" stands for most refusals by the \
          driver.",
         "Run kfdprobe, and then `kfdprobe trace --failed -- PROGRAM`."
+    }
+}
+
+pub(crate) struct Regression<'a> {
+    /// How many kernels lost waves or make more trips to memory.
+    pub regressions: usize,
+    /// How many got worse in any way.
+    pub worse: usize,
+    pub compared: usize,
+    pub old_build: &'a Path,
+}
+
+impl Cause for Regression<'_> {
+    fn finding(self, _: Context<'_>) -> Finding {
+        let summary = |count, what| {
+            let (kernels, old) = (units::count(count, "kernel"), self.old_build.display());
+            format!("{kernels} of {} {what}, against {old}.", self.compared)
+        };
+        match self.regressions {
+            0 => Id::KernelRegression.warning(summary(self.worse, "grew or spilled more scalar registers")),
+            count => Id::KernelRegression.error(summary(count, "lost occupancy, spilled more or took more scratch")),
+        }
+        .inferred("This is static evidence from the code objects, not a timing. Such kernels are often slower, but not always.")
+        .remedy("Time these kernels in both builds, for instance with rocprofv3 --kernel-trace.")
+        .remedy("Compare the compilers and their options. -Rpass-analysis=kernel-resource-usage prints these figures during a build.")
+        .remedy("If a new compiler unrolls loops differently, try #pragma unroll with a count, or -mllvm --amdgpu-unroll-threshold-local=600, which cured llama.cpp on gfx1151.")
+        .fact("regressions", self.regressions)
+        .fact("compared", self.compared)
+    }
+}
+
+/// With the intrinsics that the compiler missed.
+pub(crate) struct X86Only<'a>(pub &'a [String]);
+
+impl Cause for X86Only<'_> {
+    fn finding(self, _: Context<'_>) -> Finding {
+        let symbols = Some(self.0).filter(|symbols| !symbols.is_empty());
+        let what = symbols.map_or("x86 headers".into(), |symbols| symbols.join(", "));
+        Id::X86OnlyBuild.error(format!("The source needs {what}, which only x86 has."))
+            .inferred("No compiler option makes up for an intrinsic, and a fence's stand-in must reach a PCIe device.")
+            .remedy("For ROCr, apply patches/rocr-*/0001-x86-intrinsics.patch and the two after it; for HIP, patches/clr-*/0001-x86-fences.patch. cross/rocm builds a patched ROCr.")
+            .fact("symbols", symbols)
+    }
+}
+
+pub(crate) enum RuntimeFailed<'a> {
+    NoDevice,
+    /// With its status.
+    Error(Option<&'a str>),
+}
+
+impl Cause for RuntimeFailed<'_> {
+    fn finding(self, cx: Context<'_>) -> Finding {
+        let may_be_pages =
+            cx.large_pages().is_some() && cx.thunk.is_none_or(Version::assumes_4k_pages);
+        Id::RuntimeFailed
+            .error(match self {
+                Self::NoDevice => "The program found no GPU that it can use.".into(),
+                Self::Error(Some(status)) => format!("The runtime gave {status}."),
+                Self::Error(None) => "The runtime did not start.".into(),
+            })
+            .inferred("The input does not show why. The runtime says \"out of resources\" for most of the driver's refusals.")
+            .inferred_all(may_be_pages.then_some("ROCr before 6.2 does not start with pages as large as this kernel's."))
+            .remedy("Run `kfdprobe` on the machine, with the variables that the program gets.")
+            .remedy("Or run `kfdprobe trace --failed -- PROGRAM`.")
     }
 }

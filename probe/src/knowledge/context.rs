@@ -1,4 +1,6 @@
-//! The facts that a diagnosis can draw on.
+//! A machine's facts, joined with what the tables know of its board, chip and ROCm.
+
+use std::sync::LazyLock;
 
 use kfd_thunk::Gfx;
 
@@ -7,6 +9,7 @@ use super::chips::{self, Override};
 use super::variables;
 use crate::model::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform, Process, Rocm};
 use crate::model::finding::Finding;
+use crate::model::rocm::{Swap, Version};
 use crate::model::units;
 
 /// What the first three stages found.
@@ -33,28 +36,25 @@ impl Host {
     /// Whether a card's DMA snoops the CPU's caches, and what says so.
     ///
     /// The board table outranks the firmware: the Orion O6's device tree omits `dma-coherent`.
-    pub(crate) fn coherence(&self, card: Option<&Card>) -> Option<(bool, Testimony)> {
+    pub(crate) fn coherence(&self, card: Option<&Card>) -> Option<(bool, Basis)> {
         let is_x86 = self.platform.arch.as_deref() == Some("x86_64");
-        let testimony = [
-            (is_x86.then_some(true), Testimony::Architecture),
-            (self.board().and_then(|b| b.coherent), Testimony::BoardTable),
-            (
-                card.and_then(|c| c.tree_says_coherent),
-                Testimony::DeviceTree,
-            ),
-            (card.and_then(|c| c.iort_says_coherent), Testimony::Iort),
+        let claims = [
+            (is_x86.then_some(true), Basis::Architecture),
+            (self.board().and_then(|b| b.coherent), Basis::BoardTable),
+            (card.and_then(|c| c.tree_says_coherent), Basis::DeviceTree),
+            (card.and_then(|c| c.iort_says_coherent), Basis::Iort),
         ];
-        (testimony.into_iter()).find_map(|(says, source)| Some((says?, source)))
+        (claims.into_iter()).find_map(|(says, source)| Some((says?, source)))
     }
 
     /// How it is known that the host's PCIe is not coherent, if it is known.
     pub(crate) fn incoherence(&self, card: Option<&Card>) -> Option<String> {
         match self.coherence(card)? {
-            (false, Testimony::BoardTable) => Some(format!(
+            (false, Basis::BoardTable) => Some(format!(
                 "This is a board of the {} family, whose PCIe does not snoop the CPU's caches.",
                 self.board()?.name
             )),
-            (false, Testimony::DeviceTree) => Some(
+            (false, Basis::DeviceTree) => Some(
                 "The device tree does not mark the GPU's PCIe controller as dma-coherent.".into(),
             ),
             // Linux does not go by the IORT for this, so firmware gets away with a wrong one.
@@ -85,27 +85,71 @@ impl Host {
     }
 }
 
-/// What vouches for a host's coherence, or against it.
+/// What says that a host is coherent, or that it is not.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Testimony {
+pub(crate) enum Basis {
     Architecture,
     BoardTable,
     DeviceTree,
     Iort,
 }
 
-/// The host, and the GPU that is being tried.
+/// Where the evidence comes from, and so what has been tried already.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Source {
+    Check,
+    Trace,
+    Log,
+    Binary,
+}
+
+/// All that a remedy is chosen from. A trace or a log fills in as much as it shows.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
+    pub source: Source,
+    /// The board, the kernel, and how the distribution boots it.
     pub host: &'a Host,
     pub gpu: Option<&'a Gpu>,
+    /// The real chip, whatever an override says.
+    pub gfx: Option<&'a str>,
+    /// The release of AMD's thunk, and whether ours can take its place.
+    pub thunk: Option<Version>,
+    pub swap: Swap,
 }
 
 impl<'a> Context<'a> {
+    /// For a check of this GPU, or of the host alone.
     pub(crate) fn new(host: &'a Host, gpu: Option<usize>) -> Self {
-        let gpu = gpu.and_then(|index| host.gpus.list.get(index));
-        Self { host, gpu }
+        let (gpu, rocm) = (
+            gpu.and_then(|at| host.gpus.list.get(at)),
+            host.process.rocm.as_ref(),
+        );
+        Self {
+            source: Source::Check,
+            host,
+            gpu,
+            gfx: gpu.and_then(|gpu| gpu.gfx.as_deref()),
+            thunk: rocm.and_then(|rocm| rocm.thunk),
+            swap: rocm.map_or(Swap::Unknown, Rocm::swap),
+        }
+    }
+
+    /// For a file, which says nothing of any machine.
+    pub(crate) fn unknown() -> Self {
+        static HOST: LazyLock<Host> = LazyLock::new(Host::default);
+        Self {
+            source: Source::Binary,
+            ..Self::new(&HOST, None)
+        }
+    }
+
+    pub(crate) fn with_rocm(self, thunk: Option<Version>, swap: Swap) -> Self {
+        Self {
+            thunk,
+            swap,
+            ..self
+        }
     }
 
     /// The GPU as the PCI bus shows it.
@@ -150,57 +194,25 @@ impl<'a> Context<'a> {
         self.host.incoherence(self.card())
     }
 
-    pub(crate) fn gfx(self) -> Option<&'a str> {
-        self.gpu?.gfx.as_deref()
-    }
-
     pub(crate) fn kernel(self) -> Option<&'a str> {
         self.host.platform.kernel.as_deref()
     }
 
-    pub(crate) fn offers_svm(self) -> bool {
-        self.gpu.is_some_and(|gpu| gpu.offers_svm)
+    pub(crate) fn container(self) -> Option<&'a str> {
+        self.host.platform.container.as_deref()
+    }
+
+    pub(crate) fn page_size(self) -> Option<usize> {
+        self.host.platform.page_size
     }
 
     /// Such as `16K pages`, if they are larger than 4K.
     pub(crate) fn large_pages(self) -> Option<String> {
-        self.host
-            .platform
-            .page_size
-            .filter(|&size| size > 4096)
-            .map(units::pages)
+        (self.page_size().filter(|&size| size > 4096)).map(units::pages)
     }
 
-    /// Such as `Boot with pci=noats (in /boot/firmware/cmdline.txt)`.
-    pub(crate) fn boot_with(self, argument: &str) -> String {
-        format!("Boot with {argument} {}", self.boot_arguments())
-    }
-
-    /// Where an argument is, as the end of a sentence.
-    pub(crate) fn boot_arguments(self) -> String {
-        match self.host.boot_file() {
-            Some(file) => format!("(usually set in {file})"),
-            None => "on the kernel's command line".into(),
-        }
-    }
-
-    /// The experiment that rules the IOMMU out, if there is one to rule out.
-    pub(crate) fn try_passthrough(self) -> Option<String> {
-        self.is_translated().then(|| self.passthrough())
-    }
-
-    /// Turning translation off, with its cost.
-    pub(crate) fn passthrough(self) -> String {
-        let boot = self.boot_with("iommu.passthrough=1");
-        format!("{boot}. This gives up DMA isolation: any device can then reach all memory.")
-    }
-
-    /// The first thing to do when the log could have decided the matter.
-    pub(crate) fn try_as_root(self) -> Option<String> {
-        self.host.driver.log_unreadable.as_ref().map(|_| {
-            "Run `sudo kfdprobe`, so that it can watch the kernel log: without that, IOMMU \
-             faults and the driver's own errors are unknown."
-                .into()
-        })
+    /// The same, where they are taken to be large though their size may be unknown.
+    pub(crate) fn pages(self) -> String {
+        self.large_pages().unwrap_or("large pages".into())
     }
 }

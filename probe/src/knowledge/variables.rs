@@ -3,6 +3,9 @@
 use crate::model::facts::Rocm;
 use crate::model::rocm::OVERRIDE;
 
+pub(crate) const ONE_QUEUE: &str = "GPU_MAX_HW_QUEUES";
+/// Set to 0, it keeps AMD's thunk from using SVM on its own account.
+pub(crate) const USE_SVM: &str = "HSA_USE_SVM";
 const OF_ROCR: &str = "ROCR_VISIBLE_DEVICES";
 
 /// The name and value of the variable that has this node's GPU pose as another.

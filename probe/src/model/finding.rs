@@ -36,54 +36,35 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(severity: Severity, id: Id, summary: impl Into<String>) -> Self {
-        Self {
-            id,
-            severity,
-            gpu: None,
-            follows: None,
-            summary: summary.into(),
-            evidence: Vec::new(),
-            inference: Vec::new(),
-            caution: None,
-            remedy: Vec::new(),
-            facts: Map::new(),
-        }
-    }
-
-    pub(crate) fn error(id: Id, summary: impl Into<String>) -> Self {
-        Self::new(Severity::Error, id, summary)
-    }
-
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 
+    pub(crate) fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
     pub(crate) fn observed(self, line: impl Into<String>) -> Self {
-        self.observed_all([line.into()])
+        self.observed_all([line])
     }
 
-    pub(crate) fn observed_all(mut self, lines: impl IntoIterator<Item = String>) -> Self {
-        self.evidence.extend(lines);
+    pub(crate) fn observed_all(mut self, lines: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.evidence.extend(lines.into_iter().map(Into::into));
         self
     }
 
-    pub(crate) fn inferred(mut self, line: impl Into<String>) -> Self {
-        self.inference.push(line.into());
+    /// Puts these lines before the evidence that it has.
+    pub(crate) fn observed_first(mut self, lines: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.evidence.splice(..0, lines.into_iter().map(Into::into));
         self
     }
 
-    pub(crate) fn caution(mut self, line: impl Into<String>) -> Self {
-        self.caution = Some(line.into());
-        self
+    pub(crate) fn inferred(self, line: impl Into<String>) -> Self {
+        self.inferred_all([line])
     }
 
-    pub(crate) fn remedy(self, line: impl Into<String>) -> Self {
-        self.remedies([line.into()])
-    }
-
-    pub(crate) fn remedies(mut self, lines: impl IntoIterator<Item = String>) -> Self {
-        self.remedy.extend(lines);
+    pub(crate) fn inferred_all(mut self, lines: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.inference.extend(lines.into_iter().map(Into::into));
         self
     }
 

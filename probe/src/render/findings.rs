@@ -74,6 +74,6 @@ pub(crate) fn style_of(verdict: Verdict) -> Style {
 
 /// All the text of the catalogue. A word in it is never taken for a person's or a machine's name.
 pub(crate) fn prose() -> Vec<&'static str> {
-    let entries = crate::findings::entries();
-    Vec::from_iter(entries.flat_map(|e| [e.id, e.title, e.explanation, e.cure]))
+    let entries = crate::findings::catalogue::entries();
+    Vec::from_iter(entries.flat_map(|e| [e.id, e.title, e.explanation, e.remedy]))
 }

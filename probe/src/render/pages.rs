@@ -1,7 +1,7 @@
 //! The board table and the catalogue, as Markdown.
 
 use super::page::{MOST_COLUMNS, wrapping};
-use crate::findings::SECTIONS;
+use crate::findings::catalogue::SECTIONS;
 use crate::knowledge::boards::Board;
 
 fn paragraph(text: &str) -> String {
@@ -57,10 +57,10 @@ pub(crate) fn findings() -> String {
     );
     for section in SECTIONS {
         page += &format!("\n## {}\n", section.title);
-        for entry in section.entries {
+        for entry in section.entries() {
             page += &format!("\n### `{}`\n", entry.id);
             page += &paragraph(&format!("**{}.** {}", entry.title, entry.explanation));
-            page += &paragraph(&format!("*Cure:* {}", entry.cure));
+            page += &paragraph(&format!("*Remedy:* {}", entry.remedy));
             page.extend(
                 entry
                     .example

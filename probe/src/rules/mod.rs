@@ -1,7 +1,9 @@
-//! From evidence to findings, for a check, a log, a trace and a binary.
+//! From evidence to a cause, for a check, a log, a trace and a binary. Every function is pure.
 
+mod calls;
 pub(crate) mod check;
 pub(crate) mod history;
 pub(crate) mod isa;
 pub(crate) mod log;
+mod quotes;
 pub(crate) mod trace;

@@ -17,7 +17,7 @@ use kfd_thunk::Errno;
 use nix::unistd::execvpe;
 
 use crate::collect::ptrace::signals;
-use crate::findings::remedies;
+use crate::findings::queue_size;
 use crate::model::facts::Rocm;
 use crate::model::rocm::Swap;
 use crate::model::{Fatal, printable};
@@ -102,7 +102,7 @@ fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
         "`run` cannot help {program}, and has not started it: it loads {obstacle}."
     ));
     text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
-    let left = remedies::without_our_thunk(rocm.runtime);
+    let left = queue_size::without_our_thunk(rocm.runtime);
     for (id, remedies) in left.iter().filter(|(_, remedies)| !remedies.is_empty()) {
         _ = write!(
             text,

@@ -3,12 +3,12 @@
 use kfd_thunk::Errno;
 
 use crate::knowledge::chips;
-use crate::knowledge::context::{Context, Host, Testimony};
+use crate::knowledge::context::{Basis, Context, Host};
+use crate::knowledge::variables::ONE_QUEUE;
 use crate::model::facts::{Atomics, Bar, Card, DeviceNode, Hop, Role};
 use crate::model::rocm::Version;
 use crate::model::units;
 use crate::model::verdict::Judgement;
-use crate::rules::check::remarks::ONE_QUEUE;
 
 /// Labels and their texts. An empty label continues the row above.
 #[derive(Default)]
@@ -238,10 +238,10 @@ fn coherence(host: &Host, card: &Card) -> String {
         };
     };
     let source = match source {
-        Testimony::Architecture => "as on any x86",
-        Testimony::BoardTable => "as reported for this board",
-        Testimony::DeviceTree => "by the device tree",
-        Testimony::Iort => "by ACPI's IORT",
+        Basis::Architecture => "as on any x86",
+        Basis::BoardTable => "as reported for this board",
+        Basis::DeviceTree => "by the device tree",
+        Basis::Iort => "by ACPI's IORT",
     };
     format!("{}coherent, {source}", if coherent { "" } else { "not " })
 }

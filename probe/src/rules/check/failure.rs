@@ -1,225 +1,109 @@
 //! A step that gave an error, or never came back.
 
+use kfd_thunk::Errno;
 use kfd_thunk::rules::Rule;
-use kfd_thunk::{Errno, Gfx};
 
-use super::{StageResult, access};
+use super::result::StageResult;
 use crate::collect;
-use crate::findings::remedies::DRIVER_DEBUG;
+use crate::findings::Cause;
+use crate::findings::access::Hidden;
+use crate::findings::gpu_fault::{PageFault, Reset};
+use crate::findings::memory::Memory;
+use crate::findings::pages::{LargePages, NoAddresses};
+use crate::findings::refusal::QueueRefused;
+use crate::findings::steps::BadStep;
+use crate::findings::work::{Lost, QueueException};
 use crate::knowledge::context::Context;
-use crate::knowledge::kernels;
-use crate::model::finding::{Finding, Id, Severity, hex};
+use crate::model::finding::Finding;
 use crate::model::log::Topic;
 use crate::model::observation::{Attempt, BrokenRule, Failure, FailureKind, Observation};
 use crate::model::stage::Stage;
+use crate::rules::calls;
 
-const UPDATE: &str = "Update linux-firmware and the kernel together, and reboot: the scheduler \
-    may not recover by itself.";
-pub(crate) const REPORT: &str = "If that does not help, report the output of `sudo kfdprobe -v`.";
-
-pub(crate) fn verdict(
-    context: Context<'_>,
+pub(super) fn result(
+    cx: Context<'_>,
     failure: &Failure,
     attempt: &Attempt,
     log: &[String],
 ) -> StageResult {
-    let on_queue = matches!(
-        failure.kind,
-        FailureKind::QueueRefused(_) | FailureKind::QueueNotDestroyed
-    );
-    let mut finding = (failure.errno)
-        .and_then(|errno| scheduler_timeout(context, Errno(errno), on_queue, log))
-        .unwrap_or_else(|| finding(context, failure));
+    use FailureKind::{QueueNotDestroyed, QueueRefused, TrapAreaHazard};
+
+    let on_queue = matches!(failure.kind, QueueRefused(_) | QueueNotDestroyed);
     let step = attempt.step.as_ref().map(|step| step.action.as_str());
     let during = step.map_or(String::new(), |step| format!("In the step \"{step}\": "));
-    finding
-        .evidence
-        .insert(0, format!("{during}{}", failure.message));
-    let finding = finding
+    let finding = (failure.errno)
+        .and_then(|errno| calls::scheduler_timeout(cx, Errno(errno), on_queue, log))
+        .unwrap_or_else(|| finding(cx, failure))
+        .observed_first([during + &failure.message])
         .fact("errno", failure.errno.map(|errno| -errno))
         .fact("step", step);
     // The rest of a refusal's message is its explanation, which the finding has.
     let line = match (&failure.kind, failure.errno) {
-        (FailureKind::QueueRefused(_), Some(errno)) => {
-            format!("CREATE_QUEUE failed: {}", Errno(errno))
-        }
-        (FailureKind::TrapAreaHazard, _) => "not tried, since it can oops this kernel".into(),
+        (QueueRefused(_), Some(errno)) => format!("CREATE_QUEUE failed: {}", Errno(errno)),
+        (TrapAreaHazard, _) => "not tried, since it can oops this kernel".into(),
         _ => failure.message.clone(),
     };
     StageResult::fail(line, finding)
 }
 
-/// The driver accepted the request, and then the GPU's scheduler did not answer. Without a line in
-/// the log, that is believed only of a call `on_queue`.
-pub(crate) fn scheduler_timeout(
-    context: Context<'_>,
-    errno: Errno,
-    on_queue: bool,
-    log: &[String],
-) -> Option<Finding> {
-    let digest = collect::log::digest(log);
-    let message = (digest.of(Topic::Mes)).find_map(|record| record.fields.text("message"));
-    let has_mes = context
-        .gfx()
-        .and_then(|gfx| gfx.parse().ok())
-        .map(Gfx::has_mes);
-    let mes = || {
-        Finding::error(
-            Id::MesTimeout,
-            "The GPU's MES scheduler did not answer the driver.",
-        )
-        .fact("message", message)
-    };
-    let finding = match (errno, has_mes) {
-        (Errno::ETIME | Errno::ETIMEDOUT, _) if message.is_some() => mes(),
-        (Errno::ETIMEDOUT, Some(true)) if on_queue => mes(),
-        (Errno::ETIME, Some(false)) if on_queue => Finding::error(
-            Id::HiqTimeout,
-            "The GPU's hardware scheduler did not answer the driver.",
-        ),
-        _ => return None,
-    };
-    let finding = finding
-        .inferred("The arguments are not to blame. Either the firmware has hung, or it cannot read the driver's request or write its answer, which are both in system memory.")
-        .remedies(context.try_as_root())
-        .remedy(UPDATE)
-        .remedies(context.try_passthrough());
-    Some(finding.fact("bdf", context.gpu.and_then(|gpu| gpu.address.clone())))
-}
-
-pub(crate) fn finding(context: Context<'_>, failure: &Failure) -> Finding {
+pub(super) fn finding(cx: Context<'_>, failure: &Failure) -> Finding {
     match &failure.kind {
         FailureKind::Open { path, access } => {
-            access::cannot_open(context, path, Errno(failure.errno.unwrap_or(0)), access.as_ref())
+            calls::cannot_open(cx, path, Errno(failure.errno.unwrap_or(0)), access.as_ref())
         }
-        FailureKind::TrapAreaHazard => Finding::error(
-            Id::PageSizeMismatch,
-            "At this page size, acquiring the GPU can oops this kernel, so it was not tried.",
-        )
-        .inferred("This goes by the kernel's version alone. Any ROCm program, even rocminfo, makes the same call.")
-        .caution("Without the fix, --force can crash the kernel.")
-        .remedy(format!("Use {}, or boot a kernel with 4K pages.", kernels::TRAP_AREA))
-        .remedy("If this kernel has the fix (commit 4487571ef17a) despite its version, run again with --force.")
-        .fact("page_size", context.host.platform.page_size)
-        .fact("kernel", context.kernel()),
-        FailureKind::NoAddresses => {
-            Finding::error(Id::VaSpaceTooSmall, "This process has no free addresses that the GPU can use.")
-                .remedy("Lift any limit on address space (ulimit -v), or use a kernel with 48-bit addresses.")
+        FailureKind::TrapAreaHazard => LargePages::TrapArea.finding(cx).fact("kernel", cx.kernel()),
+        FailureKind::NoAddresses => NoAddresses.finding(cx),
+        FailureKind::QueueRefused(broken) => refusal(cx, broken),
+        FailureKind::MemoryFault { address } => PageFault::InProbe(*address).finding(cx),
+        FailureKind::GpuReset => Reset::InStage.finding(cx),
+        FailureKind::QueueFault => QueueException::InProbe.finding(cx),
+        FailureKind::Timeout => Lost::Somewhere.finding(cx),
+        FailureKind::Mismatch => Memory::Mismatch.finding(cx),
+        FailureKind::Other if cx.gpu.is_some_and(|gpu| gpu.hidden) => {
+            Hidden::ByCgroup(1).finding(cx)
         }
-        FailureKind::QueueRefused(broken) => refusal(context, broken),
-        FailureKind::MemoryFault { address } => {
-            Finding::error(Id::GpuPageFault, format!("The GPU's MMU refused an access at {address:#x}."))
-                .inferred("The probe's packets name only mapped memory. So the GPU saw other page tables, or other packets, than the CPU wrote.")
-                .remedies(context.try_as_root())
-                .remedy("Update linux-firmware and the kernel together.")
-                .remedy(REPORT)
-                .fact("address", hex(*address))
-        }
-        FailureKind::GpuReset => Finding::error(Id::GpuReset, "The GPU was reset during this stage.")
-            .inferred("Any process's hang can cause a reset, so this step need not be what did.")
-            .remedy("Read what dmesg has before \"GPU reset begin\".")
-            .remedy("Stop other programs that use the GPU, and run the check again."),
-        FailureKind::QueueFault => Finding::error(Id::QueueException, "The GPU stopped the queue over one of the probe's packets.")
-            .inferred("Either the packet is wrong for this firmware, which is a fault of kfdprobe's, or the GPU read something other than the CPU wrote.")
-            .remedy("Update linux-firmware and the kernel together.")
-            .remedy(REPORT),
-        FailureKind::Timeout => Finding::error(Id::QueueStalled, "Work did not complete, and the evidence does not say where it was lost.")
-            .remedies(context.try_as_root())
-            .remedy("Stop other programs that use the GPU, and run the check again.")
-            .remedies(context.try_passthrough())
-            .remedy(REPORT),
-        FailureKind::Mismatch => {
-            Finding::error(Id::MemoryMismatch, "The CPU read back something other than it wrote.")
-                .inferred("No GPU work had touched the buffer. In VRAM, all ones means that the card is not answering.")
-                .remedy("Look at the link with `sudo lspci -vv`, and for AER errors in dmesg.")
-                .remedy("Reseat the card or its riser, or set a lower PCIe speed in the firmware.")
-        }
-        FailureKind::Other if context.gpu.is_some_and(|gpu| gpu.hidden) => access::hidden(Severity::Error, 1),
-        FailureKind::QueueNotDestroyed | FailureKind::Other => Finding::error(Id::StepFailed, "A step failed, and the evidence does not show why.")
-            .remedies(context.try_as_root())
-            .remedy(DRIVER_DEBUG)
-            .remedy(REPORT),
+        FailureKind::QueueNotDestroyed | FailureKind::Other => BadStep::Failed.finding(cx),
     }
 }
 
 /// The driver has refused sizes that were computed for the real chip.
-pub(crate) fn refusal(context: Context<'_>, broken: &[BrokenRule]) -> Finding {
+fn refusal(cx: Context<'_>, broken: &[BrokenRule]) -> Finding {
     let [rule] = broken else {
-        let undecided = match broken {
+        return QueueRefused::Undecided(None).finding(cx).inferred(match broken {
             [] => "The arguments break no rule that is known.",
-            _ => {
-                "Kernels differ, and the arguments alone do not decide which of those rules this one has."
-            }
-        };
-        return Finding::error(
-            Id::QueueCreateFailed,
-            "The driver refused a queue, and the evidence does not decide why.",
-        )
-        .inferred(undecided)
-        .remedy(DRIVER_DEBUG)
-        .remedy(REPORT);
+            _ => "Kernels differ, and the arguments alone do not decide which of those rules this one has.",
+        });
     };
-    let finding = match context
-        .large_pages()
-        .filter(|_| rule.is(Rule::EopMapping) || rule.is(Rule::EopSize))
-    {
-        Some(pages) => Finding::error(
-            Id::PageSizeMismatch,
-            format!("With {pages}, this kernel refuses every compute queue."),
-        )
-        .inferred(
-            "It wants an EOP buffer of exactly 4096 bytes, and cannot allocate one that small.",
-        )
-        .remedy("Use Linux 6.12.75, 6.18.16, 6.19.6, 7.0 or later, or boot a kernel with 4K pages.")
-        .fact("page_size", context.host.platform.page_size),
-        None => Finding::error(
-            Id::QueueRuleBroken,
-            format!("The driver refused a queue, by its rule {}.", rule.name),
-        )
-        .inferred(
-            "The rule is worked out from the arguments and the errno: the driver does not name it.",
-        )
-        .remedy(DRIVER_DEBUG)
-        .remedy(REPORT),
-    };
-    finding
-        .fact("rule", rule.name.clone())
-        .fact("sent", rule.sent)
-        .fact("wanted", rule.wanted)
+    match cx.large_pages().is_some() && (rule.is(Rule::EopMapping) || rule.is(Rule::EopSize)) {
+        true => LargePages::Eop.finding(cx),
+        false => QueueRefused::By(&format!("rule {}", rule.name)).finding(cx)
+            .inferred("The rule is worked out from the arguments and the errno: the driver does not name it."),
+    }
+    .fact("rule", &*rule.name)
+    .fact("sent", rule.sent)
+    .fact("wanted", rule.wanted)
 }
 
 /// The worker hung or died.
-pub(crate) fn lost(stage: Stage, attempt: &Attempt) -> StageResult {
-    let how = attempt.observation.loss().unwrap_or_default();
-    let step = attempt
-        .step
-        .as_ref()
-        .map_or(format!("the start of {stage}"), ToString::to_string);
-    let summary = format!("The step {step} {how}.");
+pub(super) fn lost(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> StageResult {
+    let (step, how) = (attempt.step.as_ref(), attempt.observation.loss());
+    let name = step.map_or(format!("the start of {stage}"), ToString::to_string);
+    let what = &format!("{name} {}", how.unwrap_or_default());
     let finding = match &attempt.observation {
-        Observation::Crashed { stderr, .. } => Finding::error(Id::StepCrashed, summary)
-            .observed_all(stderr.lines().map(|line| format!("The worker said: {line}")))
-            .inferred("SIGBUS at an access to the card means that the bus refused it. SIGKILL comes from a person, or from the kernel when memory runs out.")
-            .remedy("Read the end of dmesg.")
-            .remedy(REPORT),
-        _ => Finding::error(Id::StepHung, summary)
-            .observed("That is longer than any of the driver's own timeouts. The worker has been abandoned.")
-            .inferred(match collect::log::digest(&attempt.log).has(Topic::Crash) {
-                true => "The kernel oopsed during the step, and has probably killed the thread that took it.",
-                false => "This shows where it stops, not why. A thread that is stuck in the driver cannot be killed.",
-            })
-            .remedy("Save what the kernel knows while the machine is up: echo w | sudo tee /proc/sysrq-trigger; sudo dmesg > hang.log")
-            .remedy("Reboot before using the GPU again, and report that log with this output."),
+        Observation::Crashed { stderr, .. } => (BadStep::Crashed { what }.finding(cx))
+            .observed_all(
+                stderr
+                    .lines()
+                    .map(|line| format!("The worker said: {line}")),
+            ),
+        _ => {
+            let after_oops = collect::log::digest(&attempt.log).has(Topic::Crash);
+            BadStep::Hung { what, after_oops }.finding(cx)
+        }
     };
     let finding = finding
         .fact("stage", stage.to_string())
-        .fact(
-            "step",
-            attempt.step.as_ref().map(|step| step.action.clone()),
-        )
-        .fact(
-            "call",
-            attempt.step.as_ref().and_then(|step| step.call.clone()),
-        );
-    StageResult::fail(format!("{step} {how}"), finding)
+        .fact("step", step.map(|step| &*step.action))
+        .fact("call", step.and_then(|step| step.call.as_deref()));
+    StageResult::fail(what, finding)
 }

@@ -1,25 +1,31 @@
 //! The `platform`, `driver` and `topology` stages.
 
-use super::{StageResult, access, cards, remarks};
-use crate::findings::remedies::{BUILD_KFD, FORCE_ON_ALTRA};
+use kfd_thunk::Errno;
+
+use super::result::StageResult;
+use super::{cards, remarks};
+use crate::findings::Cause;
+use crate::findings::access::{CannotOpen, Hidden, Obstacle};
+use crate::findings::kfd::{NoGpu, NotBuilt};
+use crate::findings::start::NotLoaded;
 use crate::knowledge::context::Context;
 use crate::model::facts::Driver;
-use crate::model::finding::{Finding, Id, Severity};
+use crate::model::finding::{Finding, Severity};
 use crate::model::stage::Status;
 use crate::model::units;
+use crate::rules::calls;
 
-const TRY_SIM: &str =
-    "To see kfdprobe at work with no GPU, use a simulated board: kfdprobe --sim orion-o6";
+const KFD: &str = "/dev/kfd";
 
-pub(crate) fn platform(context: Context<'_>) -> StageResult {
-    let platform = &context.host.platform;
-    let incoherent = context
+pub(super) fn platform(cx: Context<'_>) -> StageResult {
+    let platform = &cx.host.platform;
+    let incoherent = cx
         .host
         .board()
         .is_some_and(|board| board.coherent == Some(false));
     let parts = [
         Some(platform.model.clone().unwrap_or("board unknown".into())),
-        Some(context.kernel().map_or("kernel unknown".into(), |release| {
+        Some(cx.kernel().map_or("kernel unknown".into(), |release| {
             format!("Linux {release}")
         })),
         platform.arch.clone(),
@@ -32,118 +38,90 @@ pub(crate) fn platform(context: Context<'_>) -> StageResult {
     StageResult::pass(parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-pub(crate) fn driver(context: Context<'_>) -> StageResult {
-    let driver = &context.host.driver;
+pub(super) fn driver(cx: Context<'_>) -> StageResult {
+    let driver = &cx.host.driver;
     let log = match &driver.log_unreadable {
-        None if context.host.process.page_size.is_none() => "the saved log was read".to_owned(),
+        None if cx.host.process.page_size.is_none() => "the saved log was read".to_owned(),
         None => "watching the kernel log".to_owned(),
         Some(reason) => format!("kernel log unknown: {reason}"),
     };
-    let verdict = match driver.device_node {
+    let result = match driver.device_node {
         Some(true) => StageResult::pass(format!("/dev/kfd is there; {log}")),
         None if driver.registered => {
             StageResult::skipped("sysfs has KFD, but these files have no /dev")
         }
         _ => {
-            let finding = no_device_node(context)
-                .fact("path", "/dev/kfd")
-                .remedy(TRY_SIM);
+            let finding = no_device_node(cx).fact("path", KFD).suggest_simulation();
             StageResult::fail("there is no /dev/kfd", finding)
         }
     };
-    verdict.with(remarks::device_tree(context))
+    result.with(remarks::device_tree(cx))
 }
 
-fn no_device_node(context: Context<'_>) -> Finding {
-    let (platform, driver) = (&context.host.platform, &context.host.driver);
-    if platform.is_wsl() {
-        return Finding::error(Id::WslNoGpu, "This is WSL, which has no KFD.")
-            .observed(format!("The kernel is {}.", context.kernel().unwrap_or_default()))
-            .observed(match driver.has_dxg {
-                true => "/dev/dxg, its way to a GPU of Windows's, is there.",
-                false => "/dev/dxg, its way to a GPU of Windows's, is missing too.",
-            })
-            .remedy("Use AMD's ROCm for WSL, which reaches the GPU through Windows, or boot Linux itself.");
+fn no_device_node(cx: Context<'_>) -> Finding {
+    let driver = &cx.host.driver;
+    if cx.host.platform.is_wsl() {
+        let is = if driver.has_dxg {
+            "is there"
+        } else {
+            "is missing too"
+        };
+        return (Hidden::ByWsl.finding(cx))
+            .observed(format!(
+                "The kernel is {}.",
+                cx.kernel().unwrap_or_default()
+            ))
+            .observed(format!("/dev/dxg, its way to a GPU of Windows's, {is}."));
     }
     if driver.registered {
-        return access::missing_node(context, "/dev/kfd")
+        return calls::cannot_open(cx, KFD, Errno::ENOENT, None)
             .observed("sysfs shows that the kernel has KFD.");
     }
-
-    let not_built =
-        |summary| Finding::error(Id::KfdNotBuilt, summary).fact("kernel", context.kernel());
     let finding = match (&driver.config, driver.amdgpu_loaded) {
-        (Some(config), _) if !config.has_kfd => {
-            not_built("This kernel was built without KFD, the compute half of amdgpu.")
-                .observed(format!("{} does not have CONFIG_HSA_AMD=y.", config.path))
-                .remedy(BUILD_KFD)
-        }
-        (None, Some(true)) => not_built("This kernel was probably built without KFD.")
+        (Some(config), _) if !config.has_kfd => NotBuilt::Certainly.finding(cx)
+            .observed(format!("{} does not have CONFIG_HSA_AMD=y.", config.path))
+            .fact("kernel", cx.kernel()),
+        (None, Some(true)) => NotBuilt::Probably.finding(cx)
             .observed("amdgpu is loaded, but there is no /sys/class/kfd.")
             .inferred("KFD registers as soon as amdgpu loads. The kernel's configuration could not be read to confirm.")
-            .remedy(BUILD_KFD),
-        (_, Some(false)) => not_loaded(context),
-        _ => Finding::error(Id::KfdDeviceMissing, "There is no /dev/kfd, and nothing shows why.")
-            .observed("sysfs has no KFD either.")
-            .remedy("Read what the driver said as it loaded: sudo dmesg | grep -iE 'amdgpu|kfd'"),
+            .fact("kernel", cx.kernel()),
+        (_, Some(false)) => not_loaded(cx).observed_first(["There is no /sys/module/amdgpu."]),
+        _ => CannotOpen(KFD, Obstacle::NoDriver).finding(cx),
     };
     with_cards(finding, driver)
 }
 
-fn not_loaded(context: Context<'_>) -> Finding {
-    let finding = Finding::error(Id::DriverNotLoaded, "The amdgpu module is not loaded.")
-        .observed("There is no /sys/module/amdgpu.");
-    let Some(ban) = &context.host.driver.ban else {
-        // A module whose start fails is unloaded again.
-        let logged = cards::logged_at_start(context).into_iter();
-        return finding
-            .observed_all(logged.map(|fault| format!("Kernel log: {}", fault.summary)))
-            .remedy("Run `sudo modprobe amdgpu`, and then `sudo kfdprobe`.");
-    };
-    let setting = &ban.setting;
-    let (place, cure) = match &ban.file {
-        Some(file) => (&**file, "and rebuild the initramfs".to_owned()),
-        None => ("The kernel's command line", context.boot_arguments()),
-    };
-    finding
-        .observed(format!("{place} has `{setting}`."))
-        .remedy(format!("Remove `{setting}` {cure}, then reboot."))
-        .fact("setting", setting.clone())
+fn not_loaded(cx: Context<'_>) -> Finding {
+    if let Some(ban) = &cx.host.driver.ban {
+        return NotLoaded::Banned(&ban.setting, ban.file.as_deref()).finding(cx);
+    }
+    // A module whose start fails is unloaded again.
+    let logged = cards::logged_at_start(cx).into_iter();
+    (NotLoaded::NotBanned.finding(cx))
+        .observed_all(logged.map(|fault| format!("Kernel log: {}", fault.summary)))
 }
 
-/// Says which cards there are. With none, that comes before any other remedy.
-fn with_cards(mut finding: Finding, driver: &Driver) -> Finding {
+fn with_cards(finding: Finding, driver: &Driver) -> Finding {
     match driver.cards.as_deref() {
         None => finding,
-        Some([]) => {
-            let check = "Check that `lspci` shows the card. If not, look at its power, its slot or \
-                         riser, and whether the firmware has that slot turned on.";
-            finding.remedy.insert(0, check.into());
-            finding.observed("There is no AMD GPU on the PCI bus.")
-        }
+        Some([]) => (finding.observed("There is no AMD GPU on the PCI bus.")).suggest_lspci_first(),
         Some(cards) => finding.observed_all(cards.iter().map(cards::describe)),
     }
 }
 
-pub(crate) fn topology(context: Context<'_>) -> StageResult {
-    let gpus = &context.host.gpus;
+pub(super) fn topology(cx: Context<'_>) -> StageResult {
+    let gpus = &cx.host.gpus;
     if let Some(reason) = &gpus.unreadable {
-        let finding = Finding::error(Id::KfdNoGpu, "KFD's topology cannot be read.")
-            .observed(reason)
-            .remedy(
-                "Check that sysfs is mounted, and that a container or sandbox does not mask it.",
-            );
-        return StageResult::fail(reason, finding);
+        let finding = NoGpu::TopologyUnreadable.finding(cx);
+        return StageResult::fail(reason, finding.observed(reason));
     }
     let (hidden, visible): (Vec<_>, Vec<_>) = gpus.list.iter().partition(|gpu| gpu.hidden);
+    let denied = (!hidden.is_empty()).then(|| Hidden::ByCgroup(hidden.len()).finding(cx));
     if visible.is_empty() {
-        return match hidden.len() {
-            0 => no_gpu(context),
-            count => StageResult::fail(
-                "every GPU is hidden",
-                access::hidden(Severity::Error, count),
-            ),
-        };
+        return denied.map_or_else(
+            || no_gpu(cx),
+            |f| StageResult::fail("every GPU is hidden", f),
+        );
     }
 
     let mut chips: Vec<_> = visible
@@ -159,64 +137,42 @@ pub(crate) fn topology(context: Context<'_>) -> StageResult {
     if gpus.gaps > 0 {
         line += &format!("; {} missing", units::count(gpus.gaps, "part"));
     }
-    let on_gpus = (0..gpus.list.len())
-        .flat_map(|index| remarks::on_gpu(Context::new(context.host, Some(index))));
+    let on_gpus =
+        (0..gpus.list.len()).flat_map(|index| remarks::on_gpu(Context::new(cx.host, Some(index))));
     StageResult::pass(line)
-        .with(cards::without_nodes(context, Severity::Warning))
-        .with(remarks::masked(context, visible.len()))
-        .with((!hidden.is_empty()).then(|| access::hidden(Severity::Note, hidden.len())))
+        .with(cards::without_nodes(cx, Severity::Warning))
+        .with(remarks::masked(cx, visible.len()))
+        .with(denied.map(|finding| finding.with_severity(Severity::Note)))
         .with(on_gpus)
 }
 
-fn no_gpu(context: Context<'_>) -> StageResult {
-    let driver = &context.host.driver;
+fn no_gpu(cx: Context<'_>) -> StageResult {
+    let driver = &cx.host.driver;
     let mut findings = match driver.cards {
-        Some(_) => cards::without_nodes(context, Severity::Error),
-        None => cards::logged_at_start(context),
+        Some(_) => cards::without_nodes(cx, Severity::Error),
+        None => cards::logged_at_start(cx),
     };
     if findings.is_empty() {
         let unknown =
             (driver.log_unreadable.iter()).map(|why| format!("Kernel log: unknown ({why})."));
-        let finding = Finding::error(Id::KfdNoGpu, "KFD is there, but has no GPU.")
-            .observed("Its topology lists only CPUs.")
-            .observed_all(unknown)
-            .remedy("Read amdgpu's first error: sudo dmesg | kfdprobe explain");
-        findings.push(with_cards(finding, driver).remedy(TRY_SIM));
+        let finding = NoGpu::OnlyCpus.finding(cx).observed_all(unknown);
+        findings.push(with_cards(finding, driver).suggest_simulation());
     }
     StageResult::new(Status::Fail, "KFD has no GPU").with(findings)
-}
-
-/// Why the `memory` stage kept the CPU away from VRAM.
-pub(crate) fn write_combining(context: Context<'_>) -> Finding {
-    let summary =
-        "The CPU's writes to VRAM were not tried: on an Ampere Altra they can corrupt memory.";
-    let model = context
-        .host
-        .platform
-        .model
-        .as_deref()
-        .unwrap_or("This machine");
-    Finding::new(Severity::Warning, Id::AltraWriteCombine, summary)
-        .observed(format!("{model} is identified as an Ampere Altra."))
-        .inferred("Under erratum 82288 (PCIE_65), write-combined stores can land at the wrong address. Whether this kernel has the workaround is unknown; mainline does not.")
-        .caution(FORCE_ON_ALTRA)
-        .remedy("Use a kernel with the workaround, and then run again with --force.")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::collect::host::fixture;
+    use crate::collect::host::{driver, fixture, platform};
     use crate::knowledge::context::Host;
+    use crate::model::finding::Id;
 
     /// The finding of the `driver` stage on a machine with only these files.
     fn missing_because(files: &[(&str, &[u8])]) -> Finding {
         let base: [(&str, &[u8]); 2] = [("/dev/null", b""), ("/sys/module/ext4/refcnt", b"1")];
         let (_folder, root) = fixture(&[&base, files].concat(), &[]);
-        let (platform, driver) = (
-            crate::collect::host::platform::read(&root, None),
-            crate::collect::host::driver::read(&root),
-        );
+        let (platform, driver) = (platform::read(&root, None), driver::read(&root));
         let host = Host {
             platform,
             driver,

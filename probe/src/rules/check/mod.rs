@@ -1,108 +1,23 @@
-//! From what was observed to what it means. Every function here is pure.
+//! What each stage of a check shows.
 
-pub(crate) mod access;
 mod cards;
-mod cause;
+mod dma;
 pub(crate) mod doubts;
-pub(crate) mod failure;
-pub(crate) mod host;
-pub(crate) mod iommu;
-pub(crate) mod journal;
-pub(crate) mod quotes;
+mod failure;
+mod host;
+mod iommu;
 pub(crate) mod remarks;
-pub(crate) mod rocm;
-mod stall;
-pub(crate) mod svm;
+mod result;
+mod rocm;
 mod work;
 
+pub(crate) use result::StageResult;
+
+use super::{log, quotes};
 use crate::knowledge::context::{Context, Host};
-use crate::model::finding::Finding;
 use crate::model::log::Events;
 use crate::model::observation::{Attempt, Observation};
-use crate::model::stage::{Stage, Status};
-use crate::rules::log;
-
-/// What is made of one stage.
-#[derive(Debug)]
-pub(crate) struct StageResult {
-    pub status: Status,
-    /// Its one line of output.
-    pub line: String,
-    /// Cause first.
-    pub findings: Vec<Finding>,
-}
-
-impl StageResult {
-    fn new(status: Status, line: impl Into<String>) -> Self {
-        Self {
-            status,
-            line: line.into(),
-            findings: Vec::new(),
-        }
-    }
-
-    fn pass(line: impl Into<String>) -> Self {
-        Self::new(Status::Pass, line)
-    }
-
-    fn fail(line: impl Into<String>, finding: Finding) -> Self {
-        Self::new(Status::Fail, line).with([finding])
-    }
-
-    pub(crate) fn skipped(reason: impl Into<String>) -> Self {
-        Self::new(Status::Skipped, reason)
-    }
-
-    pub(crate) fn not_run(reason: impl Into<String>) -> Self {
-        Self::new(Status::NotRun, reason)
-    }
-
-    fn with(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
-        self.findings.extend(findings);
-        self
-    }
-}
-
-pub(crate) fn of_stage(context: Context<'_>, stage: Stage, attempt: &Attempt) -> StageResult {
-    let Events {
-        events,
-        other_lines,
-    } = Events::decode(&attempt.log);
-    let iommu = iommu::findings(context, &events);
-    let mut verdict = match &attempt.observation {
-        Observation::Platform(..) => return host::platform(context),
-        Observation::Driver(_) => return host::driver(context),
-        Observation::Topology(_) => return host::topology(context),
-        Observation::Worked(line) => StageResult::pass(line),
-        Observation::NotApplicable(reason) => StageResult::skipped(reason),
-        Observation::Rocm(trial) => rocm::verdict(context, trial),
-        Observation::Failed(failure) => failure::verdict(context, failure, attempt, &other_lines),
-        Observation::Stalled(stall) => stall::verdict(context, stall),
-        Observation::Miscopied(miscopies) => work::miscopied(context, miscopies),
-        Observation::WrongResult(output) => work::wrong_result(context, output),
-        Observation::Measured(figures, remark) => work::measured(figures, remark.as_deref()),
-        Observation::Hung(_) | Observation::Crashed { .. } => failure::lost(stage, attempt),
-    };
-    if let Some(symptom) = verdict
-        .findings
-        .iter_mut()
-        .find(|finding| finding.is_error())
-    {
-        quotes::of_stage(symptom, context, &other_lines);
-        symptom.inference.extend(unreliable_sdma(context, stage));
-    }
-    cause::put_first(&mut verdict, context, &attempt.observation, iommu);
-    verdict
-}
-
-/// A failure that may say nothing of ROCm.
-fn unreliable_sdma(context: Context<'_>, stage: Stage) -> Option<String> {
-    let uses_sdma = matches!(stage, Stage::Dma | Stage::Coherence | Stage::Bandwidth);
-    let chip = (context.gpu?.chip()).filter(|chip| uses_sdma && !chip.has_reliable_sdma())?;
-    Some(format!(
-        "This stage uses SDMA, which ROCm holds to be unreliable on {chip} and does without. ROCm may work all the same."
-    ))
-}
+use crate::model::stage::Stage;
 
 /// Keeps what one of the host's stages saw.
 pub(crate) fn learn(host: &mut Host, observation: &Observation) {
@@ -119,20 +34,123 @@ pub(crate) fn learn(host: &mut Host, observation: &Observation) {
     }
 }
 
-#[test]
-fn a_failed_copy_is_qualified_where_rocm_avoids_sdma() {
-    for (gfx, stage, expected) in [
-        ("gfx1013", Stage::Dma, true),
-        ("gfx1013", Stage::Queue, false),
-        ("gfx1102", Stage::Dma, false),
-    ] {
+pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> StageResult {
+    let Events {
+        events,
+        other_lines,
+    } = Events::decode(&attempt.log);
+    let mut result = match &attempt.observation {
+        Observation::Platform(..) => return host::platform(cx),
+        Observation::Driver(_) => return host::driver(cx),
+        Observation::Topology(_) => return host::topology(cx),
+        Observation::Worked(line) => StageResult::pass(line),
+        Observation::NotApplicable(reason) => StageResult::skipped(reason),
+        Observation::Rocm(trial) => rocm::result(cx, trial),
+        Observation::Failed(failure) => failure::result(cx, failure, attempt, &other_lines),
+        Observation::Stalled(stall) => work::stalled(cx, stall),
+        Observation::Miscopied(miscopies) => work::miscopied(cx, miscopies),
+        Observation::WrongResult(output) => work::wrong_result(cx, output),
+        Observation::Measured(figures, remark) => work::measured(figures, remark.as_deref()),
+        Observation::Hung(_) | Observation::Crashed { .. } => failure::lost(cx, stage, attempt),
+    };
+    if let Some(symptom) = result.findings.iter_mut().find(|found| found.is_error()) {
+        quotes::of_stage(symptom, cx, &other_lines);
+        symptom.inference.extend(unreliable_sdma(cx, stage));
+    }
+    dma::put_first(
+        &mut result,
+        cx,
+        &attempt.observation,
+        iommu::findings(cx, &events),
+    );
+    result
+}
+
+/// A failure that may say nothing of ROCm.
+fn unreliable_sdma(cx: Context<'_>, stage: Stage) -> Option<String> {
+    let uses_sdma = matches!(stage, Stage::Dma | Stage::Coherence | Stage::Bandwidth);
+    let chip = (cx.gpu?.chip()).filter(|chip| uses_sdma && !chip.has_reliable_sdma())?;
+    Some(format!(
+        "This stage uses SDMA, which ROCm holds to be unreliable on {chip} and does without. ROCm may work all the same."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::facts::Gpu;
+    use crate::model::finding::Id;
+    use crate::model::observation::{Stall, VramSignal};
+
+    const OWN_EVENT: &str =
+        "arm-smmu-v3 s: event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0";
+
+    /// The findings for a stall on a Raspberry Pi.
+    fn ids(vram_signal: VramSignal, completed: bool, log: &[&str]) -> Vec<Id> {
         let mut host = Host::default();
-        host.gpus.list.push(crate::model::facts::Gpu {
-            gfx: Some(gfx.into()),
-            ..Default::default()
-        });
-        let hung = Observation::Hung(std::time::Duration::ZERO).into();
-        let found = of_stage(Context::new(&host, Some(0)), stage, &hung).findings;
-        assert_eq!(found[0].inference.concat().contains("SDMA"), expected);
+        host.platform.compatible = vec!["brcm,bcm2712".into()];
+        host.gpus.list = vec![Gpu {
+            address: Some("0000:01:00.0".into()),
+            ..Gpu::default()
+        }];
+        let stall = Stall {
+            waited: Duration::ZERO,
+            packet: 0,
+            read_index: 0,
+            completed,
+            vram_signal,
+        };
+        let log = log.iter().map(|&line| line.into()).collect();
+        let attempt = Attempt {
+            observation: Observation::Stalled(stall),
+            step: None,
+            log,
+        };
+        let result = of_stage(Context::new(&host, Some(0)), Stage::Signal, &attempt);
+        result.findings.iter().map(|finding| finding.id).collect()
+    }
+
+    #[test]
+    fn coherence_is_blamed_only_where_the_evidence_allows_it() {
+        assert_eq!(ids(VramSignal::Silent, false, &[]), [Id::PcieNotCoherent]);
+        assert_eq!(ids(VramSignal::Ran, false, &[]), [Id::PcieNotCoherent]);
+        assert_eq!(
+            ids(VramSignal::FirstRanLate { requeued: true }, false, &[]),
+            [Id::DoorbellLost]
+        );
+        assert_eq!(ids(VramSignal::NotNeeded, false, &[]), [Id::QueueStalled]);
+        assert_eq!(ids(VramSignal::NotNeeded, true, &[]), [Id::InterruptLost]);
+    }
+
+    #[test]
+    fn the_gpus_own_iommu_fault_comes_first() {
+        assert_eq!(
+            ids(VramSignal::Silent, false, &[OWN_EVENT]),
+            [Id::SmmuFault]
+        );
+        assert_eq!(
+            ids(VramSignal::NotNeeded, true, &[OWN_EVENT]),
+            [Id::SmmuFault, Id::InterruptLost]
+        );
+    }
+
+    #[test]
+    fn a_failed_copy_is_qualified_where_rocm_avoids_sdma() {
+        for (gfx, stage, expected) in [
+            ("gfx1013", Stage::Dma, true),
+            ("gfx1013", Stage::Queue, false),
+            ("gfx1102", Stage::Dma, false),
+        ] {
+            let mut host = Host::default();
+            host.gpus.list.push(Gpu {
+                gfx: Some(gfx.into()),
+                ..Default::default()
+            });
+            let hung = Observation::Hung(std::time::Duration::ZERO).into();
+            let found = of_stage(Context::new(&host, Some(0)), stage, &hung).findings;
+            assert_eq!(found[0].inference.concat().contains("SDMA"), expected);
+        }
     }
 }

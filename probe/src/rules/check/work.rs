@@ -1,18 +1,68 @@
-//! Work that completed: what was wrong with its results, or how fast it was.
+//! What became of the probe's work: where it was lost, what was wrong with it, or how fast it was.
 
-use super::StageResult;
-use super::failure::REPORT;
-use crate::findings::remedies::COHERENCE;
+use super::result::StageResult;
+use crate::findings::Cause;
+use crate::findings::coherence::NotCoherent;
+use crate::findings::work::{Lost, Miscopied, WrongResult};
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Id};
-use crate::model::observation::{Direction, Measurement, Miscopy, ShaderOutput};
+use crate::model::observation::{Direction, Measurement, Miscopy, ShaderOutput, Stall, VramSignal};
+
+pub(super) fn stalled(cx: Context<'_>, stall: &Stall) -> StageResult {
+    const NO_SIGN: &str = "no sign that the GPU took the packet";
+    let lacks_atomics = cx.gpu.and_then(|gpu| gpu.atomics) == Some(false);
+    let (line, finding) = match &stall.vram_signal {
+        _ if stall.completed => (
+            "the packet completed, but its event never fired",
+            Lost::Interrupt.finding(cx).observed("The signal's event did not fire."),
+        ),
+        VramSignal::NotNeeded => (
+            "the GPU took the packet, but its signal never changed",
+            Lost::Signal.finding(cx).observed_all(lacks_atomics.then_some("KFD marks the GPU's link as having no atomics.")),
+        ),
+        VramSignal::Ran => (
+            "the GPU's writes to system memory do not arrive",
+            Lost::Writes.finding(cx).observed("A later packet's signal, in VRAM, reached 0."),
+        ),
+        VramSignal::Silent => (
+            NO_SIGN,
+            Lost::Doorbell.finding(cx)
+                .observed("A second packet's signal, in VRAM, did not change either.")
+                .inferred("The GPU needs no bus to write to VRAM, so lost writes do not explain it. Either the doorbell does not reach the GPU, or the GPU cannot read the ring; this does not decide which."),
+        ),
+        VramSignal::FirstRanLate { requeued: true } => (
+            "the GPU took the packet only when the driver requeued it",
+            Lost::Doorbell.finding(cx)
+                .observed("The packet completed after the CPU had touched VRAM through the small BAR.")
+                .inferred("That makes the driver take the queue off the GPU and put it back, which starts it with no doorbell. So the ring and the GPU's writes work, and the doorbell is the likely loss."),
+        ),
+        VramSignal::FirstRanLate { requeued: false } => (
+            "the packet completed only after a second doorbell",
+            Lost::Late.finding(cx).observed("The packet completed after the doorbell was rung for a second one."),
+        ),
+        VramSignal::Unavailable(why) => (
+            NO_SIGN,
+            Lost::DoorbellOrWrites.finding(cx).observed(format!("No signal in VRAM could be tried: {why}.")),
+        ),
+    };
+    let (seconds, packet, read_index) = (stall.waited.as_secs(), stall.packet, stall.read_index);
+    let signal = if stall.completed {
+        "had reached 0"
+    } else {
+        "was still 1"
+    };
+    let finding = finding
+        .observed_first([format!("{seconds} s after the doorbell for packet {packet}, the read pointer was {read_index} and the packet's signal, in system memory, {signal}.")])
+        .fact("packet", packet)
+        .fact("read_index", read_index);
+    StageResult::fail(line, finding)
+}
 
 /// One stale round could be an accident.
 fn is_repeatably_stale(miscopy: &Miscopy) -> bool {
     miscopy.stale_rounds >= 2 && miscopy.corrupt_rounds == 0
 }
 
-pub(crate) fn miscopied(context: Context<'_>, miscopies: &[Miscopy]) -> StageResult {
+pub(super) fn miscopied(cx: Context<'_>, miscopies: &[Miscopy]) -> StageResult {
     let mut kinds: Vec<_> = miscopies.iter().map(|miscopy| &*miscopy.memory).collect();
     kinds.dedup();
     let memory = kinds.join(" and ");
@@ -25,48 +75,25 @@ pub(crate) fn miscopied(context: Context<'_>, miscopies: &[Miscopy]) -> StageRes
         .all(|miscopy| miscopy.direction == Direction::FromGpu);
 
     let (line, finding) = if stale && !corrupt && !dma_fails {
-        let finding = Finding::error(Id::PcieNotCoherent, format!("The CPU and the GPU do not see the same data in {memory} memory: the host's PCIe is not cache-coherent for it."))
-            .inferred("The GPU's caches are bypassed or invalidated for these copies, and the CPU never touched VRAM, so neither those nor the HDP buffer held the old data.")
-            .inferred(match trips().all(|trip| trip.is_some()) {
-                true => "The GPU does read back its own writes. That leaves the CPU's caches.",
-                false => "The CPU's caches are the likely cause, not a proven one: no system memory was reliable enough to show whether the GPU reads back its own writes.",
-            })
-            .remedies((kinds == ["userptr"]).then(|| "GTT is not affected, so a runtime that stages all data through it can work. ROCm does not.".into()))
-            .remedies(COHERENCE.map(String::from));
+        let (kinds, is_proven) = (&kinds, trips().all(|trip| trip.is_some()));
+        let finding = NotCoherent::Stale { kinds, is_proven }.finding(cx);
         (format!("{memory} memory is repeatably stale"), finding)
     } else {
-        let (id, summary) = match dma_fails && stale && only_writes && !corrupt {
-            true => (Id::DmaWritesLost, "never arrived"),
-            false => (Id::DmaMismatch, "delivered the wrong data"),
+        let never_arrived = dma_fails && stale && only_writes && !corrupt;
+        let cause = Miscopied {
+            memory: &memory,
+            never_arrived,
         };
-        let reasoning = match (dma_fails, corrupt) {
-            (true, _) => {
-                "The GPU does not read back its own writes either, so the CPU's caches are not the cause. The IOMMU or the link is."
-            }
-            (false, true) => {
-                "Some of it was never written there, which stale caches alone do not explain. A link that corrupts data would."
-            }
-            (false, false) => {
-                "It was not repeatably the old data, so this does not show incoherent caches. A link that reorders writes would fit too."
-            }
-        };
-        let finding = Finding::error(
-            id,
-            format!("Copies between VRAM and {memory} memory completed, but {summary}."),
-        )
-        .inferred(reasoning)
-        .remedies(context.try_as_root())
-        .remedies(context.try_passthrough())
-        .remedy("Look for AER errors in dmesg, and try a lower PCIe speed, or no riser.")
-        .remedy(REPORT);
-        (format!("copies with {memory} memory {summary}"), finding)
+        let line = format!("copies with {memory} memory {}", cause.outcome());
+        let finding = cause.finding(cx).inferred(match (dma_fails, corrupt) {
+            (true, _) => "The GPU does not read back its own writes either, so the CPU's caches are not the cause. The IOMMU or the link is.",
+            (false, true) => "Some of it was never written there, which stale caches alone do not explain. A link that corrupts data would.",
+            (false, false) => "It was not repeatably the old data, so this does not show incoherent caches. A link that reorders writes would fit too.",
+        });
+        (line, finding)
     };
-    StageResult::fail(
-        line,
-        finding
-            .observed_all(miscopies.iter().map(describe))
-            .fact("memory", kinds),
-    )
+    let finding = finding.observed_all(miscopies.iter().map(describe));
+    StageResult::fail(line, finding.fact("memory", kinds))
 }
 
 fn describe(miscopy: &Miscopy) -> String {
@@ -97,39 +124,22 @@ fn describe(miscopy: &Miscopy) -> String {
     )
 }
 
-pub(crate) fn wrong_result(context: Context<'_>, output: &ShaderOutput) -> StageResult {
-    let (line, finding) = if output.untouched {
-        let finding = Finding::error(Id::ShaderWrongResult, "The kernel's packet completed, and nothing was written.")
-            .observed("The output buffer is as the CPU left it.")
-            .inferred("Either no wave ran, as on a virtual GPU, or its stores did not reach the CPU. This does not decide which.");
-        ("the packet completed and nothing was written", finding)
-    } else {
-        let wrong =
-            (output.found.iter().zip(&output.expected).enumerate()).filter(|(_, (f, e))| f != e);
-        let words = wrong.map(|(index, (found, expected))| {
-            format!("word {index} is {found:#x}, not {expected:#x}")
-        });
-        let words: Vec<_> = words.collect();
-        let finding = Finding::error(
-            Id::ShaderWrongResult,
-            "The kernel ran, but its output is wrong.",
-        )
-        .observed(format!(
-            "{} of {} words are wrong: {}.",
-            words.len(),
-            output.found.len(),
-            words[..words.len().min(4)].join("; ")
-        ));
-        ("the kernel's output is wrong", finding)
-    };
-    let finding = finding
-        .remedies(context.try_as_root())
-        .remedy("Update linux-firmware and the kernel together.")
-        .remedy(REPORT);
-    StageResult::fail(line, finding.fact("gfx", context.gfx()))
+pub(super) fn wrong_result(cx: Context<'_>, output: &ShaderOutput) -> StageResult {
+    if output.untouched {
+        let finding = WrongResult::NothingWritten.finding(cx);
+        return StageResult::fail("the packet completed and nothing was written", finding);
+    }
+    let words = (output.found.iter().zip(&output.expected).enumerate())
+        .filter(|(_, (found, expected))| found != expected)
+        .map(|(index, (found, expected))| format!("word {index} is {found:#x}, not {expected:#x}"));
+    let (wrong, all) = (words.clone().count(), output.found.len());
+    let first = Vec::from_iter(words.take(4)).join("; ");
+    let finding = (WrongResult::WrongWords.finding(cx))
+        .observed(format!("{wrong} of {all} words are wrong: {first}."));
+    StageResult::fail("the kernel's output is wrong", finding)
 }
 
-pub(crate) fn measured(figures: &[Measurement], remark: Option<&str>) -> StageResult {
+pub(super) fn measured(figures: &[Measurement], remark: Option<&str>) -> StageResult {
     let show = |Measurement { name, value, unit }: &Measurement| {
         let decimals = if *value < 100.0 { 2 } else { 0 };
         format!("{name} {value:.decimals$} {unit}")
@@ -145,7 +155,7 @@ pub(crate) fn measured(figures: &[Measurement], remark: Option<&str>) -> StageRe
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::knowledge::context::Host;
+    use crate::model::finding::Id;
 
     fn id(
         direction: Direction,
@@ -164,7 +174,7 @@ mod tests {
             expected: 1,
             found: 2,
         };
-        miscopied(Context::new(&Host::default(), None), &[miscopy]).findings[0].id
+        miscopied(Context::unknown(), &[miscopy]).findings[0].id
     }
 
     #[test]

@@ -2,43 +2,28 @@
 
 use std::path::Path;
 
-use crate::model::finding::{Finding, Id, Severity};
+use crate::findings::Cause;
+use crate::findings::software::Regression;
+use crate::knowledge::context::Context;
+use crate::model::finding::Finding;
 use crate::model::isa::{Change, Comparison};
-use crate::model::units;
 
-pub(crate) fn regression(comparison: &Comparison, old: &Path) -> Option<Finding> {
-    let worst = comparison.worse.first()?;
-    let regressions = comparison
-        .worse
-        .iter()
-        .filter(|change| change.is_regression())
-        .count();
-    let (severity, count, what) = match regressions {
-        0 => (
-            Severity::Warning,
-            comparison.worse.len(),
-            "grew or spilled more scalar registers",
-        ),
-        count => (
-            Severity::Error,
-            count,
-            "lost occupancy, spilled more or took more scratch",
-        ),
+pub(crate) fn regression(comparison: &Comparison, old_build: &Path) -> Option<Finding> {
+    let (worse, worst) = (&comparison.worse, comparison.worse.first()?);
+    let regressions = worse.iter().filter(|change| change.is_regression()).count();
+    let cause = Regression {
+        regressions,
+        worse: worse.len(),
+        compared: comparison.compared,
+        old_build,
     };
-    let (kernels, old) = (units::count(count, "kernel"), old.display());
-    let summary = format!(
-        "{kernels} of {} {what}, against {old}.",
-        comparison.compared
-    );
-    let finding = Finding::new(severity, Id::KernelRegression, summary)
-            .observed_all(comparison.worse.iter().take(count.min(3)).map(Change::describe))
-            .inferred("This is static evidence from the code objects, not a timing. Such kernels are often slower, but not always.")
-            .remedy("Time these kernels in both builds, for instance with rocprofv3 --kernel-trace.")
-            .remedy("Compare the compilers and their options. -Rpass-analysis=kernel-resource-usage prints these figures during a build.")
-            .remedy("If a new compiler unrolls loops differently, try #pragma unroll with a count, or -mllvm --amdgpu-unroll-threshold-local=600, which cured llama.cpp on gfx1151.")
-            .fact("gfx", &*worst.gfx)
-            .fact("kernel", worst.kernel.name())
-            .fact("regressions", regressions)
-            .fact("compared", comparison.compared);
-    Some(finding)
+    let shown = if regressions == 0 {
+        3
+    } else {
+        regressions.min(3)
+    };
+    let finding = (cause.finding(Context::unknown()))
+        .observed_all(worse.iter().take(shown).map(Change::describe))
+        .fact("gfx", &*worst.gfx);
+    Some(finding.fact("kernel", worst.kernel.name()))
 }

@@ -1,4 +1,4 @@
-//! Whether each file has code for each GPU, and what to do if not.
+//! Whether each file has code for each GPU, and whether other code could stand in.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -8,12 +8,15 @@ use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
 
 use crate::collect::binary::tensile;
+use crate::findings::Cause;
+use crate::findings::code::{Gap, NoCode, NoTensileFolder, Workaround};
+use crate::findings::gfx_override::{BadOverride, Flaw};
 use crate::knowledge::chips::{self, Override, Safety};
+use crate::knowledge::context::Context;
 use crate::knowledge::releases::debian_hip_falls_back;
-use crate::model::finding::{Finding, Id, Severity};
+use crate::model::finding::{Finding, Severity};
 use crate::model::isa::{Built, Gpu, Inputs, Kind, Offer, Owner, Survey};
 use crate::model::units;
-use crate::rules::check::rocm;
 
 pub(crate) fn findings(inputs: &Inputs, surveys: &[Survey<'_>], gpus: &[Gpu]) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -35,44 +38,34 @@ pub(crate) fn findings(inputs: &Inputs, surveys: &[Survey<'_>], gpus: &[Gpu]) ->
         findings.extend(surveys.iter().filter_map(|survey| case(survey).finding()));
     }
     for (library, owner) in inputs.without_folder.iter().filter(|_| !gpus.is_empty()) {
-        let (file, Owner { name, variable, .. }) = (library.display().to_string(), owner);
-        let summary = format!("No Tensile folder was found for {file}.");
-        let finding = Finding::new(Severity::Warning, Id::TensileLibraryMissing, summary)
-            .observed(format!("There is none beside it, and {variable} is not set."))
-            .inferred(format!("{name} fails at its first matrix product, unless it was built without Tensile or with another path."))
-            .remedy(format!("Install the folder with the library, or set {variable}."));
-        findings.push(finding.fact("file", file));
+        let cause = NoTensileFolder(&library.display().to_string(), owner);
+        findings.push(cause.finding(Context::unknown()));
     }
     findings
 }
 
 fn override_in_force(gpu: &Gpu) -> Option<Finding> {
+    let real = gpu.real.to_string();
+    let cx = Context {
+        gfx: Some(&real),
+        ..Context::unknown()
+    };
     if let Some((variable, value)) = &gpu.bad_override {
-        return Some(rocm::bad_override(
-            variable,
-            value,
-            Some(&gpu.real.to_string()),
-        ));
+        let finding = BadOverride(variable, Flaw::NoVersion).finding(cx);
+        return Some(finding.observed(format!("Its value is {value:?}.")));
     }
-    let ((variable, chip), real) = (gpu.posing.as_ref()?, gpu.real);
-    let Override { safety, why, .. } = chips::judge(real, *chip, gpu.thunk);
-    let severity = match safety {
+    let (variable, chip) = gpu.posing.as_ref()?;
+    let judged = chips::judge(gpu.real, *chip, gpu.thunk);
+    let severity = match judged.safety {
         Safety::Safe => return None,
         Safety::Risky => Severity::Warning,
         Safety::Impossible => Severity::Error,
     };
-    let summary = format!("{variable} has this {real} pose as {chip}, which is {safety}.");
-    let finding = Finding::new(severity, Id::GfxOverrideMismatch, summary)
+    let finding = (BadOverride(variable, Flaw::Doubtful(&judged)).finding(cx))
+        .with_severity(severity)
         .observed(format!("With it set, ROCm loads the code for {chip}."))
-        .inferred(why)
-        .remedy(format!(
-            "Unset {variable}, and build for the real chip: --offload-arch={real}."
-        ));
-    Some(
-        finding
-            .fact("gfx", real.to_string())
-            .fact("override", safety.to_string()),
-    )
+        .fact("gfx", &*real);
+    Some(finding.fact("override", judged.safety.to_string()))
 }
 
 /// The bundles of a file that have nothing for a GPU. One that holds no kernel is never missed,
@@ -106,140 +99,150 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn finding(&self) -> Option<Finding> {
-        let (unit, target) = (self.survey.unit, self.gpu.target());
-        if serves(self.survey, &target) {
+        let (survey, gpu) = (self.survey, self.gpu);
+        if serves(survey, &gpu.target()) {
             return None;
         }
-        let mut finding = match unit.kind {
-            Kind::Tensile { owner, .. } => self.tensile_missing(owner),
-            _ => self.mismatch(),
-        };
-        if let Some(program) = &unit.needed_by {
-            finding = finding.observed(format!("{} loads it.", program.display()));
+        let (file, name) = (survey.unit.path.display().to_string(), gpu.name());
+        let (real, chip) = (gpu.real, gpu.chip().to_string());
+        let (gap, evidence) = self.gap(&file, &name);
+        let unset = (gpu.posing.as_ref())
+            .filter(|_| self.serves_as(survey, real))
+            .map(|(variable, _)| Workaround::Unset(variable, real));
+        let modes = self.other_modes(&file);
+        let may_be_generic = modes.is_none() && self.may_run_generic_code();
+        let stand_in = (unset.is_none() && modes.is_none()).then(|| self.stand_in());
+        let workarounds = [
+            unset,
+            modes,
+            (stand_in.clone().flatten()).map(|(best, all)| Workaround::Override(best, all)),
+            gpu.is_one_of_several.then_some(Workaround::OtherGpu),
+        ];
+        let workarounds = workarounds.into_iter().flatten().collect();
+        let is_optional = self.is_optional();
+        let holds_nothing = matches!(gap, Gap::NoKernels { .. });
+        let available = Vec::from_iter(survey.targets().iter().map(|built| built.name.clone()));
+        let mut finding = NoCode {
+            gap,
+            chip: Some(&chip),
+            workarounds,
         }
-        if let Some((variable, chip)) = &self.gpu.posing {
-            let real = self.gpu.real;
-            finding = finding.observed(format!("{variable} has this {real} pose as {chip}."));
-            if self.serves_as(self.survey, real) {
+        .finding(Context::unknown())
+        .observed_all(evidence)
+        .observed_all(
+            survey
+                .unit
+                .needed_by
+                .iter()
+                .map(|program| format!("{} loads it.", program.display())),
+        )
+        .observed_all(
+            gpu.posing
+                .iter()
+                .map(|(variable, chip)| format!("{variable} has this {real} pose as {chip}.")),
+        )
+        .inferred_all(is_optional.then_some(
+            "Many programs link hipBLASLt for every chip, and use rocBLAS where it has no code.",
+        ))
+        .inferred_all(
+            may_be_generic.then(|| {
+                format!("{chip} is too new for kfdprobe to know which generic code it runs.")
+            }),
+        )
+        .fact("optional", (is_optional || holds_nothing).then_some(true))
+        .fact("file", &*file)
+        .fact("gfx", &*chip)
+        .fact("available", available);
+        if is_optional || may_be_generic {
+            finding.severity = Severity::Warning;
+        }
+        Some(match stand_in {
+            None => finding,
+            Some(None) => finding
+                .inferred(format!("An override is impossible: no other chip that it fully supports has the instruction set of {real}."))
+                .fact("override", Safety::Impossible.to_string()),
+            Some(Some((best, _))) => {
+                let other = best.posing_as;
+                let falls_back = debian_hip_falls_back(real, other)
+                    && survey.targets().iter().any(|built| built.chip() == Some(other));
                 finding
-                    .remedy
-                    .insert(0, format!("Unset {variable}: there is code for {real}."));
+                    .inferred_all(falls_back.then(|| format!("Debian 13's HIP 5.7 is patched to load the code for {other} on this chip by itself.")))
+                    .fact("override", best.safety.to_string())
+                    .fact("override_value", best.value())
             }
-        }
-        if self.is_optional() {
-            finding.severity = Severity::Warning;
-            finding = finding.inferred("Many programs link hipBLASLt for every chip, and use rocBLAS where it has no code.").fact("optional", true);
-        }
-        let available: Vec<_> =
-            (self.survey.targets().iter().map(|built| built.name.clone())).collect();
-        let finding = finding
-            .fact("file", unit.path.display().to_string())
-            .fact("gfx", self.gpu.chip().to_string())
-            .fact("available", available);
-        let mut finding = self.with_other_ways(finding);
-        if self.gpu.is_one_of_several {
-            finding = finding.remedy("Or, if it is meant for another of this machine's GPUs, show it only that one with ROCR_VISIBLE_DEVICES.");
-        }
-        Some(finding)
+        })
     }
 
-    fn mismatch(&self) -> Finding {
-        let (file, name, chip) = (
-            self.survey.unit.path.display(),
-            self.gpu.name(),
-            self.gpu.chip(),
-        );
-        let lacking = lacking(self.survey, &self.gpu.target());
-        let is_partial =
-            (self.survey.targets().iter()).any(|built| built.runs_on(&self.gpu.target()));
-        let finding = if !self.survey.has_kernels() {
-            let summary = format!("{file} is not built for {name}, but holds no kernels.");
-            Finding::new(Severity::Warning, Id::IsaMismatch, summary)
-                .observed(format!("It is built for {}.", list(self.survey.targets())))
-                .inferred("It may compile its kernels as it runs, as rocFFT does. HIP 6.4 passes over such a bundle; old releases stop with hipErrorNoBinaryForGpu.")
-                .fact("optional", true)
-        } else if is_partial {
-            let count = lacking.iter().map(|(_, offer)| offer.with_kernels).sum();
-            let (count, all) = (units::count(count, "bundle"), self.survey.bundles());
-            let describe = |(targets, offer): &(&BTreeSet<Built>, &Offer)| {
-                let members = match &offer.members[..] {
-                    [] => String::new(),
-                    members => format!(", as in {}", members.join(", ")),
-                };
-                let bundles = units::count(offer.with_kernels, "bundle");
-                format!("{bundles} for {} alone{members}.", list(*targets))
+    /// What is lacking, and what is there instead.
+    fn gap<'a>(&'a self, file: &'a str, gpu: &'a str) -> (Gap<'a>, Vec<String>) {
+        let (survey, target) = (self.survey, self.gpu.target());
+        let targets = list(survey.targets());
+        if let Kind::Tensile { owner, .. } = survey.unit.kind {
+            let is_chosen =
+                |owner: &&Owner| tensile::chosen_folder(owner).as_ref() == Some(&survey.unit.path);
+            let gap = Gap::Tensile {
+                library: owner.map_or("rocBLAS or hipBLASLt", |owner| owner.name),
+                folder: Some(file),
+                variable: owner.filter(is_chosen).map(|owner| owner.variable),
             };
-            Finding::error(Id::IsaMismatch, format!("{file} has no code for {name} in {count} of its {all}."))
-                .observed_all(lacking.iter().take(5).map(describe))
-                .inferred("A kernel in such a bundle fails with \"invalid device function\". With a recent HIP, a program that launches none of them may work.")
-        } else {
-            Finding::error(Id::IsaMismatch, format!("{file} has no code for {name}."))
-                .observed(format!("It has code for {}.", list(self.survey.targets())))
-                .inferred("The GPU is found and memory is allocated, and then the first kernel fails with \"invalid device function\" or \"no binary for GPU\".")
+            let has = match targets.is_empty() {
+                true => "It has none for any chip.".into(),
+                false => format!("It has one for {targets}."),
+            };
+            return (gap, vec![has]);
+        }
+        if !survey.has_kernels() {
+            return (
+                Gap::NoKernels { file, gpu },
+                vec![format!("It is built for {targets}.")],
+            );
+        }
+        if !survey.targets().iter().any(|built| built.runs_on(&target)) {
+            return (
+                Gap::File { file, gpu },
+                vec![format!("It has code for {targets}.")],
+            );
+        }
+        let lacking = lacking(survey, &target);
+        let count = lacking.iter().map(|(_, offer)| offer.with_kernels).sum();
+        let which = format!(
+            "{} of its {}",
+            units::count(count, "bundle"),
+            survey.bundles()
+        );
+        let describe = |(targets, offer): &(&BTreeSet<Built>, &Offer)| {
+            let members = match &offer.members[..] {
+                [] => String::new(),
+                members => format!(", as in {}", members.join(", ")),
+            };
+            let bundles = units::count(offer.with_kernels, "bundle");
+            format!("{bundles} for {} alone{members}.", list(*targets))
         };
-        finding
-            .remedy(format!("Rebuild it with --offload-arch={chip}. In CMake, add {chip} to GPU_TARGETS or CMAKE_HIP_ARCHITECTURES."))
+        let evidence = lacking.iter().take(5).map(describe).collect();
+        (Gap::Bundles { file, gpu, which }, evidence)
     }
 
-    fn tensile_missing(&self, owner: Option<&Owner>) -> Finding {
-        let (folder, chip) = (self.survey.unit.path.display(), self.gpu.chip());
-        let name = owner.map_or("rocBLAS or hipBLASLt", |owner| owner.name);
-        let summary = format!("{folder} has no Tensile library for {chip}.");
-        let mut finding = Finding::error(Id::TensileLibraryMissing, summary)
-            .observed(match &self.survey.targets()[..] {
-                [] => "It has none for any chip.".to_owned(),
-                targets => format!("It has one for {}.", list(targets.iter().copied())),
-            })
-            .inferred(format!(
-                "{name} fails when it first looks for TensileLibrary_lazy_{chip}.dat."
-            ));
-        if let Some(owner) = owner
-            .filter(|owner| tensile::chosen_folder(owner).as_ref() == Some(&self.survey.unit.path))
-        {
-            let variable = owner.variable;
-            finding = finding.remedy(format!(
-                "See whether {variable}, which names this folder, is right."
-            ));
-        }
-        finding.remedy(format!("Install a {name} that has {chip}, or build it with -DGPU_TARGETS={chip} (AMDGPU_TARGETS in older releases)."))
-    }
-
-    /// Adds what might make the code that is there run after all.
-    fn with_other_ways(&self, mut finding: Finding) -> Finding {
-        let chip = self.gpu.chip();
-        let own: Vec<_> = (self.survey.targets().into_iter())
-            .filter(|built| any_mode(chip).iter().any(|gpu| built.runs_on(gpu)))
-            .collect();
-        if !own.is_empty() && any_mode(chip).iter().any(|gpu| serves(self.survey, gpu)) {
-            if self.serves_as(self.survey, chip) {
-                finding.severity = Severity::Warning;
-                finding.summary = format!(
-                    "{} has code for {chip} only in some modes.",
-                    self.survey.unit.path.display()
-                );
-                finding.inference = vec!["The GPU's modes are not known. Usually xnack is off, and sramecc on where a chip has it.".into()];
+    /// The chip's own code may be there, for other modes than the GPU's.
+    fn other_modes<'a>(&self, file: &'a str) -> Option<Workaround<'a>> {
+        let (chip, mut own) = (self.gpu.chip(), self.survey.targets());
+        own.retain(|built| any_mode(chip).iter().any(|gpu| built.runs_on(gpu)));
+        (!own.is_empty() && any_mode(chip).iter().any(|gpu| serves(self.survey, gpu))).then(|| {
+            match self.serves_as(self.survey, chip) {
+                true => Workaround::UnknownModes(list(own), file, chip),
+                false => Workaround::Modes(list(own)),
             }
-            return finding.remedy(format!(
-                "Or put the GPU in the modes of {}: HSA_XNACK=1 or 0 sets xnack, and sramecc follows the card's ECC setting.",
-                list(own)
-            ));
-        }
-        // A family or a number that is newer than this program may include a chip that is too.
-        let is_new = chip > Gfx::new(11, 0, 3) && chip.family().is_none();
-        if is_new && (self.survey.targets().iter()).any(|built| may_include(built, chip)) {
-            finding.severity = Severity::Warning;
-            finding = finding.inferred(format!(
-                "{chip} is too new for kfdprobe to know which generic code it runs."
-            ));
-        }
-        self.with_override(finding)
+        })
     }
 
-    fn with_override(&self, finding: Finding) -> Finding {
-        let real = self.gpu.real;
-        if self.gpu.posing.is_some() && self.serves_as(self.survey, real) {
-            return finding;
-        }
+    /// A family or a number that is newer than this program may include a chip that is too.
+    fn may_run_generic_code(&self) -> bool {
+        let chip = self.gpu.chip();
+        let is_new = chip > Gfx::new(11, 0, 3) && chip.family().is_none();
+        is_new && (self.survey.targets().iter()).any(|built| may_include(built, chip))
+    }
+
+    /// The best chip to pose as, and whether every other file has code for it too.
+    fn stand_in(&self) -> Option<(Override, bool)> {
         // Generic code names no chip, and serves each member of its family.
         let named = self.survey.targets().into_iter().filter_map(Built::chip);
         let chips: Vec<_> = (named.chain(chips::known()))
@@ -249,33 +252,9 @@ impl Case<'_> {
             let work_out = || (self.surveys.iter()).all(|survey| self.serves_as(survey, chip));
             *(self.suits_all.borrow_mut().entry(chip)).or_insert_with(work_out)
         };
-        let best = |chips: Vec<Gfx>| chips::stand_in(real, chips, self.gpu.thunk);
+        let best = |chips: Vec<Gfx>| chips::stand_in(self.gpu.real, chips, self.gpu.thunk);
         let for_all = best(chips.iter().copied().filter(suits_all).collect());
-        let Some(best) = for_all.clone().or_else(|| best(chips)) else {
-            return finding
-                .inferred(format!("An override is impossible: no other chip that it fully supports has the instruction set of {real}."))
-                .fact("override", Safety::Impossible.to_string());
-        };
-        let (setting, safety, why) = (best.assignment(), best.safety, &best.why);
-        let others = match for_all {
-            Some(_) => String::new(),
-            None => format!(" Other files here have no code for {}.", best.posing_as),
-        };
-        let mut finding = finding
-            .remedy(format!(
-                "Or set {setting}, which is {safety}: {why}{others}"
-            ))
-            .fact("override", safety.to_string())
-            .fact("override_value", best.value());
-        let is_named = |built: &&Built| built.chip() == Some(best.posing_as);
-        if debian_hip_falls_back(real, best.posing_as) && self.survey.targets().iter().any(is_named)
-        {
-            finding = finding.inferred(format!(
-                "Debian 13's HIP 5.7 is patched to load the code for {} on this chip by itself.",
-                best.posing_as
-            ));
-        }
-        finding
+        (for_all.map(|best| (best, true))).or_else(|| Some((best(chips)?, false)))
     }
 
     fn serves_as(&self, survey: &Survey<'_>, chip: Gfx) -> bool {

@@ -1,9 +1,10 @@
 //! What the rules draw on: the digest, what it says of the machine, and a way to cite it.
 
-use kfd_thunk::{GPU_PAGE_BYTES, Gfx};
+use kfd_thunk::{Errno, GPU_PAGE_BYTES, Gfx};
 use serde_json::Value;
 
-use crate::knowledge::context::{Context, Host};
+use crate::knowledge::context::{Context, Host, Source};
+use crate::model::facts::Platform;
 use crate::model::finding::{Finding, Id, hex};
 use crate::model::log::{Digest, Field, Fields, Place, Quote, Record};
 use crate::model::rocm::{Swap, Version};
@@ -21,6 +22,7 @@ pub(super) struct Case<'a> {
     pub digest: &'a Digest,
     naming: Naming<'a>,
     host: Host,
+    real_chip: Option<String>,
     /// What is known of the machine's ROCm, if the log is its own.
     pub installed: Option<Swap>,
 }
@@ -32,15 +34,28 @@ impl<'a> Case<'a> {
             digest,
             naming,
             host,
+            real_chip: None,
             installed: None,
         };
-        case.host.platform.model = case.text("board").map(str::to_owned);
+        case.host.platform = Platform {
+            model: case.text("board").map(str::to_owned),
+            page_size: case.page_size().map(|size| size as usize),
+            in_container: case.says("container_command") || case.says("container_prompt"),
+            ..Platform::default()
+        };
+        case.real_chip = case.real_chip().map(|chip| chip.to_string());
         case
     }
 
-    /// For the advice that depends on the board.
+    /// A log does not show how its program's thunk is linked.
     pub(super) fn context(&self) -> Context<'_> {
-        Context::new(&self.host, None)
+        Context {
+            source: Source::Log,
+            gfx: self.real_chip.as_deref(),
+            thunk: self.rocm(),
+            swap: (self.installed).unwrap_or_else(|| Swap::of(self.rocm(), None)),
+            ..Context::new(&self.host, None)
+        }
     }
 
     pub(super) fn texts(&self, setting: &str) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -107,11 +122,6 @@ impl<'a> Case<'a> {
         self.text("rocm")?.parse().ok()
     }
 
-    /// A log does not show how its program's thunk is linked.
-    pub(super) fn swap(&self) -> Swap {
-        (self.installed).unwrap_or_else(|| Swap::of(self.rocm(), None))
-    }
-
     pub(super) fn place(&self, place: Place) -> String {
         match self.naming {
             Naming::KernelLog => "Kernel log".into(),
@@ -139,10 +149,9 @@ impl<'a> Case<'a> {
     }
 
     /// Puts the record's lines before whatever the rule has observed.
-    pub(super) fn with_evidence(&self, mut finding: Finding, record: &Record) -> Finding {
+    pub(super) fn with_evidence(&self, finding: Finding, record: &Record) -> Finding {
         let quotes = record.quotes.iter().map(|quote| self.quote(quote));
-        finding.evidence.splice(..0, quotes);
-        self.with_place(finding, record)
+        self.with_place(finding.observed_first(quotes), record)
     }
 
     pub(super) fn with_place(&self, finding: Finding, record: &Record) -> Finding {
@@ -167,9 +176,8 @@ impl<'a> Case<'a> {
                 &names,
             );
         }
-        let chip = self.real_chip().map(|chip| chip.to_string());
         finding
-            .or_fact("gfx", chip)
+            .or_fact("gfx", self.real_chip.as_deref())
             .or_fact("board", self.text("board"))
             .or_fact("kernel", self.text("kernel"))
             .or_fact("rocm", self.text("rocm"))
@@ -188,5 +196,18 @@ pub(super) fn facts(finding: Finding, fields: &Fields, names: &[&str]) -> Findin
             Field::Hex(number) => Value::from(hex(*number)),
         });
         finding.or_fact(name, value)
+    })
+}
+
+/// From its name, as strace has it, or from its description.
+pub(super) fn errno(record: &Record) -> Option<Errno> {
+    if record.fields.get("absent").is_some() {
+        return Some(Errno::ENOENT);
+    }
+    let text = record.fields.text("error")?;
+    (1..=libc::EHWPOISON).map(Errno).find(|&errno| {
+        let described = std::io::Error::from_raw_os_error(errno.0).to_string();
+        let words = described.split(" (").next().unwrap_or_default();
+        format!("{errno:?}") == text || words.eq_ignore_ascii_case(text)
     })
 }

@@ -1,15 +1,13 @@
 //! What is said of logs in which no rule finds a fault.
 
 use super::case::Case;
-use super::{rule, start};
-use crate::model::finding::{Finding, Id, Severity};
+use super::start;
+use super::topics::rule;
+use crate::findings::Cause;
+use crate::findings::inputs::InLog;
+use crate::model::finding::Finding;
 use crate::model::log::{Lack, Record, Topic};
 use crate::model::verdict;
-
-const KERNEL_LOG: &str = "Collect the kernel's whole log: sudo dmesg, or after a lock-up \
-    journalctl -k -b -1.";
-const PROGRAM_LOG: &str = "Collect rocminfo's output, and the program's own with AMD_LOG_LEVEL=3.";
-const REPORT: &str = "Or run `kfdprobe report` on the machine, which tries the GPU.";
 
 /// The finding that sums the logs up, if one is due, and why they are not healthy.
 pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec<String>) {
@@ -43,13 +41,9 @@ pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec
         }
     };
 
-    let summary = "The input shows no fault that kfdprobe knows, and no healthy GPU either.";
-    let finding = Finding::new(Severity::Note, Id::NothingRecognised, summary)
+    let finding = (InLog::NothingRecognised(evidence.err()).finding(case.context()))
         .observed_all(wrong.iter().map(|line| format!("Looks wrong, at {line}")))
-        .observed_all(mentions)
-        .inferred("That does not show that the machine is healthy.")
-        .remedies(to_collect(evidence).iter().map(|&line| line.into()))
-        .remedy(REPORT);
+        .observed_all(mentions);
     let doubts = [doubt].into_iter().chain(warned);
     (Some(case.with_setting(finding)), doubts.collect())
 }
@@ -72,10 +66,8 @@ pub(super) fn unexplained(case: &Case<'_>) -> Vec<String> {
 
 fn healthy(case: &Case<'_>, evidence: &str) -> Finding {
     let cards = case.digest.cards.addresses();
-    let finding = Finding::new(Severity::Note, Id::NoFault, "Nothing in the input shows a fault.")
-        .observed(evidence)
-        .observed_all(cards.map(|address| format!("It has lines about the GPU at {address}.")))
-        .remedy("If something does fail, add the program's own error, or run `kfdprobe report` on the machine.");
+    let finding = (InLog::NoFault.finding(case.context()).observed(evidence))
+        .observed_all(cards.map(|address| format!("It has lines about the GPU at {address}.")));
     case.with_setting(finding)
 }
 
@@ -91,23 +83,5 @@ fn shortfall(lack: Lack) -> &'static str {
             "A program ran, and its log cannot show that it finished with the right result."
         }
         Lack::Evidence => "Nothing in the input shows a GPU that works.",
-    }
-}
-
-fn to_collect(evidence: Result<&str, Lack>) -> &'static [&'static str] {
-    match evidence {
-        Err(Lack::StartUnfinished | Lack::NeverWoke) => &[
-            KERNEL_LOG,
-            "If the machine stopped where the log does, capture its last words with a serial console or netconsole.",
-        ],
-        Err(Lack::NoKfd) => &[
-            "Check that the kernel has KFD: grep CONFIG_HSA_AMD= /boot/config-$(uname -r).",
-            KERNEL_LOG,
-        ],
-        Err(Lack::ProgramsResult | Lack::NoAgent) => &[
-            "Trace the program: kfdprobe trace --timeout 60 -- PROGRAM.",
-            KERNEL_LOG,
-        ],
-        Ok(_) | Err(Lack::Evidence) => &[KERNEL_LOG, PROGRAM_LOG],
     }
 }

@@ -1,9 +1,12 @@
 //! Whose an IOMMU event is, when only the log can say.
 
+use std::iter;
+
 use super::case::Case;
+use crate::findings::Cause;
+use crate::findings::iommu::{DmaRefused, Owner};
 use crate::model::finding::{Finding, Severity};
 use crate::model::log::{Event, Record, Topic};
-use crate::rules::check::iommu::{self, Owner};
 
 pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let event = record.event.as_ref()?;
@@ -25,38 +28,30 @@ pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let requester = event.requester();
     let by_stream =
         (cards.addresses()).find(|at| requester.as_ref().is_some_and(|r| at.ends_with(r)));
-    let judged = |severity, owner| iommu::finding(event, record.count(), severity, owner);
-    let cures = || iommu::cures(case.context(), event);
-    let look_up = "Find the device before blaming the GPU: `kfdprobe` on the machine knows the GPU's stream id, and `lspci` the rest.";
-    let mut finding = match (by_name, by_stream) {
-        (Some(Some(true)), _) => (judged(Severity::Error, Owner::Gpu).remedies(cures()))
-            .fact("bdf", event.client.clone()),
-        (Some(Some(false)), _) => judged(Severity::Warning, Owner::Other),
-        (None, Some(gpu)) => judged(Severity::Error, Owner::Unknown)
-            .inferred(format!("The stream id's low bits are the PCI address of the GPU at {gpu}, so it is likely the GPU's."))
-            .remedies(cures())
-            .fact("bdf", gpu),
-        (None, None) if requester.is_some() && cards.addresses().next().is_some() => {
-            judged(Severity::Warning, Owner::Unknown)
-                .inferred("The stream id's low bits are not the PCI address of a GPU in the input, so it is likely another device's.")
-                .remedy(look_up)
+    let count = record.count() as usize;
+    let judged = |owner| {
+        DmaRefused {
+            event,
+            count,
+            owner,
         }
-        _ => judged(Severity::Error, Owner::Unknown).remedy(look_up).remedies(cures()),
+        .finding(case.context())
     };
-    if case.digest.has(Topic::RuntimeQueue) && !case.digest.has(Topic::Mes) {
-        finding = finding.inferred("It is separate from the queue's failure: an IOMMU fault makes a queue stall, and cannot make the driver refuse one at once.");
-    }
-    let place = case.place(record.place);
-    finding.evidence.splice(
-        ..0,
-        event
-            .lines
-            .iter()
-            .enumerate()
-            .map(|(index, line)| match index {
-                0 => format!("{place}: {line}"),
-                _ => format!("then: {line}"),
-            }),
-    );
+    let finding = match (by_name, by_stream) {
+        (Some(Some(true)), _) => judged(Owner::Gpu).fact("bdf", event.client.clone()),
+        (Some(Some(false)), _) => judged(Owner::Other).with_severity(Severity::Warning),
+        (None, Some(gpu)) => judged(Owner::LikelyGpu)
+            .inferred(format!("The stream id's low bits are the PCI address of the GPU at {gpu}, so it is likely the GPU's."))
+            .fact("bdf", gpu),
+        (None, None) if requester.is_some() && cards.addresses().next().is_some() => judged(Owner::LikelyOther)
+            .with_severity(Severity::Warning)
+            .inferred("The stream id's low bits are not the PCI address of a GPU in the input, so it is likely another device's."),
+        _ => judged(Owner::Unknown),
+    };
+    let is_separate = case.digest.has(Topic::RuntimeQueue) && !case.digest.has(Topic::Mes);
+    let labels = iter::once(case.place(record.place)).chain(iter::repeat("then".into()));
+    let finding = finding
+        .inferred_all(is_separate.then_some("It is separate from the queue's failure: an IOMMU fault makes a queue stall, and cannot make the driver refuse one at once."))
+        .observed_first(labels.zip(&event.lines).map(|(label, line)| format!("{label}: {line}")));
     Some(case.with_place(finding, record))
 }

@@ -3,14 +3,14 @@
 mod access;
 pub(crate) mod case;
 mod chain;
+mod code;
 mod crash;
 mod faults;
 mod health;
 mod iommu;
-mod memory;
 mod queues;
-mod software;
 mod start;
+mod topics;
 
 use crate::collect;
 use crate::collect::log::selection;
@@ -85,77 +85,15 @@ pub(crate) fn looks_wrong(lines: &[String]) -> bool {
 fn faults(case: &Case<'_>) -> Vec<Finding> {
     let records = case.digest.records.iter().enumerate();
     let mut items: Vec<_> = records
-        .filter_map(|(index, record)| Some(chain::Item::of(index, record, rule(case, record)?)))
+        .filter_map(|(index, record)| {
+            Some(chain::Item::of(index, record, topics::rule(case, record)?))
+        })
         .collect();
     let found: Vec<_> = items.iter().map(|item| item.finding.id).collect();
-    let inferred = [
-        access::causes(case, &found),
-        queues::causes(case, &found),
-        start::causes(case, &found),
-    ];
-    items.extend(inferred.into_iter().flatten().map(chain::Item::inferred));
+    let inferred = (access::cause(case, &found).into_iter())
+        .chain(queues::causes(case, &found))
+        .chain(start::causes(case, &found));
+    items.extend(inferred.map(chain::Item::inferred));
     let findings = chain::order(items).into_iter();
     findings.map(|found| case.with_setting(found)).collect()
-}
-
-fn rule(case: &Case<'_>, record: &Record) -> Option<Finding> {
-    use Topic::*;
-    let finding = match record.topic {
-        Iommu => return iommu::finding(case, record),
-        Crash => crash::kernel(case, record),
-        BusError => crash::program(case, record)?,
-
-        BarFailed | Firmware | PspRefusal if start::excuse(case, record).is_some() => return None,
-        BarFailed => start::bar_unassigned(case, record),
-        BarNotResized => start::bar_not_resized(case, record)?,
-        Firmware => start::firmware(record),
-        Psp => start::psp(record),
-        PspRefusal => start::psp_refusal(case, record)?,
-        RingTest => start::ring_test(record),
-        InitFailed => start::init_failed(record),
-        ResumeFailed => start::resume_failed(case, record),
-        NoAtomics | Hostcall => start::no_atomics(record),
-        UnsupportedChip => start::unsupported(record),
-        NotAdded => start::not_added(record),
-
-        Unreachable | LinkError => faults::unreachable(case, record)?,
-        PageFault => faults::page_fault(record),
-        RuntimeFault => faults::reported_page_fault(record),
-        Mes => faults::mes(record),
-        Hiq => faults::hiq(),
-        RingTimeout => faults::ring_timeout(record),
-        InterruptLate => faults::interrupt_late(case, record),
-        Reset | RuntimeReset => faults::reset(record),
-        QueueAborted => faults::queue_aborted(case, record),
-
-        QueueFailed | RuntimeQueue => queues::failed(case, record),
-        SaveAreaSize | StackSize | MappingSize => queues::wrong_size(case, record),
-        QueueRule => queues::rule_broken(),
-        BadOverride => queues::bad_override(record),
-
-        MemoryLimit => memory::limit(case),
-        Eviction => memory::evictions(record),
-        MemoryInUse => memory::in_use(record),
-        OutOfMemory => memory::exhausted(case, record)?,
-        SmallApu => memory::apu_skipped(case, record),
-        NoAddresses => memory::no_addresses(case),
-
-        NotLoaded => access::not_loaded(record),
-        NotBuilt => access::not_built(),
-        Open => access::cannot_open(case, record),
-        Runtime | NoDevice => access::runtime_failed(case, record),
-
-        NoCode => software::no_code(case, record)?,
-        NoTensile => software::no_tensile(case, record),
-        UnknownChip => software::unknown_chip(case, record),
-        X86Only => software::x86_only(record),
-        Reported => software::reported(case, record)?,
-
-        BarAssigned | CrashDetail | CrashOver | Device | Boot | Gpu | NewCard | Card
-        | CardStarted | FaultDetail | Recovered | Available | Setting | Harmless(_)
-        | Inconclusive(_) | Reached(_) | Routine | RoutineAtStart => {
-            return None;
-        }
-    };
-    Some(case.with_evidence(finding, record))
 }

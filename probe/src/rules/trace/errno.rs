@@ -3,14 +3,20 @@
 use kfd_thunk::Errno;
 use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, MapMemoryToGpu, Svm, UpdateQueue};
 
-use super::ledger::Weight;
-use super::{Explained, Setting};
-use crate::findings::remedies::{self, DRIVER_DEBUG};
-use crate::model::finding::{Finding, Id, Severity};
+use super::caller::Caller;
+use super::ledger::{Weight, field};
+use super::reason::Explained;
+use crate::findings::Cause;
+use crate::findings::access::{CannotOpen, Obstacle};
+use crate::findings::inputs::InTrace;
+use crate::findings::memory::Memory;
+use crate::findings::pages::PartOfPage;
+use crate::findings::pcie::SmallBar;
+use crate::model::finding::{Finding, Severity};
 use crate::model::trace::record::{Call, Device, Raw};
 use crate::model::trace::space::{KINDS, kind_of};
 use crate::model::units;
-use crate::rules::check::{access, failure};
+use crate::rules::calls;
 
 /// What the driver means by an errno, where nothing in the trace narrows it down.
 #[rustfmt::skip]
@@ -58,25 +64,14 @@ const SINCE: &[(&str, u32)] = &[
     ("PROFILER", 23),
 ];
 
-/// An integer argument, by its name.
-pub(super) fn field(call: &Call, name: &str) -> Option<u64> {
-    let field = call
-        .known()?
-        .layout
-        .fields
-        .iter()
-        .find(|field| field.name == name)?;
-    Some(field.integer(&call.ioctl()?.sent.as_ref()?.0)? as u64)
-}
-
 /// For the calls on a live queue that wait for the GPU's scheduler.
-fn scheduler_timeout(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Finding> {
+fn scheduler_timeout(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Finding> {
     let id = field(call, "queue_id").filter(|_| call.name() != "GET_QUEUE_WAVE_STATE")? as u32;
-    let gpu = setting.space.queues.get(&id).map(|queue| queue.gpu_id);
-    failure::scheduler_timeout(setting.context(gpu), errno, true, &call.log)
+    let gpu = caller.space.queues.get(&id).map(|queue| queue.gpu_id);
+    calls::scheduler_timeout(caller.context(gpu), errno, true, &call.log)
 }
 
-pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
+pub(super) fn refusal(caller: Caller<'_>, call: &Call, errno: Errno) -> Explained {
     let name = call.name();
     let look_up = |table: &[(&str, Errno, &'static str)]| {
         table
@@ -85,16 +80,15 @@ pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explai
             .map(|row| row.2)
     };
     if let Raw::Open { .. } = call.raw {
-        return open(setting, call, errno);
+        return open(caller, call, errno);
     }
-    if let Some(explained) =
-        page_size(setting, call, errno).or_else(|| memory(setting, call, errno))
+    if let Some(explained) = page_size(caller, call, errno).or_else(|| memory(caller, call, errno))
     {
         return explained;
     }
     let unknown = call.ioctl().is_some() && (call.known().is_none() || errno == Errno::ENOTTY);
     let too_new = |&(call, since): &(&str, u32)| {
-        call == name && (setting.space.minor_version).is_some_and(|minor| minor < since)
+        call == name && (caller.space.minor_version).is_some_and(|minor| minor < since)
     };
     let probe = match call.device {
         Device::Render if call.ioctl().is_some() => {
@@ -107,28 +101,28 @@ pub(super) fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explai
         _ => look_up(PROBES),
     };
     if let Some(why) = probe {
-        return Explained::new(Weight::Expected, why, None);
+        return Explained::expected(why);
     }
 
-    let cause = evident(setting, call, errno).or_else(|| look_up(MEANINGS).map(String::from));
+    let cause = evident(caller, call, errno).or_else(|| look_up(MEANINGS).map(String::from));
     let why = cause.clone().unwrap_or("no known rule explains it".into());
-    let finding = scheduler_timeout(setting, call, errno).unwrap_or_else(|| {
-        let in_use = errno == Errno::EBUSY && name.contains("_MEMORY_");
-        let id = if in_use { Id::MemoryInUse } else { Id::CallRefused };
-        Finding::error(id, format!("The driver refused {name} with {errno:?}."))
-            .inferred(match cause {
-                Some(cause) => format!("From the arguments and the errno: {cause}."),
-                None => "No known rule explains it.".into(),
-            })
-            .remedies(in_use.then(|| "Destroy a queue before unmapping its buffers, and unmap a buffer before freeing it.".into()))
-            .remedy(DRIVER_DEBUG)
+    let finding = scheduler_timeout(caller, call, errno).unwrap_or_else(|| {
+        let cx = caller.context(None);
+        match errno == Errno::EBUSY && name.contains("_MEMORY_") {
+            true => Memory::InUse(&name).finding(cx),
+            false => InTrace::Refused(&name, errno).finding(cx),
+        }
+        .inferred(match cause {
+            Some(cause) => format!("From the arguments and the errno: {cause}."),
+            None => "No known rule explains it.".into(),
+        })
     });
     let weight = if name == "ACQUIRE_VM" {
         Weight::Vital
     } else {
         Weight::Ordinary
     };
-    Explained::new(weight, why, Some(finding.observed(failed(call, errno))))
+    Explained::new(weight, why, finding.observed(failed(call, errno)))
 }
 
 fn failed(call: &Call, errno: Errno) -> String {
@@ -141,60 +135,50 @@ fn failed(call: &Call, errno: Errno) -> String {
     }
 }
 
-fn open(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
+fn open(caller: Caller<'_>, call: &Call, errno: Errno) -> Explained {
     let Raw::Open { path, access } = &call.raw else {
-        return Explained::new(Weight::Expected, "no known rule explains it", None);
+        return Explained::expected("no known rule explains it");
     };
     if call.device == Device::Render {
         // Runtimes try every render node, and those of other GPUs are not theirs to have.
         let minor = path
             .rsplit_once("renderD")
             .and_then(|(_, minor)| minor.parse().ok());
-        let mut gpus = setting.header.gpus.iter();
+        let mut gpus = caller.header.gpus.iter();
         if !gpus.any(|gpu| gpu.properties.get("drm_render_minor") == minor.as_ref()) {
-            return Explained::new(
-                Weight::Expected,
-                "it is the node of no GPU that KFD shows",
-                None,
-            );
+            return Explained::expected("it is the node of no GPU that KFD shows");
         }
     }
+    let cx = caller.context(None);
     let finding = match errno {
-        Errno::ENOENT if !setting.header.driver_present => Finding::error(
-            Id::KfdDeviceMissing,
-            format!("{path} does not exist, and sysfs shows no KFD either."),
-        )
-        .remedy(
-            "Run `kfdprobe check`, which looks for the card, the module and the kernel's options.",
-        )
-        .fact("path", path.clone()),
+        Errno::ENOENT if !caller.header.driver_present => {
+            (CannotOpen(path, Obstacle::NoDriver).finding(cx)).fact("path", &**path)
+        }
         Errno::ENOENT
         | Errno::EACCES
         | Errno::EPERM
         | Errno::EINVAL
         | Errno::EAGAIN
-        | Errno::ENOMEM => access::cannot_open(setting.context(None), path, errno, access.as_ref()),
-        _ => Finding::error(Id::CallRefused, format!("{path} cannot be opened.")),
+        | Errno::ENOMEM => calls::cannot_open(cx, path, errno, access.as_ref()),
+        _ => InTrace::CannotOpen(path).finding(cx),
     };
     // A container that is given one GPU of several lacks the others' nodes on purpose.
     let spare =
-        call.device == Device::Render && setting.header.gpus.len() > 1 && errno != Errno::EACCES;
+        call.device == Device::Render && caller.header.gpus.len() > 1 && errno != Errno::EACCES;
     let weight = if spare {
         Weight::Expected
     } else {
         Weight::Vital
     };
     let why = finding.summary.clone();
-    Explained::new(
-        weight,
-        why,
-        Some(finding.observed(format!("Opening it failed with {errno}."))),
-    )
+    let finding = finding.observed(format!("Opening it failed with {errno}."));
+    Explained::new(weight, why, finding)
 }
 
 /// What is refused only because pages are larger than 4K.
-fn page_size(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explained> {
-    let (pages, page) = (setting.context(None).large_pages()?, setting.page());
+fn page_size(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Explained> {
+    let cx = caller.context(None);
+    let (pages, page) = (cx.large_pages()?, caller.page());
     let allocation = |kind| {
         call.sent::<AllocMemoryOfGpu>()
             .filter(|args| args.flags.contains(kind))
@@ -204,122 +188,65 @@ fn page_size(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explaine
     let small_ring = |args: UpdateQueue| (4096..page).contains(&args.ring_size.into());
     let starts_in_page = matches!(call.raw, Raw::Mmap { address, flags, .. }
         if flags & libc::MAP_FIXED != 0 && address.is_multiple_of(4096) && !address.is_multiple_of(page));
-    let (weight, why, sequel, remedies) = match errno {
-        Errno::EINVAL if starts_in_page && call.device == Device::Render => (
-            Weight::Ordinary,
-            "a buffer cannot be mapped at an address inside a page",
-            "It is probably scratch memory, which ROCr cuts from its pool in units of 4096 bytes. ROCr takes the failure for a lack of memory.",
-            remedies::scratch(setting.swap()).collect(),
-        ),
-        Errno::ENOMEM | Errno::EINVAL
-            if allocation(AllocFlags::MMIO_REMAP).is_some() || maps(0) =>
-        {
-            (
-                Weight::Expected,
-                "the driver offers no MMIO page",
-                "Runtimes go on without the HDP flush register.",
-                Vec::new(),
-            )
+    let is_mmio = allocation(AllocFlags::MMIO_REMAP).is_some() || maps(0);
+    let is_doorbells = allocation(AllocFlags::DOORBELL).is_some_and(|args| args.size == 8192);
+    let (part, weight) = match errno {
+        Errno::EINVAL if starts_in_page && call.device == Device::Render => {
+            (PartOfPage::Scratch, Weight::Ordinary)
         }
-        Errno::EINVAL if allocation(AllocFlags::DOORBELL).is_some_and(|args| args.size == 8192) => {
-            (
-                Weight::Settled,
-                "the doorbells take a whole page, not 8192 bytes",
-                "A thunk before 6.2 then maps them for the CPU alone. Queues work until the GPU rings a doorbell itself, as in device-side enqueue, and that is a memory fault.",
-                remedies::doorbells(setting.swap()).collect(),
-            )
+        Errno::ENOMEM | Errno::EINVAL if is_mmio => (PartOfPage::Mmio, Weight::Expected),
+        Errno::EINVAL if is_doorbells => (PartOfPage::Doorbells, Weight::Settled),
+        Errno::EINVAL if call.sent().is_some_and(misaligned) => {
+            (PartOfPage::SvmRange, Weight::Ordinary)
         }
-        Errno::EINVAL if call.sent().is_some_and(misaligned) => (
-            Weight::Ordinary,
-            "this SVM range is not made of whole pages",
-            "The runtime has probably rounded it to 4096 bytes.",
-            remedies::SVM_RANGES.map(String::from).into(),
-        ),
-        Errno::EFAULT if call.sent().is_some_and(small_ring) => (
-            Weight::Ordinary,
-            "a ring that is smaller than a page cannot be updated",
-            "The driver wants the ring's size to equal its mapping's.",
-            vec![remedies::FOUR_K.into()],
-        ),
+        Errno::EFAULT if call.sent().is_some_and(small_ring) => {
+            (PartOfPage::RingUpdate, Weight::Ordinary)
+        }
         _ => return None,
     };
+    let mut finding = part.finding(cx).observed(failed(call, errno));
     // The doorbells are a hazard however the program ends, and no reason for it to have failed.
-    let severity = match weight {
-        Weight::Settled => Severity::Warning,
-        _ => Severity::Error,
-    };
-    let summary = format!("With {pages}, {why}.");
-    let finding = Finding::new(severity, Id::PageSizeMismatch, summary)
-        .observed(failed(call, errno))
-        .inferred(sequel)
-        .remedies(remedies)
-        .fact("page_size", page);
-    Some(Explained::new(
-        weight,
-        format!("with {pages}, {why}"),
-        Some(finding),
-    ))
+    if weight == Weight::Settled {
+        finding.severity = Severity::Warning;
+    }
+    let why = format!("with {pages}, {}", part.why());
+    Some(Explained::new(weight, why, finding))
 }
 
 /// An allocation that is well formed, and that this machine cannot give.
-fn memory(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<Explained> {
+fn memory(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Explained> {
     let args = call
         .sent::<AllocMemoryOfGpu>()
         .filter(|args| args.size != 0)?;
     let kind = kind_of(args.flags)?;
     let (flag, name) = KINDS[kind];
-    let gpu = setting.context(Some(args.gpu_id)).gpu;
+    let cx = caller.context(Some(args.gpu_id));
+    let is_public = args.flags.contains(AllocFlags::VRAM | AllocFlags::PUBLIC);
     let (why, finding) = match errno {
         Errno::ENOMEM if flag == AllocFlags::MMIO_REMAP => {
-            return Some(Explained::new(
-                Weight::Expected,
-                "this GPU offers no MMIO page",
-                None,
-            ));
+            return Some(Explained::expected("this GPU offers no MMIO page"));
         }
         Errno::ENOMEM if flag != AllocFlags::DOORBELL => {
-            let held = units::bytes(setting.space.in_use[kind]);
-            let finding = Finding::error(
-                Id::OutOfMemory,
-                format!("The driver has no more {name} memory to give."),
-            )
-            .inferred("The limits are shared by all processes.")
-            .remedy("Use less memory, or stop other programs that use the GPU.")
-            .remedies((flag == AllocFlags::GTT).then(|| {
-                "GTT is limited to half of RAM, unless ttm.pages_limit raises that.".into()
-            }))
-            .fact("requested_bytes", args.size);
+            let held = units::bytes(caller.space.in_use[kind]);
             let asked = format!("{} more of {name} memory", units::bytes(args.size));
-            let finding =
-                finding.observed(format!("The process held {held}, and asked for {asked}."));
+            let finding = (Memory::Exhausted(Some(name)).finding(cx))
+                .observed(format!("The process held {held}, and asked for {asked}."))
+                .fact("requested_bytes", args.size);
             (format!("a limit does not allow {asked}"), finding)
         }
-        Errno::EINVAL
-            if args.flags.contains(AllocFlags::VRAM | AllocFlags::PUBLIC)
-                && gpu?.large_bar == Some(false) =>
-        {
-            let finding = Finding::error(
-                Id::SmallBar,
-                "The program wants VRAM that the CPU can reach, and the BAR is too small for that.",
-            )
-            .remedy("Turn on Resizable BAR and 64-bit decoding in the firmware.");
-            (
-                "PUBLIC VRAM needs a BAR that covers all of VRAM".into(),
-                finding,
-            )
+        Errno::EINVAL if is_public && cx.gpu?.large_bar == Some(false) => {
+            let why = "PUBLIC VRAM needs a BAR that covers all of VRAM";
+            (why.into(), SmallBar::Refused.finding(cx))
         }
         _ => return None,
     };
-    Some(Explained::new(
-        Weight::Ordinary,
-        why,
-        Some(finding.observed(failed(call, errno))),
-    ))
+    let finding = finding.observed(failed(call, errno));
+    Some(Explained::new(Weight::Ordinary, why, finding))
 }
 
 /// A cause that the arguments or the earlier calls show.
-fn evident(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<String> {
-    let (space, ioctl, name) = (setting.space, call.ioctl()?, call.name());
+fn evident(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<String> {
+    let (space, ioctl, name) = (caller.space, call.ioctl()?, call.name());
     let mut gpus = field(call, "gpu_id")
         .map(|id| id as u32)
         .into_iter()
@@ -327,7 +254,7 @@ fn evident(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<String> {
     let handle = field(call, "handle")
         .filter(|_| !["ALLOC_MEMORY_OF_GPU", "IMPORT_DMABUF"].contains(&&*name));
     let buffer = handle.and_then(|handle| space.buffers.get(&handle));
-    let sure = setting.saw_everything();
+    let sure = caller.saw_everything();
     Some(match errno {
         Errno::EBADF if !name.contains("DMABUF") => {
             "the descriptor was opened by another process: a child must open /dev/kfd again".into()
@@ -358,24 +285,24 @@ fn evident(setting: Setting<'_>, call: &Call, errno: Errno) -> Option<String> {
             }
         }
         Errno::EINVAL => {
-            let known = !setting.header.gpus.is_empty() && name != "GET_DMABUF_INFO";
-            match gpus.find(|&gpu| known && setting.node(gpu).is_none()) {
+            let known = !caller.header.gpus.is_empty() && name != "GET_DMABUF_INFO";
+            match gpus.find(|&gpu| known && caller.node(gpu).is_none()) {
                 Some(gpu) => format!("this process can see no GPU with id {gpu}"),
-                None => malformed(setting, call)?,
+                None => malformed(caller, call)?,
             }
         }
         _ => return None,
     })
 }
 
-fn malformed(setting: Setting<'_>, call: &Call) -> Option<String> {
+fn malformed(caller: Caller<'_>, call: &Call) -> Option<String> {
     if let Some(args) = call.sent::<AllocMemoryOfGpu>() {
         let why = match kind_of(args.flags).map(|kind| KINDS[kind].0) {
             _ if args.size == 0 => "the size is 0",
             None => "the flags name no kind of memory",
             Some(AllocFlags::USERPTR) if args.mmap_offset == 0 => "the userptr is null",
             Some(AllocFlags::DOORBELL) => "the size is not that of a process's doorbells",
-            Some(AllocFlags::MMIO_REMAP) if args.size != setting.page() => {
+            Some(AllocFlags::MMIO_REMAP) if args.size != caller.page() => {
                 "the size is not one page"
             }
             _ => return None,
@@ -383,7 +310,7 @@ fn malformed(setting: Setting<'_>, call: &Call) -> Option<String> {
         return Some(why.into());
     }
     let args = call.sent::<MapMemoryToGpu>()?;
-    let buffer = setting.space.buffers.get(&args.handle)?;
+    let buffer = caller.space.buffers.get(&args.handle)?;
     if args.n_devices == 0 || args.n_success > args.n_devices {
         return Some("n_devices is 0, or less than n_success".into());
     }
@@ -393,7 +320,7 @@ fn malformed(setting: Setting<'_>, call: &Call) -> Option<String> {
             buffer.address
         ));
     }
-    let other = setting.space.buffers.values().find(|other| {
+    let other = caller.space.buffers.values().find(|other| {
         other.handle != buffer.handle
             && (other.address < buffer.end() && buffer.address < other.end())
             && call

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, CreateQueue, Svm};
 
-use super::errno::field;
 use crate::model::finding::{Finding, Severity};
 use crate::model::trace::record::{Call, Outcome, Raw};
 
@@ -18,7 +17,7 @@ const LARGEST_PAGE: u64 = 64 << 10;
 
 /// How much a refusal matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::rules) enum Weight {
+pub(super) enum Weight {
     /// The finding's own severity stands, whatever happens next.
     Settled,
     /// No work can be done without the call, so it is a fault unless it succeeds later.
@@ -157,4 +156,15 @@ fn request(call: &Call) -> Request {
         [field(call, "gpu_id").unwrap_or(0), object.unwrap_or(0)]
     };
     (call.pid, call.name(), key)
+}
+
+/// An integer argument, by its name.
+pub(super) fn field(call: &Call, name: &str) -> Option<u64> {
+    let field = call
+        .known()?
+        .layout
+        .fields
+        .iter()
+        .find(|field| field.name == name)?;
+    Some(field.integer(&call.ioctl()?.sent.as_ref()?.0)? as u64)
 }

@@ -1,112 +1,41 @@
 //! What a trace means. Records go in one at a time, from a running program or from a file.
 
+mod caller;
 mod errno;
 mod ledger;
 mod queue;
+mod reason;
 pub(crate) mod work;
 
 use std::collections::BTreeMap;
 
 use kfd_thunk::sys::kfd::{AcquireVm, AllocMemoryOfGpu, CreateQueue, Svm, SvmOp};
 use kfd_thunk::topology::{GpuId, Node, Properties};
-use kfd_thunk::{Errno, KernelVersion};
 use nix::sys::signal::Signal;
-use serde::Serialize;
 
-use super::check::{quotes, svm};
-use crate::findings::remedies;
+use super::{calls, quotes};
+use crate::findings::Cause;
+use crate::findings::inputs::InTrace;
+use crate::findings::pages::LargePages;
 use crate::knowledge::context::{Context, Host};
+use crate::knowledge::variables::USE_SVM;
 use crate::model::facts::Gpu;
-use crate::model::finding::{Finding, Id, Severity};
+use crate::model::finding::Finding;
 use crate::model::rocm::{Swap, Version};
-use crate::model::trace::record::{Call, Device, Header, Outcome, Record, Runtime};
+use crate::model::trace::record::{Call, Device, Header, Outcome, Record};
 use crate::model::trace::space::{KINDS, Space};
-use crate::model::{units, verdict};
+use crate::model::verdict;
+use caller::Caller;
 use ledger::{Ledger, Weight};
-
-/// What is said beside one call.
-#[derive(Debug, Serialize)]
-pub(crate) struct Reason {
-    pub why: String,
-    /// The queue rules that it may have broken: one, unless the arguments cannot decide.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<&'static str>,
-}
-
-pub(super) struct Explained {
-    pub reason: Reason,
-    pub weight: Weight,
-    pub finding: Option<Finding>,
-}
-
-impl Explained {
-    pub(super) fn new(weight: Weight, why: impl Into<String>, finding: Option<Finding>) -> Self {
-        let reason = Reason {
-            why: why.into(),
-            rules: Vec::new(),
-        };
-        Self {
-            reason,
-            weight,
-            finding,
-        }
-    }
-}
-
-/// The machine and the process in which a call was made.
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    pub header: &'a Header,
-    pub space: &'a Space,
-    host: &'a Host,
-    nodes: &'a [Node],
-    lossy: bool,
-}
-
-impl<'a> Setting<'a> {
-    pub(super) fn position(self, gpu_id: u32) -> Option<usize> {
-        self.nodes
-            .iter()
-            .position(|node| node.gpu_id == Some(GpuId(gpu_id)))
-    }
-
-    pub(super) fn node(self, gpu_id: u32) -> Option<&'a Node> {
-        self.nodes.get(self.position(gpu_id)?)
-    }
-
-    pub(super) fn context(self, gpu_id: Option<u32>) -> Context<'a> {
-        Context::new(self.host, gpu_id.and_then(|id| self.position(id)))
-    }
-
-    pub(super) fn kernel(self) -> Option<KernelVersion> {
-        KernelVersion::parse(self.header.kernel.as_deref()?)
-    }
-
-    pub(super) fn page(self) -> u64 {
-        self.header.page_size as u64
-    }
-
-    /// Whether what the space lacks is really not there.
-    pub(super) fn saw_everything(self) -> bool {
-        !self.lossy && !self.space.incomplete
-    }
-
-    pub(super) fn thunk(self) -> Option<Version> {
-        self.space.process.runtime.as_ref()?.release()
-    }
-
-    /// A program that has loaded no ROCm has no thunk to swap: it makes the calls itself.
-    pub(super) fn swap(self) -> Swap {
-        (self.space.process.runtime.as_ref()).map_or(Swap::LinkedIn, Runtime::swap)
-    }
-}
+use reason::Explained;
+pub(crate) use reason::Reason;
 
 /// A call that sets SVM attributes.
 #[derive(Clone, Copy)]
 struct SvmUse {
     args: Svm,
     /// Its process had `HSA_USE_SVM=0`.
-    despite_variable: bool,
+    is_own: bool,
 }
 
 pub(crate) struct Analysis {
@@ -118,7 +47,7 @@ pub(crate) struct Analysis {
     /// With `--sync`, the call that each thread is in.
     begun: BTreeMap<i32, Call>,
     /// An old ROCr that ended, on large pages, before it had a queue.
-    stillborn: Option<(Version, Swap)>,
+    queueless: Option<(Version, Swap)>,
     /// The first SVM range that the driver gave attributes to.
     first_svm: Option<SvmUse>,
     /// Calls are missing from the trace.
@@ -162,7 +91,7 @@ impl Analysis {
             spaces: BTreeMap::new(),
             ledger: Ledger::default(),
             begun: BTreeMap::new(),
-            stillborn: None,
+            queueless: None,
             first_svm: None,
             lossy: false,
             used_gpu: false,
@@ -189,7 +118,7 @@ impl Analysis {
                 let rocr = (space.and_then(|space| space.process.runtime)).and_then(|runtime| {
                     Some((runtime.rocr.as_ref()?.parse().ok()?, runtime.swap()))
                 });
-                self.stillborn = rocr.or(self.stillborn);
+                self.queueless = rocr.or(self.queueless);
             }
             Record::Failed { pid, outcome } => {
                 _ = self.failed_child.get_or_insert((*pid, *outcome))
@@ -218,10 +147,13 @@ impl Analysis {
         self.begun.remove(&call.tid);
         (call.device != Device::Other).then_some(())?;
         self.spaces.entry(call.pid).or_default();
-        let setting = self.setting(call.pid)?;
+        let caller = self.caller(call.pid)?;
         let explained = match call.refusal() {
-            Some(errno) => Some(refusal(setting, call, errno)),
-            None => work::exception(setting, call),
+            Some(errno) => Some(match call.sent::<CreateQueue>() {
+                Some(args) => queue::refusal(caller, call, &args, errno),
+                None => errno::refusal(caller, call, errno),
+            }),
+            None => work::exception(caller, call),
         };
         let page = self.header.page_size as u64;
         self.spaces.get_mut(&call.pid)?.apply(call, page);
@@ -258,8 +190,8 @@ impl Analysis {
         &self.header
     }
 
-    fn setting(&self, pid: i32) -> Option<Setting<'_>> {
-        Some(Setting {
+    fn caller(&self, pid: i32) -> Option<Caller<'_>> {
+        Some(Caller {
             header: &self.header,
             space: self.spaces.get(&pid)?,
             host: &self.host,
@@ -273,7 +205,7 @@ impl Analysis {
     }
 
     pub(crate) fn reports_exception(&self, call: &Call) -> bool {
-        (self.setting(call.pid)).is_some_and(|setting| work::exception(setting, call).is_some())
+        (self.caller(call.pid)).is_some_and(|caller| work::exception(caller, call).is_some())
     }
 
     /// Every queue that exists, with its process.
@@ -327,38 +259,32 @@ impl Analysis {
 
     /// Its thunk turns down its 4096-byte requests, so the driver never hears of them.
     fn old_runtime(&self) -> Option<Finding> {
-        let (rocr, swap) =
-            (self.stillborn).filter(|&(rocr, swap)| rocr.series < (6, 2) && swap != Swap::Made)?;
-        let pages = Context::new(&self.host, None).large_pages()?;
+        let is_old =
+            |&(rocr, swap): &(Version, Swap)| rocr.assumes_4k_pages() && swap != Swap::Made;
+        let (rocr, swap) = self.queueless.filter(is_old)?;
+        let cx = Context::new(&self.host, None).with_rocm(Some(rocr), swap);
         let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
-        let outcome = self.outcome.filter(crashed)?;
-        let summary = format!("ROCr {rocr} assumes 4K pages, and this kernel has {pages}.");
-        let finding = Finding::error(Id::PageSizeMismatch, summary)
-            .observed(format!("The program {outcome} before it had a queue, and no refused call accounts for that."))
-            .inferred("Before 6.2, ROCr allocates in units of 4096 bytes. Its thunk rejects those without asking the driver, and hsa_init aborts. This goes by the runtime's version.")
-            .remedies(remedies::fixed_page(swap));
-        Some(finding.fact("page_size", self.header.page_size))
+        let outcome = cx.large_pages().and(self.outcome).filter(crashed)?;
+        let finding = LargePages::FixedUnitAbort(rocr).finding(cx);
+        Some(finding.observed(format!(
+            "The program {outcome} before it had a queue, and no refused call accounts for that."
+        )))
     }
 
     /// The driver accepts the call, if it survives it.
     fn hazardous_svm(&self) -> Option<Finding> {
         let begun = || self.begun.values().find_map(|call| self.svm_use(call));
-        let SvmUse {
-            args,
-            despite_variable,
-        } = self.first_svm.or_else(begun)?;
+        let SvmUse { args, is_own } = self.first_svm.or_else(begun)?;
         let (bytes, address) = (args.size, args.start_addr);
-        let mut finding = svm::hazard(Context::new(&self.host, None), "The program uses")?
-            .observed(format!(
-                "It set attributes of {bytes:#x} bytes at {address:#x}."
-            ));
-        if despite_variable {
-            finding = finding.inferred("HSA_USE_SVM is 0, so the program asked for this itself.");
-        }
-        let cures = remedies::SVM_MAPPING
-            .into_iter()
-            .skip(despite_variable.into());
-        Some(finding.remedies(cures.map(String::from)))
+        let finding =
+            calls::svm_hazard(Context::new(&self.host, None), "The program uses", !is_own)?
+                .observed(format!(
+                    "It set attributes of {bytes:#x} bytes at {address:#x}."
+                ))
+                .inferred_all(
+                    is_own.then_some("HSA_USE_SVM is 0, so the program asked for this itself."),
+                );
+        Some(finding)
     }
 
     fn svm_use(&self, call: &Call) -> Option<SvmUse> {
@@ -366,21 +292,13 @@ impl Analysis {
             .sent::<Svm>()
             .filter(|args| args.op == SvmOp::SET_ATTR)?;
         let variable =
-            (self.space(call.pid)).and_then(|space| space.process.environment.get(svm::VARIABLE));
-        let despite_variable = variable.is_some_and(|value| value == "0");
-        Some(SvmUse {
-            args,
-            despite_variable,
-        })
+            (self.space(call.pid)).and_then(|space| space.process.environment.get(USE_SVM));
+        let is_own = variable.is_some_and(|value| value == "0");
+        Some(SvmUse { args, is_own })
     }
 
     fn cut_off(&self) -> Option<Finding> {
         self.outcome.is_none().then_some(())?;
-        let finding = Finding::new(
-            Severity::Warning,
-            Id::TraceCutOff,
-            "The trace stops before the program ended.",
-        );
         let open = |call: &Call| {
             format!(
                 "Thread {} had begun {}, and no result follows.",
@@ -389,20 +307,8 @@ impl Analysis {
             )
         };
         let last = self.begun.values().max_by_key(|call| call.time_ns);
-        let finding = match last {
-            Some(_) => finding.observed_all(self.begun.values().map(open)).inferred(format!(
-                "If the machine locked, suspect the {} under way, or work that was already on a queue: submitting takes no call.",
-                units::count(self.begun.len(), "call")
-            )),
-            None => finding.remedy("If the machine locked, trace again with --sync, so that the last call reaches the disk."),
-        };
+        let finding = (InTrace::CutOff(self.begun.len()).finding(Context::unknown()))
+            .observed_all(self.begun.values().map(open));
         Some(finding.fact("call", last.map(Call::name)))
-    }
-}
-
-fn refusal(setting: Setting<'_>, call: &Call, errno: Errno) -> Explained {
-    match call.sent::<CreateQueue>() {
-        Some(args) => queue::refusal(setting, call, &args, errno),
-        None => errno::refusal(setting, call, errno),
     }
 }

@@ -5,104 +5,83 @@ use kfd_thunk::sys::kfd::{CreateQueue, QueueType};
 use kfd_thunk::topology::Node;
 use kfd_thunk::{Errno, Gfx};
 
+use super::caller::Caller;
 use super::ledger::Weight;
-use super::{Explained, Setting};
-use crate::findings::remedies::{self, DRIVER_DEBUG};
-use crate::knowledge::context::Context;
+use super::reason::Explained;
+use crate::findings::Cause;
+use crate::findings::pages::LargePages;
+use crate::findings::queue_size::{self, Certainty, Origin};
+use crate::findings::refusal::QueueRefused;
 use crate::knowledge::releases::Release;
-use crate::model::finding::{Finding, Id};
-use crate::model::observation::{BrokenRule, SaveArea, Size, WrongSize};
+use crate::model::finding::Finding;
+use crate::model::observation::{SaveArea, Size, WrongSize};
 use crate::model::rocm::OVERRIDE;
 use crate::model::trace::record::Call;
-use crate::rules::check::{failure, rocm};
+use crate::rules::calls;
 
 pub(super) fn refusal(
-    setting: Setting<'_>,
+    caller: Caller<'_>,
     call: &Call,
     args: &CreateQueue,
     errno: Errno,
 ) -> Explained {
-    let context = setting.context(Some(args.gpu_id));
-    let broken = broken_rules(setting, args, errno);
+    let cx = caller.context(Some(args.gpu_id));
+    let broken = broken_rules(caller, args, errno);
     let listed = broken.iter().map(ToString::to_string).collect::<Vec<_>>();
     let why = match (&listed[..], rules::other_cause(errno)) {
-        ([], None) if !setting.saw_everything() => "the trace lacks what would show why".into(),
+        ([], None) if !caller.saw_everything() => "the trace lacks what would show why".into(),
         ([], Some(cause)) => format!("the arguments break no rule; {errno:?} means that {cause}"),
         ([], None) => "no known rule explains it".into(),
         (listed, _) => listed.join("; or "),
     };
 
     let mut finding = match broken[..] {
-        [violation] => origin(setting, context, args, violation)
-            .map(|finding| finding.caution(remedies::UNTRIED))
-            .unwrap_or_else(|| {
-                Finding::error(
-                    Id::QueueRuleBroken,
-                    format!("The driver refused a queue, by its {violation}."),
-                )
-                .remedy(DRIVER_DEBUG)
-            })
+        [violation] => wrong_size(caller, args, violation)
+            .unwrap_or_else(|| QueueRefused::By(&violation.to_string()).finding(cx))
             .fact("rule", violation.rule.name())
             .fact("sent", violation.sent)
             .fact("wanted", violation.wanted.value()),
-        _ => failure::scheduler_timeout(context, errno, true, &call.log).unwrap_or_else(|| {
-            let summary = format!(
-                "The driver refused a queue with {errno:?}, and the trace does not decide why."
-            );
-            Finding::error(Id::QueueCreateFailed, summary).remedy(DRIVER_DEBUG)
-        }),
+        _ => calls::scheduler_timeout(cx, errno, true, &call.log)
+            .unwrap_or_else(|| QueueRefused::Undecided(Some(errno)).finding(cx)),
     };
-    finding.gpu = setting.position(args.gpu_id);
-    finding
-        .inference
-        .insert(0, format!("From the arguments and the errno: {why}."));
-    if !setting.saw_everything() {
-        finding = finding.inferred("The trace does not show all of this process's mappings, so the rules on them were not applied.");
-    }
-    let process = &setting.space.process;
+    finding.gpu = caller.position(args.gpu_id);
+    (finding.inference).insert(0, format!("From the arguments and the errno: {why}."));
+    let (process, kind) = (&caller.space.process, args.queue_type);
     let posing = process.environment.get(OVERRIDE);
     let finding = finding
-        .observed(format!(
-            "CREATE_QUEUE for a {:?} queue failed with {errno}.",
-            args.queue_type
-        ))
+        .inferred_all((!caller.saw_everything()).then_some("The trace does not show all of this process's mappings, so the rules on them were not applied."))
+        .observed(format!("CREATE_QUEUE for a {kind:?} queue failed with {errno}."))
         .observed_all(process.runtime.as_ref().map(|runtime| {
             let version = runtime.thunk.as_deref().unwrap_or("of unknown version");
-            format!(
-                "The program has loaded thunk {version} ({}).",
-                runtime.library
-            )
+            format!("The program has loaded thunk {version} ({}).", runtime.library)
         }))
         .observed_all(posing.map(|value| format!("It was started with {OVERRIDE}={value}.")))
-        .fact("gfx", context.gfx())
-        .fact("kernel", context.kernel())
-        .fact("thunk", setting.thunk().map(|version| version.to_string()))
+        .fact("gfx", cx.gfx)
+        .fact("kernel", cx.kernel())
+        .fact("thunk", cx.thunk.map(|version| version.to_string()))
         .fact("override", posing.cloned());
     // All processes share a few SDMA queues. Without one, ROCr copies with a shader.
-    let computes = [QueueType::COMPUTE, QueueType::COMPUTE_AQL].contains(&args.queue_type);
+    let computes = [QueueType::COMPUTE, QueueType::COMPUTE_AQL].contains(&kind);
     let weight = match errno {
         Errno::ENOMEM if !computes => Weight::Ordinary,
         _ => Weight::Vital,
     };
-    let mut explained = Explained::new(weight, why, Some(finding));
-    explained.reason.rules = broken
-        .iter()
-        .map(|violation| violation.rule.name())
-        .collect();
+    let mut explained = Explained::new(weight, why, finding);
+    explained.reason.rules = broken.iter().map(|broken| broken.rule.name()).collect();
     explained
 }
 
-fn broken_rules(setting: Setting<'_>, args: &CreateQueue, errno: Errno) -> Vec<Violation> {
-    let (space, mappings) = (setting.space, setting.space.mappings(args));
-    let rules = setting.kernel().map(RuleSet::of_kernel).unwrap_or_default();
+fn broken_rules(caller: Caller<'_>, args: &CreateQueue, errno: Errno) -> Vec<Violation> {
+    let (space, mappings) = (caller.space, caller.space.mappings(args));
+    let rules = caller.kernel().map(RuleSet::of_kernel).unwrap_or_default();
     let mut context = rules::Context::new(
-        setting.node(args.gpu_id),
+        caller.node(args.gpu_id),
         &mappings,
-        setting.header.page_size,
+        caller.header.page_size,
         rules,
     );
-    context.address_bits = setting.header.address_bits;
-    context.vm_acquired = space.acquired.contains(&args.gpu_id) || !setting.saw_everything();
+    context.address_bits = caller.header.address_bits;
+    context.vm_acquired = space.acquired.contains(&args.gpu_id) || !caller.saw_everything();
     context.queues = space
         .queues
         .values()
@@ -111,25 +90,21 @@ fn broken_rules(setting: Setting<'_>, args: &CreateQueue, errno: Errno) -> Vec<V
     let mut broken = rules::explain(args, &context, errno);
     // What was not seen is no evidence: neither a topology that could not be read, nor a mapping.
     broken.retain(|violation| match violation.rule {
-        Rule::GpuId => !setting.header.gpus.is_empty(),
+        Rule::GpuId => !caller.header.gpus.is_empty(),
         Rule::WritePointerMapping
         | Rule::ReadPointerMapping
         | Rule::RingMapping
         | Rule::EopMapping
-        | Rule::CwsrMapping => setting.saw_everything() || violation.wanted.value().is_some(),
+        | Rule::CwsrMapping => caller.saw_everything() || violation.wanted.value().is_some(),
         _ => true,
     });
     broken
 }
 
 /// Where a wrong size came from. A cause is named only if it gives the very number that was sent.
-fn origin(
-    setting: Setting<'_>,
-    context: Context<'_>,
-    args: &CreateQueue,
-    violation: Violation,
-) -> Option<Finding> {
-    let (node, page) = (setting.node(args.gpu_id)?, setting.page());
+fn wrong_size(caller: Caller<'_>, args: &CreateQueue, violation: Violation) -> Option<Finding> {
+    let cx = caller.context(Some(args.gpu_id));
+    let (node, page) = (caller.node(args.gpu_id)?, caller.page());
     let (sent, wanted) = (violation.sent, violation.wanted.value()?);
     let rounded_up = sent > wanted && wanted.checked_next_multiple_of(page) == Some(sent);
     let mut area = SaveArea {
@@ -139,104 +114,85 @@ fn origin(
         chip_underestimated: false,
     };
     let by_old_rounding = Formula::new(node.gfx()?, page as usize).apply(node);
-    let large_pages = context.large_pages().is_some();
-    let wrong = |size, sent: u64, accepted: u64| WrongSize {
-        size,
-        sent: sent as u32,
-        accepted: accepted as u32,
-    };
-    let wrong = match violation.rule {
-        // Here it is the mapping that was measured, and the ring's size that it should have had.
-        Rule::RingMapping
-            if rounded_up && wanted == 4096 && setting.space.process.runtime.is_some() =>
-        {
-            wrong(Size::Ring, wanted, sent)
+    let (large_pages, has_rocm) = (
+        cx.large_pages().is_some(),
+        caller.space.process.runtime.is_some(),
+    );
+    let not_rocms = |part, origin, sent, wanted| {
+        let (certainty, is_larger) = (Certainty::Refused(sent, wanted), sent > wanted);
+        queue_size::WrongSize {
+            part,
+            origin,
+            certainty,
+            is_larger,
         }
+        .finding(cx)
+    };
+    let (size, sent, accepted) = match violation.rule {
+        // Here it is the mapping that was measured, and the ring's size that it should have had.
+        Rule::RingMapping if rounded_up && wanted == 4096 && has_rocm => (Size::Ring, wanted, sent),
         Rule::RingMapping if rounded_up && large_pages => {
-            let summary = format!(
-                "A ring of {wanted:#x} bytes is smaller than a page, which this kernel refuses."
-            );
-            let finding = Finding::error(Id::PageSizeMismatch, summary)
-                .remedies(remedies::ring(setting.swap()));
+            let finding = not_rocms(Size::Ring, Origin::LargePages, wanted, sent);
             return Some(finding.fact("page_size", page));
         }
-        Rule::EopMapping if rounded_up && large_pages => {
-            let name = violation.rule.name().into();
-            return Some(failure::refusal(
-                context,
-                &[BrokenRule {
-                    name,
-                    sent,
-                    wanted: Some(wanted),
-                }],
-            ));
-        }
+        Rule::EopMapping if rounded_up && large_pages => return Some(LargePages::Eop.finding(cx)),
         Rule::ControlStackSize
             if large_pages && by_old_rounding?.control_stack == args.ctl_stack_size =>
         {
-            wrong(Size::ControlStack, sent, wanted)
+            (Size::ControlStack, sent, wanted)
         }
         Rule::CwsrSize => {
             let by_pages =
                 large_pages && by_old_rounding.is_some_and(|sizes| sizes.context_save == area.sent);
-            if !by_pages && !blame_chip(setting, node, &mut area) {
-                return Some(unknown_area(setting, context, &area));
+            if !by_pages && !blame_chip(caller, node, &mut area) {
+                let (sent, needed) = (area.sent.into(), area.needed.into());
+                let finding = not_rocms(Size::ContextSave, Origin::NoOverride, sent, needed);
+                return Some(
+                    finding
+                        .fact("actual_bytes", sent)
+                        .fact("expected_bytes", needed),
+                );
             }
-            wrong(Size::ContextSave, sent, wanted)
+            (Size::ContextSave, sent, wanted)
         }
         _ => return None,
     };
-    Some(rocm::wrong_size(
-        context,
+    let (sent, accepted) = (sent as u32, accepted as u32);
+    Some(calls::wrong_size(
+        cx,
         &area,
-        &wrong,
-        setting.thunk(),
-        setting.swap(),
+        WrongSize {
+            size,
+            sent,
+            accepted,
+        },
     ))
 }
 
 /// Whether the override, or this thunk's idea of the chip, accounts for the area's size.
-fn blame_chip(setting: Setting<'_>, node: &Node, area: &mut SaveArea) -> bool {
+fn blame_chip(caller: Caller<'_>, node: &Node, area: &mut SaveArea) -> bool {
     let Some(real) = node.gfx() else { return false };
-    let (page, sent) = (setting.header.page_size, area.sent);
+    let (page, sent) = (caller.header.page_size, area.sent);
     let gives_it = |formula: Formula| {
         formula
             .apply(node)
             .is_some_and(|sizes| sizes.context_save == sent)
     };
-    let thunk = setting.thunk().and_then(Release::of);
-    if let Some(thunk) = thunk {
+    let version = caller.context(None).thunk;
+    let may_obey = version.is_none_or(|thunk| !thunk.is_known() || thunk.sizes_by_override());
+    if let Some(thunk) = version.and_then(Release::of) {
         let own = thunk.formula(real, None, page);
         area.chip_underestimated = own != Formula::new(real, page) && gives_it(own);
     }
-    let posing = setting
+    let posing = caller
         .space
         .process
         .environment
         .get(OVERRIDE)
         .and_then(|value| Gfx::from_override(value));
     area.sized_for = posing
-        .filter(|_| {
-            !area.chip_underestimated
-                && setting
-                    .thunk()
-                    .is_none_or(|thunk| !thunk.is_known() || thunk.sizes_by_override())
-        })
+        .filter(|_| !area.chip_underestimated && may_obey)
         .filter(|&other| other != real && gives_it(Formula::new(other, page)))
         .map(|other| other.to_string());
     area.chip_underestimated || area.sized_for.is_some()
-}
-
-fn unknown_area(setting: Setting<'_>, context: Context<'_>, area: &SaveArea) -> Finding {
-    let SaveArea { sent, needed, .. } = *area;
-    let summary = format!(
-        "The program asks for a context-save area of {sent:#x} bytes, and the driver wants {needed:#x}."
-    );
-    Finding::error(Id::CwsrSizeMismatch, summary)
-        .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
-        .remedy(format!("See whether the program sets {OVERRIDE} itself, which a trace cannot show."))
-        .remedies(remedies::our_thunk(setting.swap()))
-        .remedy(rocm::sizes_from_kernel(context, setting.thunk()))
-        .fact("actual_bytes", sent)
-        .fact("expected_bytes", needed)
 }

@@ -8,18 +8,18 @@ const MOST_OF_A_STAGE: usize = 16;
 const MOST_OF_A_CALL: usize = 12;
 
 /// In a stage, the first lines are the nearest to the cause.
-pub(crate) fn of_stage(finding: &mut Finding, context: Context<'_>, log: &[String]) {
+pub(super) fn of_stage(finding: &mut Finding, cx: Context<'_>, log: &[String]) {
     let lines = worth_quoting(finding.id, log);
     let (first, rest) = lines.split_at(lines.len().min(MOST_OF_A_STAGE));
     let more = (!rest.is_empty()).then(|| format!("and {} more lines.", rest.len()));
-    add(finding, context, first.iter().copied().chain(&more));
+    add(finding, cx, first.iter().copied().chain(&more));
 }
 
 /// The driver's reason is among the last lines that it logs in a call.
-pub(crate) fn of_call(finding: &mut Finding, context: Context<'_>, log: &[String]) {
+pub(super) fn of_call(finding: &mut Finding, cx: Context<'_>, log: &[String]) {
     let lines = worth_quoting(finding.id, log);
     let earlier = lines.len().saturating_sub(MOST_OF_A_CALL);
-    add(finding, context, lines.into_iter().skip(earlier));
+    add(finding, cx, lines.into_iter().skip(earlier));
 }
 
 /// A step that fails for no known reason may have been hit by anything, so no line is ruled out.
@@ -31,9 +31,9 @@ fn worth_quoting(id: Id, log: &[String]) -> Vec<&String> {
 }
 
 /// Adds the lines, or says why there are none.
-fn add<'a>(finding: &mut Finding, context: Context<'_>, lines: impl Iterator<Item = &'a String>) {
+fn add<'a>(finding: &mut Finding, cx: Context<'_>, lines: impl Iterator<Item = &'a String>) {
     let evidence = &mut finding.evidence;
-    match &context.host.driver.log_unreadable {
+    match &cx.host.driver.log_unreadable {
         Some(reason) => evidence.push(format!("Kernel log: unknown ({reason}).")),
         None => evidence.extend(lines.map(|line| format!("Kernel log: {line}"))),
     }
@@ -42,7 +42,8 @@ fn add<'a>(finding: &mut Finding, context: Context<'_>, lines: impl Iterator<Ite
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::knowledge::context::Host;
+    use crate::findings::Cause;
+    use crate::findings::steps::BadStep;
 
     const CHATTER: &str = "hrtimer: interrupt took 12513264 ns";
     const DRIVERS: &str = "amdgpu: MES failed to respond";
@@ -51,8 +52,11 @@ mod tests {
     fn evidence(id: Id) -> Vec<String> {
         let mut log = vec![CHATTER.to_owned(); 20];
         log.push(DRIVERS.into());
-        let mut finding = Finding::error(id, "");
-        of_stage(&mut finding, Context::new(&Host::default(), None), &log);
+        let mut finding = Finding {
+            id,
+            ..BadStep::Failed.finding(Context::unknown())
+        };
+        of_stage(&mut finding, Context::unknown(), &log);
         finding.evidence
     }
 

@@ -1,0 +1,166 @@
+//! A runtime, program or library that does not know the chip, or has no code for it.
+
+use kfd_thunk::Gfx;
+
+use super::{Cause, Context, Finding, Id};
+use crate::knowledge::chips::Override;
+use crate::model::finding::Severity;
+use crate::model::isa::Owner;
+use crate::model::rocm::Version;
+
+entries! {
+    RocmTooOld "rocm-too-old" {
+        "The installed runtime does not know this chip",
+        "ROCr has a table of chips, and does not start on one that is not in it. ROCr 6.1 lacks \
+         gfx950, and everything after gfx1151.",
+        "Use a newer ROCm."
+    }
+    IsaMismatch "isa-mismatch" {
+        "The program has no code for this GPU",
+        "GPU code is built for particular chips. HIP says \"invalid device function\" or \"no \
+         binary for GPU\" at the first launch, after enumeration and allocation have worked. \
+         `kfdprobe isa PROGRAM` names the library that lacks the code.",
+        "Rebuild with --offload-arch for this chip. HSA_OVERRIDE_GFX_VERSION helps only where \
+         there is code for a chip with the same instruction set."
+    }
+    TensileLibraryMissing "tensile-library-missing" {
+        "rocBLAS or hipBLASLt has no Tensile library for this GPU",
+        "These libraries load their kernels from a folder, with files for each chip, at the first \
+         call. `kfdprobe isa` says which chips a folder has.",
+        "Install a build that has this chip."
+    }
+}
+
+pub(crate) enum RuntimeTooOld {
+    /// This ROCr has no entry for this chip.
+    Predicted(Version, Gfx),
+    Reported,
+}
+
+impl Cause for RuntimeTooOld {
+    fn finding(self, _: Context<'_>) -> Finding {
+        match self {
+            Self::Predicted(rocr, gfx) => Id::RocmTooOld
+                .warning(format!(
+                    "ROCr {rocr} is older than {gfx}, and is expected to fail in hsa_init."
+                ))
+                .remedy("Use ROCm 6.4 or later."),
+            Self::Reported => Id::RocmTooOld
+                .error("The installed runtime does not know this chip.")
+                .remedy("Use a newer ROCm."),
+        }
+    }
+}
+
+/// `chip` is what to build for, if it is known.
+pub(crate) struct NoCode<'a> {
+    pub gap: Gap<'a>,
+    pub chip: Option<&'a str>,
+    pub workarounds: Vec<Workaround<'a>>,
+}
+
+/// A `gpu` is the chip's name with its modes.
+pub(crate) enum Gap<'a> {
+    /// The runtime said so, and named no file.
+    Program,
+    File {
+        file: &'a str,
+        gpu: &'a str,
+    },
+    /// Such as `2 bundles of its 5`.
+    Bundles {
+        file: &'a str,
+        gpu: &'a str,
+        which: String,
+    },
+    /// The file has no kernels, for this GPU or any other.
+    NoKernels {
+        file: &'a str,
+        gpu: &'a str,
+    },
+    /// `variable` is the one that named the folder, if one did.
+    Tensile {
+        library: &'a str,
+        folder: Option<&'a str>,
+        variable: Option<&'a str>,
+    },
+}
+
+/// What might make the code that is there run after all.
+pub(crate) enum Workaround<'a> {
+    /// There is code for the real chip, and this variable has the GPU pose as another.
+    Unset(&'a str, Gfx),
+    /// The chip's code is for the modes of these targets.
+    Modes(String),
+    /// The same, where this file's code for this chip may fit the modes that the GPU is in.
+    UnknownModes(String, &'a str, Gfx),
+    /// It comes with whether all the other files have code for that chip too.
+    Override(Override, bool),
+    OtherGpu,
+}
+
+impl Cause for NoCode<'_> {
+    fn finding(self, _: Context<'_>) -> Finding {
+        let (id, chip) = (Id::IsaMismatch, self.chip.unwrap_or("this GPU"));
+        let target = self.chip.unwrap_or("gfxNNNN");
+        let rebuild = format!(
+            "Rebuild it with --offload-arch={target}, on a ROCm that knows the chip. In CMake, add {target} to GPU_TARGETS or CMAKE_HIP_ARCHITECTURES; for PyTorch, to PYTORCH_ROCM_ARCH."
+        );
+        let finding = match self.gap {
+            Gap::Program => id.error(format!("The program has no code for {chip}."))
+                .remedy(rebuild)
+                .remedy("`kfdprobe isa PROGRAM` shows which of its libraries lacks the code."),
+            Gap::File { file, gpu } => id.error(format!("{file} has no code for {gpu}."))
+                .inferred("The GPU is found and memory is allocated, and then the first kernel fails with \"invalid device function\" or \"no binary for GPU\".")
+                .remedy(rebuild),
+            Gap::Bundles { file, gpu, which } => id.error(format!("{file} has no code for {gpu} in {which}."))
+                .inferred("A kernel in such a bundle fails with \"invalid device function\". With a recent HIP, a program that launches none of them may work.")
+                .remedy(rebuild),
+            Gap::NoKernels { file, gpu } => id.warning(format!("{file} is not built for {gpu}, but holds no kernels."))
+                .inferred("It may compile its kernels as it runs, as rocFFT does. HIP 6.4 passes over such a bundle; old releases stop with hipErrorNoBinaryForGpu.")
+                .remedy(rebuild),
+            Gap::Tensile { library, folder: Some(folder), variable } => Id::TensileLibraryMissing.error(format!("{folder} has no Tensile library for {chip}."))
+                .inferred(format!("{library} fails when it first looks for TensileLibrary_lazy_{chip}.dat."))
+                .remedies(variable.map(|name| format!("See whether {name}, which names this folder, is right.")))
+                .remedy(format!("Install a {library} that has {chip}, or build it with -DGPU_TARGETS={chip} (AMDGPU_TARGETS in older releases).")),
+            Gap::Tensile { library, .. } => Id::TensileLibraryMissing.error(format!("{library} could not load a Tensile library for {chip}."))
+                .remedy(format!("Install a {library} that was built for {chip}. If the files are elsewhere, name their folder in {}_TENSILE_LIBPATH.", library.to_uppercase())),
+        };
+        self.workarounds.into_iter().fold(finding, with_workaround)
+    }
+}
+
+fn with_workaround(mut finding: Finding, workaround: Workaround<'_>) -> Finding {
+    match workaround {
+        Workaround::Unset(variable, real) => {
+            finding.remedy.insert(0, format!("Unset {variable}: there is code for {real}."));
+            finding
+        }
+        Workaround::Modes(targets) => finding.remedy(format!("Or put the GPU in the modes of {targets}: HSA_XNACK=1 or 0 sets xnack, and sramecc follows the card's ECC setting.")),
+        Workaround::UnknownModes(targets, file, chip) => {
+            finding.summary = format!("{file} has code for {chip} only in some modes.");
+            finding.inference = vec!["The GPU's modes are not known. Usually xnack is off, and sramecc on where a chip has it.".into()];
+            with_workaround(finding, Workaround::Modes(targets)).with_severity(Severity::Warning)
+        }
+        Workaround::Override(best, suits_all) => {
+            let mut line = format!("Or set {}, which is {}: {}", best.assignment(), best.safety, best.why);
+            line.extend((!suits_all).then(|| format!(" Other files here have no code for {}.", best.posing_as)));
+            finding.remedy(line)
+        }
+        Workaround::OtherGpu => finding.remedy("Or, if it is meant for another of this machine's GPUs, show it only that one with ROCR_VISIBLE_DEVICES."),
+    }
+}
+
+/// A library that loads its kernels from a folder has none.
+pub(crate) struct NoTensileFolder<'a>(pub &'a str, pub &'a Owner);
+
+impl Cause for NoTensileFolder<'_> {
+    fn finding(self, _: Context<'_>) -> Finding {
+        let Self(file, Owner { name, variable, .. }) = self;
+        Id::TensileLibraryMissing.warning(format!("No Tensile folder was found for {file}."))
+            .observed(format!("There is none beside it, and {variable} is not set."))
+            .inferred(format!("{name} fails at its first matrix product, unless it was built without Tensile or with another path."))
+            .remedy(format!("Install the folder with the library, or set {variable}."))
+            .fact("file", file)
+    }
+}

@@ -1,0 +1,201 @@
+//! A size in CREATE_QUEUE on which the runtime and the driver disagree.
+
+use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, RING, WHOLE_PAGES};
+use super::remedies::{FOUR_K, UNTRIED};
+use super::{Cause, Context, Finding, Id};
+use crate::knowledge::kernels;
+use crate::model::finding::Severity;
+use crate::model::observation::Size;
+use crate::model::rocm::{OVERRIDE, Swap, Version};
+
+entries! {
+    CwsrSizeMismatch "cwsr-size-mismatch" {
+        "Runtime and kernel disagree on the size of a queue's context-save area",
+        "Each queue has an area in which preempted waves are saved, and its size follows from the \
+         chip's register file. Thunks up to ROCm 6.2 compute it for the chip in \
+         HSA_OVERRIDE_GFX_VERSION. Since Linux 6.12 the driver refuses an area that is too small, \
+         and until 6.12.59 and 6.17.9 one that is too large. ROCm then says only \"Queue create \
+         failed at hsaKmtCreateQueue\". Older kernels accept a small area, and the GPU overruns it. \
+         Thunks also get some chips wrong with no override, such as gfx1151. ROCm 7.2 takes the size \
+         from the kernel instead, but only from Linux 6.12.64, 6.18.4 and 6.19 on.",
+        "Drop the override and build for the real chip, or use ROCm 6.3 to 7.2, or a kernel that \
+         accepts a larger area. Where ROCr 6.1 or 6.2 loads its thunk as a library, `kfdprobe run \
+         -- PROGRAM` cures it with no change to the system.",
+        example: "HSA_OVERRIDE_GFX_VERSION=11.0.0 kfdprobe --sim orion-o6"
+    }
+}
+
+/// `check` finds it by experiment, `trace` in a call's arguments, and `explain` in the driver's
+/// debug messages or from the versions alone.
+pub(crate) struct WrongSize<'a> {
+    pub part: Size,
+    pub origin: Origin<'a>,
+    pub certainty: Certainty,
+    /// The size that is asked for is above the one that the driver wants.
+    pub is_larger: bool,
+}
+
+/// Where the size came from.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    LargePages,
+    /// The thunk sized it for the chip in the override, or has the real chip's register file wrong.
+    Chip {
+        sized_for: Option<&'a str>,
+        is_underestimated: bool,
+    },
+    /// Whether an override is set is not known.
+    PerhapsOverride,
+    /// No override can be seen, and the thunk's version does not give the size.
+    NoOverride,
+    /// It is the area's mapping that does not fit.
+    Mapping,
+    Unknown,
+}
+
+/// Each pair is the size that was sent, and the one that the driver wants.
+#[derive(Clone, Copy)]
+pub(crate) enum Certainty {
+    /// The origin gives the very size that was refused.
+    Proven(u64, u64),
+    /// The size was refused, and the origin is inferred.
+    Refused(u64, u64),
+    /// A queue was refused, and no size is known.
+    Likely,
+    /// The driver accepts an area that the GPU would overrun.
+    Accepted(u64, u64),
+}
+
+impl WrongSize<'_> {
+    fn summary(&self, cx: Context<'_>) -> String {
+        let part = match self.part {
+            Size::Ring => "ring",
+            Size::ControlStack => "control stack",
+            Size::ContextSave => "context-save area",
+        };
+        let refused = |who, sent: u64, wanted: u64| {
+            format!(
+                "{who} cannot create a queue: it asks for a {part} of {sent:#x} bytes, and the driver wants {wanted:#x}."
+            )
+        };
+        match (self.certainty, self.origin) {
+            (Certainty::Proven(sent, wanted), _) => refused("ROCm", sent, wanted),
+            (Certainty::Refused(sent, wanted), _) => refused("A program", sent, wanted),
+            (Certainty::Likely, Origin::LargePages) => format!(
+                "ROCm cannot create a queue, likely because of the kernel's {}.",
+                cx.pages()
+            ),
+            (Certainty::Likely, _) => format!(
+                "ROCm cannot create a queue, likely because the override has it size the {part} for another chip."
+            ),
+            (Certainty::Accepted(sent, needed), _) => format!(
+                "ROCm's {part} of {sent:#x} bytes is too small: this GPU needs {needed:#x}."
+            ),
+        }
+    }
+}
+
+impl Cause for WrongSize<'_> {
+    fn finding(self, cx: Context<'_>) -> Finding {
+        let (pages, gfx) = (cx.pages(), cx.gfx.unwrap_or("chip"));
+        let from_kernel = cx.sizes_from_kernel(cx.page_size().map(|size| size > 4096));
+        let larger_area = self.is_larger.then(larger_area);
+        let finding = match self.origin {
+            Origin::LargePages => Id::PageSizeMismatch,
+            Origin::Unknown => Id::QueueRuleBroken,
+            _ => Id::CwsrSizeMismatch,
+        }
+        .error(self.summary(cx));
+
+        let finding = match self.origin {
+            Origin::LargePages if self.part == Size::Ring => {
+                let ring = match self.certainty {
+                    Certainty::Refused(..) => "The ring is smaller than a page.",
+                    _ => "ROCr makes a ring of 4096 bytes for itself.",
+                };
+                finding
+                    .inferred(format!("{ring} With {pages} its buffer is larger, and this kernel wants the two to be equal."))
+                    .page_remedies(cx, RING)
+                    .remedies(BEYOND_THE_QUEUE)
+            }
+            Origin::LargePages => finding
+                .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
+                .page_remedies(cx, &cx.sizes_from_kernel(Some(true))),
+            Origin::Chip { sized_for, is_underestimated } => {
+                let finding = finding.inferred(match sized_for {
+                    Some(other) => format!("{OVERRIDE} makes this thunk size the area for {other}. The driver sizes it for the real {gfx}."),
+                    None => format!("This thunk has too small a register file for {gfx}."),
+                });
+                match is_underestimated {
+                    // Dropping the override would only swap one wrong size for another.
+                    true => finding.remedies(cx.our_thunk("Use")).remedy(from_kernel),
+                    false => finding.remedies(without_override(cx)),
+                }
+                .remedies(larger_area)
+            }
+            Origin::PerhapsOverride => finding
+                .inferred(format!("The usual reason is {OVERRIDE}, under which thunks up to 6.2 size the area for the other chip."))
+                .remedies(without_override(cx))
+                .remedies(larger_area)
+                .remedy(format!("If no override is set: {from_kernel}")),
+            Origin::NoOverride => finding
+                .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
+                .remedy(format!("See whether the program sets {OVERRIDE} itself, which a trace cannot show."))
+                .remedies(cx.our_thunk("Use"))
+                .remedy(from_kernel),
+            Origin::Mapping => finding
+                .remedies(cx.our_thunk("Use"))
+                .remedy(from_kernel)
+                .remedy("Kernels before 6.12 do not check the size."),
+            Origin::Unknown => finding.remedy(from_kernel),
+        };
+        match self.certainty {
+            Certainty::Proven(..) => finding
+                .inferred("ROCm reports such a refusal as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
+                .caution(UNTRIED),
+            Certainty::Refused(..) => finding.caution(UNTRIED),
+            Certainty::Likely => finding
+                .inferred("A kernel of that version refuses it. This is likely, not proven: the input has neither size.")
+                .remedies(cx.find_the_rule())
+                .caution(UNTRIED),
+            Certainty::Accepted(..) => finding
+                .observed("The driver accepts it.")
+                .inferred("The GPU can overrun the area when it preempts a busy queue.")
+                .with_severity(Severity::Warning),
+        }
+    }
+}
+
+fn larger_area() -> String {
+    format!(
+        "Or use a kernel that accepts a larger area: {}.",
+        kernels::LARGER_SAVE_AREA
+    )
+}
+
+/// After 7.2, the thunk's own formula has too large a register file for some chips.
+fn without_override(cx: Context<'_>) -> impl Iterator<Item = String> + use<> {
+    let unset = format!("Unset {OVERRIDE}, and {}", cx.build_for_real_chip());
+    let newer = "Or use ROCm 6.3 to 7.2, whose thunk leaves the override out of this size, or a \
+        thunk with patches/thunk-6.2.4/0002-size-queues-for-the-real-chip.patch.";
+    [Some(unset), cx.our_thunk("Or use"), Some(newer.into())]
+        .into_iter()
+        .flatten()
+}
+
+/// What is left for a ROCr of this release that cannot use our thunk, by finding.
+pub(crate) fn without_our_thunk(release: Option<Version>) -> [(Id, Vec<String>); 2] {
+    let cx = Context::unknown().with_rocm(release, Swap::LinkedIn);
+    let area = match release.is_none_or(Version::sizes_by_override) {
+        true => without_override(cx).chain([larger_area()]).collect(),
+        false => vec![cx.sizes_from_kernel(None)],
+    };
+    let ([patches, svm], sizes) = (BEYOND_THE_QUEUE, cx.sizes_from_kernel(Some(true)));
+    let pages = match release {
+        Some(rocr) if rocr.asserts_alignment() => vec![FOUR_K, OLDER_ROCR, svm],
+        Some(rocr) if !rocr.assumes_4k_pages() => vec![FOUR_K, RING, &sizes, patches, svm],
+        _ => vec![FOUR_K, WHOLE_PAGES, RING, &sizes, patches, svm],
+    };
+    let pages = pages.into_iter().map(String::from).collect();
+    [(Id::CwsrSizeMismatch, area), (Id::PageSizeMismatch, pages)]
+}

@@ -1,0 +1,142 @@
+//! Why amdgpu did not bring a card up.
+
+use super::remedies::NEW_FIRMWARE;
+use super::{Cause, Context, Finding, Id};
+
+entries! {
+    DriverNotLoaded "driver-not-loaded" {
+        "The amdgpu module is not loaded",
+        "KFD is a part of amdgpu, which the kernel loads when it finds an AMD GPU on the PCI bus.",
+        "Check that lspci shows the card, then run `sudo modprobe amdgpu` and read dmesg."
+    }
+    FirmwareMissing "firmware-missing" {
+        "A firmware file that the driver needs is absent",
+        "amdgpu loads several files from /lib/firmware/amdgpu as it starts. It also tries \
+         optional ones, so a failed load counts only if the driver then gives up.",
+        "Install current linux-firmware (firmware-amd-graphics on Debian), and rebuild the \
+         initramfs."
+    }
+    PspLoadFailed "psp-load-failed" {
+        "The GPU's security processor failed to load its firmware",
+        "The files were found. The PSP reads them from system memory, in the GPU's first DMA, so \
+         this is where a host with non-coherent PCIe fails.",
+        "On a Raspberry Pi or a Rockchip board, use a kernel with its amdgpu patches. Elsewhere, \
+         cut the power and update linux-firmware."
+    }
+    RingTestFailed "ring-test-failed" {
+        "An engine did not run its first test packet",
+        "The driver puts a packet in a ring in system memory and waits for its effect. On a host \
+         with non-coherent PCIe the GPU reads the ring stale.",
+        "Check that the host's PCIe is cache-coherent. Then cut the power, and update \
+         linux-firmware."
+    }
+    ResumeFailed "resume-failed" {
+        "The GPU did not come back from power saving or suspend",
+        "An idle GPU is powered down, and started again when a program opens it. The lines \"PSP \
+         is resuming\" and \"SMU is resuming\" are normal; a block that then fails is not.",
+        "Boot with amdgpu.runpm=0, which keeps the GPU powered, and update linux-firmware."
+    }
+    DriverInitFailed "driver-init-failed" {
+        "amdgpu gave up on the card, and nothing shows why",
+        "The driver's start failed in a block for which there is no rule, or the first error is \
+         not in the input.",
+        "Read amdgpu's first error in the whole boot log, and try a current kernel and \
+         linux-firmware."
+    }
+}
+
+const COLD_START: &str =
+    "Cut the power, so that the card starts cold, and update linux-firmware and the kernel.";
+
+pub(crate) enum NotLoaded<'a> {
+    /// By this setting, in a file of modprobe's or else on the kernel's command line.
+    Banned(&'a str, Option<&'a str>),
+    /// The machine has been searched for a ban, and has none.
+    NotBanned,
+    KeyRejected,
+    Unknown,
+}
+
+impl Cause for NotLoaded<'_> {
+    fn finding(self, cx: Context<'_>) -> Finding {
+        let finding = Id::DriverNotLoaded.error("The amdgpu module is not loaded.");
+        match self {
+            Self::Banned(setting, file) => {
+                let how = file.map_or(cx.boot_arguments(), |_| "and rebuild the initramfs".into());
+                finding
+                    .observed(format!("{} has `{setting}`.", file.unwrap_or("The kernel's command line")))
+                    .remedy(format!("Remove `{setting}` {how}, then reboot."))
+                    .fact("setting", setting)
+            }
+            Self::NotBanned => finding.remedy("Run `sudo modprobe amdgpu`, and then `sudo kfdprobe`."),
+            Self::KeyRejected => finding
+                .inferred("Secure Boot refuses a module that is not signed with a known key.")
+                .remedy("Enrol the DKMS key with mokutil, or use the kernel's own amdgpu."),
+            Self::Unknown => finding
+                .remedy("Run `sudo modprobe amdgpu` and read dmesg. Look for a blacklist in /etc/modprobe.d, and for nomodeset in /proc/cmdline.")
+                .remedy("If the module is not found, install the kernel's extra modules, or rebuild amdgpu-dkms for this kernel."),
+        }
+    }
+}
+
+pub(crate) enum StartFailed<'a> {
+    /// The machine has no firmware for amdgpu at all.
+    NoFirmwareFolder,
+    /// With the file, if it is named.
+    Firmware(Option<&'a str>),
+    Psp,
+    /// The PSP turned this firmware down, and the driver went on.
+    PspRefused(&'a str),
+    /// With the ring.
+    RingTest(Option<&'a str>),
+    Resume,
+    /// With the IP block.
+    Unexplained(Option<&'a str>),
+}
+
+impl Cause for StartFailed<'_> {
+    fn finding(self, cx: Context<'_>) -> Finding {
+        let in_first_dma = |finding: Finding, what: &str| {
+            finding
+            .inferred(format!("{what} On an ARM board the usual reason is PCIe that does not snoop the CPU's caches, so that the GPU reads stale memory. These lines alone do not show that."))
+            .remedy("Run kfdprobe on the machine: it says what is known of the host's PCIe. A Raspberry Pi or a Rockchip board needs a kernel with its amdgpu patches.")
+            .remedy(COLD_START)
+        };
+        match self {
+            Self::NoFirmwareFolder => Id::FirmwareMissing.error("amdgpu did not take the GPU, most likely because its firmware is not installed.")
+                .observed("There is no /lib/firmware/amdgpu.")
+                .remedy(NEW_FIRMWARE)
+                .remedies(cx.try_as_root()),
+            Self::Firmware(file) => Id::FirmwareMissing
+                .error(match file {
+                    Some(file) => format!("The driver could not load {file}."),
+                    None => "The driver's firmware files are not installed.".into(),
+                })
+                .remedy(NEW_FIRMWARE)
+                .remedy("If the file is in /lib/firmware, the initramfs lacks it, or the kernel cannot unpack its .zst or .xz form.")
+                .fact("firmware", file),
+            Self::Psp => in_first_dma(
+                Id::PspLoadFailed.error("The GPU's security processor (PSP) failed to load its firmware."),
+                "The files were found. The PSP fetches them from system memory.",
+            ),
+            Self::PspRefused(component) => Id::PspLoadFailed.warning(format!("The GPU's security processor (PSP) did not load the firmware {component}."))
+                .inferred("The driver goes on after a refusal, but that part of the GPU may not work.")
+                .remedy("Try another release of linux-firmware, and rebuild the initramfs."),
+            Self::RingTest(ring) => {
+                let ring = ring.map_or("A ring".into(), |ring| format!("The ring {ring}"));
+                let finding = Id::RingTestFailed.error(ring + " did not run its test packet.");
+                in_first_dma(finding, "The ring is in system memory.")
+            }
+            Self::Resume => Id::ResumeFailed.error("The GPU did not come back from power saving or suspend.")
+                .remedy(cx.boot_with("amdgpu.runpm=0") + ", if it happens without a suspend. The GPU then stays powered when idle.")
+                .remedy("Reboot, and update linux-firmware and the kernel together."),
+            Self::Unexplained(block) => {
+                let place = block.map_or(String::new(), |block| format!(", in its block {block}"));
+                Id::DriverInitFailed.error(format!("amdgpu gave up on the card{place}."))
+                    .inferred("No line before it gives a reason that kfdprobe knows.")
+                    .remedy("Read amdgpu's first error in the whole log of that boot.")
+                    .remedy(COLD_START)
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Putting what is known of the host's DMA before the symptom that it would explain.
+
+use super::result::StageResult;
+use crate::findings::Cause;
+use crate::findings::coherence::NotCoherent;
+use crate::knowledge::context::Context;
+use crate::model::finding::{Finding, Id};
+use crate::model::observation::{Observation, Stall, VramSignal};
+use crate::model::stage::Status;
+
+/// How a stage's first finding stands to broken DMA.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Symptom {
+    /// DMA cannot cause it, as it cannot cause a refused call.
+    Unrelated,
+    /// An IOMMU fault could. Stale caches could not, or are what it is about already.
+    OfIommu,
+    /// Either could.
+    OfDma,
+    /// It is only a guess at where data was lost, which either would replace.
+    Guess,
+}
+
+impl Symptom {
+    fn of(id: Id, observation: &Observation) -> Self {
+        // The GPU has been seen both to read the ring and to write system memory.
+        if let Observation::Stalled(Stall {
+            vram_signal: VramSignal::NotNeeded | VramSignal::FirstRanLate { .. },
+            ..
+        }) = observation
+        {
+            return Self::OfIommu;
+        }
+        match id {
+            Id::DoorbellLost | Id::DmaWritesLost | Id::QueueStalled => match observation {
+                Observation::Miscopied(_) => Self::OfIommu,
+                _ => Self::Guess,
+            },
+            Id::MesTimeout | Id::HiqTimeout | Id::GpuPageFault | Id::QueueException => Self::OfDma,
+            Id::DmaMismatch | Id::PcieNotCoherent | Id::ShaderWrongResult => Self::OfIommu,
+            Id::GpuReset | Id::StepHung | Id::StepCrashed => Self::OfIommu,
+            _ => Self::Unrelated,
+        }
+    }
+}
+
+/// Adds the stage's IOMMU findings to its result, each in its place.
+pub(super) fn put_first(
+    result: &mut StageResult,
+    cx: Context<'_>,
+    observation: &Observation,
+    iommu: Vec<Finding>,
+) {
+    let (mut causes, bystanders): (Vec<_>, Vec<_>) = iommu.into_iter().partition(Finding::is_error);
+    let first = result.findings.first().filter(|finding| finding.is_error());
+    let symptom = first.map_or(Symptom::Unrelated, |first| {
+        Symptom::of(first.id, observation)
+    });
+    let crowded_out = causes.is_empty() && !bystanders.is_empty() && cx.is_translated();
+    if symptom >= Symptom::OfDma && causes.is_empty() {
+        causes.extend(cx.incoherence().map(|_| NotCoherent::Likely.finding(cx)));
+    }
+
+    match causes.first_mut() {
+        Some(cause) if symptom == Symptom::Guess => {
+            let guess = result.findings.remove(0);
+            cause.evidence.extend(guess.evidence);
+            cause.facts.insert("symptom".into(), guess.id.name().into());
+        }
+        Some(cause) if result.status != Status::Fail => {
+            result.status = Status::Fail;
+            result.line += ", but the IOMMU refused some of the GPU's DMA";
+            cause.inference.push("The stage itself completed.".into());
+        }
+        _ => {}
+    }
+    let at = if symptom == Symptom::Unrelated {
+        result.findings.len()
+    } else {
+        0
+    };
+    result.findings.splice(at..at, causes);
+    if let Some(first) = result
+        .findings
+        .first_mut()
+        .filter(|_| crowded_out && symptom != Symptom::Unrelated)
+    {
+        first.inference.push(
+            "Whether the IOMMU refused the GPU too is unknown: the kernel logs only ten events in five seconds, and another device was causing some.".into(),
+        );
+    }
+    result.findings.extend(bystanders);
+}
