@@ -17,7 +17,7 @@ use super::verbosity;
 use crate::collect::binary::compare::Build;
 use crate::collect::binary::reader::{Found, Reader};
 use crate::collect::binary::{gpus, inputs};
-use crate::collect::loader::Linker;
+use crate::collect::loader::Loader;
 use crate::collect::machine::Source;
 use crate::knowledge::variables::Masked;
 use crate::model::finding::Finding;
@@ -64,7 +64,7 @@ pub(crate) fn run(options: &Options) -> Result<Option<Verdict>, Fatal> {
         Ok(gpus) => (gpus, None),
         Err(masked) => (Vec::new(), Some(masked.variable)),
     };
-    let (mut inputs, mut old) = options.inputs(&source, &gpus);
+    let (mut inputs, mut old) = options.inputs(&source, &gpus)?;
     let mut protected = options.machine.protected();
     if let Some(output) = &options.output.file {
         inputs::exclude_output(&mut inputs, output, &mut protected);
@@ -100,15 +100,16 @@ impl Options {
     }
 
     /// What to read, and what to compare it with.
-    fn inputs(&self, source: &Source, gpus: &[Gpu]) -> (Inputs, Inputs) {
-        let root = match source {
-            Source::Folder(folder) => Path::new(folder),
-            _ => Path::new("/"),
+    fn inputs(&self, source: &Source, gpus: &[Gpu]) -> Result<(Inputs, Inputs), Fatal> {
+        // A simulated board and a bundle have GPUs, but not the libraries.
+        let (system, root) = match source {
+            Source::Folder(folder) => (source.connect()?, Path::new(folder)),
+            _ => (Source::Live.connect()?, Path::new("/")),
         };
-        let linker = (!self.no_deps).then(|| Linker::new(root));
-        let gather = |paths, other| inputs::gather(paths, other, linker.as_ref(), gpus);
+        let loader = (!self.no_deps).then(|| Loader::at(&*system.files, root));
+        let gather = |paths, other| inputs::gather(paths, other, loader.as_ref(), gpus);
         let (new, old) = (&self.files[..], self.against.as_slice());
-        (gather(new, old), gather(old, new))
+        Ok((gather(new, old), gather(old, new)))
     }
 
     fn lists_kernels(&self) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod loader;
 pub(crate) mod log;
 pub(crate) mod machine;
 pub(crate) mod paths;
+pub(crate) mod preload;
 pub(crate) mod ptrace;
 pub(crate) mod share;
 pub(crate) mod worker;

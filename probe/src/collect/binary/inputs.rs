@@ -10,18 +10,18 @@ use walkdir::WalkDir;
 
 use super::scan::{ScanError, scan};
 use super::tensile;
-use crate::collect::loader::{Linker, Needed, map};
+use crate::collect::loader::{Loader, Needed, map};
 use crate::collect::paths::Protected;
 use crate::model::isa::{Gpu, Identity, Input, Inputs, Kind, Owner, Unit};
 
-/// Without a linker, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
+/// Without a loader, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
 /// chip, so with `gpus`, its files for other chips are left out.
 ///
 /// What belongs to the `other` build is left out too, where that lies inside one of the folders.
 pub(crate) fn gather(
     paths: &[PathBuf],
     other: &[PathBuf],
-    linker: Option<&Linker>,
+    loader: Option<&Loader<'_>>,
     gpus: &[Gpu],
 ) -> Inputs {
     let other = Vec::from_iter(other.iter().filter_map(|path| fs::canonicalize(path).ok()));
@@ -32,9 +32,9 @@ pub(crate) fn gather(
             false => search.add_file(path, true, None),
         }
     }
-    if let Some(linker) = linker {
+    if let Some(loader) = loader {
         for path in search.whole_files() {
-            search.add_libraries(&path, linker);
+            search.add_libraries(&path, loader);
         }
         for path in search.whole_files() {
             search.add_tensile_of(&path);
@@ -181,8 +181,8 @@ impl Search {
             .push((error.path().unwrap_or(top).to_owned(), why));
     }
 
-    fn add_libraries(&mut self, program: &Path, linker: &Linker) {
-        for Needed { name, by, path } in linker.libraries(program, &[]) {
+    fn add_libraries(&mut self, program: &Path, loader: &Loader<'_>) {
+        for Needed { name, by, path } in loader.libraries(program, &[]) {
             match path {
                 Some(library) => self.add_file(&library, false, Some(&by)),
                 None if self.endings.contains(Path::new(&name)) => {}

@@ -3,16 +3,15 @@
 //! The thunk is what sizes a queue. It is linked into the runtime or a library of its own, and
 //! then it can be of another release: Debian pairs ROCr 6.1.2 with thunk 6.2.4.
 
-use std::env;
 use std::ffi::CStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kfd_thunk::door::Files;
 use memchr::memmem;
 use object::{Object, ObjectSymbol};
 
 use super::FilesExt;
-use crate::collect::loader::{self, Configured, Cpu};
+use crate::collect::loader::{Library, Loader};
 use crate::model::facts::{ALIGNMENT_ASSERTION, Rocm};
 use crate::model::file_name;
 use crate::model::rocm::{RUNTIME, Swap, THUNK, Version, is_thunk};
@@ -26,22 +25,12 @@ impl Rocm {
         files: &dyn Files,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Option<Self> {
-        let search = Search::new(files, &variable);
-        let runtime = search.find(RUNTIME, None)?;
-        let preload = variable("LD_PRELOAD").unwrap_or_default();
-        // Joined to a folder, an absolute path stays as it is.
-        let thunk = (loader::preloads(preload.as_ref()).filter(|name| is_thunk(name)))
-            .chain([THUNK.as_ref()])
-            .find_map(|name| search.find(name, runtime.path.parent()));
+        let loader = Loader::new(files, |name| variable(name).map(Into::into));
+        let runtime = loader.rocm_library(RUNTIME.as_ref(), None, None)?;
+        let preloaded = loader.preloaded.iter().filter(|name| is_thunk(name));
+        let thunk = (preloaded.chain([&THUNK.into()]))
+            .find_map(|name| loader.rocm_library(name, runtime.path.parent(), None));
         Some(Self::of(files, &runtime, thunk))
-    }
-
-    /// That runtime's own file.
-    pub(crate) fn runtime_file(
-        files: &dyn Files,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Option<PathBuf> {
-        Some(Search::new(files, &variable).find(RUNTIME, None)?.path)
     }
 
     /// The runtime in this file, with the thunk in that one unless it has its own.
@@ -51,115 +40,41 @@ impl Rocm {
     }
 
     fn of(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
-        Self {
-            asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
-            ..Self::with_thunk(files, runtime, thunk)
-        }
-    }
-
-    fn with_thunk(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
         let release = (runtime.labelled_version(files, "libhsa-runtime64-1"))
             .or_else(|| runtime.rocr_series());
-        if !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined()) {
-            return runtime.holds_thunk(release, release, Swap::LinkedIn);
-        }
-        let swap = match (Swap::of(release, Some(THUNK)), &runtime.numbers()[..]) {
+        let is_linked_in = !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined());
+        let fit = match (release, &runtime.numbers()[..]) {
+            _ if is_linked_in => Swap::LinkedIn,
             // The releases that fit are known by their numbers, and this is none of those.
-            (Swap::Unknown, [1, (1..), ..]) => Swap::OtherRelease,
-            (swap, _) => swap,
+            (None, [1, (1..), ..]) => Swap::OtherRelease,
+            _ => Swap::of(release, Some(THUNK)),
         };
-        let Some(thunk) = thunk else {
-            return runtime.holds_thunk(None, release, swap);
+        let thunk = thunk.as_ref().filter(|_| !is_linked_in);
+        let ours = thunk.and_then(|thunk| our_version(&thunk.contents));
+        let version = match thunk {
+            Some(thunk) if ours.is_none() => thunk.thunk_version(files, release),
+            _ => release.filter(|_| is_linked_in),
         };
-        if let ours @ Some(_) = our_version(&thunk.contents) {
-            return Self {
-                ours,
-                ..thunk.holds_thunk(None, release, swap)
-            };
-        }
-        let samples = thunk.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());
-        let version = thunk
-            .labelled_version(files, "libhsakmt1")
-            .or(Version::of_thunk(samples, release));
-        thunk.holds_thunk(version, release, swap)
-    }
-}
-
-/// Where a library is looked for, in the dynamic linker's order.
-struct Search<'a> {
-    files: &'a dyn Files,
-    /// `None` if the files do not say.
-    cpu: Option<Cpu>,
-    library_path: Vec<PathBuf>,
-    /// What comes after a library's own `DT_RUNPATH`.
-    rest: Vec<PathBuf>,
-}
-
-impl<'a> Search<'a> {
-    fn new(files: &'a dyn Files, variable: &dyn Fn(&str) -> Option<String>) -> Self {
-        let cpu = (files.line("/proc/sys/kernel/arch")).and_then(|name| Cpu::named(&name));
-        let library_path = variable("LD_LIBRARY_PATH").unwrap_or_default();
-        let library_path = loader::library_path(library_path.as_ref()).map(PathBuf::from);
-        // There is no program here. The ROCm that it was built with stands for its `DT_RUNPATH`.
-        let runpath = variable("ROCM_PATH").map(|path| Path::new(&path).join("lib"));
-        let configured = Configured::read(files);
-        let system = configured.search(cpu.or_else(|| Cpu::named(env::consts::ARCH)));
-        // The linker does not know these, so only a program that names one can start.
-        let usual = ["/opt/rocm/lib", "/usr/local/lib"].map(PathBuf::from);
-        let versioned = (files.names("/opt").into_iter().rev())
-            .filter(|name| name.starts_with("rocm-"))
-            .map(|name| Path::new("/opt").join(name).join("lib"));
-        let rest = (runpath.into_iter().chain(system))
-            .chain(usual)
-            .chain(versioned);
+        let computes_sizes = version.is_some_and(|thunk| thunk.is_known() && !thunk.reads_sysfs());
+        let holder = thunk.unwrap_or(runtime);
         Self {
-            files,
-            cpu,
-            library_path: library_path.collect(),
-            rest: rest.collect(),
+            library: Some(holder.path.display().to_string()),
+            thunk: version,
+            runtime: release,
+            patched: computes_sizes && holder.has_text("\0ctl_stack_size\0"),
+            avoids_svm: holder.has_text(SVM_IS_OFF),
+            ours,
+            fit: Some(fit),
+            asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
         }
     }
-
-    /// `beside` is the folder of the library that asks for it.
-    fn find(&self, name: impl AsRef<Path>, beside: Option<&Path>) -> Option<Library> {
-        let [first, last] =
-            [&self.library_path, &self.rest].map(|list| list.iter().map(|path| &**path));
-        (first.chain(beside).chain(last))
-            .filter_map(|folder| Library::at(self.files, &folder.join(&name)))
-            .find(|library| {
-                !self
-                    .cpu
-                    .is_some_and(|cpu| cpu.passes_over(&library.contents))
-            })
-    }
-}
-
-struct Library {
-    /// With links resolved, so that its name ends in its whole version.
-    path: PathBuf,
-    contents: Vec<u8>,
 }
 
 impl Library {
-    fn at(files: &dyn Files, path: &Path) -> Option<Self> {
-        let path = files.resolve(path).ok()?;
-        let contents = files.read(&path).ok()?;
-        Some(Self { path, contents })
-    }
-
-    fn holds_thunk(&self, thunk: Option<Version>, runtime: Option<Version>, fit: Swap) -> Rocm {
-        let library = Some(self.path.display().to_string());
-        let computes_sizes = thunk.is_some_and(|thunk| thunk.is_known() && !thunk.reads_sysfs());
-        Rocm {
-            library,
-            thunk,
-            runtime,
-            patched: computes_sizes && self.has_text("\0ctl_stack_size\0"),
-            avoids_svm: self.has_text(SVM_IS_OFF),
-            ours: None,
-            fit: Some(fit),
-            asserts_alignment: None,
-        }
+    /// The release of a `libhsakmt.so.1` under this ROCr.
+    fn thunk_version(&self, files: &dyn Files, rocr: Option<Version>) -> Option<Version> {
+        let samples = self.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());
+        (self.labelled_version(files, "libhsakmt1")).or(Version::of_thunk(samples, rocr))
     }
 
     fn has_text(&self, text: &str) -> bool {
@@ -326,7 +241,6 @@ mod tests {
         let (_folder, root) = crate::collect::host::fixture(&files, &[]);
         let variable = |name: &str| Some(variables.iter().find(|set| set.0 == name)?.1.to_owned());
         let library = Rocm::find(&root, variable).unwrap().library.unwrap();
-        assert_eq!(Rocm::runtime_file(&root, variable), Some((&library).into()));
         library.rsplit_once('/').unwrap().0.to_owned()
     }
 

@@ -13,16 +13,16 @@ use crate::collect::loader;
 use crate::model::Fatal;
 use crate::model::rocm::is_thunk;
 
-pub(super) struct Environment(Vec<(OsString, OsString)>);
+pub(crate) struct Environment(Vec<(OsString, OsString)>);
 
 impl Environment {
-    pub(super) fn inherited() -> Self {
+    pub(crate) fn inherited() -> Self {
         Self(env::vars_os().collect())
     }
 
     /// Adds the library to the user's own. Theirs stay first, as a sanitizer's runtime must,
     /// except for another thunk.
-    pub(super) fn preload(&mut self, library: &Path, program: &Program) -> Result<(), Fatal> {
+    pub(crate) fn preload(&mut self, library: &Path, program: &Program) -> Result<(), Fatal> {
         let ours = self.entry_for(library, program).map_err(|why| {
             Fatal(format!(
                 "cannot preload {}: {why}. Make a link to it elsewhere, and name that with --library.",
@@ -34,7 +34,7 @@ impl Environment {
     }
 
     /// Ours opens libdrm only once it is called, which is too late for a ROCr that binds at once.
-    pub(super) fn preload_libdrm(&mut self, path: &Path) {
+    pub(crate) fn preload_libdrm(&mut self, path: &Path) {
         // A relative path would mean another file, or none, to a child in another folder.
         let absolute = path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let mut paths = [absolute.as_os_str(), path.as_os_str()].into_iter();
@@ -62,7 +62,7 @@ impl Environment {
         let (folder, name) = (library.parent().zip(library.file_name()))
             .filter(|&(folder, name)| !has(folder.as_os_str(), b";") && !has(name, b" "))
             .ok_or("the loader would split its path at the space")?;
-        if let Some(other) = program.own_library(name) {
+        if let Some(other) = program.loader.in_rpath(name, &program.path) {
             return Err(format!(
                 "the loader would split its path at the space, and find {} by its name alone",
                 other.display()
@@ -76,7 +76,7 @@ impl Environment {
     }
 
     /// Has the library trace its calls, as `-v` has this program's.
-    pub(super) fn trace(&mut self, verbose: u8) {
+    pub(crate) fn trace(&mut self, verbose: u8) {
         if self.get("RUST_LOG").is_none() {
             self.set(
                 "RUST_LOG",
@@ -86,7 +86,7 @@ impl Environment {
     }
 
     /// Each as `NAME=VALUE`.
-    pub(super) fn settings(self) -> Vec<OsString> {
+    pub(crate) fn settings(self) -> Vec<OsString> {
         let setting = |(name, value): (OsString, OsString)| [name, value].join(OsStr::new("="));
         self.0.into_iter().map(setting).collect()
     }

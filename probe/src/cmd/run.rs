@@ -2,10 +2,6 @@
 //!
 //! This process becomes the program, so its streams, signals and exit status need no passing on.
 
-mod environment;
-mod library;
-mod program;
-
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
 use std::fmt::Write as _;
@@ -16,13 +12,14 @@ use std::path::{Path, PathBuf};
 use kfd_thunk::Errno;
 use nix::unistd::execvpe;
 
+use crate::collect::preload::environment::Environment;
+use crate::collect::preload::library;
+use crate::collect::preload::program::Program;
 use crate::collect::ptrace::signals;
 use crate::findings::queue_size;
 use crate::model::facts::Rocm;
 use crate::model::rocm::Swap;
 use crate::model::{Fatal, printable};
-use environment::Environment;
-use program::Program;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -18,7 +18,7 @@ const GET_IT: &str = "The packages have it. In the repository, `cargo build --re
     board. --library FILE names one anywhere.";
 
 /// The path is absolute, since the program may change its folder and then start another.
-pub(super) fn find(named: Option<&Path>) -> Result<PathBuf, Fatal> {
+pub(crate) fn find(named: Option<&Path>) -> Result<PathBuf, Fatal> {
     let path = named.map_or_else(beside_this_program, |path| Ok(path.to_owned()))?;
     let unusable = |why| Fatal(format!("cannot use {}: {why}. {GET_IT}", path.display()));
     check(&path).map_err(unusable)?;
@@ -50,7 +50,7 @@ fn check(path: &Path) -> Result<(), String> {
     let needs = (Needs::read(&file).filter(|_| is_whole))
         .ok_or("it is not a 64-bit shared library, or not all of one")?;
     let here = env::consts::ARCH;
-    match needs.processor() {
+    match needs.cpu.name() {
         Some(processor) if processor == here => {}
         other => {
             let other = other.unwrap_or("another processor");

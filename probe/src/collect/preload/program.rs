@@ -8,23 +8,22 @@ use std::{env, fs};
 
 use kfd_thunk::Errno;
 use kfd_thunk::door::Linux;
-use nix::NixPath;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getgid, getuid};
 
-use crate::collect::loader::{self, Linker, Needed, Needs};
+use crate::collect::loader::{self, Loader, Needed};
 use crate::model::facts::Rocm;
 use crate::model::rocm::{RUNTIME, is_runtime, is_thunk};
 
-pub(super) const LIBDRM: &str = "libdrm_amdgpu.so.1";
+pub(crate) const LIBDRM: &str = "libdrm_amdgpu.so.1";
 
-pub(super) struct Program {
+pub(crate) struct Program {
     pub path: PathBuf,
-    linker: Linker,
+    pub loader: Loader<'static>,
 }
 
 /// The ROCr that a program is to be judged by.
-pub(super) struct Runtime {
+pub(crate) struct Runtime {
     /// Its `library` is the runtime's own file.
     pub rocm: Rocm,
     /// It is loaded before the program starts. Otherwise the program may load this one or any other.
@@ -35,12 +34,12 @@ pub(super) struct Runtime {
 
 impl Program {
     /// As `execvp` finds it.
-    pub(super) fn find(name: &OsStr) -> Result<Self, Errno> {
+    pub(crate) fn find(name: &OsStr) -> Result<Self, Errno> {
         let runnable = |path: PathBuf| {
             access(&path, AccessFlags::X_OK).map_err(|errno| Errno(errno as i32))?;
             path.is_file().then_some(()).ok_or(Errno::EACCES)?;
-            let linker = Linker::new(Path::new("/"));
-            Ok(Self { path, linker })
+            let loader = Loader::at(&Linux, Path::new("/"));
+            Ok(Self { path, loader })
         };
         if name.is_empty() || name.as_bytes().contains(&b'/') {
             return runnable(name.into());
@@ -57,7 +56,7 @@ impl Program {
     }
 
     /// What would put the loader in its secure mode, where it drops our variables.
-    pub(super) fn privilege(&self) -> Option<&'static str> {
+    pub(crate) fn privilege(&self) -> Option<&'static str> {
         let is_disarmed = nix::sys::prctl::get_no_new_privs() == Ok(true)
             || statvfs(&self.path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOSUID));
         // The kernel grants a script nothing.
@@ -73,21 +72,16 @@ impl Program {
         }
     }
 
-    #[expect(unsafe_code)]
     fn has_capabilities(&self) -> bool {
-        let name = c"security.capability".as_ptr();
-        let size = self.path.with_nix_path(|path| {
-            // SAFETY: both are C strings, and with a size of 0 nothing is written.
-            unsafe { libc::getxattr(path.as_ptr(), name, std::ptr::null_mut(), 0) }
-        });
+        // With no room for the value, the call gives its size.
+        let size = rustix::fs::getxattr(&self.path, "security.capability", &mut [0u8; 0]);
         size.is_ok_and(|size| size > 0)
     }
 
     /// `None` if there is no ROCr, or if the program calls the thunk itself.
-    pub(super) fn runtime(&self) -> Option<Runtime> {
-        let preload = env::var_os("LD_PRELOAD").unwrap_or_default();
-        let preloaded = Vec::from_iter(loader::preloads(&preload).map(OsStr::to_owned));
-        let libraries = self.linker.libraries(&self.path, &preloaded);
+    pub(crate) fn runtime(&self) -> Option<Runtime> {
+        let (loader, preloaded) = (&self.loader, &self.loader.preloaded);
+        let libraries = loader.libraries(&self.path, preloaded);
         if let Some(rocr) = libraries.iter().find(|needed| is_runtime(&needed.name)) {
             return Runtime::at(rocr.path.as_ref()?, true, &libraries);
         }
@@ -95,24 +89,11 @@ impl Program {
         if own.any(|needed| is_thunk(&needed.name)) {
             return None;
         }
-        let variable = |name: &str| match name {
-            "LD_LIBRARY_PATH" => {
-                let list = env::join_paths(self.linker.library_path(&self.path)).ok();
-                list?.into_string().ok().filter(|list| !list.is_empty())
-            }
-            _ => env::var(name).ok(),
-        };
+        let name = OsStr::new(RUNTIME);
         // The Python of a conda environment has that environment's libraries in its `DT_RPATH`.
-        let rocr = (self.own_library(RUNTIME.as_ref()))
-            .or_else(|| Rocm::runtime_file(&Linux, variable))?;
-        Runtime::at(&rocr, false, &self.linker.libraries_of(&rocr, &self.path))
-    }
-
-    /// The file of this name that the program's `DT_RPATH` puts before `LD_LIBRARY_PATH`.
-    pub(super) fn own_library(&self, name: &OsStr) -> Option<PathBuf> {
-        let real = fs::canonicalize(&self.path).ok()?;
-        let needs = Needs::read(&loader::map(&real).ok()?)?;
-        self.linker.in_rpath(name, &needs, &real)
+        let rocr = (loader.in_rpath(name, &self.path))
+            .or_else(|| Some(loader.rocm_library(name, None, Some(&self.path))?.path))?;
+        Runtime::at(&rocr, false, &loader.libraries_of(&rocr, &self.path))
     }
 }
 

@@ -1,0 +1,48 @@
+//! The folders of `ld.so.conf`, from which `ldconfig` makes the loader's cache.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use kfd_thunk::door::Files;
+
+/// It also bounds how deep includes can nest.
+const MOST_FILES: usize = 1000;
+
+pub(super) fn folders(files: &dyn Files) -> Vec<PathBuf> {
+    read(files, Path::new("/etc/ld.so.conf"), &mut HashSet::new())
+}
+
+fn read(files: &dyn Files, file: &Path, seen: &mut HashSet<PathBuf>) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    // A file may include itself.
+    if seen.len() == MOST_FILES || !files.resolve(file).is_ok_and(|real| seen.insert(real)) {
+        return folders;
+    }
+    for line in files.text(file).unwrap_or_default().lines() {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        let mut words = line.split_whitespace();
+        if line.starts_with('/') {
+            folders.push(line.into());
+        } else if words.next() == Some("include") {
+            let included = words.flat_map(|word| matching(files, &file.with_file_name(word)));
+            folders.extend(included.flat_map(|file| read(files, &file, seen)));
+        }
+    }
+    folders
+}
+
+/// The files that a path names, with at most one `*` in its last part.
+fn matching(files: &dyn Files, pattern: &Path) -> Vec<PathBuf> {
+    let parts = pattern
+        .file_name()
+        .and_then(|name| name.to_str()?.split_once('*'));
+    let (Some(folder), Some((start, end))) = (pattern.parent(), parts) else {
+        return vec![pattern.to_owned()];
+    };
+    let mut names = files.list(folder).unwrap_or_default();
+    // As in a shell, `*` does not match a leading dot.
+    names.retain(|name| !(start.is_empty() && name.starts_with('.')));
+    names.retain(|name| (name.strip_prefix(start)).is_some_and(|rest| rest.ends_with(end)));
+    names.sort();
+    names.iter().map(|name| folder.join(name)).collect()
+}

@@ -1,0 +1,11 @@
+//! Finding libraries as the dynamic loader would, without running it. The check, `run` and `isa`
+//! all search this way.
+
+mod config;
+mod elf;
+mod lists;
+mod search;
+
+pub(crate) use elf::{Needs, map};
+pub(crate) use lists::preloads;
+pub(crate) use search::{Library, Loader, Needed};

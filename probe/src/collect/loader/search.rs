@@ -1,0 +1,212 @@
+//! Where the loader looks for a library, and in what order.
+
+use std::collections::{HashSet, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use kfd_thunk::door::Files;
+
+use super::config;
+use super::elf::{Cpu, Needs};
+use super::lists::{Place, entries, expand, preloads, rpath, substitute};
+
+/// One system's loader, under one set of variables.
+pub(crate) struct Loader<'a> {
+    files: &'a dyn Files,
+    /// Where those files are on this machine.
+    root: &'a Path,
+    configured: Vec<PathBuf>,
+    /// `LD_LIBRARY_PATH`, whose folders depend on the program.
+    library_path: OsString,
+    rocm_path: Option<OsString>,
+    /// The entries of `LD_PRELOAD`.
+    pub preloaded: Vec<OsString>,
+}
+
+/// A library that is loaded before a program starts.
+pub(crate) struct Needed {
+    pub name: OsString,
+    /// The first file to ask for it.
+    pub by: PathBuf,
+    /// `None` if it is nowhere to be found.
+    pub path: Option<PathBuf>,
+}
+
+/// A library that has been read whole.
+pub(crate) struct Library {
+    /// With links resolved, so that its name ends in its whole version.
+    pub path: PathBuf,
+    pub contents: Vec<u8>,
+}
+
+impl<'a> Loader<'a> {
+    pub(crate) fn new(files: &'a dyn Files, variable: impl Fn(&str) -> Option<OsString>) -> Self {
+        let preload = variable("LD_PRELOAD").unwrap_or_default();
+        Self {
+            files,
+            root: Path::new("/"),
+            configured: config::folders(files),
+            library_path: variable("LD_LIBRARY_PATH").unwrap_or_default(),
+            rocm_path: variable("ROCM_PATH"),
+            preloaded: preloads(&preload).map(OsStr::to_owned).collect(),
+        }
+    }
+
+    /// Under this process's variables, for a system whose `files` are in the folder `root`.
+    pub(crate) fn at(files: &'a dyn Files, root: &'a Path) -> Self {
+        Self {
+            root,
+            ..Self::new(files, |name| env::var_os(name))
+        }
+    }
+
+    /// The loader's order: `DT_RPATH`, `LD_LIBRARY_PATH`, `DT_RUNPATH`, the folders of `ld.so.conf`,
+    /// and those that are built into it.
+    fn search_path(
+        &self,
+        rpath: &[Place],
+        library_path: &[Place],
+        runpath: &[Place],
+        cpu: Option<Cpu>,
+    ) -> Vec<Place> {
+        let built_in = (Cpu::lib_folders(cpu).into_iter())
+            .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(lib)));
+        let mut folders = [rpath, library_path, runpath].concat();
+        folders.extend((self.configured.iter().cloned().chain(built_in)).map(Place::System));
+        folders
+    }
+
+    /// What `program` starts with: the `preloaded` names, and then what is needed, breadth first
+    /// and each name once.
+    pub(crate) fn libraries(&self, program: &Path, preloaded: &[OsString]) -> Vec<Needed> {
+        self.load(program, real(program), preloaded)
+    }
+
+    /// What `library` needs, when `program` opens it later.
+    pub(crate) fn libraries_of(&self, library: &Path, program: &Path) -> Vec<Needed> {
+        self.load(program, real(library), &[])
+    }
+
+    fn load(&self, program: &Path, file: PathBuf, preloaded: &[OsString]) -> Vec<Needed> {
+        let library_path = self.library_path(Some(program));
+        let mut queue = VecDeque::from([(file, Vec::new(), preloaded)]);
+        let (mut libraries, mut loaded) = (Vec::new(), HashSet::new());
+        while let Some((by, inherited, first)) = queue.pop_front() {
+            let Some(needs) = Needs::at(&by) else {
+                continue;
+            };
+            // A `DT_RPATH` also serves what the file loads in turn, unless that has a `DT_RUNPATH`.
+            let rpath = [rpath(&needs, &by), inherited].concat();
+            let folders = match &needs.runpath {
+                None => self.search_path(&rpath, &library_path, &[], Some(needs.cpu)),
+                Some(list) => {
+                    let runpath = expand(list, &needs, &by);
+                    self.search_path(&[], &library_path, &runpath, Some(needs.cpu))
+                }
+            };
+            let names = first.iter().chain(&needs.libraries);
+            for name in names.filter(|&name| loaded.insert(name.clone())) {
+                let path = if name.as_bytes().contains(&b'/') {
+                    let named = expand(&name.to_string_lossy(), &needs, &by);
+                    self.first_for(needs.cpu, named.into_iter().take(1))
+                } else {
+                    self.first_for(needs.cpu, folders.iter().map(|folder| folder.join(name)))
+                };
+                queue.extend(path.clone().map(|path| (path, rpath.clone(), &[][..])));
+                let (name, by) = (name.clone(), by.clone());
+                libraries.push(Needed { name, by, path });
+            }
+        }
+        libraries
+    }
+
+    /// The file of this name that the program's `DT_RPATH` puts before `LD_LIBRARY_PATH`.
+    pub(crate) fn in_rpath(&self, name: &OsStr, program: &Path) -> Option<PathBuf> {
+        let program = fs::canonicalize(program).ok()?;
+        let needs = Needs::at(&program)?;
+        let folders = rpath(&needs, &program);
+        self.first_for(needs.cpu, folders.iter().map(|folder| folder.join(name)))
+    }
+
+    /// The ROCm library that would most likely be loaded, where there is no file that asks for it.
+    /// `beside` is the folder of the library that would, and `program` is the one that is running.
+    pub(crate) fn rocm_library(
+        &self,
+        name: &OsStr,
+        beside: Option<&Path>,
+        program: Option<&Path>,
+    ) -> Option<Library> {
+        let arch = self.files.text(Path::new("/proc/sys/kernel/arch"));
+        let cpu = arch.ok().and_then(|name| Cpu::named(&name));
+        // The ROCm that the program was built with stands for its `DT_RUNPATH`.
+        let own = (self.rocm_path.as_ref()).map(|rocm| Path::new(rocm).join("lib"));
+        let runpath = (beside.map(Path::to_owned).into_iter().chain(own)).map(Place::System);
+        let folders = self.search_path(
+            &[],
+            &self.library_path(program),
+            &Vec::from_iter(runpath),
+            cpu.or(Cpu::named(env::consts::ARCH)),
+        );
+        (folders
+            .into_iter()
+            .map(|(Place::Here(folder) | Place::System(folder))| folder))
+        .chain(self.usual_rocm_folders())
+        // Joined to a folder, an absolute path stays as it is.
+        .filter_map(|folder| Library::at(self.files, &folder.join(name)))
+        .find(|library| !cpu.is_some_and(|cpu| cpu.passes_over(&library.contents)))
+    }
+
+    /// The loader does not know these, so only a program that names one can start.
+    fn usual_rocm_folders(&self) -> Vec<PathBuf> {
+        let mut names = self.files.list(Path::new("/opt")).unwrap_or_default();
+        names.retain(|name| name.starts_with("rocm-"));
+        names.sort();
+        let versioned = names.iter().rev().map(|name| format!("/opt/{name}/lib"));
+        let usual = ["/opt/rocm/lib", "/usr/local/lib"].map(String::from);
+        Vec::from_iter(usual.into_iter().chain(versioned).map(PathBuf::from))
+    }
+
+    /// The folders of `LD_LIBRARY_PATH`, where `$ORIGIN` is the program's whichever file is asking.
+    /// For a script it is that of some other program, and is left as it is.
+    fn library_path(&self, program: Option<&Path>) -> Vec<Place> {
+        let program = program.map(real);
+        let program = program.and_then(|path| Some((Needs::at(&path)?, path)));
+        (entries(self.library_path.as_bytes(), b":;"))
+            .flat_map(|entry| match &program {
+                Some((needs, path)) => substitute(entry, needs, path),
+                None => vec![OsStr::from_bytes(entry).into()],
+            })
+            .map(Place::Here)
+            .collect()
+    }
+
+    /// The first of these that is a file for this CPU, by its path on this machine.
+    fn first_for(&self, cpu: Cpu, files: impl Iterator<Item = Place>) -> Option<PathBuf> {
+        let here = |file| match file {
+            Place::Here(path) => Some(path),
+            Place::System(path) => {
+                let inside = self.files.resolve(&path).ok()?;
+                Some(self.root.join(inside.strip_prefix("/").unwrap_or(&inside)))
+            }
+        };
+        (files.filter_map(here)).find(|path| Cpu::at(path) == Some(cpu))
+    }
+}
+
+impl Library {
+    pub(crate) fn at(files: &dyn Files, path: &Path) -> Option<Self> {
+        let path = files.resolve(path).ok()?;
+        let contents = files.read(&path).ok()?;
+        Some(Self { path, contents })
+    }
+}
+
+/// For a program, `$ORIGIN` is where it really is.
+fn real(program: &Path) -> PathBuf {
+    match program.is_symlink() {
+        true => fs::canonicalize(program).unwrap_or_else(|_| program.to_owned()),
+        false => program.to_owned(),
+    }
+}
