@@ -34,7 +34,7 @@ const BOOT_SECONDS: u64 = 4 * 3600;
 /// A booted [`Machine`].
 ///
 /// Commands run as root in [`test_folder`]. That, the checkout and [`cache`] have the same paths
-/// as on the host. Whatever a command leaves running is killed.
+/// as on the host. Whatever a command leaves running is killed. Addresses are not randomised.
 #[derive(Debug)]
 pub struct Guest {
     /// What was booted.
@@ -62,6 +62,8 @@ impl Guest {
             fs::create_dir_all(&folder)?;
             lab.arg("--share").arg(folder);
         }
+        // QEMU translates code anew at each address, so randomisation doubles a short program's cost.
+        lab.args(["--append", "norandmaps"]);
         lab.args(["--timeout", &BOOT_SECONDS.to_string()]);
         lab.args(["--", "sh", "-c", AGENT]);
         lab.arg(mailbox.path().canonicalize()?);
@@ -116,7 +118,11 @@ impl Guest {
 
     /// Sets a parameter of amdgpu's, such as `lab_dead_doorbell`, until the test ends.
     pub fn set(&mut self, parameter: &str, value: impl Display) -> Result<()> {
-        let file = format!("/sys/module/amdgpu/parameters/{parameter}");
+        self.set_file(&format!("/sys/module/amdgpu/parameters/{parameter}"), value)
+    }
+
+    /// The same for any setting in `/proc` or `/sys`.
+    pub fn set_file(&mut self, file: &str, value: impl Display) -> Result<()> {
         let old = self.succeed(format!("cat {file} && echo {value} >{file}"))?;
         self.undo.push(format!("echo {} >{file}", old.trim()));
         Ok(())

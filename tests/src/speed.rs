@@ -6,17 +6,10 @@ use regex::Regex;
 
 use crate::{Guest, fixture};
 
-/// Readies a guest for timing, and installs `stopwatch`, which times a client's start.
+/// Installs `stopwatch`, which times a client's start.
 pub fn steady(guest: &mut Guest) -> Result<()> {
-    guest.install(fixture::c_client(
-        "stopwatch",
-        &["tests/clients/stopwatch.c"],
-    )?)?;
-    // QEMU translates code anew at each address, which takes longer than the work that is being
-    // timed. Without randomisation, only a program's first run pays for that.
-    guest.spoil();
-    guest.succeed("echo 0 >/proc/sys/kernel/randomize_va_space")?;
-    Ok(())
+    let source = ["tests/clients/stopwatch.c"];
+    guest.install(fixture::c_client("stopwatch", &source)?)
 }
 
 /// Each time that a command line prints.

@@ -50,8 +50,12 @@ const NOT_PROBE_TESTS: &str = "--skip explain:: --skip report:: --skip share:: -
 pub(crate) fn tests() -> Vec<Test> {
     let machine = |kernel, options| Machine::new(kernel).with("--env KFD_LAB=1").with(options);
     let on_driver = |kernel, options, (name, program, arguments): Row| {
-        let name = format!("libraries::{kernel}::{name}");
-        Test::in_guest(name, machine(kernel, options), move |guest| {
+        let title = format!("libraries::{kernel}::{name}");
+        Test::in_guest(title, machine(kernel, options), move |guest| {
+            // The thunk searches the address space, so on each kernel it meets a random one once.
+            if name == "thunk" {
+                guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
+            }
             run(guest, &driver_test(program)?, arguments)
         })
     };

@@ -52,7 +52,7 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
 }
 
 fn unreadable_log(guest: &mut Guest) -> Result<()> {
-    guest.succeed("sysctl -w kernel.dmesg_restrict=1")?;
+    guest.set_file("/proc/sys/kernel/dmesg_restrict", 1)?;
     let healthy = check_as(guest, "user")?;
     healthy.assert_healthy(&["rocm", "shader"]);
     assert_eq!(healthy.json["kernel_log"], "unknown");
@@ -65,7 +65,7 @@ fn unreadable_log(guest: &mut Guest) -> Result<()> {
         "evidence",
         "unknown (needs root)"
     ));
-    guest.succeed("sysctl -w kernel.dmesg_restrict=0").map(drop)
+    Ok(())
 }
 
 fn denied_gpu(guest: &mut Guest) -> Result<()> {
