@@ -31,8 +31,6 @@ entries! {
     }
 }
 
-pub(super) const RING: &str = "Use Linux 7.0 or later, which rounds the ring up to a page, or a ROCr \
-    with patches/rocr-*/*-ring-of-at-least-a-page.patch.";
 pub(super) const WHOLE_PAGES: &str = "Use ROCm 6.2 to 6.4, or a ROCr with \
     patches/rocr-6.1.2/0004-allocate-whole-cpu-pages.patch. From 7.0, ROCr can abort with large \
     pages too.";
@@ -45,6 +43,13 @@ pub(super) const BEYOND_THE_QUEUE: [&str; 2] = [
     "Before Linux 7.0, also set HSA_USE_SVM=0: with large pages, SVM can crash the kernel.",
 ];
 pub(super) const SCRATCH: &str = "Use a ROCr with patches/rocr-*/*-scratch-in-cpu-pages.patch.";
+
+pub(super) fn larger_ring() -> String {
+    let kernel = kernels::RING_ROUNDED_UP;
+    format!(
+        "Use {kernel}, which rounds the ring up to a page, or a ROCr with patches/rocr-*/*-ring-of-at-least-a-page.patch."
+    )
+}
 
 impl Finding {
     /// Our thunk where it fits, then this fix, then 4K pages.
@@ -149,7 +154,7 @@ impl Cause for PartOfPage {
                 .page_remedies(cx, "Use the thunk of ROCm 6.2 to 6.4, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch."),
             Self::SvmRange => finding
                 .inferred("The runtime has probably rounded it to 4096 bytes.")
-                .remedy("Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on Linux 7.0 or later. With large pages, older kernels map an SVM range at the wrong address, and can crash.")
+                .remedy(format!("Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on {}. With large pages, older kernels map an SVM range at the wrong address, and can crash.", kernels::SVM_IN_GPU_PAGES))
                 .remedy(FOUR_K),
             Self::RingUpdate => finding
                 .inferred("The driver wants the ring's size to equal its mapping's.")

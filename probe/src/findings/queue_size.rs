@@ -1,6 +1,6 @@
 //! A size in CREATE_QUEUE on which the runtime and the driver disagree.
 
-use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, RING, WHOLE_PAGES};
+use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, WHOLE_PAGES, larger_ring};
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels;
@@ -115,7 +115,7 @@ impl Cause for WrongSize<'_> {
                 };
                 finding
                     .inferred(format!("{ring} With {pages} its buffer is larger, and this kernel wants the two to be equal."))
-                    .page_remedies(cx, RING)
+                    .page_remedies(cx, &larger_ring())
                     .remedies(BEYOND_THE_QUEUE)
             }
             Origin::LargePages => finding
@@ -191,10 +191,11 @@ pub(crate) fn without_our_thunk(release: Option<Version>) -> [(Id, Vec<String>);
         false => vec![cx.sizes_from_kernel(None)],
     };
     let ([patches, svm], sizes) = (BEYOND_THE_QUEUE, cx.sizes_from_kernel(Some(true)));
+    let ring = larger_ring();
     let pages = match release {
         Some(rocr) if rocr.asserts_alignment() => vec![FOUR_K, OLDER_ROCR, svm],
-        Some(rocr) if !rocr.assumes_4k_pages() => vec![FOUR_K, RING, &sizes, patches, svm],
-        _ => vec![FOUR_K, WHOLE_PAGES, RING, &sizes, patches, svm],
+        Some(rocr) if !rocr.assumes_4k_pages() => vec![FOUR_K, &ring, &sizes, patches, svm],
+        _ => vec![FOUR_K, WHOLE_PAGES, &ring, &sizes, patches, svm],
     };
     let pages = pages.into_iter().map(String::from).collect();
     [(Id::CwsrSizeMismatch, area), (Id::PageSizeMismatch, pages)]

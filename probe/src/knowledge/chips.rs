@@ -161,6 +161,16 @@ pub(crate) fn is_apu(chip: Gfx) -> bool {
     row(chip).map_or(by_series, |(_, kind, _)| *kind == Apu)
 }
 
+/// Whether it came after gfx1103, and is not known to run any generic code.
+pub(crate) fn is_too_new(chip: Gfx) -> bool {
+    chip > Gfx::new(11, 0, 3) && chip.family().is_none()
+}
+
+/// Whether users report that it stays at full load while its queues are idle.
+pub(crate) fn may_stay_busy(chip: Gfx) -> bool {
+    chip.major == 12
+}
+
 /// Chips for which this is equal agree on opcodes, and on how a wave gets its registers, its ids
 /// and its scratch. gfx90a packs work-item ids, and gfx940 adds architected scratch.
 fn encoding(chip: Gfx) -> (u8, u8) {

@@ -4,7 +4,6 @@ use kfd_thunk::KernelVersion;
 pub(crate) use kfd_thunk::fixes::*;
 
 /// What [`is_debians_without_kfd`] knows, in words.
-#[allow(dead_code)]
 pub(crate) const DEBIAN_KFD: &str =
     "Debian's arm64 kernels 6.1 and 6.12 lack it; 7.3, in trixie-backports, has it.";
 

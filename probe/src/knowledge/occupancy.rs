@@ -103,6 +103,7 @@ impl Unit {
             (10, 1, _) => rdna(20, 8),
             (10 | 11, ..) | (12, 0, _) if chip.vgpr_bytes_per_cu() > 0x4_0000 => rdna(16, 24),
             (10 | 11, ..) => rdna(16, 16),
+            (12, 0, _) if chip.family().is_some() => rdna(16, 16),
             (12, 5, _) => Self {
                 slots_per_simd: 16,
                 lds_bytes: 320 << 10,

@@ -8,6 +8,7 @@ use kfd_thunk::door::Files;
 use kfd_thunk::sys::sysfs::Capability;
 use kfd_thunk::topology::{Node, Topology};
 
+use crate::collect::host::rocm;
 use crate::knowledge::variables::{self, Masked};
 use crate::model::facts::Rocm;
 use crate::model::isa::Gpu;
@@ -17,7 +18,7 @@ pub(crate) fn of_machine(files: &dyn Files) -> Result<Vec<Gpu>, Masked> {
     let Ok(topology) = Topology::read(files) else {
         return Ok(Vec::new());
     };
-    let rocm = Rocm::find(files, |name| env::var(name).ok());
+    let rocm = rocm::find(files, |name| env::var(name).ok());
     let all = topology
         .gpus()
         .filter_map(|node| of_node(node, rocm.as_ref()));

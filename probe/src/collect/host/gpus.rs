@@ -4,6 +4,7 @@ use kfd_thunk::door::Files;
 use kfd_thunk::sys::sysfs::Capability;
 use kfd_thunk::topology::{Node, Topology};
 
+use crate::knowledge::chips;
 use crate::model::facts::{Gpu, Gpus};
 
 pub(crate) fn read(files: &dyn Files) -> Gpus {
@@ -28,7 +29,7 @@ pub(crate) fn read(files: &dyn Files) -> Gpus {
         atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
         offers_svm: node.capability().contains(Capability::SVMAPI_SUPPORTED),
         load: (node.pci_address())
-            .filter(|_| node.gfx().is_some_and(|gfx| gfx.major == 12))
+            .filter(|_| node.gfx().is_some_and(chips::may_stay_busy))
             .and_then(|address| super::pci::load(files, &address.to_string())),
     };
     let cpus = topology.nodes.iter().filter(|node| !node.is_gpu());

@@ -19,54 +19,49 @@ use crate::model::rocm::{RUNTIME, Swap, THUNK, Version, is_thunk};
 /// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
 const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";
 
-impl Rocm {
-    /// The runtime that a program started with these variables would most likely load.
-    pub(crate) fn find(
-        files: &dyn Files,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Option<Self> {
-        let loader = Loader::new(files, |name| variable(name).map(Into::into));
-        let runtime = loader.rocm_library(RUNTIME.as_ref(), None, None)?;
-        let preloaded = loader.preloaded.iter().filter(|name| is_thunk(name));
-        let thunk = (preloaded.chain([&THUNK.into()]))
-            .find_map(|name| loader.rocm_library(name, runtime.path.parent(), None));
-        Some(Self::of(files, &runtime, thunk))
-    }
+/// The runtime that a program started with these variables would most likely load.
+pub(crate) fn find(files: &dyn Files, variable: impl Fn(&str) -> Option<String>) -> Option<Rocm> {
+    let loader = Loader::new(files, |name| variable(name).map(Into::into));
+    let runtime = loader.rocm_library(RUNTIME.as_ref(), None, None)?;
+    let preloaded = loader.preloaded.iter().filter(|name| is_thunk(name));
+    let thunk = (preloaded.chain([&THUNK.into()]))
+        .find_map(|name| loader.rocm_library(name, runtime.path.parent(), None));
+    Some(identify(files, &runtime, thunk))
+}
 
-    /// The runtime in this file, with the thunk in that one unless it has its own.
-    pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Option<Self> {
-        let thunk = thunk.and_then(|path| Library::at(files, path));
-        Some(Self::of(files, &Library::at(files, runtime)?, thunk))
-    }
+/// The runtime in this file, with the thunk in that one unless it has its own.
+pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Option<Rocm> {
+    let thunk = thunk.and_then(|path| Library::at(files, path));
+    Some(identify(files, &Library::at(files, runtime)?, thunk))
+}
 
-    fn of(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Self {
-        let release = (runtime.labelled_version(files, "libhsa-runtime64-1"))
-            .or_else(|| runtime.rocr_series());
-        let is_linked_in = !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined());
-        let fit = match (release, &runtime.numbers()[..]) {
-            _ if is_linked_in => Swap::LinkedIn,
-            // The releases that fit are known by their numbers, and this is none of those.
-            (None, [1, (1..), ..]) => Swap::OtherRelease,
-            _ => Swap::of(release, Some(THUNK)),
-        };
-        let thunk = thunk.as_ref().filter(|_| !is_linked_in);
-        let ours = thunk.and_then(|thunk| our_version(&thunk.contents));
-        let version = match thunk {
-            Some(thunk) if ours.is_none() => thunk.thunk_version(files, release),
-            _ => release.filter(|_| is_linked_in),
-        };
-        let computes_sizes = version.is_some_and(|thunk| thunk.is_known() && !thunk.reads_sysfs());
-        let holder = thunk.unwrap_or(runtime);
-        Self {
-            library: Some(holder.path.display().to_string()),
-            thunk: version,
-            runtime: release,
-            patched: computes_sizes && holder.has_text("\0ctl_stack_size\0"),
-            avoids_svm: holder.has_text(SVM_IS_OFF),
-            ours,
-            fit: Some(fit),
-            asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
-        }
+fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Rocm {
+    let release =
+        (runtime.labelled_version(files, "libhsa-runtime64-1")).or_else(|| runtime.rocr_series());
+    let is_linked_in = !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined());
+    let fit = match (release, &runtime.numbers()[..]) {
+        _ if is_linked_in => Swap::LinkedIn,
+        // The releases that fit are known by their numbers, and this is none of those.
+        (None, [1, (1..), ..]) => Swap::OtherRelease,
+        _ => Swap::of(release, Some(THUNK)),
+    };
+    let thunk = thunk.as_ref().filter(|_| !is_linked_in);
+    let ours = thunk.and_then(|thunk| our_version(&thunk.contents));
+    let version = match thunk {
+        Some(thunk) if ours.is_none() => thunk.thunk_version(files, release),
+        _ => release.filter(|_| is_linked_in),
+    };
+    let computes_sizes = version.is_some_and(|thunk| thunk.is_known() && !thunk.reads_sysfs());
+    let holder = thunk.unwrap_or(runtime);
+    Rocm {
+        library: Some(holder.path.display().to_string()),
+        thunk: version,
+        runtime: release,
+        patched: computes_sizes && holder.has_text("\0ctl_stack_size\0"),
+        avoids_svm: holder.has_text(SVM_IS_OFF),
+        ours,
+        fit: Some(fit),
+        asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
     }
 }
 
@@ -153,7 +148,7 @@ mod tests {
         let (_folder, root) = crate::collect::host::fixture(&files, &[(&link, file)]);
         let variable = |name: &str| (name == "LD_LIBRARY_PATH").then(|| library_path.to_owned());
         Some(
-            Rocm::find(&root, variable)?
+            find(&root, variable)?
                 .thunk
                 .map_or("unknown".into(), |v| v.to_string()),
         )
@@ -190,7 +185,7 @@ mod tests {
             let link = format!("/opt/rocm/lib/{RUNTIME}");
             let (_folder, root) =
                 crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
-            Rocm::find(&root, |_| None).unwrap().patched
+            find(&root, |_| None).unwrap().patched
         };
         let reads_sysfs = b"cwsr_size\0ctl_stack_size\0";
         assert!(is_patched("60403", reads_sysfs));
@@ -205,7 +200,7 @@ mod tests {
             let link = format!("/opt/rocm/lib/{RUNTIME}");
             let (_folder, root) =
                 crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
-            Rocm::find(&root, |_| None).unwrap().avoids_svm
+            find(&root, |_| None).unwrap().avoids_svm
         };
         assert!(avoids_svm(
             b"SVM is off: this kernel cannot map it with large pages\n\0"
@@ -240,7 +235,7 @@ mod tests {
         files.extend((paths.iter().zip(libraries)).map(|(path, (_, file))| (&**path, &file[..])));
         let (_folder, root) = crate::collect::host::fixture(&files, &[]);
         let variable = |name: &str| Some(variables.iter().find(|set| set.0 == name)?.1.to_owned());
-        let library = Rocm::find(&root, variable).unwrap().library.unwrap();
+        let library = find(&root, variable).unwrap().library.unwrap();
         library.rsplit_once('/').unwrap().0.to_owned()
     }
 

@@ -11,6 +11,7 @@ use kfd_thunk::door::Linux;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getgid, getuid};
 
+use crate::collect::host::rocm;
 use crate::collect::loader::{self, Loader, Needed};
 use crate::model::facts::Rocm;
 use crate::model::rocm::{RUNTIME, is_runtime, is_thunk};
@@ -101,7 +102,7 @@ impl Runtime {
     fn at(path: &Path, is_needed: bool, libraries: &[Needed]) -> Option<Self> {
         let is_borrowed = |needed: &&Needed| needed.name == LIBDRM && is_thunk(&needed.by);
         Some(Self {
-            rocm: Rocm::at(&Linux, path, None)?,
+            rocm: rocm::at(&Linux, path, None)?,
             is_needed,
             borrowed: (libraries.iter().find(is_borrowed)).and_then(|needed| needed.path.clone()),
         })

@@ -15,6 +15,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use crate::collect::caller;
+use crate::collect::host::rocm;
 use crate::collect::host::variables::of_rocm as rocm_variables;
 use crate::model::facts::Rocm;
 use crate::model::rocm::{is_runtime, is_thunk};
@@ -167,7 +168,7 @@ impl Runtimes {
         }
         let rocr = mapped.iter().find(|path| is_runtime(path));
         let thunk = mapped.iter().find(|path| is_thunk(path)).map(Path::new);
-        let found = rocr.and_then(|rocr| Rocm::at(&Linux, rocr.as_ref(), thunk));
+        let found = rocr.and_then(|rocr| rocm::at(&Linux, rocr.as_ref(), thunk));
         let runtime = Runtime {
             thunk: found.as_ref().and_then(Rocm::thunk_name),
             swap: found.as_ref().map(Rocm::swap),

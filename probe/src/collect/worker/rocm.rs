@@ -5,13 +5,14 @@ use kfd_thunk::{Errno, Error, Gfx, Gpu};
 
 use super::link::step;
 use super::state::{Outcome, Worker};
+use crate::collect::host::rocm;
 use crate::knowledge::releases::{self, Release};
 use crate::knowledge::variables;
 use crate::model::facts::Rocm;
 use crate::model::observation::{
     Failure, NO_ROCM, Observation, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize,
 };
-use crate::model::rocm;
+use crate::model::rocm::OVERRIDE;
 use crate::model::stage::Stage;
 
 /// The parts of a request that a runtime chooses.
@@ -44,7 +45,7 @@ impl Request {
 impl Worker {
     pub(super) fn find_rocm(&self) -> Option<Rocm> {
         let environment = self.environment();
-        let found = || Rocm::find(&*self.machine.files, |name| environment.get(name).cloned());
+        let found = || rocm::find(&*self.machine.files, |name| environment.get(name).cloned());
         self.job.rocm.map(Rocm::assumed).or_else(found)
     }
 
@@ -67,7 +68,7 @@ impl Worker {
         };
         Ok(Observation::Rocm(Box::new(RocmTrial {
             rocm,
-            variable: name.unwrap_or_else(|| rocm::OVERRIDE.into()),
+            variable: name.unwrap_or_else(|| OVERRIDE.into()),
             gfx_override,
             under_sudo: variable("SUDO_USER").is_some() && self.job.callers_variables.is_empty(),
             answer,

@@ -156,7 +156,7 @@ pub(crate) fn gpu(context: Context<'_>) -> Rows {
         let line = format!("an APU, with a carve-out of {}", units::bytes(own));
         rows.add("memory", [Some(line)]);
     }
-    if gpu.chip().is_some_and(|chip| chip.major == 12) {
+    if gpu.chip().is_some_and(chips::may_stay_busy) {
         let load = gpu.load.map_or("unknown".into(), |load| format!("{load}%"));
         let hint = format!("if it stays at 100% when idle, {ONE_QUEUE}=1 is a reported workaround");
         rows.add("load", [Some(load), Some(hint)]);

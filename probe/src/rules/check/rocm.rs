@@ -202,9 +202,8 @@ fn unknown_chip(cx: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::collect::host::fixture;
+    use crate::collect::host::{fixture, rocm};
     use crate::knowledge::context::Host;
-    use crate::model::facts::Rocm;
     use crate::model::rocm::RUNTIME;
 
     /// For a runtime of this release and with these contents, whose queue the driver accepts.
@@ -213,7 +212,7 @@ mod tests {
         let file = format!("{link}.18.{release}");
         let (_folder, root) = fixture(&[(&file, contents.as_bytes())], &[(&link, &file)]);
         let trial = RocmTrial {
-            rocm: Rocm::find(&root, |_| None).unwrap(),
+            rocm: rocm::find(&root, |_| None).unwrap(),
             variable: OVERRIDE.into(),
             gfx_override: None,
             under_sudo: false,

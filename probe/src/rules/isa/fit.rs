@@ -237,8 +237,8 @@ impl Case<'_> {
     /// A family or a number that is newer than this program may include a chip that is too.
     fn may_run_generic_code(&self) -> bool {
         let chip = self.gpu.chip();
-        let is_new = chip > Gfx::new(11, 0, 3) && chip.family().is_none();
-        is_new && (self.survey.targets().iter()).any(|built| may_include(built, chip))
+        chips::is_too_new(chip)
+            && (self.survey.targets().iter()).any(|built| may_include(built, chip))
     }
 
     /// The best chip to pose as, and whether every other file has code for it too.
