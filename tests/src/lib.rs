@@ -19,6 +19,7 @@ mod machine;
 mod output;
 mod runner;
 pub mod speed;
+pub mod table;
 mod test;
 mod transcript;
 

@@ -3,11 +3,13 @@
 mod barriers;
 mod compare;
 mod gpu_code;
+mod hsakmt;
 mod isa;
 mod libraries;
 mod packages;
 mod patches;
 mod probe;
+mod probe_speed;
 mod selftest;
 mod sharing;
 mod thunk_speed;
@@ -19,6 +21,7 @@ fn main() -> ExitCode {
     let suites = [
         libraries::tests(),
         probe::tests(),
+        hsakmt::tests(),
         compare::tests(),
         packages::tests(),
         patches::tests(),
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         barriers::tests(),
         sharing::tests(),
         thunk_speed::tests(),
+        probe_speed::tests(),
     ];
     harness::main(suites.into_iter().flatten())
 }

@@ -1,5 +1,5 @@
 //! What the lab cannot show: several GPUs, chips before gfx11, and calls that fail. These tests
-//! run on the simulator, and `hsakmt/lab` holds the library against AMD's on the real driver.
+//! run on the simulator. `tests/suites/hsakmt` holds the library against AMD's on the real driver.
 #![allow(unsafe_code)]
 
 mod failures;

@@ -3,7 +3,7 @@
 #[path = "../../../probe/tests/common/bundles.rs"]
 mod bundles;
 mod formats;
-mod llvm;
+pub(crate) mod llvm;
 mod occupancy;
 
 use std::fs;

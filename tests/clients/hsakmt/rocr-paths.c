@@ -1,5 +1,5 @@
 /* What ROCr asks of its thunk beyond a queue and a copy. It exits with 1 at the first failure. */
-#include "../../tests/clients/runtime.h"
+#include "../runtime.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

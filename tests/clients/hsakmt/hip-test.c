@@ -1,5 +1,5 @@
 /*
- * What HIP's users do, for `hip` to run in the lab:
+ * What HIP's users do, for tests/suites/hsakmt/hip.rs to run in the lab:
  *
  *   hip-test CHECKOUT LIBRARY GFX [CHECK... | -CHECK]
  *

@@ -4,7 +4,7 @@
  * Times bursts of LENGTH operations. One operation frees a buffer and allocates another that the
  * GPU can use. With LIVE, it does so among that many, in an order that leaves holes.
  */
-#include "../../../tests/clients/runtime.h"
+#include "../runtime.h"
 
 #include <hsakmt/linux/kfd_ioctl.h>
 #include <hsakmt/hsakmt.h>

@@ -1,0 +1,226 @@
+//! Times `kfdprobe` on the host, in turns with the tools that people would use without it.
+//!
+//! It is a release build, unless `KFD_BENCH_PROBE` names another binary.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+use std::{env, fs, iter};
+
+use anyhow::{Context, Result, ensure};
+use harness::speed::median;
+use harness::table::{Table, rounds};
+use harness::{Output, Run, Test, checkout, cmd, fixture, test_folder};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use regex::bytes::Regex;
+
+use crate::isa::llvm::Llvm;
+
+pub(crate) fn tests() -> Vec<Test> {
+    let quiet = || explain(&quiet_log()?, rounds(5)?);
+    // This log is for the memory, and takes minutes.
+    let faults = || explain(&field_reports(FAULTS)?, 1);
+    let tests = [
+        Test::new("probe::explain_against_grep::quiet", quiet),
+        Test::new("probe::explain_against_grep::faults", faults),
+        Test::new("probe::isa_against_llvm", isa),
+        Test::new("probe::trace_against_strace", trace),
+    ];
+    tests.map(Test::bench).into()
+}
+
+/// The file that a variable names, if it is set.
+fn chosen(variable: &str) -> Option<Result<PathBuf>> {
+    let file = fs::canonicalize(env::var_os(variable)?);
+    Some(file.with_context(|| format!("{variable} names no file")))
+}
+
+fn probe() -> Result<PathBuf> {
+    chosen("KFD_BENCH_PROBE").unwrap_or_else(fixture::release_kfdprobe)
+}
+
+/// Runs a command in the test's folder. Statuses 1 and 3 are only kfdprobe's verdicts.
+fn finish(mut command: Command) -> Result<Output> {
+    let output = command.current_dir(test_folder()).run()?;
+    ensure!(matches!(output.status, 0 | 1 | 3), "it failed");
+    Ok(output)
+}
+
+/// The milliseconds that each run of something took.
+#[derive(Default)]
+struct Times {
+    wall: Vec<f64>,
+    /// Of the programs that it ran.
+    cpu: Vec<f64>,
+}
+
+impl Times {
+    fn add<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cpu = || {
+            let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
+            usage.map(|usage| (usage.user_time() + usage.system_time()).num_microseconds())
+        };
+        let (used, start) = (cpu()?, Instant::now());
+        let result = work()?;
+        self.wall.push(start.elapsed().as_secs_f64() * 1e3);
+        self.cpu.push((cpu()? - used) as f64 / 1e3);
+        Ok(result)
+    }
+
+    fn show(&self, table: &mut Table, title: &str, theirs: &Self, peer: &str) {
+        let wall = [median(&self.wall), median(&theirs.wall)];
+        let cpu = [median(&self.cpu), median(&theirs.cpu)];
+        table.row(&format!("{title}, ms"), wall, peer, None);
+        table.row("  CPU, ms", cpu, peer, None);
+    }
+}
+
+const FAULTS: &str =
+    "780m-darktable-null-fetch hisilicon-smmu-event-10 ollama-preemption-loop rx7900xtx-amd-vi";
+/// Other drivers' messages, with two numbers that vary.
+const CHATTER: [&str; 6] = [
+    "usb 1-%a: new high-speed USB device number %b using xhci_hcd",
+    r#"audit: type=1400 audit(1770751401.%a:%b): apparmor="DENIED" operation="open""#,
+    "usb 2-%a: device descriptor read/64, error -%b",
+    "EXT4-fs (nvme0n1p%a): mounted filesystem with ordered data mode. Quota mode: %b",
+    "docker0: port %a(veth%b) entered forwarding state",
+    "wlan0: authentication with access point %a timed out, failed after %b tries",
+];
+
+fn field_reports(names: &str) -> Result<String> {
+    let reports = checkout().join("probe/tests/data/field-reports");
+    let read = |name| Ok(fs::read_to_string(reports.join(format!("{name}.log")))?);
+    names.split(' ').map(read).collect()
+}
+
+/// One line in twenty is from a GPU that wakes up.
+fn quiet_log() -> Result<String> {
+    let wake = field_reports("desktop-resume-flood")?;
+    let stamped = wake.lines().filter(|line| line.starts_with('['));
+    let gpu = Vec::from_iter(stamped.filter_map(|line| Some(line.split_once("] ")?.1)));
+    let line = |n: usize| {
+        let (a, b) = ((n % 7).to_string(), (n % 997).to_string());
+        let message = match n % 20 {
+            0 => gpu[n / 20 % gpu.len()].into(),
+            _ => CHATTER[n % 6].replace("%a", &a).replace("%b", &b),
+        };
+        format!("[{:5}.{:06}] {message}\n", n / 10, n * 7919 % 1_000_000)
+    };
+    Ok((0..100_000).map(line).collect())
+}
+
+/// Beside `grep -c amdgpu`, on a log of 1 GB that repeats `piece`.
+fn explain(piece: &str, rounds: usize) -> Result<()> {
+    fixture::host_packages(&["time"])?;
+    let (probe, folder) = (probe()?, tempfile::tempdir_in(test_folder())?);
+    let log = folder.path().join("log");
+    fs::write(&log, piece.repeat(1_000_000_000 / piece.len() + 1))?;
+
+    let [mut ours, mut grep] = <[Times; 2]>::default();
+    let (mut peaks, mut report) = ([0.0; 2], String::new());
+    for _ in 0..rounds {
+        let counted = grep.add(|| finish(cmd!("time -q -f %M grep -c amdgpu {log}")))?;
+        let explained = ours.add(|| finish(cmd!("time -q -f %M {probe} explain {log}")))?;
+        report.clone_from(&explained.stdout);
+        for (peak, output) in iter::zip(&mut peaks, [explained, counted]) {
+            *peak = f64::max(*peak, output.stderr.trim().parse::<f64>()? * 1024.0 / 1e6);
+        }
+    }
+    let mut table = Table::new("kfdprobe");
+    ours.show(&mut table, "explain", &grep, "grep");
+    table.row("  peak memory, MB", peaks, "grep", None);
+    println!("{}", report.lines().last().context("no verdict")?);
+    table.finish()
+}
+
+/// Beside unbundling a library and running llvm-readelf on it. The library is sid's rocRAND, unless
+/// `KFD_BENCH_LIBRARY` names another.
+fn isa() -> Result<()> {
+    let library = chosen("KFD_BENCH_LIBRARY").unwrap_or_else(|| {
+        let package = fixture::debian_packages("librocrand1", "sid", &["librocrand1"])?;
+        Ok(package.join(fixture::LIBRARIES).join("librocrand.so.1"))
+    })?;
+    let (probe, llvm) = (probe()?, Llvm::find()?);
+    let bundles = split_bundles(&llvm, &library)?;
+    let with_llvm = || {
+        for bundle in 0..bundles {
+            let bundler = format!("clang-offload-bundler --type=o --input=bundle-{bundle}");
+            let listed = llvm.run(&format!("{bundler} --list"));
+            let ids = Vec::from_iter(listed.lines().filter(|id| !id.starts_with("host-")));
+            let (targets, outputs) = (ids.join(","), ids.join(" --output="));
+            let outputs = format!("--targets={targets} --output={outputs}");
+            llvm.run(&format!("{bundler} --unbundle {outputs}"));
+            llvm.run(&format!("llvm-readelf --notes {}", ids.join(" ")));
+        }
+        Ok(())
+    };
+    let isa = |words: &str| {
+        let words = words.split(' ');
+        cmd!("{probe} {words...} --no-deps {library}")
+    };
+
+    let [mut theirs, mut summary, mut json] = <[Times; 3]>::default();
+    for _ in 0..rounds(5)? {
+        theirs.add(with_llvm)?;
+        summary.add(|| finish(isa("isa")))?;
+        json.add(|| finish(isa("isa --json")))?;
+    }
+    let mut table = Table::new("kfdprobe");
+    for (title, ours) in [("isa", summary), ("isa --json", json)] {
+        ours.show(&mut table, title, &theirs, "LLVM");
+        // By glibc's own count.
+        let mut counting = isa(title);
+        counting.env("LD_PRELOAD", "libmemusage.so");
+        let counted = finish(counting)?.stderr;
+        let peak = Regex::new(r"heap peak: \d+")?.find(counted.as_bytes());
+        println!("  {}", &counted[peak.context("no count")?.range()]);
+    }
+    table.finish()
+}
+
+/// The bundler reads one bundle at a time. Splitting the section for it is left out of its time.
+fn split_bundles(llvm: &Llvm, library: &Path) -> Result<usize> {
+    std::os::unix::fs::symlink(library, test_folder().join("library"))?;
+    llvm.run("llvm-objcopy --dump-section .hip_fatbin=section library /dev/null");
+    let section = llvm.read("section");
+    let magic = Regex::new("__CLANG_OFFLOAD_BUNDLE__")?;
+    let starts = magic.find_iter(&section).map(|found| found.start());
+    let edges = Vec::from_iter(starts.chain([section.len()]));
+    for (index, edges) in edges.windows(2).enumerate() {
+        llvm.write(&format!("bundle-{index}"), &section[edges[0]..edges[1]]);
+    }
+    let (size, bundles) = (library.metadata()?.len(), edges.len() - 1);
+    let largest = edges.windows(2).map(|edges| edges[1] - edges[0]).max();
+    let largest = largest.context("it has no plain bundle")?;
+    print!("\n{size} bytes in {bundles} bundles, the largest of {largest}");
+    Ok(bundles)
+}
+
+/// Beside strace, on a program that makes calls that are traced, and on one that makes others.
+fn trace() -> Result<()> {
+    fixture::host_packages(&["strace"])?;
+    let (probe, subject) = (probe()?, test_folder().join("subject"));
+    cmd!("cc -O2 -pthread -o {subject} probe/tests/data/subject.c").succeed()?;
+    let mut table = Table::new("kfdprobe");
+    for work in ["ioctls", "others"] {
+        let mut times = <[Times; 4]>::default();
+        for _ in 0..rounds(9)? {
+            let commands = [
+                cmd!("{subject}"),
+                cmd!("{probe} trace -o out -- {subject}"),
+                cmd!("{probe} trace --json -o out -- {subject}"),
+                cmd!("strace -f --seccomp-bpf -e trace=ioctl,mmap,openat,?open -o out {subject}"),
+            ];
+            for (times, mut command) in iter::zip(&mut times, commands) {
+                command.args([work, "10000"]).current_dir(test_folder());
+                times.add(|| command.succeed())?;
+            }
+        }
+        for (tracer, ours) in iter::zip(["no tracer", "trace", "trace --json"], &times) {
+            let title = format!("10,000 {work}: {tracer}");
+            ours.show(&mut table, &title, &times[3], "strace");
+        }
+    }
+    table.finish()
+}
