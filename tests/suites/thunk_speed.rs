@@ -7,13 +7,12 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use harness::speed::{median, steady, system_calls, times};
+use harness::table::{Table, rounds};
 use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
 
 use crate::compare::thunk_client;
-
-const ROUNDS: usize = 5;
 
 /// A title, the peers' arguments, and the most that ours may take of ROCr's time. ROCr takes long
 /// over a GTT buffer, so those bursts are short.
@@ -77,7 +76,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     let both = |(_, work, _)| ["rocr", "thunk"].map(|peer| format!("{peer} {work}"));
     let [thunk, bare, rocr] = START;
     let turns = [rocr, bare, thunk, thunk, bare, thunk, bare, bare, thunk];
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds(5)? {
         for line in turns.repeat(3) {
             add(line.into(), times(guest, &format!("stopwatch {line}"))?);
         }
@@ -102,57 +101,23 @@ fn bench(guest: &mut Guest) -> Result<()> {
     let of = |line: &str| median(&samples[line]);
     let mut calls = |line: &str| system_calls(guest, line);
 
-    println!(
-        "\n{:40} {:>11} {:>11} {:7} {:>7}  target",
-        "", "kfd-thunk", "against", "", "ratio"
-    );
-    let mut missed = 0;
-    let mut row = |title: &str, unit: &str, ours: f64, theirs: f64, whose, most: Option<f64>| {
-        let is_missed = most.is_some_and(|most| ours > most * theirs);
-        let verdict = if is_missed { "MISSED" } else { "reached" };
-        let target = most.map_or("-".into(), |most| format!("<= {most:<4} {verdict}"));
-        let (title, ratio) = (format!("{title}, {unit}"), ours / theirs);
-        println!("{title:40} {ours:11.1} {theirs:11.1} {whose:7} {ratio:7.4}  {target}");
-        missed += usize::from(is_missed);
-    };
-
+    let mut table = Table::new("kfd-thunk");
     let [thunk, bare, rocr] = START.map(|line| of(line) / 1e6);
-    let title = "Start to first completed packet";
-    row(title, "ms", thunk, bare, "bare C", Some(1.2));
-    row(title, "ms", thunk, rocr, "ROCr", None);
+    let title = "Start to first completed packet, ms";
+    table.row(title, [thunk, bare], "bare C", Some(1.2));
+    table.row(title, [thunk, rocr], "ROCr", None);
     let [thunk, bare, rocr] = [calls(START[0])?, calls(START[1])?, calls(START[2])?];
-    row("  system calls", "in all", thunk, bare, "bare C", None);
-    row("  system calls", "in all", thunk, rocr, "ROCr", Some(0.2));
+    table.row("  system calls, in all", [thunk, bare], "bare C", None);
+    table.row("  system calls, in all", [thunk, rocr], "ROCr", Some(0.2));
     for (title, work, most) in OPERATIONS {
         let (thunk, rocr) = (format!("thunk {work}"), format!("rocr {work}"));
-        row(title, "ns", of(&thunk), of(&rocr), "ROCr", Some(most));
-        row(
-            "  system calls",
-            "each",
-            calls(&thunk)?,
-            calls(&rocr)?,
-            "ROCr",
-            Some(0.0),
-        );
+        let (medians, counts) = ([of(&thunk), of(&rocr)], [calls(&thunk)?, calls(&rocr)?]);
+        table.row(&format!("{title}, ns"), medians, "ROCr", Some(most));
+        table.row("  system calls, each", counts, "ROCr", Some(0.0));
     }
-    let [many, few] = LIVE.map(of);
-    row(
-        "Replace one of 100,000 buffers",
-        "ns",
-        many,
-        few,
-        "10,000",
-        Some(1.5),
-    );
-    let [thunk, rocr] = ["thunk hold", "rocr hold"].map(|line| of(line) / 1024.0);
-    row(
-        "Memory less the save area",
-        "MiB",
-        thunk,
-        rocr,
-        "ROCr",
-        Some(0.5),
-    );
-    ensure!(missed == 0, "{missed} targets were missed");
-    Ok(())
+    let title = "Replace one of 100,000 buffers, ns";
+    table.row(title, LIVE.map(of), "10,000", Some(1.5));
+    let memory = ["thunk hold", "rocr hold"].map(|line| of(line) / 1024.0);
+    table.row("Memory less the save area, MiB", memory, "ROCr", Some(0.5));
+    table.finish()
 }
