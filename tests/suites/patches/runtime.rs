@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use harness::fixture::once;
 use harness::{Machine, Run, Test, cache, checkout, cmd, quote, test_folder};
 
-use super::source::{Source, call, fetch, patch_files, unpack};
+use super::source::{Source, call, patch_files, pristine, unpack};
 use super::{client, passed};
 
 /// The kernel's call trace, when an SVM range's length trips it.
@@ -74,7 +74,7 @@ pub(super) fn tests(patch: Source) -> Vec<Test> {
 /// Fetches a release's sources, and installs what builds them.
 pub(super) fn prepare(release: &str) -> Result<()> {
     for series in call(&format!("series_of {release}"))?.split(' ') {
-        fetch(series)?;
+        pristine(series)?;
     }
     let install = || call(r#"install_packages "${build_packages[@]}""#).map(|_| cache());
     once("the tools for ROCr", install).map(drop)

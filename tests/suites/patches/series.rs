@@ -7,7 +7,7 @@ use harness::{Run, Test, cmd, quote, test_folder};
 use regex::Regex;
 
 use super::linux;
-use super::source::{call, is_stable, patch_files, unpack};
+use super::source::{call, is_stable, patch_files, pristine, unpack};
 
 pub(super) fn tests(series: &'static str) -> Vec<Test> {
     let test = |claim, body: fn(&'static str) -> Result<()>| {
@@ -60,6 +60,7 @@ pub(super) fn changed_files(series: &str) -> Result<Vec<String>> {
 /// series does not fit.
 fn applies(series: &str) -> Result<()> {
     let (tree, files) = (unpack(series, "tree")?, patch_files(series));
+    pristine(series)?;
     let has_patches = |count: usize| {
         let git = format!("git_in {}", quote(&tree));
         let found = call(&format!("{git} add --all --force; {git} write-tree"))?;

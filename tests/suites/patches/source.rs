@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use harness::fixture::{bash, once};
 use harness::{Run, cache, checkout, quote, skip, test_folder};
 
@@ -32,31 +32,35 @@ pub(super) fn patch_files(series: &str) -> Vec<PathBuf> {
     files
 }
 
-/// Calls a function of `cross/lib/sources.sh` or `rocm.sh`, under the lock on their cache.
-pub(super) fn call(line: &str) -> Result<String> {
-    let run = |line: &str| bash(&["sources", "rocm"], line).succeed();
-    once("the tools for patches", || {
-        run("prepare_host; prepare_sysroot").map(|_| cache())
-    })?;
-    let printed = run(&format!(r#"exec 8>"$rocm_cache/lock"; flock 8; {line}"#))?;
+/// Calls functions of `cross/lib/sources.sh` or `rocm.sh`, holding a lock in the cache.
+fn locked(lock: &str, line: &str) -> Result<String> {
+    let line = format!(r#"mkdir -p "$downloads"; exec 8>"$cache/{lock}"; flock 8; {line}"#);
+    let printed = bash(&["sources", "rocm"], &line).succeed()?;
     Ok(printed.trim_end().into())
 }
 
+/// Patches or builds, taking turns with `cross/rocm`. A build holds this lock for minutes.
+pub(super) fn call(line: &str) -> Result<String> {
+    let mut prepare = bash(&["sources", "rocm"], "prepare_host; prepare_sysroot");
+    once("the sysroot", || prepare.succeed().map(|_| cache()))?;
+    locked("rocm/lock", line)
+}
+
 /// A source that cannot be had fails the test, or skips it if Debian may have dropped the file.
-pub(super) fn fetch(name: &str) -> Result<PathBuf> {
-    once(name, || {
-        match call(&format!("fetch_source {name} || true"))? {
-            why if why.is_empty() => Ok(cache()),
-            why if is_stable(name) => Err(anyhow!(why)),
-            why => Err(skip(why)),
-        }
-    })
+fn fetch(name: &str) -> Result<()> {
+    match locked("downloads/lock", &format!("fetch_source {name} || true"))? {
+        why if why.is_empty() => Ok(()),
+        why if is_stable(name) => bail!(why),
+        why => Err(skip(why)),
+    }
 }
 
 /// A folder with the source as it came, which nothing may change.
 pub(crate) fn pristine(name: &str) -> Result<PathBuf> {
-    fetch(name)?;
-    Ok(call(&format!("unpacked {name}"))?.into())
+    once(name, || {
+        fetch(name)?;
+        Ok(locked("downloads/lock", &format!("unpacked {name}"))?.into())
+    })
 }
 
 /// Unpacks a source into a new folder of the test's.
@@ -82,7 +86,7 @@ impl Source {
     /// Puts it in the test's folder.
     pub(super) fn check_out(self) -> Result<PathBuf> {
         let (Self { series, count }, tree) = (self, test_folder().join("tree"));
-        fetch(series)?;
+        pristine(series)?;
         call(&format!("check_out {series} {count} {}", quote(&tree)))?;
         Ok(tree)
     }
