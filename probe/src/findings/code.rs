@@ -52,12 +52,8 @@ impl Cause for RuntimeTooOld {
     }
 }
 
-/// `chip` is what to build for, if it is known.
-pub(crate) struct NoCode<'a> {
-    pub gap: Gap<'a>,
-    pub chip: Option<&'a str>,
-    pub workarounds: Vec<Workaround<'a>>,
-}
+/// What is lacking, the chip to build for if that is known, and what else may help.
+pub(crate) struct NoCode<'a>(pub Gap<'a>, pub Option<&'a str>, pub Vec<Workaround<'a>>);
 
 /// A `gpu` is the chip's name with its modes.
 pub(crate) enum Gap<'a> {
@@ -95,18 +91,18 @@ pub(crate) enum Workaround<'a> {
     /// The same, where this file's code for this chip may fit the modes that the GPU is in.
     UnknownModes(String, &'a str, Gfx),
     /// It comes with whether all the other files have code for that chip too.
-    Override(Override, bool),
+    Override(&'a Override, bool),
     OtherGpu,
 }
 
 impl Cause for NoCode<'_> {
     fn finding(self, _: Context<'_>) -> Finding {
-        let (id, chip) = (Id::IsaMismatch, self.chip.unwrap_or("this GPU"));
-        let target = self.chip.unwrap_or("gfxNNNN");
+        let (Self(gap, chip, workarounds), id) = (self, Id::IsaMismatch);
+        let (chip, target) = (chip.unwrap_or("this GPU"), chip.unwrap_or("gfxNNNN"));
         let rebuild = format!(
             "Rebuild it with --offload-arch={target}, on a ROCm that knows the chip. In CMake, add {target} to GPU_TARGETS or CMAKE_HIP_ARCHITECTURES; for PyTorch, to PYTORCH_ROCM_ARCH."
         );
-        let finding = match self.gap {
+        let finding = match gap {
             Gap::Program => id.error(format!("The program has no code for {chip}."))
                 .remedy(rebuild)
                 .remedy("`kfdprobe isa PROGRAM` shows which of its libraries lacks the code."),
@@ -126,7 +122,7 @@ impl Cause for NoCode<'_> {
             Gap::Tensile { library, .. } => Id::TensileLibraryMissing.error(format!("{library} could not load a Tensile library for {chip}."))
                 .remedy(format!("Install a {library} that was built for {chip}. If the files are elsewhere, name their folder in {}_TENSILE_LIBPATH.", library.to_uppercase())),
         };
-        self.workarounds.into_iter().fold(finding, with_workaround)
+        workarounds.into_iter().fold(finding, with_workaround)
     }
 }
 

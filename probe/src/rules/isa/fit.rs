@@ -99,78 +99,64 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn finding(&self) -> Option<Finding> {
-        let (survey, gpu) = (self.survey, self.gpu);
-        if serves(survey, &gpu.target()) {
-            return None;
+        let (survey, gpu, real) = (self.survey, self.gpu, self.gpu.real);
+        (!serves(survey, &gpu.target())).then_some(())?;
+        let file = survey.unit.path.display().to_string();
+        let (name, chip) = (gpu.name(), gpu.chip().to_string());
+        let (gap, mut evidence) = self.gap(&file, &name);
+        let is_optional = self.is_optional();
+        let may_be_missed = is_optional || matches!(gap, Gap::NoKernels { .. });
+        if let Some(program) = &survey.unit.needed_by {
+            evidence.push(format!("{} loads it.", program.display()));
         }
-        let (file, name) = (survey.unit.path.display().to_string(), gpu.name());
-        let (real, chip) = (gpu.real, gpu.chip().to_string());
-        let (gap, evidence) = self.gap(&file, &name);
-        let unset = (gpu.posing.as_ref())
-            .filter(|_| self.serves_as(survey, real))
-            .map(|(variable, _)| Workaround::Unset(variable, real));
+
+        let mut workarounds = Vec::new();
+        if let Some((variable, other)) = &gpu.posing {
+            evidence.push(format!("{variable} has this {real} pose as {other}."));
+            let has_own_code = self.serves_as(survey, real);
+            workarounds.extend(has_own_code.then_some(Workaround::Unset(variable, real)));
+        }
         let modes = self.other_modes(&file);
         let may_be_generic = modes.is_none() && self.may_run_generic_code();
-        let stand_in = (unset.is_none() && modes.is_none()).then(|| self.stand_in());
-        let workarounds = [
-            unset,
-            modes,
-            (stand_in.clone().flatten()).map(|(best, all)| Workaround::Override(best, all)),
-            gpu.is_one_of_several.then_some(Workaround::OtherGpu),
-        ];
-        let workarounds = workarounds.into_iter().flatten().collect();
-        let is_optional = self.is_optional();
-        let holds_nothing = matches!(gap, Gap::NoKernels { .. });
-        let available = Vec::from_iter(survey.targets().iter().map(|built| built.name.clone()));
-        let mut finding = NoCode {
-            gap,
-            chip: Some(&chip),
-            workarounds,
+        workarounds.extend(modes);
+        let stand_in = workarounds.is_empty().then(|| self.stand_in());
+        if let Some(Some((best, suits_all))) = &stand_in {
+            workarounds.push(Workaround::Override(best, *suits_all));
         }
-        .finding(Context::unknown())
-        .observed_all(evidence)
-        .observed_all(
-            survey
-                .unit
-                .needed_by
-                .iter()
-                .map(|program| format!("{} loads it.", program.display())),
-        )
-        .observed_all(
-            gpu.posing
-                .iter()
-                .map(|(variable, chip)| format!("{variable} has this {real} pose as {chip}.")),
-        )
-        .inferred_all(is_optional.then_some(
-            "Many programs link hipBLASLt for every chip, and use rocBLAS where it has no code.",
-        ))
-        .inferred_all(
-            may_be_generic.then(|| {
-                format!("{chip} is too new for kfdprobe to know which generic code it runs.")
-            }),
-        )
-        .fact("optional", (is_optional || holds_nothing).then_some(true))
-        .fact("file", &*file)
-        .fact("gfx", &*chip)
-        .fact("available", available);
+        workarounds.extend(gpu.is_one_of_several.then_some(Workaround::OtherGpu));
+
+        let available = Vec::from_iter(survey.targets().iter().map(|built| built.name.clone()));
+        let mut finding = NoCode(gap, Some(&chip), workarounds).finding(Context::unknown())
+            .observed_all(evidence)
+            .inferred_all(is_optional.then_some("Many programs link hipBLASLt for every chip, and use rocBLAS where it has no code."))
+            .inferred_all(may_be_generic.then(|| format!("{chip} is too new for kfdprobe to know which generic code it runs.")))
+            .fact("optional", may_be_missed.then_some(true))
+            .fact("file", &*file)
+            .fact("gfx", &*chip)
+            .fact("available", available);
         if is_optional || may_be_generic {
             finding.severity = Severity::Warning;
         }
         Some(match stand_in {
+            Some(best) => self.with_override(finding, best.map(|(best, _)| best)),
             None => finding,
-            Some(None) => finding
-                .inferred(format!("An override is impossible: no other chip that it fully supports has the instruction set of {real}."))
-                .fact("override", Safety::Impossible.to_string()),
-            Some(Some((best, _))) => {
-                let other = best.posing_as;
-                let falls_back = debian_hip_falls_back(real, other)
-                    && survey.targets().iter().any(|built| built.chip() == Some(other));
-                finding
-                    .inferred_all(falls_back.then(|| format!("Debian 13's HIP 5.7 is patched to load the code for {other} on this chip by itself.")))
-                    .fact("override", best.safety.to_string())
-                    .fact("override_value", best.value())
-            }
         })
+    }
+
+    /// Says what came of the search for a chip to pose as.
+    fn with_override(&self, finding: Finding, best: Option<Override>) -> Finding {
+        let real = self.gpu.real;
+        let Some(best) = best else {
+            return finding
+                .inferred(format!("An override is impossible: no other chip that it fully supports has the instruction set of {real}."))
+                .fact("override", Safety::Impossible.to_string());
+        };
+        let other = best.posing_as;
+        let is_named = (self.survey.targets().iter()).any(|built| built.chip() == Some(other));
+        finding
+            .inferred_all((is_named && debian_hip_falls_back(real, other)).then(|| format!("Debian 13's HIP 5.7 is patched to load the code for {other} on this chip by itself.")))
+            .fact("override", best.safety.to_string())
+            .fact("override_value", best.value())
     }
 
     /// What is lacking, and what is there instead.

@@ -51,23 +51,11 @@ pub(super) fn missing(case: &Case<'_>, Record { topic, fields, .. }: &Record) ->
         (_, Some(None)) => Some("None of those is close enough for an override.".into()),
         _ => None,
     };
-    let workarounds = Vec::from_iter(
-        stand_in
-            .flatten()
-            .map(|best| Workaround::Override(best, true)),
-    );
-    (NoCode {
-        gap,
-        chip,
-        workarounds,
-    }
-    .finding(case.context()))
-    .observed_all(
-        available
-            .iter()
-            .map(|names| format!("There is code for {}.", names.join(", "))),
-    )
-    .inferred_all(remark)
-    .fact("gfx", chip)
-    .fact("available", available)
+    let workaround = (stand_in.iter().flatten()).map(|best| Workaround::Override(best, true));
+    let listed = (available.as_ref()).map(|names| names.join(", "));
+    (NoCode(gap, chip, workaround.collect()).finding(case.context()))
+        .observed_all(listed.map(|names| format!("There is code for {names}.")))
+        .inferred_all(remark)
+        .fact("gfx", chip)
+        .fact("available", available)
 }
