@@ -155,7 +155,7 @@ impl Cause for WrongSize<'_> {
                 .caution(UNTRIED),
             Certainty::Refused(..) => finding.caution(UNTRIED),
             Certainty::Likely => finding
-                .inferred("A kernel of that version refuses it. This is likely, not proven: the input has neither size.")
+                .inferred(format!("A kernel of that version refuses a size that is too {}. This is likely, not proven: the input has neither size.", if self.is_larger { "large" } else { "small" }))
                 .remedies(cx.find_the_rule())
                 .caution(UNTRIED),
             Certainty::Accepted(..) => finding

@@ -128,7 +128,6 @@ fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
     let is_larger = sent > real.vgpr_bytes_per_cu();
     let is_refused = sent < real.vgpr_bytes_per_cu()
         || is_larger && rules.get(Switch::LargerCwsrAllowed) == Some(false);
-    let size = if is_larger { "larger" } else { "smaller" };
     let origin = Origin::Chip {
         sized_for: Some(&posing_as.to_string()),
         is_underestimated: false,
@@ -137,9 +136,6 @@ fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
         likely(case, Size::ContextSave, origin, is_larger)
             .observed_all(cite(case, "override", OVERRIDE))
             .observed_all(case.cite("gfx", &format!("the chip is {real}")))
-            .inferred(format!(
-                "{posing_as}'s register file is {size} than {real}'s."
-            ))
     })
 }
 
