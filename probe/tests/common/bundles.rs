@@ -26,9 +26,7 @@ pub fn bundle(entries: &[(&str, &[u8])]) -> Vec<u8> {
         bytes.extend(id.as_bytes());
         offset += contents.len();
     }
-    entries
-        .iter()
-        .for_each(|(_, contents)| bytes.extend(*contents));
+    bytes.extend(entries.iter().flat_map(|(_, contents)| *contents));
     bytes
 }
 
@@ -75,17 +73,12 @@ pub fn kernels(object: &Value) -> &[Value] {
 
 /// Each code object's target, in order.
 pub fn targets(json: &Value) -> Vec<&str> {
-    (objects(json)
-        .iter()
-        .map(|object| object["gfx"].as_str().unwrap()))
-    .collect()
+    Vec::from_iter(objects(json).iter().map(|o| o["gfx"].as_str().unwrap()))
 }
 
 /// The last part of the name of each file that has code.
 pub fn files(json: &Value) -> Vec<&str> {
-    let paths = objects(json)
-        .iter()
-        .map(|object| object["file"].as_str().unwrap());
+    let paths = objects(json).iter().map(|o| o["file"].as_str().unwrap());
     let names: BTreeSet<_> = paths.map(|path| path.rsplit('/').next().unwrap()).collect();
     names.into_iter().collect()
 }

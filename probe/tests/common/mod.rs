@@ -76,10 +76,17 @@ pub struct Checked {
 }
 
 impl Checked {
-    fn list(&self, key: &str) -> &[Value] {
-        self.json[key]
-            .as_array()
-            .unwrap_or_else(|| panic!("no {key} in {:#}", self.json))
+    #[track_caller]
+    pub fn list(&self, key: &str) -> &[Value] {
+        let list = self.json[key].as_array();
+        list.unwrap_or_else(|| panic!("no {key} in {:#}", self.json))
+    }
+
+    /// The entries of a list that have this value under `key`.
+    fn select(&self, list: &str, key: &str, value: &str) -> impl Iterator<Item = &Value> {
+        self.list(list)
+            .iter()
+            .filter(move |entry| entry[key] == value)
     }
 
     /// It must agree with the exit status, and have its reasons if it is undecided.
@@ -93,53 +100,58 @@ impl Checked {
 
     /// The names of the stages with this status, in order.
     pub fn stages(&self, status: &str) -> Vec<&str> {
-        let stages = self
-            .list("stages")
-            .iter()
-            .filter(|stage| stage["status"] == status);
-        stages
-            .map(|stage| stage["name"].as_str().unwrap())
-            .collect()
+        texts(self.select("stages", "status", status), "name")
     }
 
     /// The ids of the findings of this severity, in order.
     pub fn ids(&self, severity: &str) -> Vec<&str> {
-        let findings = self
-            .list("findings")
-            .iter()
-            .filter(|finding| finding["severity"] == severity);
-        findings
-            .map(|finding| finding["id"].as_str().unwrap())
-            .collect()
+        texts(self.select("findings", "severity", severity), "id")
     }
 
     #[track_caller]
     pub fn finding(&self, id: &str) -> &Value {
-        let found = self
-            .list("findings")
-            .iter()
-            .find(|finding| finding["id"] == id);
+        let found = self.select("findings", "id", id).next();
         found.unwrap_or_else(|| panic!("no {id} in {:#}", self.json))
+    }
+
+    #[track_caller]
+    pub fn facts(&self, id: &str) -> &Value {
+        &self.finding(id)["facts"]
+    }
+
+    /// The findings under `key`, without their quotations and line numbers.
+    pub fn substance(&self, key: &str) -> Vec<Value> {
+        let mut findings = self.list(key).to_vec();
+        for finding in &mut findings {
+            finding["evidence"].take();
+            finding["facts"]["line"].take();
+        }
+        findings
     }
 
     /// A stage's one line.
     pub fn detail(&self, stage: &str) -> &str {
-        let found = self
-            .list("stages")
-            .iter()
-            .find(|line| line["name"] == stage);
-        found.unwrap()["detail"].as_str().unwrap()
+        texts(self.select("stages", "name", stage), "detail")[0]
     }
 
     /// The names of the figures that are numbers above zero.
     pub fn measured(&self) -> Vec<&str> {
-        let figures = self
-            .list("measurements")
-            .iter()
-            .filter(|figure| figure["value"].as_f64() > Some(0.0));
-        figures
-            .map(|figure| figure["name"].as_str().unwrap())
-            .collect()
+        let figures = self.list("measurements").iter();
+        texts(figures.filter(|f| f["value"].as_f64() > Some(0.0)), "name")
+    }
+
+    /// This exit status, and exactly these findings of this severity.
+    #[track_caller]
+    pub fn assert_ids(&self, status: i32, severity: &str, ids: &[&str]) {
+        let found = (self.status, self.ids(severity));
+        assert_eq!(found, (status, ids.to_vec()), "{:#}", self.json);
+    }
+
+    /// One of this finding's lines under `key` has this text.
+    #[track_caller]
+    pub fn assert_says(&self, id: &str, key: &str, text: &str) {
+        let finding = self.finding(id);
+        assert!(mentions(finding, key, text), "no {text:?} in {finding:#}");
     }
 
     /// No fault, and every stage passed but these, which were skipped.
@@ -173,7 +185,7 @@ impl Checked {
         );
     }
 
-    /// The founding case: both sizes, the three cures, and the later stages still tried.
+    /// The founding case: both sizes, the three remedies, and the later stages still tried.
     #[track_caller]
     pub fn assert_founding_case(&self) {
         self.assert_fault("rocm", &["cwsr-size-mismatch"]);
@@ -183,12 +195,12 @@ impl Checked {
         assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
         assert_eq!(finding["facts"]["gfx"], "gfx1102");
         assert!(finding["caution"].to_string().contains("may lock"));
-        let cures = ["--offload-arch=gfx1102", "ROCm 6.3", "6.17.9"];
+        let expected = ["--offload-arch=gfx1102", "ROCm 6.3", "6.17.9"];
         let mut remedies = finding["remedy"].as_array().unwrap().clone();
         // Whether that one is offered depends on how the thunk is linked.
         remedies.retain(|remedy| !remedy.to_string().contains("kfdprobe run"));
-        for (number, cure) in cures.into_iter().enumerate() {
-            assert!(remedies[number].to_string().contains(cure), "{finding:#}");
+        for (number, words) in expected.into_iter().enumerate() {
+            assert!(remedies[number].to_string().contains(words), "{finding:#}");
         }
     }
 }
@@ -197,4 +209,13 @@ impl Checked {
 pub fn mentions(finding: &Value, key: &str, text: &str) -> bool {
     let mut lines = finding[key].as_array().unwrap().iter();
     lines.any(|line| line.as_str().unwrap().contains(text))
+}
+
+/// What each entry has under `key`.
+pub fn texts<'a>(entries: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<&'a str> {
+    Vec::from_iter(
+        entries
+            .into_iter()
+            .map(|entry| entry[key].as_str().unwrap()),
+    )
 }

@@ -5,7 +5,6 @@
     reason = "each test program uses a part of this"
 )]
 
-use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
@@ -15,11 +14,8 @@ pub struct Trace(pub Vec<Value>);
 
 impl Trace {
     pub fn parse(text: &str) -> Self {
-        Self(
-            text.lines()
-                .map(|line| serde_json::from_str(line).expect(line))
-                .collect(),
-        )
+        let line = |line| serde_json::from_str(line).expect(line);
+        Self(text.lines().map(line).collect())
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Value> {
@@ -31,35 +27,20 @@ impl Trace {
     }
 
     pub fn errors(&self) -> Vec<&str> {
-        let errors = self
-            .findings()
-            .iter()
-            .filter(|finding| finding["severity"] == "error");
-        errors
-            .map(|finding| finding["id"].as_str().unwrap())
-            .collect()
+        let errors = self.findings().iter().filter(|f| f["severity"] == "error");
+        errors.map(|f| f["id"].as_str().unwrap()).collect()
     }
-}
-
-/// Something to give a command as its standard input.
-pub fn input(bytes: impl AsRef<[u8]>) -> File {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, bytes).unwrap();
-    file.reopen().unwrap()
 }
 
 /// Builds `tests/data/NAME.c` into a folder.
 pub fn compile(compiler: &str, name: &str, folder: &Path) {
+    let source = format!("{}/tests/data/{name}.c", env!("CARGO_MANIFEST_DIR"));
     let mut words = compiler.split(' ');
     let mut command = Command::new(words.next().unwrap());
-    command.arg(format!(
-        "{}/tests/data/{name}.c",
-        env!("CARGO_MANIFEST_DIR")
-    ));
-    let status = command
+    command
+        .arg(source)
         .args(words)
         .arg("-o")
-        .arg(folder.join(name))
-        .status();
-    assert!(status.expect(compiler).success());
+        .arg(folder.join(name));
+    assert!(command.status().expect(compiler).success());
 }

@@ -1,19 +1,14 @@
 //! `kfdprobe run` on this machine's loader, with small libraries that stand in for ROCm's.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use command::{checked, kfdprobe, run};
-use common::{OVERRIDE, mentions};
 use serde_json::json;
-use tempfile::TempDir;
+
+use crate::support::*;
 
 const OURS: &str = r#"const char mark[] = "@(#)kfd-hsakmt 9.8.7";
     const char *hsaKmtOpenKFD(void) { return "ours"; }"#;
@@ -36,7 +31,7 @@ const LATE: &str = r#"#include <dlfcn.h>
 const RPATH: &str = "-Wl,--disable-new-dtags,-rpath";
 
 /// `rocm/lib` has HIP, ROCr and AMD's thunk. `app` needs HIP, and prints whose thunk it reached.
-struct Machine(TempDir);
+struct Machine(Folder);
 
 impl Machine {
     fn new() -> Self {
@@ -45,7 +40,11 @@ impl Machine {
 
     fn with_rocr(version: &str, source: &str) -> Self {
         // On the program's own file system, so that it can be linked there.
-        let machine = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let machine = Self(
+            tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))
+                .unwrap()
+                .into(),
+        );
         let rocr = format!("libhsa-runtime64.so.{version}");
         let beside = format!("-Lrocm/lib {RPATH},$ORIGIN");
         let thunk = if source == ROCR {
@@ -53,19 +52,14 @@ impl Machine {
         } else {
             ""
         };
-        machine.library("ours/libhsakmt.so.1", "libhsakmt.so.1", OURS, "");
-        machine.library("rocm/lib/libhsakmt.so.1", "libhsakmt.so.1", AMDS, "");
+        machine.library("ours/libhsakmt.so.1", OURS, "");
+        machine.library("rocm/lib/libhsakmt.so.1", AMDS, "");
         let soname = "libhsa-runtime64.so.1";
-        let options = format!("{beside} {thunk}");
-        machine.library(&format!("rocm/lib/{rocr}"), soname, source, &options);
+        let options = format!("{beside} {thunk} -Wl,-soname,{soname}");
+        machine.library(&format!("rocm/lib/{rocr}"), source, &options);
         symlink(rocr, machine.path("rocm/lib/libhsa-runtime64.so.1")).unwrap();
         let options = format!("{beside} -l:{soname}");
-        machine.library(
-            "rocm/lib/libamdhip64.so.6",
-            "libamdhip64.so.6",
-            HIP,
-            &options,
-        );
+        machine.library("rocm/lib/libamdhip64.so.6", HIP, &options);
         let options =
             "-Lrocm/lib -l:libamdhip64.so.6 -Wl,--enable-new-dtags,-rpath,$ORIGIN/rocm/lib";
         machine.compile("app", APP, options);
@@ -74,20 +68,22 @@ impl Machine {
 
     /// Its folder exists.
     fn path(&self, name: &str) -> PathBuf {
-        let path = self.0.path().canonicalize().unwrap().join(name);
+        let path = self.0.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
-    fn library(&self, name: &str, soname: &str, source: &str, options: &str) {
+    /// Its soname is its file's name, unless the options give another.
+    fn library(&self, name: &str, source: &str, options: &str) {
+        let soname = name.rsplit('/').next().unwrap();
         let options = format!("-shared -fPIC -Wl,-soname,{soname} {options}");
         self.compile(name, source, &options);
     }
 
     fn compile(&self, name: &str, source: &str, options: &str) {
-        fs::write(self.path("source.c"), source).unwrap();
+        self.0.write("source.c", source);
         let mut cc = Command::new("cc");
-        cc.current_dir(&self.0).args(["source.c", "-o"]);
+        cc.current_dir(self.path("")).args(["source.c", "-o"]);
         let (status, _, errors) = run(cc.arg(self.path(name)).args(options.split_whitespace()));
         assert_eq!(status, 0, "{errors}");
     }
@@ -97,8 +93,7 @@ impl Machine {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = kfdprobe(line);
-        command.current_dir(&self.0);
+        let mut command = self.0.command(line);
         command.env("ROCM_PATH", self.path("rocm"));
         command
     }
@@ -122,11 +117,11 @@ fn assert_prints(command: &mut Command, text: &str) {
 
 /// The program was not started, and standard error has all of these.
 #[track_caller]
-fn assert_refused(command: &mut Command, parts: &[&str]) -> String {
+fn assert_not_started(command: &mut Command, parts: &[&str]) -> String {
     let (status, printed, errors) = run(command);
     assert_eq!((status, &*printed), (2, ""), "{errors}");
     for part in parts {
-        assert!(errors.contains(part), "no {part:?} in {errors}");
+        assert_contains(&errors, part);
     }
     errors
 }
@@ -161,19 +156,12 @@ fn a_rocr_keeps_the_libdrm_that_it_had_through_amds_thunk() {
         ("libhsakmt.so.1", AMDS, "-l:libdrm_amdgpu.so.1"),
         ("libhsa-runtime64.so.1", &rocr, "-l:libhsakmt.so.1"),
     ] {
-        machine.library(
-            &format!("rocm/lib/{name}"),
-            name,
-            source,
-            &format!("{beside} {needs}"),
-        );
+        let options = format!("{beside} {needs}");
+        machine.library(&format!("rocm/lib/{name}"), source, &options);
     }
     let mut bare = Command::new(machine.path("app"));
     let errors = run(bare.env("LD_PRELOAD", machine.path("ours/libhsakmt.so.1"))).2;
-    assert!(
-        errors.contains("undefined symbol: amdgpu_query"),
-        "{errors}"
-    );
+    assert_contains(&errors, "undefined symbol: amdgpu_query");
     assert_prints(&mut machine.ours("./app"), "ours");
 
     machine.compile("python", LATE, &format!("-ldl {RPATH},$ORIGIN/rocm/lib"));
@@ -191,10 +179,10 @@ fn a_rocr_keeps_the_libdrm_that_it_had_through_amds_thunk() {
 #[test]
 fn the_streams_and_the_end_are_the_programs() {
     let machine = Machine::new();
-    fs::write(machine.path("input"), "in\n").unwrap();
+
     let mut shell = machine.shell("cat; echo \"$0 $1\" >&2; exit 7");
     shell.args(["--json", "-v"]);
-    let outcome = run(shell.stdin(fs::File::open(machine.path("input")).unwrap()));
+    let outcome = run(shell.stdin(input("in\n")));
     assert_eq!(outcome, (7, "in\n".into(), "--json -v\n".into()));
 
     // Rust ignores SIGPIPE, and a program would inherit that.
@@ -209,20 +197,20 @@ fn a_program_that_cannot_start_is_reported_as_by_trace() {
     let machine = Machine::new();
     for program in ["no-such-program", "./missing", "./source.c", "./rocm"] {
         let traced = run(&mut machine.command(&format!("trace -- {program}")));
-        let errors = assert_refused(&mut machine.ours(program), &["cannot run", program]);
+        let errors = assert_not_started(&mut machine.ours(program), &["cannot run", program]);
         assert_eq!((traced.0, traced.2), (2, errors));
     }
     for options in ["--sim orion-o6", "--root /", "--json", "-o out"] {
         let mut command = machine.command(&format!("run {options} -- ./app"));
         let option = options.split(' ').next().unwrap();
-        assert_refused(&mut command, &["does not take", option]);
+        assert_not_started(&mut command, &["does not take", option]);
     }
 }
 
 #[test]
 fn the_users_variables_are_kept() {
     let machine = Machine::new();
-    machine.library("theirs.so", "theirs.so", "int theirs;", "");
+    machine.library("theirs.so", "int theirs;", "");
     let [ours, theirs, amds] = [
         "ours/libhsakmt.so.1",
         "theirs.so",
@@ -254,16 +242,12 @@ fn the_library_is_found_in_each_of_its_places() {
         ("usr/bin", "usr/lib/kfdprobe/libhsakmt.so.1"),
         ("my files/bin", "my files/lib/kfdprobe/libhsakmt.so.1"),
     ] {
-        let (program, link) = (
-            machine.path(&format!("{home}/kfdprobe")),
-            machine.path("link"),
-        );
-        fs::hard_link(env!("CARGO_BIN_EXE_kfdprobe"), &program).unwrap();
-        _ = fs::remove_file(&link);
-        symlink(program, &link).unwrap();
-        let mut command = Command::new(link);
+        let program = machine.path(&format!("{home}/kfdprobe"));
+        fs::hard_link(KFDPROBE, &program).unwrap();
+        machine.0.link("link", program.to_str().unwrap());
+        let mut command = Command::new(machine.path("link"));
         command.env_clear().arg("run").arg(machine.path("app"));
-        assert_refused(
+        assert_not_started(
             &mut command,
             &["neither beside", "-p kfd-hsakmt", "--library"],
         );
@@ -290,11 +274,11 @@ fn a_path_that_the_loader_would_split_is_never_passed_on() {
         assert_prints(&mut command, &format!("{spaced}{kept} ours"));
     }
     for folder in ["a:b", "$LIB", "a ;b"] {
-        assert_refused(&mut from(folder, &["./app"]), &["cannot preload", "link"]);
+        assert_not_started(&mut from(folder, &["./app"]), &["cannot preload", "link"]);
     }
     let options = format!("-Lrocm/lib -l:libamdhip64.so.6 {RPATH},$ORIGIN/rocm/lib");
     machine.compile("conda", APP, &options);
-    assert_refused(&mut from("a b", &["./conda"]), &["rocm/lib/libhsakmt.so.1"]);
+    assert_not_started(&mut from("a b", &["./conda"]), &["rocm/lib/libhsakmt.so.1"]);
 
     // The advice is good.
     symlink("a:b/libhsakmt.so.1", machine.path("link")).unwrap();
@@ -310,7 +294,7 @@ fn a_file_that_would_not_do_is_refused() {
     fs::write(machine.path("foreign"), foreign).unwrap();
     fs::write(machine.path("cut"), &ours[..2000]).unwrap();
     fs::write(machine.path("empty"), "").unwrap();
-    machine.library("renamed", "libother.so", OURS, "");
+    machine.library("renamed", OURS, "");
     for (file, why) in [
         ("missing", "No such file"),
         ("ours", "not a file"),
@@ -323,7 +307,7 @@ fn a_file_that_would_not_do_is_refused() {
         ("rocm/lib/libhsakmt.so.1", "not kfdprobe's"),
     ] {
         let mut command = machine.command(&format!("run --library {file} ./app"));
-        assert_refused(&mut command, &[file, why]);
+        assert_not_started(&mut command, &[file, why]);
     }
 }
 
@@ -336,14 +320,14 @@ fn a_thunk_that_is_linked_in_cannot_be_helped() {
         "linked in",
         "queue-sizes-from-sysfs.patch",
     ];
-    let errors = assert_refused(&mut machine.ours("./app"), &parts);
+    let errors = assert_not_started(&mut machine.ours("./app"), &parts);
     assert!(!errors.contains(OVERRIDE), "{errors}");
 
     let machine = Machine::with_rocr("1.18.70200", ROCR_WITH_THUNK);
-    let errors = assert_refused(&mut machine.ours("./app"), &["ROCr 7.2.0 (", "4K pages"]);
+    let errors = assert_not_started(&mut machine.ours("./app"), &["ROCr 7.2.0 (", "4K pages"]);
     assert!(!errors.contains("Use ROCm"), "{errors}");
     let machine = Machine::with_rocr("1.18.70002", ROCR_WITH_THUNK);
-    let errors = assert_refused(&mut machine.ours("./app"), &["with 4K pages ROCm 7.2"]);
+    let errors = assert_not_started(&mut machine.ours("./app"), &["with 4K pages ROCm 7.2"]);
     let (_, for_pages) = errors.split_once("For page-size-mismatch").unwrap();
     assert!(for_pages.contains("ROCr 6.4.3") && !for_pages.contains("7.2"));
 
@@ -356,22 +340,20 @@ fn a_thunk_that_is_linked_in_cannot_be_helped() {
         OVERRIDE,
         "4K pages",
     ];
-    assert_refused(&mut machine.ours("./app"), &parts);
+    assert_not_started(&mut machine.ours("./app"), &parts);
 
     // It is the program's ROCr that counts, and not the machine's.
     let other = Machine::new();
     let mut command = other.ours("./app");
     assert_prints(command.env("ROCM_PATH", machine.path("rocm")), "ours");
     command.env("LD_PRELOAD", machine.path("rocm/lib/libhsa-runtime64.so.1"));
-    assert_refused(&mut command, &parts);
+    assert_not_started(&mut command, &parts);
 }
 
 #[test]
 fn the_rocr_that_is_judged_is_the_one_that_the_loader_takes() {
-    let (machine, other) = (
-        Machine::new(),
-        Machine::with_rocr("1.15.0", ROCR_WITH_THUNK),
-    );
+    let machine = Machine::new();
+    let other = Machine::with_rocr("1.15.0", ROCR_WITH_THUNK);
     let [good, bad] = [&machine, &other].map(|it| it.path("rocm/lib").display().to_string());
     let needs = "-Lrocm/lib -l:libamdhip64.so.6";
 
@@ -380,7 +362,7 @@ fn the_rocr_that_is_judged_is_the_one_that_the_loader_takes() {
     let mut plain = Command::new(machine.path("plain"));
     assert_prints(plain.env("LD_LIBRARY_PATH", &list), "linked in");
     let mut command = machine.ours("./plain");
-    assert_refused(command.env("LD_LIBRARY_PATH", list), &["cannot help", &bad]);
+    assert_not_started(command.env("LD_LIBRARY_PATH", list), &["cannot help", &bad]);
 
     // An empty `DT_RPATH` is not the working directory.
     machine.compile("blank", APP, &format!("{needs} {RPATH}="));
@@ -394,13 +376,11 @@ fn the_rocr_that_is_judged_is_the_one_that_the_loader_takes() {
 
 #[test]
 fn the_library_path_is_expanded_as_the_loader_does() {
-    let (machine, other) = (
-        Machine::new(),
-        Machine::with_rocr("1.15.0", ROCR_WITH_THUNK),
-    );
+    let machine = Machine::new();
+    let other = Machine::with_rocr("1.15.0", ROCR_WITH_THUNK);
     // HIP has no search path of its own here, and lies in another folder than the program.
     let needs = "-Lrocm/lib -l:libhsa-runtime64.so.1";
-    machine.library("hip/libamdhip64.so.6", "libamdhip64.so.6", HIP, needs);
+    machine.library("hip/libamdhip64.so.6", HIP, needs);
     machine.compile("bin/plain", APP, "-Lrocm/lib -l:libamdhip64.so.6");
     symlink("bin/plain", machine.path("link")).unwrap();
     for folder in ["bin/bad", "bin-bad", "binbad"] {
@@ -430,7 +410,7 @@ fn the_library_path_is_expanded_as_the_loader_does() {
             }
             assert_prints(&mut plain, if is_bad { "linked in" } else { "AMD's" });
             match is_bad {
-                true => _ = assert_refused(&mut command, &["cannot help", "linked in"]),
+                true => _ = assert_not_started(&mut command, &["cannot help", "linked in"]),
                 false => assert_prints(&mut command, "ours"),
             }
         }
@@ -440,7 +420,7 @@ fn the_library_path_is_expanded_as_the_loader_does() {
     let mut late = machine.ours("bin/late libhsa-runtime64.so.1");
     let (_, printed, errors) = run(late.env("LD_LIBRARY_PATH", "$ORIGIN/bad"));
     assert_eq!(printed, "linked in\n");
-    assert!(errors.contains("will not be used"), "{errors}");
+    assert_contains(&errors, "will not be used");
 }
 
 #[test]
@@ -448,7 +428,7 @@ fn only_6_1_and_6_2_have_our_structs() {
     for (version, release) in [("1.5.0", ""), ("1.12.60002", " 6.0.2"), ("1.15.0", " 6.4")] {
         let machine = Machine::with_rocr(version, ROCR);
         let parts = ["cannot help", &format!("ROCr{release} ("), "6.1 and 6.2"];
-        assert_refused(&mut machine.ours("./app"), &parts);
+        assert_not_started(&mut machine.ours("./app"), &parts);
     }
     let machine = Machine::with_rocr("1.14.60204", ROCR);
     assert_prints(&mut machine.ours("./app"), "ours");
@@ -490,11 +470,11 @@ fn a_program_that_changes_its_user_is_refused() {
         || nix::sys::prctl::get_no_new_privs().unwrap()
         || chown(&app, Some(65534), Some(65534)).is_err()
     {
-        return common::skip("no set-user-ID program can be made here");
+        return skip("no set-user-ID program can be made here");
     }
     for (mode, word) in [(0o4755, "set-user-ID"), (0o2755, "set-group-ID")] {
         set_mode(mode);
-        assert_refused(&mut machine.ours("./app"), &[word, "sudo"]);
+        assert_not_started(&mut machine.ours("./app"), &[word, "sudo"]);
     }
 }
 
@@ -502,9 +482,8 @@ fn a_program_that_changes_its_user_is_refused() {
 fn our_library_is_recognised_installed_or_preloaded() {
     let machine = Machine::new();
     let rocm = |variables: &str| {
-        let mut command = machine.command(&format!("{variables} --until platform"));
-        let rocm = &checked(&mut command).json["rocm"];
-        json!([rocm["runtime"], rocm["thunk"], rocm["kfd_hsakmt"]])
+        let checked = checked(&mut machine.command(&format!("{variables} --until platform")));
+        pick(&checked.json["rocm"], "runtime thunk kfd_hsakmt")
     };
     assert_eq!(rocm(""), json!(["6.1", "6.1", null]));
     let ours = json!(["6.1", null, "9.8.7"]);
@@ -513,12 +492,11 @@ fn our_library_is_recognised_installed_or_preloaded() {
     machine.copy_ours("rocm/lib/libhsakmt.so.1");
     assert_eq!(rocm(""), ours);
     let text = run(&mut machine.command("--until platform")).1;
-    assert!(text.contains("6.1 with thunk kfd-hsakmt 9.8.7"), "{text}");
+    assert_contains(&text, "6.1 with thunk kfd-hsakmt 9.8.7");
 }
 
 /// Whether the finding offers `run`, and if so, whether on a condition.
-fn offer(command: &mut Command, id: &str) -> Option<bool> {
-    let checked = checked(command);
+fn offer(checked: Checked, id: &str) -> Option<bool> {
     let said = |text| mentions(checked.finding(id), "remedy", text);
     said("kfdprobe run -- PROGRAM").then(|| said("It needs a ROCr 6.1 or 6.2"))
 }
@@ -534,14 +512,10 @@ fn the_remedies_offer_it_only_where_it_can_help() {
         ("--sim rpi5 --rocm 6.4.3", pages, None),
     ] {
         let line = format!("{OVERRIDE}=11.0.0 {line} --until rocm");
-        assert_eq!(offer(&mut kfdprobe(&line), id), expected, "{line}");
+        assert_eq!(offer(check(&line), id), expected, "{line}");
     }
 
-    let input = tempfile::NamedTempFile::new().unwrap();
-    let explained = |text: &str, id| {
-        fs::write(&input, text).unwrap();
-        offer(kfdprobe("explain").arg(input.path()), id)
-    };
+    let explained = |text: &str, id| offer(explain(text), id);
     for (line, id) in [
         (
             "queue cwsr size 0xea4000 not equal to node cwsr size 0xaa4000",
@@ -565,7 +539,7 @@ fn the_remedies_offer_it_only_where_it_can_help() {
             assert_eq!(explained(&log, id), expected, "{log}");
         }
     }
-    let trace = include_str!("data/trace-v1.jsonl");
+    let trace = include_str!("../data/trace-v1.jsonl");
     assert_eq!(explained(trace, area), Some(false));
     let linked_in = trace.replace("libhsakmt.so.1.0.6", "libhsa-runtime64.so.1.14.0");
     assert_eq!(explained(&linked_in, area), None);

@@ -3,17 +3,18 @@
 use kfd_thunk::code::CodeObject;
 use serde_json::json;
 
-use crate::bundles::{bundle, kernels, objects};
-use crate::common::mentions;
-use crate::{Folder, GENERIC, GFX803, GFX1102, SPILLING, TILE};
+use super::{GENERIC, GFX803, GFX1102, SPILLING, TILE};
+use super::{bundle_for, fixtures};
+use crate::bundles::{kernels, objects};
+use crate::support::*;
 
 #[test]
 fn a_kernel_has_its_name_and_figures() {
-    let json = Folder::new().json("isa libkernels.so").json;
+    let json = fixtures().check("isa libkernels.so").json;
     let object = &objects(&json)[4];
     assert_eq!(
-        (&object["file"], &object["gfx"]),
-        (&json!("libkernels.so"), &json!("gfx1100"))
+        pick(object, "file gfx"),
+        json!(["libkernels.so", "gfx1100"])
     );
     let expected = json!({
         "name": "stage<8192>(unsigned int*)", "symbol": "_Z5stageILi8192EEvPj",
@@ -27,16 +28,14 @@ fn a_kernel_has_its_name_and_figures() {
 
 #[test]
 fn the_summary_is_of_what_the_gpu_loads() {
-    let (status, text, _) = Folder::new().run("isa libkernels.so spilling.hsaco --gfx gfx1030");
-    assert_eq!(
-        (status, &*text),
-        (0, include_str!("../data/isa-summary.txt"))
-    );
+    let (status, text, _) = fixtures().run("isa libkernels.so spilling.hsaco --gfx gfx1030");
+    assert_eq!(status, 0);
+    assert_eq!(text, include_str!("../../data/isa-summary.txt"));
 }
 
 #[test]
 fn kernels_are_listed_on_request() {
-    let folder = Folder::new();
+    let folder = fixtures();
     let count = |line, name| folder.run(line).1.matches(name).count();
     assert_eq!(
         count("isa libkernels.so", "stage<8192>"),
@@ -49,23 +48,20 @@ fn kernels_are_listed_on_request() {
         count("isa libkernels.so --kernel stage<64>", "(unsigned int*)"),
         3
     );
-    folder.assert_refused("isa libkernels.so --kernel gemm", "no kernel has \"gemm\"");
+    assert_refused(
+        folder.run("isa libkernels.so --kernel gemm"),
+        "no kernel has \"gemm\"",
+    );
 }
 
 #[test]
 fn a_build_that_spills_is_flagged() {
-    let folder = Folder::new();
-    let checked = folder.json("isa spilling.hsaco --against tile.hsaco");
-    assert_eq!(
-        (checked.status, checked.ids("error")),
-        (1, vec!["kernel-regression"])
-    );
+    let folder = fixtures();
+    let checked = folder.check("isa spilling.hsaco --against tile.hsaco");
+    checked.assert_ids(1, "error", &["kernel-regression"]);
     let finding = checked.finding("kernel-regression");
-    assert!(
-        mentions(finding, "evidence", "VGPR spills 0 to "),
-        "{finding:#}"
-    );
-    assert!(mentions(finding, "inference", "not a timing"));
+    assert_mentions(finding, "evidence", "VGPR spills 0 to ");
+    assert_mentions(finding, "inference", "not a timing");
 
     let worse = checked.json["comparison"]["worse"].as_array().unwrap();
     let waves =
@@ -76,46 +72,37 @@ fn a_build_that_spills_is_flagged() {
     );
 
     let (status, text, _) = folder.run("isa spilling.hsaco --against tile.hsaco --gfx gfx1151");
-    assert_eq!(
-        (status, &*text),
-        (1, include_str!("../data/isa-against.txt"))
-    );
+    assert_eq!(status, 1);
+    assert_eq!(text, include_str!("../../data/isa-against.txt"));
 }
 
 #[test]
 fn equal_and_better_builds_are_not() {
-    let folder = Folder::new();
+    let folder = fixtures();
     folder.write("copy.hsaco", SPILLING);
     for (line, improved) in [
         ("isa copy.hsaco --against spilling.hsaco", 0),
         ("isa spilling.hsaco --against spilling.hsaco", 0),
         ("isa tile.hsaco --against spilling.hsaco", 2),
     ] {
-        let checked = folder.json(line);
-        assert_eq!(
-            (checked.status, &checked.json["findings"]),
-            (0, &json!([])),
-            "{line}"
+        let checked = folder.check(line);
+        assert_eq!(checked.status, 0, "{line}");
+        let found = pick(
+            &checked.json,
+            "findings comparison/compared comparison/improved",
         );
-        let comparison = &checked.json["comparison"];
-        assert_eq!(
-            (&comparison["compared"], &comparison["improved"]),
-            (&json!(2), &json!(improved))
-        );
+        assert_eq!(found, json!([[], 2, improved]), "{line}");
     }
 }
 
 #[test]
 fn folders_are_compared_whatever_their_files_are_called() {
-    let folder = Folder::new();
+    let folder = fixtures();
     folder.write("old/one.hsaco", TILE);
     folder.write("old/gone.co", GFX803);
     folder.write("new/lib/two.hsaco", SPILLING);
-    let checked = folder.json("isa new --against old");
-    assert_eq!(
-        checked.finding("kernel-regression")["facts"]["regressions"],
-        2
-    );
+    let checked = folder.check("isa new --against old");
+    assert_eq!(checked.facts("kernel-regression")["regressions"], 2);
     assert_eq!(
         checked.json["comparison"]["dropped_targets"],
         json!(["gfx803"])
@@ -124,17 +111,14 @@ fn folders_are_compared_whatever_their_files_are_called() {
 
 #[test]
 fn a_gpu_pairs_generic_code_with_its_own() {
-    let folder = Folder::new();
-    folder.write(
-        "new",
-        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx11-generic", GENERIC)]),
-    );
+    let folder = fixtures();
+    folder.write("new", bundle_for("gfx11-generic", GENERIC));
     folder.write("old", GFX1102);
-    folder.assert_refused("isa new --against old", "nothing was compared");
-    let checked = folder.json("isa new --against old --gfx gfx1102");
+    assert_refused(folder.run("isa new --against old"), "nothing was compared");
+    let checked = folder.check("isa new --against old --gfx gfx1102");
     assert!(checked.json["comparison"]["compared"].as_u64() > Some(0));
-    folder.assert_refused(
-        "isa new --against nowhere",
+    assert_refused(
+        folder.run("isa new --against nowhere"),
         "cannot read nowhere: No such file",
     );
 }
@@ -151,22 +135,20 @@ fn generic_code_is_compared_with_the_registers_of_the_gpu() {
     }
     let mut own = generic.clone();
     own[E_FLAGS..][..4].copy_from_slice(&[0x41, 0, 0, 0]);
-    let folder = Folder::new();
+    let folder = fixtures();
     folder.write("generic", &generic);
     folder.write("own", &own);
-    let waves = |line| kernels(&objects(&folder.json(line).json)[0])[0]["occupancy"].as_u64();
+    let waves = |line| kernels(&objects(&folder.check(line).json)[0])[0]["occupancy"].as_u64();
     assert!(waves("isa generic") < waves("isa own"));
 
-    let checked = folder.json("isa generic --against own --gfx gfx1100");
-    assert_eq!(
-        (checked.status, &checked.json["comparison"]["worse"]),
-        (0, &json!([]))
-    );
+    let checked = folder.check("isa generic --against own --gfx gfx1100");
+    assert_eq!(checked.status, 0);
+    assert_eq!(checked.json["comparison"]["worse"], json!([]));
 }
 
 #[test]
 fn a_build_inside_the_others_folder_is_no_part_of_it() {
-    let folder = Folder::new();
+    let folder = fixtures();
     folder.write("build/k.hsaco", SPILLING);
     folder.write("build/baseline/k.hsaco", TILE);
     folder.write("release/k.hsaco", TILE);
@@ -177,6 +159,6 @@ fn a_build_inside_the_others_folder_is_no_part_of_it() {
         ("isa release/next --against release", 1),
         ("isa build --against build/", 0),
     ] {
-        assert_eq!(folder.json(line).status, status, "{line}");
+        assert_eq!(folder.check(line).status, status, "{line}");
     }
 }

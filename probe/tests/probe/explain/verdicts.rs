@@ -4,11 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::command::{kfdprobe, run};
-use crate::common::{self, mentions};
-use crate::{explain, outline, piped};
+use super::outline;
+use crate::support::*;
 
-const BOOT: &str = include_str!("../data/field-reports/orion-o6-rx6600-boot.log");
+const BOOT: &str = include_str!("../../data/field-reports/orion-o6-rx6600-boot.log");
 const ROCMINFO: &str = "ROCk module is loaded\nAgent 1\n  Device Type:  CPU\n  Accessible by all:  FALSE\n\
     Agent 2\n  Name:  gfx1102\n  Device Type:  GPU\n  Default Rounding Mode:  NEAR\n*** Done ***\n";
 
@@ -20,7 +19,7 @@ fn assert_verdict(log: &str, verdict: &str) {
 
 #[test]
 fn no_failure_is_healthy_and_nothing_else_is_a_fault() {
-    for (name, log, expected) in common::all_field_reports() {
+    for (name, log, expected) in crate::common::all_field_reports() {
         let is_failing = expected["failing"].as_bool();
         let is_failing = is_failing.unwrap_or(expected["cause"] != "no-fault");
         let wrong = if is_failing { "healthy" } else { "fault" };
@@ -30,12 +29,12 @@ fn no_failure_is_healthy_and_nothing_else_is_a_fault() {
             assert_ne!(explain(format!("{BOOT}{log}")).verdict(), wrong, "{name}");
         }
     }
-    for path in common::logs_in("tests/data/failing-inputs").unwrap() {
+    for path in crate::common::logs_in("tests/data/failing-inputs").unwrap() {
         let log = fs::read_to_string(&path).unwrap();
         assert_ne!(explain(&log).verdict(), "healthy", "{path:?}");
     }
     assert_verdict(
-        include_str!("../data/failing-inputs/german-denial.log"),
+        include_str!("../../data/failing-inputs/german-denial.log"),
         "undecided",
     );
 }
@@ -82,7 +81,7 @@ fn health_needs_evidence() {
         assert_eq!(checked.verdict(), "undecided");
         assert!(mentions(&checked.json, "doubts", doubt), "{log}");
         let finding = checked.finding("nothing-recognised");
-        assert!(mentions(finding, "remedy", "sudo dmesg"));
+        assert_mentions(finding, "remedy", "sudo dmesg");
     }
     for log in [
         BOOT,
@@ -135,7 +134,7 @@ fn a_line_that_no_rule_has_is_shown() {
 
 #[test]
 fn an_excerpt_is_held_to_the_same_standard() {
-    let resume = include_str!("../data/field-reports/desktop-resume-flood.log");
+    let resume = include_str!("../../data/field-reports/desktop-resume-flood.log");
     let of_kfd = String::from_iter(
         BOOT.split_inclusive('\n')
             .filter(|line| line.contains("kfd")),
@@ -166,7 +165,7 @@ fn the_rest_of_a_healthy_machines_log_is_no_matter() {
         [ 8.1] ath11k_pci 0000:05:00.0: failed to enable a feature\n\
         [ 8.2] vc4-drm gpu: [drm] fb1: vc4drmfb frame buffer device\n\
         [ 9.0] systemd[1]: Failed to start bluetooth.service.\n";
-    let resume = include_str!("../data/field-reports/desktop-resume-flood.log");
+    let resume = include_str!("../../data/field-reports/desktop-resume-flood.log");
     assert_verdict(&format!("{before}{BOOT}{after}{resume}"), "healthy");
 }
 
@@ -181,12 +180,9 @@ fn a_later_start_excuses_only_the_noise_of_its_own_boot() {
     }
     let noise = "[ 0.5] pci 0000:05:00.0: Refused to change power state, currently in D3\n";
     assert_verdict(&format!("{noise}{BOOT}"), "healthy");
-    let mut earlier = tempfile::NamedTempFile::new().unwrap();
-    std::io::Write::write_all(&mut earlier, noise.as_bytes()).unwrap();
-    assert_eq!(
-        piped(kfdprobe("explain").arg(earlier.path()).arg("-"), BOOT).0,
-        3
-    );
+    let folder = Folder::new();
+    let mut command = folder.write("earlier", noise).command("explain earlier -");
+    assert_eq!(run(command.stdin(input(BOOT))).0, 3);
 }
 
 #[test]
@@ -207,7 +203,7 @@ fn a_machine_that_sleeps_must_be_seen_to_wake() {
         assert_verdict(&awake, "healthy");
         let rebooted = format!("{asleep}[ 0.0] Linux version 6.12.0 (a@b) #1\n{BOOT}");
         for log in [format!("{awake}{asleep}"), asleep, rebooted] {
-            assert!(mentions(&explain(log).json, "doubts", "went to sleep"));
+            assert_mentions(&explain(log).json, "doubts", "went to sleep");
         }
     }
 }
@@ -224,7 +220,7 @@ fn a_sign_is_found_wherever_it_lies() {
         assert_eq!(explain(log).json["findings"][0]["evidence"], json!([shown]));
     }
     let skimmed = explain(format!("{BOOT}{}Aborted\n", quiet.repeat(130_000)));
-    assert!(mentions(&skimmed.json, "doubts", "so long"));
+    assert_mentions(&skimmed.json, "doubts", "so long");
 }
 
 #[test]
@@ -252,7 +248,7 @@ fn kfdprobes_own_json_keeps_its_verdict() {
 
 #[test]
 fn the_last_line_says_why_it_is_undecided() {
-    let (status, text, _) = piped(&mut kfdprobe("explain"), "");
+    let (status, text, _) = run(kfdprobe("explain").stdin(input("")));
     let end = "\nUndecided. Nothing in the input shows a GPU that works.\n";
     assert!(status == 3 && text.ends_with(end), "{text}");
 }

@@ -1,10 +1,5 @@
 //! `kfdprobe explain` on logs.
 
-#[path = "../common/command.rs"]
-mod command;
-#[path = "../common/mod.rs"]
-mod common;
-
 mod field_reports;
 mod inputs;
 mod large_pages;
@@ -12,26 +7,10 @@ mod reasoning;
 mod verdicts;
 mod wordings;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
-use common::Checked;
+use itertools::Itertools;
 use serde_json::Value;
 
-/// The exit status, standard output and standard error, with this on standard input.
-fn piped(command: &mut Command, input: impl AsRef<[u8]>) -> (i32, String, String) {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(input.as_ref()).unwrap();
-    std::io::Seek::rewind(&mut file).unwrap();
-    command::run(command.stdin(Stdio::from(file)))
-}
-
-fn explain(input: impl AsRef<[u8]>) -> Checked {
-    let (status, json, errors) = piped(&mut command::kfdprobe("explain --json"), input);
-    assert_eq!(errors, "");
-    let json = serde_json::from_str(&json).unwrap();
-    Checked { status, json }
-}
+use crate::support::*;
 
 /// Each finding's id, after `>` if it follows from another, and in brackets if it is no error.
 fn outline(checked: &Checked) -> String {
@@ -43,13 +22,13 @@ fn outline(checked: &Checked) -> String {
             _ => format!("> {id}"),
         }
     };
-    let words: Vec<_> = checked.json["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(word)
-        .collect();
-    words.join(" ")
+    checked.list("findings").iter().map(word).join(" ")
+}
+
+/// The findings for this input have this [`outline`].
+#[track_caller]
+fn assert_outline(input: impl AsRef<[u8]>, expected: &str) {
+    assert_eq!(outline(&explain(input)), expected);
 }
 
 /// The first finding has these facts.

@@ -1,46 +1,43 @@
-//! What goes wrong only with pages above 4K, and what cures it. The inputs are made up, but
+//! What goes wrong only with pages above 4K, and what fixes it. The inputs are made up, but
 //! for the oops, which is from the lab.
 
-use kfd_thunk::sys::Ioctl;
+use itertools::Itertools;
 use kfd_thunk::sys::kfd::{AllocFlags, AllocMemoryOfGpu, Svm, SvmOp};
+use libc::EINVAL;
 use serde_json::{Value, json};
 
-use crate::common::{Checked, mentions};
-use crate::{explain, outline};
+use super::outline;
+use crate::support::calls::{call, header, ioctl};
+use crate::support::*;
 
-const SVM_BUG: &str = include_str!("../data/svm-bug-16k.log");
+const SVM_BUG: &str = include_str!("../../data/svm-bug-16k.log");
 
-fn header(page_size: u32) -> Value {
-    let header = include_str!("../data/trace-v1.jsonl").lines().next();
-    let mut header: Value = serde_json::from_str(header.unwrap()).unwrap();
-    header["page_size"] = page_size.into();
-    header
+/// A trace on a machine with this page size and kernel.
+fn traced(page_size: u32, kernel: &str, records: &[Value]) -> Checked {
+    let mut header: Value = serde_json::from_str(header()).unwrap();
+    (header["page_size"], header["kernel"]) = (page_size.into(), kernel.into());
+    explain(format!("{header}\n{}\n", records.iter().join("\n")))
 }
 
-fn ioctl<T: Ioctl>(args: &T) -> Value {
-    let sent: String = (args.as_bytes().iter().map(|byte| format!("{byte:02x}"))).collect();
-    json!({"ioctl": {"request": T::REQUEST.0, "address": 0, "sent": sent}})
-}
-
-/// A trace of a program that fails after this one call gave EINVAL.
-fn refused(page_size: u32, device: &str, raw: &Value) -> Checked {
-    let header = header(page_size);
-    let call =
-        json!({"pid": 1, "tid": 1, "device": device, "time_ns": 0, "errno": -22, "raw": raw});
-    let end = json!({"end": {"exited": 1}});
-    explain(format!("{header}\n{call}\n{end}\n"))
+/// A trace of a program that fails after this one call.
+fn refused(page_size: u32, call: Value) -> Checked {
+    traced(
+        page_size,
+        "6.12.122",
+        &[call, json!({"end": {"exited": 1}})],
+    )
 }
 
 #[test]
-fn doorbells_for_the_cpu_alone_are_a_warning_with_a_cure() {
-    let mut args = AllocMemoryOfGpu::default();
-    (args.size, args.flags) = (8192, AllocFlags::DOORBELL);
-    let checked = refused(16384, "kfd", &ioctl(&args));
+fn doorbells_for_the_cpu_alone_are_a_warning_with_a_remedy() {
+    let doorbells =
+        |args: &mut AllocMemoryOfGpu| (args.size, args.flags) = (8192, AllocFlags::DOORBELL);
+    let checked = refused(16384, ioctl(EINVAL, doorbells));
     assert_eq!(checked.ids("warning"), ["page-size-mismatch"]);
     assert_eq!(checked.verdict(), "undecided");
     let finding = checked.finding("page-size-mismatch");
-    assert!(mentions(finding, "inference", "memory fault"));
-    assert!(mentions(finding, "remedy", "doorbells-in-cpu-pages"));
+    assert_mentions(finding, "inference", "memory fault");
+    assert_mentions(finding, "remedy", "doorbells-in-cpu-pages");
 }
 
 #[test]
@@ -48,12 +45,14 @@ fn a_mapping_inside_a_page_is_put_down_to_scratch() {
     let mapped = |page_size, address: u64| {
         let flags = libc::MAP_SHARED | libc::MAP_FIXED;
         let mmap = json!({"address": address, "length": 4096, "protection": 0, "flags": flags, "offset": 1u64 << 32});
-        refused(page_size, "render", &json!({"mmap": mmap}))
+        let mut call = call(EINVAL, json!({"mmap": mmap}));
+        call["device"] = "render".into();
+        refused(page_size, call)
     };
     let checked = mapped(16384, 0x10_3000);
     assert_eq!(outline(&checked), "page-size-mismatch");
     let finding = checked.finding("page-size-mismatch");
-    assert!(mentions(finding, "remedy", "scratch-in-cpu-pages"));
+    assert_mentions(finding, "remedy", "scratch-in-cpu-pages");
     assert_eq!(outline(&mapped(16384, 0x10_4000)), "call-refused");
     assert_eq!(outline(&mapped(4096, 0x10_3000)), "call-refused");
 }
@@ -86,7 +85,7 @@ fn rocm_7_2_is_offered_only_with_4k_pages_and_a_kernel_that_states_the_sizes() {
         let finding = &checked.json["findings"][0];
         let is_offered = mentions(finding, "remedy", offer.unwrap_or("7.2"));
         assert_eq!(is_offered, offer.is_some(), "{finding:#}");
-        assert!(mentions(finding, "remedy", "6.12.64, 6.18.4, 6.19"));
+        assert_mentions(finding, "remedy", "6.12.64, 6.18.4, 6.19");
     }
 }
 
@@ -96,7 +95,7 @@ fn a_bug_in_mapping_svm_is_put_down_to_large_pages_only_where_they_are_known() {
     assert_eq!(outline(&checked), "page-size-mismatch");
     let finding = checked.finding("page-size-mismatch");
     assert_eq!(finding["facts"]["page_size"], 16384);
-    assert!(mentions(finding, "remedy", "HSA_USE_SVM=0"));
+    assert_mentions(finding, "remedy", "HSA_USE_SVM=0");
 
     let gart = "num cpu pages 32768,";
     for (from, to, may_be_the_cause) in [
@@ -122,20 +121,16 @@ fn a_bug_in_mapping_svm_is_put_down_to_large_pages_only_where_they_are_known() {
 #[test]
 fn svm_that_an_old_kernel_accepts_is_a_warning() {
     let warnings = |page_size, kernel: &str, op, returned: bool| {
-        let (mut header, mut args) = (header(page_size), Svm::default());
-        (header["kernel"], args.op) = (kernel.into(), op);
-        (args.start_addr, args.size) = (1 << 36, 5 << 16);
-        let mut call =
-            json!({"pid": 1, "tid": 1, "device": "kfd", "time_ns": 0, "raw": ioctl(&args)});
-        let rest = if returned {
-            call["errno"] = 0.into();
-            format!("{call}\n{}", json!({"end": {"exited": 0}}))
+        let mut call = ioctl(0, |args: &mut Svm| {
+            (args.op, args.start_addr, args.size) = (op, 1 << 36, 5 << 16)
+        });
+        let records = if returned {
+            vec![call, json!({"end": {"exited": 0}})]
         } else {
-            json!({"begin": call}).to_string()
+            call["errno"].take();
+            vec![json!({"begin": call})]
         };
-        explain(format!("{header}\n{rest}\n"))
-            .ids("warning")
-            .join(" ")
+        traced(page_size, kernel, &records).ids("warning").join(" ")
     };
     let (set, get) = (SvmOp::SET_ATTR, SvmOp::GET_ATTR);
     assert_eq!(warnings(16384, "6.12.122", set, true), "page-size-mismatch");
@@ -150,16 +145,13 @@ fn svm_that_an_old_kernel_accepts_is_a_warning() {
 
 #[test]
 fn a_program_that_asks_for_svm_itself_is_not_told_to_set_the_variable() {
-    let (mut header, mut args) = (header(16384), Svm::default());
-    (header["kernel"], args.op) = ("6.12.122".into(), SvmOp::SET_ATTR);
-    let call =
-        json!({"pid": 1, "tid": 1, "device": "kfd", "time_ns": 0, "errno": 0, "raw": ioctl(&args)});
+    let call = ioctl(0, |args: &mut Svm| args.op = SvmOp::SET_ATTR);
     for (value, is_advised) in [("1", true), ("0", false)] {
         let process =
             json!({"process": {"pid": 1, "program": "p", "environment": {"HSA_USE_SVM": value}}});
-        let checked = explain(format!("{header}\n{process}\n{call}\n"));
+        let checked = traced(16384, "6.12.122", &[process, call.clone()]);
         let finding = checked.finding("page-size-mismatch");
         assert_eq!(mentions(finding, "remedy", "HSA_USE_SVM=0"), is_advised);
-        assert!(mentions(finding, "remedy", "svm-in-gpu-pages"));
+        assert_mentions(finding, "remedy", "svm-in-gpu-pages");
     }
 }

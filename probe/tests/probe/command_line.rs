@@ -1,15 +1,11 @@
 //! The promises to users' scripts: statuses, streams and messages.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-
-use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use command::{check, checked, kfdprobe, run};
 use serde_json::{Value, json};
+
+use crate::support::*;
 
 #[test]
 fn bad_usage_is_status_2_with_its_cause() {
@@ -36,11 +32,7 @@ fn bad_usage_is_status_2_with_its_cause() {
         ("findings cwsr", "cwsr-size-mismatch"),
         ("worker", "kfdprobe check"),
     ] {
-        let (status, _, error) = run(&mut kfdprobe(line));
-        assert!(
-            status == 2 && error.contains(cause),
-            "{line}: {status}: {error}"
-        );
+        assert_refused(run(&mut kfdprobe(line)), cause);
     }
 }
 
@@ -85,62 +77,38 @@ fn help_fits_a_screen_and_that_of_check_lists_the_values() {
 #[test]
 fn without_kfd_it_says_why_and_offers_the_simulator() {
     if Path::new("/dev/kfd").exists() {
-        return common::skip("a machine without /dev/kfd: this one has it");
+        return skip("a machine without /dev/kfd: this one has it");
     }
     let checked = check("");
-    assert_eq!(
-        (checked.status, checked.stages("fail")),
-        (1, vec!["driver"])
-    );
+    assert_eq!(checked.status, 1);
+    assert_eq!(checked.stages("fail"), ["driver"]);
     assert_eq!(checked.json["simulated"], false);
-    assert!(common::mentions(
-        &checked.json["findings"][0],
-        "remedy",
-        "--sim"
-    ));
+    assert_mentions(&checked.json["findings"][0], "remedy", "--sim");
 }
 
 #[test]
 fn results_and_tracing_keep_to_their_streams() {
-    for line in [
-        "-v --sim orion-o6",
-        "RUST_LOG=kfd_thunk=debug --sim orion-o6",
-    ] {
-        let (status, text, trace) = run(&mut kfdprobe(line));
-        assert!(
-            status == 0 && !text.contains("DEBUG") && !text.contains('\x1b'),
-            "{text}"
-        );
-        let call = trace
-            .lines()
-            .find(|line| line.contains("CREATE_QUEUE"))
-            .unwrap();
-        assert!(
-            ["0xaa4000", "result=ok", "duration="]
-                .iter()
-                .all(|part| call.contains(part)),
-            "{call}"
-        );
+    for switch in ["-v", "RUST_LOG=kfd_thunk=debug"] {
+        let (status, text, trace) = run(&mut kfdprobe(&format!("{switch} --sim orion-o6")));
+        assert_eq!(status, 0);
+        assert!(!text.contains("DEBUG") && !text.contains('\x1b'), "{text}");
+        let call = trace.lines().find(|line| line.contains("CREATE_QUEUE"));
+        for part in ["0xaa4000", "result=ok", "duration="] {
+            assert_contains(call.unwrap(), part);
+        }
         assert!(!trace.contains("properties"));
     }
-    assert!(
-        run(&mut kfdprobe("-vv topology --sim rpi5"))
-            .2
-            .contains("nodes/1/properties")
-    );
+    let (_, _, trace) = run(&mut kfdprobe("-vv topology --sim rpi5"));
+    assert_contains(&trace, "nodes/1/properties");
 }
 
 #[test]
 fn output_can_go_to_a_file() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let (status, text, _) = run(kfdprobe("--sim orion-o6 -o").arg(file.path()));
+    let folder = Folder::new();
+    let (status, text, _) = folder.write("out", "").run("--sim orion-o6 -o out");
     assert_eq!((status, &*text), (0, ""));
-    assert!(
-        fs::read_to_string(file.path())
-            .unwrap()
-            .contains("No fault found (simulated)")
-    );
-    assert_eq!(run(&mut kfdprobe("--sim orion-o6 -o /dev/full")).0, 2);
+    assert_contains(&folder.read("out"), "No fault found (simulated)");
+    assert_eq!(folder.run("--sim orion-o6 -o /dev/full").0, 2);
 }
 
 #[test]
@@ -156,84 +124,49 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 fn one_finding_is_explained_at_length() {
     let (status, text, _) = run(&mut kfdprobe("findings cwsr-size-mismatch"));
-    assert!(
-        status == 0 && text.contains("hsaKmtCreateQueue") && text.contains("Cure:"),
-        "{text}"
-    );
+    assert_eq!(status, 0);
+    assert_contains(&text, "hsaKmtCreateQueue");
+    assert_contains(&text, "Cure:");
     let (_, list, _) = run(&mut kfdprobe("findings"));
     let listed = list.lines().filter(|line| line.starts_with("  ")).count();
-    assert_eq!(
-        listed,
-        check("findings").json["findings"].as_array().unwrap().len()
-    );
+    assert_eq!(listed, check("findings").list("findings").len());
 }
 
-fn summary(nodes: &Value) -> Vec<Value> {
-    let keys = ["index", "kind", "gfx", "compute_units", "vram_bytes"];
-    let node = |node: &Value| keys.iter().map(|key| node[key].clone()).collect();
-    nodes.as_array().unwrap().iter().map(node).collect()
+fn summary(topology: &Checked) -> Value {
+    let node = |node| pick(node, "index kind gfx compute_units vram_bytes");
+    topology.list("nodes").iter().map(node).collect()
 }
 
 #[test]
 fn the_topology_has_null_for_what_is_unknown() {
-    let expected = [
-        json!([0, "cpu", null, null, null]),
-        json!([1, "gpu", "gfx1102", 32, 8u64 << 30]),
-    ];
-    assert_eq!(
-        summary(&check("topology --sim orion-o6").json["nodes"]),
-        expected
-    );
+    let expected = json!([
+        [0, "cpu", null, null, null],
+        [1, "gpu", "gfx1102", 32, 8u64 << 30]
+    ]);
+    assert_eq!(summary(&check("topology --sim orion-o6")), expected);
 }
 
 #[test]
 fn a_partial_capture_is_shown_with_its_gaps_and_opens_no_device() {
-    let archive = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../shared/topologies/navi48-gpu-node-only.tar.gz");
+    let archive = in_crate("../../shared/topologies/navi48-gpu-node-only.tar.gz");
     if !archive.exists() {
-        return common::skip(
-            "`topology --root` on a real capture: there is no ../shared/topologies",
-        );
+        return inapplicable("../shared/topologies is not in the repository");
     }
-    let root = tempfile::tempdir().unwrap();
-    assert!(
-        Command::new("tar")
-            .arg("-xf")
-            .arg(archive)
-            .arg("-C")
-            .arg(root.path())
-            .status()
-            .unwrap()
-            .success()
-    );
-
-    let topology = checked(kfdprobe("topology --root").arg(root.path())).json;
-    assert_eq!(
-        summary(&topology["nodes"]),
-        [json!([6, "gpu", "gfx1201", 64, 17095983104u64])]
-    );
-    assert!(
-        topology["missing"]
-            .as_array()
-            .unwrap()
-            .contains(&json!("node 6: no gpu_id"))
-    );
-    let check = checked(kfdprobe("--root").arg(root.path()));
-    assert_eq!(
-        (check.status, check.stages("pass")),
-        (0, vec!["platform", "topology"])
-    );
+    let folder = Folder::unpack(&archive);
+    let topology = folder.check("topology --root .");
+    let expected = json!([[6, "gpu", "gfx1201", 64, 17095983104u64]]);
+    assert_eq!(summary(&topology), expected);
+    let gap = json!("node 6: no gpu_id");
+    assert!(topology.list("missing").contains(&gap));
+    let check = folder.check("--root .");
+    assert_eq!(check.status, 0);
+    assert_eq!(check.stages("pass"), ["platform", "topology"]);
 }
 
 #[test]
 fn text_from_a_machine_cannot_command_the_terminal() {
-    let root = tempfile::tempdir().unwrap();
-    let tree = root.path().join("sys/firmware/devicetree/base");
-    fs::create_dir_all(&tree).unwrap();
-    fs::write(tree.join("model"), b"Evil\x1b]0;title\x07\nBoard\xff\0").unwrap();
-    let (_, text, _) = run(kfdprobe("--until platform --root").arg(root.path()));
-    assert!(
-        text.contains("Evil ]0;title  Board\u{fffd}, kernel unknown"),
-        "{text}"
-    );
+    let (folder, model) = (Folder::new(), b"Evil\x1b]0;title\x07\nBoard\xff\0");
+    folder.write("sys/firmware/devicetree/base/model", model);
+    let (_, text, _) = folder.run("--until platform --root .");
+    assert_contains(&text, "Evil ]0;title  Board\u{fffd}, kernel unknown");
 }

@@ -1,57 +1,29 @@
 //! `kfdprobe explain` on a trace from the lab, on damaged copies of it, and on made-up calls.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-#[path = "common/trace.rs"]
-mod trace;
-
-use command::{checked, kfdprobe};
-use common::{Checked, mentions};
+use kfd_thunk::sys::Plain;
 use kfd_thunk::sys::kfd::*;
-use kfd_thunk::sys::{Ioctl, Plain};
 use libc::{EBUSY, EINVAL, ENOMEM, ENOSPC, ETIMEDOUT};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-/// ROCr 6.1.2 with the override, in the lab.
-const SAMPLE: &str = include_str!("data/trace-v1.jsonl");
+use crate::support::calls::{SAMPLE, call, header, ioctl, lines};
+use crate::support::*;
+
 const GPU: u32 = 33117;
 const FAILED: &str = r#"{"exited":1}"#;
 
-fn explain(text: &str) -> Checked {
-    checked(kfdprobe("explain").stdin(trace::input(text)))
-}
-
 fn refusal() -> &'static str {
-    SAMPLE
-        .lines()
-        .find(|line| line.contains("\"rules\""))
-        .unwrap()
+    let has_rules = |line: &&str| line.contains("\"rules\"");
+    SAMPLE.lines().find(has_rules).unwrap()
 }
 
-/// The sample's machine, with these calls a microsecond apart unless they have a time.
+/// The same call, accepted.
+fn acceptance() -> String {
+    refusal().replace("\"errno\":-22", "\"errno\":0")
+}
+
+/// The sample's machine, with these calls and this end.
 fn story(calls: &[Value], end: &str) -> Checked {
-    let mut text = format!("{}\n", SAMPLE.lines().next().unwrap());
-    for (index, call) in calls.iter().enumerate() {
-        let mut line = json!({"pid": 1, "tid": 1, "device": "kfd", "time_ns": index * 1000});
-        line.as_object_mut()
-            .unwrap()
-            .extend(call.as_object().unwrap().clone());
-        text += &format!("{line}\n");
-    }
-    explain(&format!("{text}{{\"end\":{end}}}\n"))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A call, with the fields that are not zero.
-fn ioctl<T: Ioctl>(errno: i32, fill: impl FnOnce(&mut T)) -> Value {
-    let mut args = T::default();
-    fill(&mut args);
-    let raw = json!({"request": T::REQUEST.0, "address": 0, "sent": hex(args.as_bytes())});
-    json!({"errno": -errno, "raw": {"ioctl": raw}})
+    explain(format!("{}\n{}{{\"end\":{end}}}\n", header(), lines(calls)))
 }
 
 fn allocate(errno: i32, handle: u64, address: u64, size: u64) -> Value {
@@ -67,7 +39,7 @@ fn free(errno: i32, handle: u64) -> Value {
 
 fn map(errno: i32, offset: u64) -> Value {
     let raw = json!({"address": 0, "length": 4096, "protection": 3, "flags": 1, "offset": offset});
-    json!({"errno": -errno, "raw": {"mmap": raw}})
+    call(errno, json!({"mmap": raw}))
 }
 
 /// The calls, and then a wait whose memory event has this in it.
@@ -79,37 +51,29 @@ fn wait_after(calls: &[Value], result: WaitResult, gpu_id: u32, va: u64) -> Chec
     let mut fault = MemoryExceptionData::default();
     (fault.gpu_id, fault.va) = (gpu_id, va);
     wait["raw"]["ioctl"]["pointed"] =
-        json!({"events": hex(EventData::from_bytes(fault.as_bytes()).as_bytes())});
+        json!({"events": hex::encode(EventData::from_bytes(fault.as_bytes()).as_bytes())});
     story(&[calls, &[event, wait]].concat(), FAILED)
 }
 
 fn fault_after(calls: &[Value], va: u64) -> Value {
-    wait_after(calls, WaitResult::COMPLETE, GPU, va)
-        .finding("gpu-page-fault")
-        .clone()
+    let explained = wait_after(calls, WaitResult::COMPLETE, GPU, va);
+    explained.finding("gpu-page-fault").clone()
 }
 
 #[test]
 fn the_first_version_of_the_format_still_reads() {
     let explained = explain(SAMPLE);
-    assert_eq!(
-        (explained.status, explained.ids("error")),
-        (1, vec!["cwsr-size-mismatch"])
-    );
+    explained.assert_ids(1, "error", &["cwsr-size-mismatch"]);
     let finding = explained.finding("cwsr-size-mismatch");
     assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
     assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
-    assert!(mentions(finding, "inference", "size the area for gfx1100"));
+    assert_mentions(finding, "inference", "size the area for gfx1100");
 }
 
 #[test]
 fn the_override_is_blamed_only_if_it_gives_the_size() {
-    let explained = explain(&SAMPLE.replace("11.0.0", "10.3.0"));
-    assert!(mentions(
-        explained.finding("cwsr-size-mismatch"),
-        "inference",
-        "Neither"
-    ));
+    let explained = explain(SAMPLE.replace("11.0.0", "10.3.0"));
+    explained.assert_says("cwsr-size-mismatch", "inference", "Neither");
 }
 
 #[test]
@@ -118,36 +82,26 @@ fn a_refusal_quotes_the_drivers_line_and_no_chatter() {
     let chatter = ["[    5.2] hrtimer: interrupt took 12513264 ns"; 20];
     let mut call: Value = serde_json::from_str(refusal()).unwrap();
     call["log"] = json!([&[drivers][..], &chatter].concat());
-    let explained = explain(&SAMPLE.replace(refusal(), &call.to_string()));
+    let explained = explain(SAMPLE.replace(refusal(), &call.to_string()));
     let finding = explained.finding("cwsr-size-mismatch");
-    assert!(mentions(finding, "evidence", drivers), "{finding:#}");
+    assert_mentions(finding, "evidence", drivers);
     assert!(!mentions(finding, "evidence", "hrtimer"), "{finding:#}");
 }
 
 #[test]
 fn a_trace_that_is_cut_anywhere_invents_no_fault() {
-    let (header, refusal) = (
-        SAMPLE.find('\n').unwrap(),
-        SAMPLE.find("\"rules\"").unwrap(),
-    );
-    for end in (header..refusal).step_by(refusal / 20) {
+    let refusal = SAMPLE.find("\"rules\"").unwrap();
+    for end in (header().len()..refusal).step_by(refusal / 20) {
         let explained = explain(&SAMPLE[..end]);
-        assert_eq!(
-            (explained.status, explained.ids("warning")),
-            (3, vec!["trace-cut-off"])
-        );
+        explained.assert_ids(3, "warning", &["trace-cut-off"]);
     }
 }
 
 #[test]
 fn a_refusal_that_is_made_up_for_is_no_fault() {
-    let refused = refusal();
-    let retried = refused.replace("\"errno\":-22", "\"errno\":0");
-    let explained = explain(&SAMPLE.replace(refused, &format!("{refused}\n{retried}")));
-    assert_eq!(
-        (explained.status, explained.ids("warning")),
-        (3, vec!["cwsr-size-mismatch"])
-    );
+    let (refused, retried) = (refusal(), acceptance());
+    let explained = explain(SAMPLE.replace(refused, &format!("{refused}\n{retried}")));
+    explained.assert_ids(3, "warning", &["cwsr-size-mismatch"]);
 }
 
 #[test]
@@ -169,49 +123,30 @@ fn the_programs_own_words_hide_no_call() {
 
 #[test]
 fn a_trace_of_refusals_alone_keeps_its_reasons_when_cut_off() {
-    let header = SAMPLE.lines().next().unwrap();
-    let explained = explain(&format!("{header}\n{{\"abridged\":true}}\n{}\n", refusal()));
+    let header = header();
+    let explained = explain(format!("{header}\n{{\"abridged\":true}}\n{}\n", refusal()));
     let finding = explained.finding("queue-create-failed");
-    assert!(mentions(finding, "inference", "rule cwsr-size"));
+    assert_mentions(finding, "inference", "rule cwsr-size");
     assert!(!mentions(finding, "inference", "no known rule"));
 }
 
 #[test]
 fn traces_that_are_joined_are_judged_apart() {
-    let healthy = SAMPLE.replace(
-        refusal(),
-        &refusal().replace("\"errno\":-22", "\"errno\":0"),
-    );
-    assert_eq!(
-        explain(&[SAMPLE, &healthy].concat()).ids("error"),
-        ["cwsr-size-mismatch"]
-    );
+    let joined = SAMPLE.to_owned() + &SAMPLE.replace(refusal(), &acceptance());
+    assert_eq!(explain(joined).ids("error"), ["cwsr-size-mismatch"]);
 }
 
 /// In each of many copies of the sample, a few numbers and arguments are made absurd.
 #[test]
 fn no_damage_causes_a_panic() {
-    let header = SAMPLE.lines().next().unwrap();
-    let short = SAMPLE.lines().filter(|line| {
-        [
-            "\"process\"",
-            "ACQUIRE",
-            "ALLOC",
-            "\"MAP",
-            "\"SVM",
-            "\"rules\"",
-        ]
-        .iter()
-        .any(|name| line.contains(name))
-    });
-    let calls = short.map(|line| {
-        let mut line: Value = serde_json::from_str(line).unwrap();
-        line.as_object_mut()
-            .unwrap()
-            .retain(|key, _| key != "args" && key != "log");
-        format!("{line}\n")
-    });
-    let whole = format!("{header}\n{}", calls.collect::<String>());
+    let kinds = r#""process" ACQUIRE ALLOC "MAP "SVM "rules""#;
+    let is_kept = |line: &&str| kinds.split(' ').any(|kind| line.contains(kind));
+    let mut whole = format!("{}\n", header());
+    for line in SAMPLE.lines().filter(is_kept) {
+        let mut line: Map<String, Value> = serde_json::from_str(line).unwrap();
+        line.retain(|key, _| key != "args" && key != "log");
+        whole += &format!("{}\n", json!(line));
+    }
     let digit = |at: usize| whole.as_bytes()[at].is_ascii_digit();
     let mut text = whole.clone();
     let mut random = 1u64;
@@ -226,13 +161,9 @@ fn no_damage_causes_a_panic() {
             .collect();
         places.sort_by(|a, b| b.cmp(a));
         places.dedup_by_key(|place| place.0);
-        for (at, choice) in places
-            .into_iter()
-            .filter_map(|(at, choice)| Some((at?, choice)))
-        {
-            let end = (at..copy.len())
-                .find(|&at| !copy.as_bytes()[at].is_ascii_digit())
-                .unwrap();
+        for (at, choice) in places {
+            let Some(at) = at else { continue };
+            let end = at + copy[at..].find(|c: char| !c.is_ascii_digit()).unwrap();
             if copy[..at].ends_with(':') {
                 let absurd = [0, 1, u32::MAX.into(), 1 << 63, u64::MAX];
                 copy.replace_range(at..end, &absurd[choice as usize % 5].to_string());
@@ -310,20 +241,14 @@ fn a_queues_id_can_be_too() {
         unmap,
     ];
     let explained = story(&calls, FAILED);
-    assert!(mentions(
-        explained.finding("memory-in-use"),
-        "inference",
-        "queue 0 still"
-    ));
+    explained.assert_says("memory-in-use", "inference", "queue 0 still");
 }
 
 #[test]
 fn a_fault_is_put_down_to_no_more_than_is_known() {
     for va in [0, 8192] {
-        assert_eq!(
-            fault_after(&[allocate(0, 1, 0, 4096)], va)["facts"]["relation"],
-            "none"
-        );
+        let fault = fault_after(&[allocate(0, 1, 0, 4096)], va);
+        assert_eq!(fault["facts"]["relation"], "none");
     }
     let next = (1 << 30) + 4096;
     let calls = [
@@ -331,11 +256,7 @@ fn a_fault_is_put_down_to_no_more_than_is_known() {
         allocate(0, 2, next, 4096),
         free(0, 2),
     ];
-    assert!(mentions(
-        &fault_after(&calls, next),
-        "inference",
-        "may be an overrun"
-    ));
+    assert_mentions(&fault_after(&calls, next), "inference", "may be an overrun");
     // What the program left in the array is no fault.
     for (result, gpu) in [
         (WaitResult::TIMEOUT, GPU),
@@ -349,23 +270,17 @@ fn a_fault_is_put_down_to_no_more_than_is_known() {
 fn a_trace_is_healthy_only_if_the_program_used_the_gpu_and_ended_well() {
     let used = [allocate(0, 1, 1 << 30, 4096)];
     assert_eq!(story(&used, r#"{"exited":0}"#).verdict(), "healthy");
-    let child = json!({"failed": {"pid": 2, "outcome": {"killed": 11}}});
+    let child = r#"{"failed":{"pid":2,"outcome":{"killed":11}}"#;
+    let then_child = format!("{{\"exited\":0}}}}\n{child}");
     for (calls, end, doubt) in [
-        (&[][..], r#"{"exited":0}"#.into(), "did not use a GPU"),
-        (&used, FAILED.into(), "exited with status 1"),
-        (&used, r#"{"killed":6}"#.into(), "killed by SIGABRT"),
-        (&used, r#"{"killed":2}"#.into(), "stopped before"),
-        (&used, r#""timed_out""#.into(), "ran out of time"),
-        (
-            &used,
-            format!(
-                "{{\"exited\":0}}}}\n{}",
-                child.to_string().strip_suffix('}').unwrap()
-            ),
-            "Process 2 was killed",
-        ),
+        (&[][..], r#"{"exited":0}"#, "did not use a GPU"),
+        (&used, FAILED, "exited with status 1"),
+        (&used, r#"{"killed":6}"#, "killed by SIGABRT"),
+        (&used, r#"{"killed":2}"#, "stopped before"),
+        (&used, r#""timed_out""#, "ran out of time"),
+        (&used, &then_child, "Process 2 was killed"),
     ] {
-        let explained = story(calls, &end);
+        let explained = story(calls, end);
         assert_eq!(explained.verdict(), "undecided");
         assert!(mentions(&explained.json, "doubts", doubt), "{end}");
     }
@@ -373,14 +288,10 @@ fn a_trace_is_healthy_only_if_the_program_used_the_gpu_and_ended_well() {
 
 #[test]
 fn a_queue_call_that_times_out_is_put_down_to_the_scheduler() {
-    let create = |errno| {
-        let mut call: Value = serde_json::from_str(refusal()).unwrap();
-        (call["errno"], call["log"]) = (json!(errno), json!([]));
-        call
-    };
+    let mut timed_out: Value = serde_json::from_str(refusal()).unwrap();
+    (timed_out["errno"], timed_out["log"]) = (json!(-ETIMEDOUT), json!([]));
     let before = &SAMPLE[..SAMPLE.find(refusal()).unwrap()];
-    let timed_out = create(-ETIMEDOUT);
-    let explained = explain(&format!("{before}{timed_out}\n{{\"end\":{FAILED}}}\n"));
+    let explained = explain(format!("{before}{timed_out}\n{{\"end\":{FAILED}}}\n"));
     assert_eq!(explained.ids("error"), ["mes-timeout"]);
 
     let queue = ioctl(0, |args: &mut CreateQueue| args.gpu_id = GPU);

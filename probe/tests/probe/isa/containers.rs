@@ -5,93 +5,85 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::bundles::{ZLIB, ZSTD, bundle, compress, end_to_end, files, kernels, objects, targets};
-use crate::common::mentions;
-use crate::{Folder, GFX803, GFX1102, LIBRARY, SPILLING, TILE, command};
+use super::{GFX803, GFX1102, LIBRARY, SPILLING, TILE};
+use super::{bundle_for, fixtures, object};
+use crate::bundles::{ZLIB, ZSTD, compress, end_to_end, files, kernels, objects, targets};
+use crate::support::*;
 
 #[test]
 fn each_bundle_of_an_aarch64_library_is_read() {
-    let (folder, each) = (Folder::new(), ["gfx1030", "gfx1100", "gfx90a:xnack-"]);
-    assert_eq!(
-        targets(&folder.json("isa libkernels.so").json),
-        each.repeat(2)
-    );
-
     let mut stripped = LIBRARY.to_vec();
     stripped[0x28..0x30].fill(0); // e_shoff
     stripped[0x3c..0x40].fill(0); // e_shnum and e_shstrndx
-    folder.write("stripped.so", &stripped);
-    assert_eq!(
-        targets(&folder.json("isa stripped.so").json),
-        each.repeat(2)
-    );
+    for library in [LIBRARY, &stripped] {
+        let json = fixtures().write("lib.so", library).check("isa lib.so").json;
+        assert_eq!(
+            targets(&json),
+            ["gfx1030", "gfx1100", "gfx90a:xnack-"].repeat(2)
+        );
+    }
 }
 
 #[test]
 fn every_header_version_and_method_gives_the_same_kernels() {
-    let folder = Folder::new();
-    let plain = folder.json("isa tile.hsaco").json;
+    let folder = fixtures();
+    let plain = folder.check("isa tile.hsaco").json;
     for version in 1..=3 {
         for method in [ZLIB, ZSTD] {
             // Version 1 does not say where it ends, and the next may follow at once.
             let packed = compress(version, method, TILE);
-            folder.write("tile.hsaco", &end_to_end(&[&packed.repeat(2), TILE]));
-            let found = folder.json("isa tile.hsaco").json;
-            assert_eq!(
-                objects(&found),
-                [objects(&plain); 3].concat(),
-                "{version} {method}"
-            );
+            folder.write("tile.hsaco", end_to_end(&[&packed.repeat(2), TILE]));
+            let found = folder.check("isa tile.hsaco").json;
+            let thrice = [objects(&plain); 3].concat();
+            assert_eq!(objects(&found), thrice, "{version} {method}");
         }
     }
 }
 
 #[test]
 fn objects_and_static_libraries_are_read() {
-    let folder = Folder::new();
-    folder.object("tile.o", TILE);
-    folder.object(
+    let folder = fixtures();
+    object(&folder, "tile.o", TILE);
+    object(
+        &folder,
         "a-member-with-a-long-name.o",
-        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx803", GFX803)]),
+        &bundle_for("gfx803", GFX803),
     );
     folder.sh("echo text >notes; ar rc lib.a tile.o notes a-member*; ar rcT thin.a tile.o");
-    assert_eq!(
-        targets(&folder.json("isa tile.o").json),
-        ["gfx1030", "gfx1151"]
-    );
+    let json = folder.check("isa tile.o").json;
+    assert_eq!(targets(&json), ["gfx1030", "gfx1151"]);
 
-    let checked = folder.json("isa lib.a --gfx gfx1030");
+    let checked = folder.check("isa lib.a --gfx gfx1030");
     assert_eq!(targets(&checked.json), ["gfx1030", "gfx1151", "gfx803"]);
     assert_eq!(objects(&checked.json)[0]["member"], "tile.o");
-    assert!(mentions(
-        checked.finding("isa-mismatch"),
-        "evidence",
-        "a-member-with-a-long-name.o"
-    ));
-    folder.assert_refused("isa thin.a", "name its members");
+    checked.assert_says("isa-mismatch", "evidence", "a-member-with-a-long-name.o");
+    assert_refused(folder.run("isa thin.a"), "name its members");
 }
 
 #[test]
 fn a_folder_gives_each_file_once_and_passes_over_the_rest() {
-    let folder = Folder::new();
+    let folder = fixtures();
     folder.write("deep/er/ids.co", GFX1102);
     folder.write("deep/README", b"text");
     folder.write("deep/empty", b"");
     folder
         .sh("ln -s libkernels.so a-link.so; ln -s .. deep/loop; ln -s gone dangling; mkfifo pipe");
-    let json = folder.json("isa . tile.hsaco").json;
+    let json = folder.check("isa . tile.hsaco").json;
     assert_eq!(
         files(&json),
         ["ids.co", "libkernels.so", "spilling.hsaco", "tile.hsaco"]
     );
     assert_eq!(objects(&json).len(), 11);
-    folder.assert_refused("isa pipe", "neither a regular file nor a folder");
+    assert_refused(
+        folder.run("isa pipe"),
+        "neither a regular file nor a folder",
+    );
 }
 
 /// `bin/program` needs `lib/libfirst.so`, which needs `lib/libsecond.so`, which has the GPU code.
 fn program(linker_options: &str) -> Folder {
-    let folder = Folder::new();
-    folder.object("tile.o", TILE);
+    let folder = fixtures();
+    object(&folder, "tile.o", TILE);
     folder.sh(&format!(
         "mkdir bin lib; echo 'int main(){{}}' >main.c
         cc -shared tile.o -o lib/libsecond.so
@@ -106,29 +98,25 @@ fn libraries_are_found_where_the_dynamic_linker_finds_them() {
     let folder = program("-Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'");
     folder.sh("bin/program; ln -s bin/program link");
     for name in ["bin/program", "link"] {
-        let checked = folder.json(&format!("isa {name} --gfx gfx1200"));
+        let checked = folder.check(&format!("isa {name} --gfx gfx1200"));
         assert_eq!(files(&checked.json), ["libsecond.so"]);
-        assert!(mentions(
-            checked.finding("isa-mismatch"),
-            "evidence",
-            "libfirst.so loads it"
-        ));
+        checked.assert_says("isa-mismatch", "evidence", "libfirst.so loads it");
     }
-    folder.assert_refused(
-        "isa bin/program --no-deps",
+    assert_refused(
+        folder.run("isa bin/program --no-deps"),
         "there is no AMD GPU code in bin/program",
     );
 
     // Unlike DT_RPATH, DT_RUNPATH does not hold for what the libraries need in turn.
     let folder = program("-Wl,--enable-new-dtags,-rpath,'${ORIGIN}/../lib'");
     folder.sh("if bin/program; then exit 1; fi");
-    folder.assert_refused("isa bin/program", "libsecond.so");
+    assert_refused(folder.run("isa bin/program"), "libsecond.so");
 
     let mut foreign = fs::read(folder.path("lib/libsecond.so")).unwrap();
     foreign[18] = 22; // EM_S390
     folder.write("foreign/libsecond.so", &foreign);
     let json = folder
-        .json("LD_LIBRARY_PATH=foreign:lib isa bin/program")
+        .check("LD_LIBRARY_PATH=foreign:lib isa bin/program")
         .json;
     assert_eq!(objects(&json)[0]["file"], "lib/libsecond.so");
 }
@@ -145,23 +133,19 @@ fn the_systems_folders_are_those_of_the_root() {
         b"# ROCm\n/opt/rocm/lib\n",
     );
     folder.sh("mkdir -p root/opt/rocm-6; ln -s /opt/rocm-6 root/opt/rocm; mv lib root/opt/rocm-6");
-    let json = folder.json("isa bin/program --root root").json;
+    let json = folder.check("isa bin/program --root root").json;
     assert_eq!(
         objects(&json)[0]["file"],
         "root/opt/rocm-6/lib/libsecond.so"
     );
-    assert!(
-        json["missing_libraries"]
-            .as_array()
-            .unwrap()
-            .contains(&json!("libc.so.6"))
-    );
+    let missing = json["missing_libraries"].as_array().unwrap();
+    assert!(missing.contains(&json!("libc.so.6")));
 }
 
 #[test]
 fn a_library_that_is_not_found_leaves_the_verdict_open() {
     let folder = program("");
-    folder.write("code.so", include_bytes!("../kernels/libkernels.so"));
+    folder.write("code.so", LIBRARY);
     for (line, verdict) in [
         ("bin/program --gfx gfx1030", "undecided"),
         ("bin/program code.so --gfx gfx1030", "undecided"),
@@ -169,15 +153,12 @@ fn a_library_that_is_not_found_leaves_the_verdict_open() {
         ("bin/program code.so --gfx gfx1030 --no-deps", "healthy"),
         ("code.so --sim x86-desktop", "healthy"),
     ] {
-        assert_eq!(
-            folder.json(&format!("isa {line}")).verdict(),
-            verdict,
-            "{line}"
-        );
+        let checked = folder.check(&format!("isa {line}"));
+        assert_eq!(checked.verdict(), verdict, "{line}");
     }
-    let masked = folder.json("ROCR_VISIBLE_DEVICES=7 isa code.so --sim x86-desktop");
+    let masked = folder.check("ROCR_VISIBLE_DEVICES=7 isa code.so --sim x86-desktop");
     assert_eq!(masked.verdict(), "undecided");
-    let listed = folder.json("isa code.so --root lib");
+    let listed = folder.check("isa code.so --root lib");
     assert_eq!((listed.status, &listed.json["verdict"]), (0, &json!(null)));
 }
 
@@ -185,72 +166,54 @@ fn a_library_that_is_not_found_leaves_the_verdict_open() {
 fn a_library_that_both_builds_load_is_not_compared() {
     let folder = program("-Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'");
     folder.sh("cp bin/program bin/old");
-    folder.assert_refused("isa bin/program --against bin/old", "nothing was compared");
-    folder.sh("mkdir new; cp -r bin lib new");
-    folder.object("spilling.o", SPILLING);
-    folder.sh("cc -shared spilling.o -o new/lib/libsecond.so");
-    assert_eq!(
-        folder.json("isa new/bin/program --against bin/old").status,
-        1
+    assert_refused(
+        folder.run("isa bin/program --against bin/old"),
+        "nothing was compared",
     );
+    folder.sh("mkdir new; cp -r bin lib new");
+    object(&folder, "spilling.o", SPILLING);
+    folder.sh("cc -shared spilling.o -o new/lib/libsecond.so");
+    let rebuilt = folder.check("isa new/bin/program --against bin/old");
+    assert_eq!(rebuilt.status, 1);
 }
 
 #[test]
 fn the_heap_holds_one_bundle_at_a_time() {
-    let folder = Folder::new();
+    let folder = fixtures();
     let padded = [GFX1102, &vec![0; 4 << 20]].concat();
-    let packed = compress(
-        3,
-        ZLIB,
-        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx1102", &padded)]),
-    );
-    folder.write("large", &packed.repeat(24));
+    let packed = compress(3, ZLIB, &bundle_for("gfx1102", &padded));
+    folder.write("large", packed.repeat(24));
     // 96 MiB unpacked, in a third of that.
-    let probe = env!("CARGO_BIN_EXE_kfdprobe");
-    folder.sh(&format!(
-        "ulimit -d 32768; '{probe}' isa large --gfx gfx1102 --json -o out"
-    ));
-    let json = serde_json::from_slice(&fs::read(folder.path("out")).unwrap()).unwrap();
-    assert_eq!(
-        objects(&json)
-            .iter()
-            .filter(|o| !kernels(o).is_empty())
-            .count(),
-        24
-    );
+    folder.sh(r#"ulimit -d 32768; "$0" isa large --gfx gfx1102 --json -o out"#);
+    let json = serde_json::from_str(&folder.read("out")).unwrap();
+    let with_kernels = objects(&json).iter().filter(|o| !kernels(o).is_empty());
+    assert_eq!(with_kernels.count(), 24);
 }
 
 #[test]
 fn a_terminal_gets_a_progress_bar() {
-    let folder = Folder::new();
-    let line = format!(
-        "'{}' isa libkernels.so --gfx gfx1030 -o out",
-        env!("CARGO_BIN_EXE_kfdprobe")
-    );
-    let mut script = Command::new("script");
-    script
-        .args(["-qec", &line, "/dev/null"])
-        .env("TERM", "xterm")
-        .current_dir(folder.path(""));
     if Command::new("script").arg("--version").output().is_err() {
-        return crate::common::skip("the progress bar, since there is no script(1)");
+        return skip("the progress bar, since there is no script(1)");
     }
-    let (status, screen, _) = command::run(&mut script);
-    assert!(
-        status == 0 && screen.contains("KiB libkernels.so"),
-        "{screen:?}"
-    );
+    let script =
+        r#"TERM=xterm script -qec "'$0' isa libkernels.so --gfx gfx1030 -o out" /dev/null"#;
+    let (status, screen, _) = run(&mut fixtures().shell(script));
+    assert_eq!(status, 0);
+    assert_contains(&screen, "KiB libkernels.so");
 }
 
 #[test]
 fn the_output_never_replaces_an_input() {
-    let folder = Folder::new();
+    let folder = fixtures();
     for line in [
         "isa tile.hsaco",
         "isa .",
         "isa spilling.hsaco --against tile.hsaco",
     ] {
-        folder.assert_refused(&format!("{line} -o ./tile.hsaco"), "would overwrite");
+        assert_refused(
+            folder.run(&format!("{line} -o ./tile.hsaco")),
+            "would overwrite",
+        );
     }
     assert_eq!(fs::read(folder.path("tile.hsaco")).unwrap(), TILE);
     for _ in 0..2 {

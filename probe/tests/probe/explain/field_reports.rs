@@ -1,12 +1,11 @@
 //! Real logs, as they were posted and as they might have been.
 
-use std::io::Write;
+use flate2::Compression;
+use itertools::Itertools;
 
-use flate2::{Compression, write::GzEncoder};
-use serde_json::Value;
-
-use crate::common::{Checked, field_reports};
-use crate::{assert_facts, explain, outline};
+use super::{assert_facts, outline};
+use crate::common::field_reports;
+use crate::support::*;
 
 #[test]
 fn each_gives_its_cause_first_with_its_facts() {
@@ -15,24 +14,12 @@ fn each_gives_its_cause_first_with_its_facts() {
         let (first, found) = (&checked.json["findings"][0]["id"], outline(&checked));
         assert_eq!(*first, expected["cause"], "{name}: {found}");
         for wrong in expected["not"].as_array().unwrap() {
-            assert!(
-                !checked.ids("error").contains(&wrong.as_str().unwrap()),
-                "{name}: {found}"
-            );
+            let is_given = checked.ids("error").contains(&wrong.as_str().unwrap());
+            assert!(!is_given, "{name}: {found}");
         }
         assert_facts(&checked, &expected["facts"], &name);
         assert_eq!(checked.status, i32::from(first != "no-fault"), "{name}");
     }
-}
-
-/// Everything but line numbers and quotations.
-fn substance(checked: &Checked) -> Vec<Value> {
-    let mut findings = checked.json["findings"].as_array().unwrap().clone();
-    for finding in &mut findings {
-        finding["evidence"].take();
-        finding["facts"]["line"].take();
-    }
-    findings
 }
 
 fn each_line(log: &str, change: impl Fn(&str) -> String) -> String {
@@ -64,8 +51,7 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
             .flat_map(unit)
             .collect()
     };
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(log.as_bytes()).unwrap();
+
     let coloured = log
         .replace("gpu", "\x1b[01;31m\x1b[Kgpu\x1b[m\x1b[K")
         .replace(": ", ": \x1b[0m");
@@ -73,53 +59,39 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
         .replace('<', "&lt;")
         .replace('>', "&gt;")
         .replace('_', "\\_");
-    let stray = log.bytes().flat_map(|byte| {
-        if byte == b':' {
-            vec![0xfe, byte, 0]
-        } else {
-            vec![byte]
-        }
+    let stray = log.bytes().flat_map(|byte| match byte {
+        b':' => vec![0xfe, byte, 0],
+        _ => vec![byte],
     });
-    vec![
-        ("no timestamps", stamped("").into()),
-        (
-            "journalctl",
-            stamped("Feb 10 19:23:21 board kernel: ").into(),
-        ),
-        (
-            "dmesg --time-format iso",
-            stamped("2026-02-10T19:23:21,123456+01:00 ").into(),
-        ),
-        (
-            "dmesg -x -H",
-            stamped("kern  :err   : [  +0.000012] ").into(),
-        ),
-        ("/dev/kmsg", stamped("3,812,7471040,-;").into()),
+    let texts = [
+        ("no timestamps", stamped("")),
+        ("journalctl", stamped("Feb 10 19:23:21 board kernel: ")),
+        ("ISO time", stamped("2026-02-10T19:23:21,123456+01:00 ")),
+        ("dmesg -x -H", stamped("kern  :err   : [  +0.000012] ")),
+        ("/dev/kmsg", stamped("3,812,7471040,-;")),
         (
             "Markdown",
-            format!("Here is the log:\n\n```text\n{log}\n```\nAny idea?\n").into(),
+            format!("Here is the log:\n\n```text\n{log}\n```\nAny idea?\n"),
         ),
-        (
-            "inline code",
-            each_line(log, |line| format!("- `{line}`")).into(),
-        ),
-        ("mail, 72 columns", mailed(log, 72).into()),
-        ("mail, a word to a line", mailed(log, 5).into()),
-        (
-            "run together",
-            log.lines().collect::<Vec<_>>().join(" ").into(),
-        ),
-        ("colour", coloured.into()),
-        ("HTML and Markdown escapes", escaped.into()),
+        ("inline code", each_line(log, |line| format!("- `{line}`"))),
+        ("mail, 72 columns", mailed(log, 72)),
+        ("mail, a word to a line", mailed(log, 5)),
+        ("run together", log.lines().join(" ")),
+        ("colour", coloured),
+        ("HTML and Markdown escapes", escaped),
         (
             "no-break spaces and a BOM",
-            format!("\u{feff}{}", log.replace(' ', "\u{a0}")).into(),
+            format!("\u{feff}{}", log.replace(' ', "\u{a0}")),
         ),
+    ];
+    let bytes = [
         ("stray bytes", stray.collect()),
         ("UTF-16LE", utf16("\u{feff}", u16::to_le_bytes)),
         ("UTF-16BE, no BOM", utf16("", u16::to_be_bytes)),
-        ("gzip", gzip.finish().unwrap()),
-    ]
+        ("gzip", gzip(log, Compression::fast())),
+    ];
+    let texts = texts.map(|(form, text)| (form, text.into_bytes()));
+    texts.into_iter().chain(bytes).collect()
 }
 
 #[test]
@@ -129,9 +101,9 @@ fn however_it_is_pasted_the_findings_are_the_same() {
         // One case is a mail already.
         let log = log.replace(" \n> ", " ").replace("\n> ", "\n");
         let log = log.trim_start_matches("> ");
-        let clean = substance(&explain(log));
+        let clean = explain(log).substance("findings");
         for (form, paste) in pastes(log) {
-            let found = substance(&explain(paste));
+            let found = explain(paste).substance("findings");
             if let Some((found, clean)) = found.iter().zip(&clean).find(|(a, b)| a != b) {
                 differences.push(format!("{name}, {form}:\n  {found}\n  {clean}"));
             } else if found.len() != clean.len() {

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::command::{kfdprobe, run};
-use crate::common::mentions;
-use crate::{assert_facts, explain, outline, piped};
+use super::assert_outline;
+use super::{assert_facts, outline};
+use crate::support::*;
 
 const FAULT: &str =
     "amdgpu 0000:03:00.0: amdgpu: [gfxhub] page fault (src_id:0 ring:24 vmid:8 pasid:32770)";
@@ -12,31 +12,26 @@ const MES: &str = "amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=REM
 const RESET: &str = "amdgpu 0000:03:00.0: amdgpu: GPU reset begin!";
 const RECOVERED: &str = "amdgpu 0000:03:00.0: amdgpu: GPU reset(1) succeeded!";
 
-fn outline_of(lines: &[&str]) -> String {
-    outline(&explain(lines.join("\n")))
-}
-
 #[test]
 fn effects_go_under_their_cause_only_if_they_are_close_to_it() {
-    assert_eq!(
-        outline_of(&[FAULT, MES, RESET]),
-        "gpu-page-fault > mes-timeout > gpu-reset"
-    );
-    assert_eq!(
-        outline_of(&[FAULT, RECOVERED, MES]),
-        "gpu-page-fault mes-timeout"
-    );
-    assert_eq!(
-        outline_of(&[FAULT, &MES.replace(":03:", ":04:")]),
-        "gpu-page-fault mes-timeout"
-    );
-    let hours_apart = [&*format!("[ 10.0] {FAULT}"), &format!("[9000.0] {MES}")];
-    assert_eq!(outline_of(&hours_apart), "gpu-page-fault mes-timeout");
+    let (early, late) = (format!("[ 10.0] {FAULT}"), format!("[9000.0] {MES}"));
     let in_reset = "amdgpu 0000:03:00.0: amdgpu: resume of IP block <psp> failed -62";
-    assert_eq!(
-        outline_of(&[MES, RESET, in_reset]),
-        "mes-timeout > gpu-reset > resume-failed"
-    );
+    let apart = "gpu-page-fault mes-timeout";
+    for (lines, expected) in [
+        (
+            &[FAULT, MES, RESET][..],
+            "gpu-page-fault > mes-timeout > gpu-reset",
+        ),
+        (&[FAULT, RECOVERED, MES], apart),
+        (&[FAULT, &MES.replace(":03:", ":04:")], apart),
+        (&[&early, &late], apart),
+        (
+            &[MES, RESET, in_reset],
+            "mes-timeout > gpu-reset > resume-failed",
+        ),
+    ] {
+        assert_outline(lines.join("\n"), expected);
+    }
 }
 
 #[test]
@@ -47,9 +42,9 @@ fn an_oops_while_cleaning_up_is_an_effect() {
         "Internal error: Oops: 96000061 [#1] SMP",
         "pc : amdgpu_fence_driver_fini+0x10/0x20 [amdgpu]",
     ];
-    assert_eq!(
-        outline_of(&lines),
-        "ring-test-failed > device-memory-alignment"
+    assert_outline(
+        lines.join("\n"),
+        "ring-test-failed > device-memory-alignment",
     );
 }
 
@@ -72,16 +67,14 @@ fn prose_is_no_evidence() {
         Could it be the\nQueue create failed at hsaKmtCreateQueue problem?\n\
         There is no HIP error: invalid device function either.\n";
     let checked = explain(report);
-    assert_eq!(
-        (outline(&checked), checked.status),
-        ("(nothing-recognised)".into(), 3)
-    );
+    assert_eq!(outline(&checked), "(nothing-recognised)");
+    assert_eq!(checked.status, 3);
     let finding = checked.finding("nothing-recognised");
-    assert!(mentions(finding, "evidence", "line 2: a sentence mentions"));
-    assert!(mentions(finding, "remedy", "dmesg"));
-    assert_eq!(
-        outline(&explain(format!("{report}This is what I get:\n{FAULT}"))),
-        "gpu-page-fault"
+    assert_mentions(finding, "evidence", "line 2: a sentence mentions");
+    assert_mentions(finding, "remedy", "dmesg");
+    assert_outline(
+        format!("{report}This is what I get:\n{FAULT}"),
+        "gpu-page-fault",
     );
 }
 
@@ -89,16 +82,12 @@ fn prose_is_no_evidence() {
 fn the_save_area_is_blamed_only_if_everything_fits() {
     let report = "Kernel: 6.17.0-8-generic\nGPU: Radeon RX 7600 (gfx1102)\nROCm 6.1.2\n\
         HSA_OVERRIDE_GFX_VERSION=11.0.0 ./test\nHSA exception: Queue create failed at hsaKmtCreateQueue\n";
+    let blamed = "cwsr-size-mismatch > queue-create-failed";
     let checked = explain(report);
-    assert_eq!(
-        outline(&checked),
-        "cwsr-size-mismatch > queue-create-failed"
-    );
-    assert!(
-        checked.json["findings"][0]["summary"]
-            .as_str()
-            .unwrap()
-            .contains("likely")
+    assert_eq!(outline(&checked), blamed);
+    assert_contains(
+        checked.json["findings"][0]["summary"].as_str().unwrap(),
+        "likely",
     );
     for (fits, does_not) in [
         ("6.17.0", "6.17.9"),
@@ -118,34 +107,24 @@ fn the_save_area_is_blamed_only_if_everything_fits() {
         ("ROCm 6.1.2", "rocm: 6.1.2"),
     ] {
         let found = outline(&explain(report.replace(usual, other)));
-        assert_eq!(found, "cwsr-size-mismatch > queue-create-failed", "{other}");
+        assert_eq!(found, blamed, "{other}");
     }
     let too_small = report
         .replace("gfx1102", "gfx1100")
         .replace("=11.0.0", "=11.0.2")
         .replace("6.17.0", "6.18.1");
-    assert_eq!(
-        outline(&explain(too_small)),
-        "cwsr-size-mismatch > queue-create-failed"
-    );
+    assert_outline(too_small, blamed);
 
     let smmu = "arm-smmu-v3 s: event 0x10 received:\n";
     let checked = explain(format!("{smmu}{report}"));
-    assert_eq!(
-        outline(&checked),
-        "cwsr-size-mismatch > queue-create-failed smmu-fault"
-    );
-    assert!(mentions(
-        checked.finding("smmu-fault"),
-        "inference",
-        "separate"
-    ));
+    assert_eq!(outline(&checked), format!("{blamed} smmu-fault"));
+    checked.assert_says("smmu-fault", "inference", "separate");
 }
 
 #[test]
 fn harmless_lines_are_named_with_a_reason() {
     let log = format!("amdgpu: IO link not available for non x86 platforms\n{MES}\n");
-    let (status, text, _) = piped(&mut kfdprobe("explain"), log);
+    let (status, text, _) = run(kfdprobe("explain").stdin(input(log)));
     let end = "No fault by themselves:\n  line 1: amdgpu: IO link not available for non x86 platforms\n    \
         ^ every build for a processor other than x86 prints it\n\nFault found: mes-timeout.\n";
     assert!(status == 1 && text.ends_with(end), "{text}");
@@ -153,17 +132,11 @@ fn harmless_lines_are_named_with_a_reason() {
 
 #[test]
 fn several_files_make_one_diagnosis() {
-    let folder = tempfile::tempdir().unwrap();
-    let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
-    write(
-        "rocminfo",
-        "Unable to open /dev/kfd read-write: Cannot allocate memory\n",
-    );
-    write(
-        "dmesg",
-        "\nkfd kfd: amdgpu: skipped device 1002:699f, PCI rejects atomics 730<0\n",
-    );
-    let (status, text, _) = run(kfdprobe("explain rocminfo dmesg").current_dir(&folder));
+    let rocminfo = "Unable to open /dev/kfd read-write: Cannot allocate memory\n";
+    let dmesg = "\nkfd kfd: amdgpu: skipped device 1002:699f, PCI rejects atomics 730<0\n";
+    let folder = Folder::new();
+    folder.write("rocminfo", rocminfo).write("dmesg", dmesg);
+    let (status, text, _) = folder.run("explain rocminfo dmesg");
     assert_eq!(status, 1);
     for part in [
         "error[pcie-atomics-missing]",

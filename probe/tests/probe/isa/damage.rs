@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use super::{GFX1102, LIBRARY, SPILLING, TILE};
+use super::{bundle_for, fixtures, object};
 use crate::bundles::{MAGIC, ZLIB, ZSTD, bundle, compress, end_to_end, targets, with_header};
-use crate::{Folder, GFX1102, LIBRARY, SPILLING, TILE};
+use crate::support::*;
 
 fn edited(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
     let mut file = file.to_vec();
@@ -13,9 +15,9 @@ fn edited(file: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn each_fault_is_named() {
-    let (folder, size) = (Folder::new(), TILE.len() as u64);
+    let (folder, size) = (fixtures(), TILE.len() as u64);
     let zlib = &compress(3, ZLIB, TILE)[32..];
-    let entry = |contents| bundle(&[("hip-amdgcn-amd-amdhsa--gfx1102", contents)]);
+    let entry = |contents| bundle_for("gfx1102", contents);
     // The second of two entries is made to point at the first.
     let twice = bundle(&[("a", GFX1102), ("b", b"")]);
     let twice = edited(&twice, 57, &twice[32..48]);
@@ -46,20 +48,17 @@ fn each_fault_is_named() {
     ];
     for (contents, why) in cases {
         folder.write("bad", &contents);
-        folder.assert_refused("isa bad", "kfdprobe: cannot read bad: ");
-        folder.assert_refused("isa bad", why);
+        assert_refused(folder.run("isa bad"), "kfdprobe: cannot read bad: ");
+        assert_refused(folder.run("isa bad"), why);
     }
 }
 
 #[test]
 fn a_declared_size_takes_no_memory() {
-    let folder = Folder::new();
+    let folder = fixtures();
     let stream = [&compress(3, ZSTD, TILE)[32..], &[0; 1 << 18]].concat();
-    folder.write("bad", &with_header(3, ZSTD, 7 << 30, &stream));
-    let probe = env!("CARGO_BIN_EXE_kfdprobe");
-    folder.sh(&format!(
-        "ulimit -d 32768; '{probe}' isa bad 2>&1 | grep 'and declares 7516192768'"
-    ));
+    folder.write("bad", with_header(3, ZSTD, 7 << 30, &stream));
+    folder.sh(r#"ulimit -d 32768; "$0" isa bad 2>&1 | grep 'and declares 7516192768'"#);
 }
 
 #[test]
@@ -70,34 +69,32 @@ fn nor_does_a_declared_window() {
         &[2, 0, 0x10, 0].repeat(60_000),
     ]
     .concat();
-    let folder = Folder::new();
-    folder.write("bad", &with_header(3, ZSTD, 7 << 30, &stream));
-    let probe = env!("CARGO_BIN_EXE_kfdprobe");
-    folder.sh(&format!(
-        "ulimit -d 32768; '{probe}' isa bad 2>&1 | grep 'cannot read bad: .*cannot be unpacked'"
-    ));
+    let folder = fixtures();
+    folder.write("bad", with_header(3, ZSTD, 7 << 30, &stream));
+    folder
+        .sh(r#"ulimit -d 32768; "$0" isa bad 2>&1 | grep 'cannot read bad: .*cannot be unpacked'"#);
 }
 
 #[test]
 fn a_member_that_hides_its_code_in_bitcode_is_not_passed_over() {
-    let folder = Folder::new();
-    folder.object("plain.o", TILE);
+    let folder = fixtures();
+    object(&folder, "plain.o", TILE);
     folder.write("lto.o", b"BC\xc0\xde..__hipRegisterFatBinary");
     folder.write("host.o", b"BC\xc0\xde..main");
     folder.sh("ar rcS hidden.a lto.o plain.o; ar rcS whole.a host.o plain.o");
-    folder.assert_refused(
-        "isa hidden.a",
+    assert_refused(
+        folder.run("isa hidden.a"),
         "in its member lto.o, the GPU code is inside LLVM bitcode",
     );
     for line in ["isa whole.a --gfx gfx1030", "isa . --gfx gfx1030"] {
-        assert_eq!(folder.json(line).status, 0, "{line}");
+        assert_eq!(folder.check(line).status, 0, "{line}");
     }
 }
 
 #[test]
 fn what_can_be_read_is_still_reported() {
-    let folder = Folder::new();
-    folder.write("half", &end_to_end(&[TILE, &TILE[..5000]]));
+    let folder = fixtures();
+    folder.write("half", end_to_end(&[TILE, &TILE[..5000]]));
     let (status, json, complaint) =
         folder.run("isa half nowhere spilling.hsaco --gfx gfx1030 --json");
     let json: Value = serde_json::from_str(&json).unwrap();
@@ -114,11 +111,8 @@ fn what_can_be_read_is_still_reported() {
 
 #[test]
 fn a_name_cannot_command_the_terminal() {
-    let folder = Folder::new();
-    folder.write(
-        "odd/\x1b[2J",
-        &bundle(&[("hip-amdgcn-amd-amdhsa--gfx\x1b[2J", b"")]),
-    );
+    let folder = fixtures();
+    folder.write("odd/\x1b[2J", bundle_for("gfx\x1b[2J", b""));
     for line in ["isa odd --all --gfx gfx1030", "isa odd", "isa odd --json"] {
         let (status, text, complaint) = folder.run(line);
         assert!(

@@ -1,27 +1,16 @@
 //! Nothing private reaches a bundle, its Markdown or a saved trace, and the evidence does.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-#[path = "common/folder.rs"]
-mod folder;
-#[path = "common/trace.rs"]
-mod trace;
-
-use std::fs;
-use std::io::Read;
 use std::process::Command;
 
-use command::{checked, kfdprobe, run};
-use common::Checked;
-use folder::{Folder, unpack};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::NamedTempFile;
 
-const PERSONAL: &str = include_str!("data/failing-inputs/personal-dmesg.log");
+use crate::support::*;
+
+const PERSONAL: &str = include_str!("../data/failing-inputs/personal-dmesg.log");
 const MES: &str = "[ 90.0] amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=ADD_QUEUE\n";
 
 /// The bundle, and in lower case all that it and the Markdown hold.
@@ -29,34 +18,25 @@ fn report(command: &mut Command) -> (NamedTempFile, String) {
     let bundle = NamedTempFile::new().unwrap();
     let (status, markdown, error) = run(command.arg("-o").arg(bundle.path()));
     assert_ne!(status, 2, "{error}");
-    let mut tar = Vec::new();
-    let mut unpacked = flate2::read::GzDecoder::new(bundle.reopen().unwrap());
-    unpacked.read_to_end(&mut tar).unwrap();
-    let all = (markdown + &String::from_utf8_lossy(&tar)).to_lowercase();
+    let all = (markdown + &everything_in(bundle.path())).to_lowercase();
     (bundle, all)
 }
 
 #[test]
 fn a_personal_log_stays_at_home() {
     let folder = Folder::of("x86-desktop");
-    let parameters = PERSONAL.lines().nth(1).unwrap().split_once("line: ");
+    let second_line = PERSONAL.lines().nth(1).unwrap();
+    let (_, parameters) = second_line.split_once("line: ").unwrap();
+    let account = "quenby:x:1000:1000:Quenby Oakhurst:/home/quenby:\n";
+    let directives = "# LEAK22's amdgpu\nblacklist amdgpu # LEAK23\n";
     folder
         .write("/dev/kmsg", format!("{PERSONAL}{MES}"))
-        .write(
-            "/proc/cmdline",
-            format!("{} iommu=pt", parameters.unwrap().1),
-        )
+        .write("/proc/cmdline", format!("{parameters} iommu=pt"))
         .write("/etc/hostname", "quenby-o6\n")
-        .write(
-            "/etc/passwd",
-            "quenby:x:1000:1000:Quenby Oakhurst:/home/quenby:\n",
-        )
+        .write("/etc/passwd", account)
         .remove("/sys/module/amdgpu")
         .write("/etc/modprobe.d/LEAK20.conf", "options wifi ssid=LEAK21\n")
-        .write(
-            "/etc/modprobe.d/z.conf",
-            "# LEAK22's amdgpu\nblacklist amdgpu # LEAK23\n",
-        );
+        .write("/etc/modprobe.d/z.conf", directives);
     let (bundle, all) = report(&mut folder.command("HSA_LICENCE=LEAK24 report"));
     let secrets = "leak0 leak1 leak2 safe0 safe1 safe2 quenby oakhurst zelda hyrule hildegard casimir \
         james philippa divorce 7a1b2c3d 00008110 sn64g dc:a6 203.0.113 2f686f6d a1b2c3d4";
@@ -64,32 +44,19 @@ fn a_personal_log_stays_at_home() {
         assert!(!all.contains(secret), "{secret}");
     }
     let sentence = "35 kernel log lines, 21 kernel parameters, the values of 1 variable.";
-    assert!(
-        all.contains(sentence) && all.contains("hsa_licence"),
-        "{}",
-        &all[..5000]
-    );
+    assert!(all.contains(sentence), "{}", &all[..5000]);
+    assert!(all.contains("hsa_licence"));
     let replayed = checked(kfdprobe("--from").arg(bundle.path())).json;
     assert_eq!(replayed["log_findings"][0]["id"], "mes-timeout");
     assert_eq!(replayed["platform"]["boot_arguments"], json!(["iommu=pt"]));
     assert!(all.contains("blacklist amdgpu\n"));
 }
 
-/// Everything but quotations, which are scrubbed, and line numbers.
-fn diagnosis(checked: &Checked, key: &str) -> Value {
-    let mut findings = checked.json[key].clone();
-    for finding in findings.as_array_mut().unwrap() {
-        finding["evidence"].take();
-        finding["facts"]["line"].take();
-    }
-    findings
-}
-
 #[test]
 fn every_field_report_keeps_its_diagnosis_through_a_bundle() {
     let folder = Folder::of("x86-desktop");
     let mut diagnosed = 0;
-    for (name, log, _) in common::all_field_reports() {
+    for (name, log, _) in crate::common::all_field_reports() {
         let log = log.replace(" \n> ", " ");
         let as_dmesg = |line: &str| match line.trim_start_matches(['>', ' ']) {
             line if line.starts_with("[ ") => format!("{line}\n"),
@@ -101,7 +68,7 @@ fn every_field_report_keeps_its_diagnosis_through_a_bundle() {
         let replayed = checked(kfdprobe("--from").arg(bundle.path()));
         assert_eq!(replayed.verdict(), direct.verdict(), "{name}");
         for key in ["findings", "log_findings"] {
-            assert_eq!(diagnosis(&replayed, key), diagnosis(&direct, key), "{name}");
+            assert_eq!(replayed.substance(key), direct.substance(key), "{name}");
         }
         diagnosed += usize::from(direct.json["log_findings"][0].is_object());
     }
@@ -110,16 +77,14 @@ fn every_field_report_keeps_its_diagnosis_through_a_bundle() {
 
 #[test]
 fn the_journals_place_is_not_shared() {
-    let folder = tempfile::tempdir().unwrap();
-    let private = folder.path().join("privatefolder");
+    let folder = Folder::new();
+    let private = folder.path("privatefolder");
     for state in [private.to_str().unwrap(), "/proc/privatefolder"] {
         let mut command = kfdprobe("report --until platform");
         let (bundle, all) = report(command.env("XDG_STATE_HOME", state));
         assert!(!all.contains("privatefolder"));
-        let has_journal = unpack(bundle.path())
-            .path()
-            .join("kfdprobe-report/journal.jsonl")
-            .exists();
+        let unpacked = Folder::unpack(bundle.path());
+        let has_journal = unpacked.path("kfdprobe-report/journal.jsonl").exists();
         assert_eq!(has_journal, !state.starts_with("/proc"));
     }
 }
@@ -192,15 +157,12 @@ proptest! {
         let (_, mut all) = report(folder.command("report").envs(environment()));
         prop_assert!(all.contains("warning[mes-timeout]"));
 
-        let desk = tempfile::tempdir().unwrap();
-        trace::compile("cc -pthread", "subject", desk.path());
+        let desk = Folder::new();
+        crate::traces::compile("cc -pthread", "subject", &desk.path(""));
         for options in ["--json", "--sync", "--json --summary"] {
-            let [saved, timeline] = ["saved", "timeline"].map(|name| desk.path().join(name));
-            let mut command = kfdprobe(&format!("trace {options}"));
-            command.arg("-o").arg(&saved).arg("--timeline").arg(&timeline);
-            command.args(["--", "./subject", "decode"]).args(texts(&arguments));
-            prop_assert_eq!(run(command.current_dir(&desk).envs(environment())).0, 0);
-            all.extend([saved, timeline].map(|path| fs::read_to_string(path).unwrap()));
+            let line = format!("trace {options} -o saved --timeline timeline -- ./subject decode");
+            prop_assert_eq!(run(desk.command(&line).args(texts(&arguments)).envs(environment())).0, 0);
+            all.extend(["saved", "timeline"].map(|name| desk.read(name)));
         }
         let count = format!("\"arguments\":{}", arguments.len() + 1);
         prop_assert!(all.contains(&count) && all.contains("\"environment\":"));

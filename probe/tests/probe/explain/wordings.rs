@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::command::check;
-use crate::{assert_facts, explain, outline};
+use super::{assert_facts, outline};
+use crate::support::*;
 
 /// An input, the outline of its findings, and facts of the first. `@` is amdgpu's prefix.
 #[rustfmt::skip]
@@ -227,15 +227,11 @@ fn each_wording_gives_its_finding() {
 /// Some faults leave no line in any log, so only kfdprobe's own output can show them.
 #[test]
 fn every_finding_is_recognised_in_kfdprobes_own_output() {
-    let catalogue = check("findings").json;
-    let ids = catalogue["findings"].as_array().unwrap().iter();
-    let ids: Vec<_> = ids.map(|entry| entry["id"].as_str().unwrap()).collect();
+    let catalogue = check("findings");
+    let ids = crate::common::texts(catalogue.list("findings"), "id");
     for ids in ids.chunks(8) {
-        let output: String = ids
-            .iter()
-            .map(|id| format!("error[{id}]: Its summary.\n"))
-            .collect();
-        let found = outline(&explain(output));
+        let output = ids.iter().map(|id| format!("error[{id}]: Its summary.\n"));
+        let found = outline(&explain(String::from_iter(output)));
         let found: BTreeSet<_> = found.split(' ').filter(|&word| word != ">").collect();
         assert_eq!(found, ids.iter().copied().collect());
     }

@@ -1,17 +1,9 @@
 //! The facts about a machine, and what is made of them, from files alone.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-#[path = "common/folder.rs"]
-mod folder;
-
-use std::fs;
-
-use command::check;
-use common::{OVERRIDE, mentions};
-use folder::{Folder, NODE};
 use serde_json::json;
+
+use crate::common::texts;
+use crate::support::*;
 
 // On the simulated desktop.
 const PORT: &str = "/sys/devices/pci0000:00/0000:00:01.0";
@@ -22,6 +14,10 @@ fn unbound(log: &str) -> Folder {
     let folder = Folder::of("x86-desktop");
     (folder.remove(NODE).remove(&format!("{CARD}/driver"))).write("/dev/kmsg", log);
     folder
+}
+
+fn change_chip(desktop: &Folder, version: &str) {
+    desktop.replace(&format!("{NODE}/properties"), "version 110000", version);
 }
 
 const NO_FIRMWARE: &str = "\
@@ -43,18 +39,10 @@ fn each_simulated_board_shows_its_facts() {
     for (board, expected) in expected.as_object().unwrap() {
         let simulated = check(&format!("--sim {board} --until topology"));
         for json in [simulated.json, Folder::of(board).check("").json] {
-            let (platform, card) = (&json["platform"], &json["cards"][0]);
-            let found = json!([
-                platform["family"],
-                platform["page_size"],
-                platform["address_bits"],
-                card["path"][1]["link"]["lanes"],
-                card["atomics_blocked_at"],
-                card["coherent"],
-                card["iommu_domain"],
-                card["stream_id"],
-            ]);
-            assert_eq!(found, *expected, "{board}");
+            let paths = "platform/family platform/page_size platform/address_bits \
+                cards/0/path/1/link/lanes cards/0/atomics_blocked_at cards/0/coherent \
+                cards/0/iommu_domain cards/0/stream_id";
+            assert_eq!(pick(&json, paths), *expected, "{board}");
         }
     }
 }
@@ -65,10 +53,8 @@ fn a_silent_device_tree_is_a_warning_and_no_verdict() {
     checked.assert_healthy(&["rocm"]);
     assert_eq!(checked.ids("warning"), ["device-tree-not-coherent"]);
     check("--sim orion-o6-dt --inject dead-doorbell").assert_fault("doorbell", &["doorbell-lost"]);
-    assert_eq!(
-        Folder::of("rpi5").check("").ids("warning"),
-        ["pcie-not-coherent"]
-    );
+    let pi = Folder::of("rpi5").check("");
+    assert_eq!(pi.ids("warning"), ["pcie-not-coherent"]);
 }
 
 /// A PCIe port of this type, with these Device Capabilities 2 and Device Control 2.
@@ -85,10 +71,8 @@ fn port(kind: u8, can: u16, control: u16) -> [u8; 256] {
 #[test]
 fn the_hop_that_blocks_atomics_is_named() {
     let folder = Folder::of("x86-desktop");
-    let (upper, lower) = (
-        format!("{PORT}/0000:01:00.0"),
-        format!("{PORT}/0000:01:00.0/0000:02:00.0"),
-    );
+    let upper = format!("{PORT}/0000:01:00.0");
+    let lower = format!("{upper}/0000:02:00.0");
     for hop in [&upper, &lower] {
         for (name, value) in [("speed", "8.0 GT/s PCIe"), ("width", "4")] {
             folder.write(&format!("{hop}/max_link_{name}"), value);
@@ -96,47 +80,42 @@ fn the_hop_that_blocks_atomics_is_named() {
         }
     }
     let card = format!("{lower}/0000:03:00.0");
-    fs::rename(
-        folder.path(&format!("{PORT}/0000:03:00.0")),
-        folder.path(&card),
-    )
-    .unwrap();
+    folder.sh(&format!("mv .{PORT}/0000:03:00.0 .{card}"));
     folder.link(CARD, &card).remove(NODE);
 
     let verdicts = |configs: [&[u8]; 3]| {
         for (hop, config) in [PORT, &upper, &lower].into_iter().zip(configs) {
             folder.write(&format!("{hop}/config"), config);
         }
-        let card = folder.check("").json["cards"][0].take();
-        let roles = [0, 1, 2, 3].map(|hop| card["path"][hop]["role"].as_str().unwrap());
-        assert_eq!(
-            roles,
-            ["root-port", "switch-upstream", "switch-downstream", "gpu"]
-        );
-        [0, 1, 2]
-            .map(|hop| card["path"][hop]["atomics"].as_str().unwrap())
-            .join(" ")
+        let json = folder.check("").json;
+        let path = json["cards"][0]["path"].as_array().unwrap();
+        let roles = texts(path, "role").join(" ");
+        assert_eq!(roles, "root-port switch-upstream switch-downstream gpu");
+        texts(&path[..3], "atomics").join(" ")
     };
     let (root, up, down) = (port(4, 0x180, 0), port(5, 0x40, 0), port(6, 0x40, 0));
     let mut looped = root;
     looped[0x49] = 0x48;
-    assert_eq!(verdicts([&root, &up, &down]), "completes routes routes");
-    assert_eq!(
-        verdicts([&root[..64], &up[..64], &down[..64]]),
-        "needs-root needs-root needs-root"
-    );
-    assert_eq!(
-        verdicts([&looped, &up[..100], &[]]),
-        "unknown unknown unknown"
-    );
-    assert_eq!(
-        verdicts([&port(4, 0x80, 0), &up, &port(6, 0, 0)]),
-        "does-not-complete routes does-not-route"
-    );
-    assert_eq!(
-        verdicts([&root, &port(5, 0x40, 0x80), &port(6, 0x40, 0x80)]),
-        "completes blocks-egress routes"
-    );
+    let (weak_root, closed) = (port(4, 0x80, 0), port(6, 0, 0));
+    let [no_egress_up, no_egress_down] = [5, 6].map(|kind| port(kind, 0x40, 0x80));
+    for (configs, expected) in [
+        ([&root[..], &up, &down], "completes routes routes"),
+        (
+            [&root[..64], &up[..64], &down[..64]],
+            "needs-root needs-root needs-root",
+        ),
+        ([&looped, &up[..100], &[]], "unknown unknown unknown"),
+        (
+            [&weak_root, &up, &closed],
+            "does-not-complete routes does-not-route",
+        ),
+        (
+            [&root, &no_egress_up, &no_egress_down],
+            "completes blocks-egress routes",
+        ),
+    ] {
+        assert_eq!(verdicts(configs), expected);
+    }
 
     let drawing = r"
              path     0000:00:01.0 root port 1022:14db, up to 16 GT/s x16
@@ -144,11 +123,9 @@ fn the_hop_that_blocks_atomics_is_named() {
                          \- 0000:02:00.0 switch port, up to 8 GT/s x4
                             \- 0000:03:00.0 GPU 1002:744c, link 16 GT/s x16
 ";
-    let text = folder.text("");
-    assert!(
-        text.contains(drawing) && text.contains("they stop at 0000:01:00.0"),
-        "{text}"
-    );
+    let text = folder.run("").1;
+    assert_contains(&text, drawing);
+    assert_contains(&text, "they stop at 0000:01:00.0");
 }
 
 #[test]
@@ -157,61 +134,42 @@ fn a_card_that_is_powered_off_is_not_asked() {
     folder.write(&format!("{CARD}/power_state"), "D3cold");
     folder.write(&format!("{CARD}/power/runtime_status"), "suspended");
     let card = &folder.check("").json["cards"][0];
-    assert_eq!(
-        json!([
-            card["asleep"],
-            card["path"][1]["link"],
-            card["bars"][0]["sizes"]
-        ]),
-        json!([true, null, []])
-    );
+    let found = pick(card, "asleep path/1/link bars/0/sizes");
+    assert_eq!(found, json!([true, null, []]));
 }
 
 #[test]
 fn the_log_says_why_a_card_has_no_node() {
     let ring = "[ 5.1] amdgpu 0000:03:00.0: [drm:amdgpu_ring_test_helper [amdgpu]] *ERROR* ring gfx test failed (-110)";
+    let old = "[ 9.1] amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=ADD_QUEUE";
     for (log, id) in [
         (NO_FIRMWARE, "firmware-missing"),
         (ring, "ring-test-failed"),
         ("", "kfd-no-gpu"),
+        (old, "kfd-no-gpu"),
+        (&NO_FIRMWARE.replace("0000:03", "0000:09"), "kfd-no-gpu"),
     ] {
         let checked = unbound(log).check("");
         checked.assert_fault("topology", &[id]);
-        assert_eq!(checked.finding(id)["facts"]["bdf"], "0000:03:00.0");
+        assert_eq!(checked.facts(id)["bdf"], "0000:03:00.0");
     }
-    let old = "[ 9.1] amdgpu 0000:03:00.0: amdgpu: MES failed to respond to msg=ADD_QUEUE";
-    unbound(old)
-        .check("")
-        .assert_fault("topology", &["kfd-no-gpu"]);
-    let anothers = NO_FIRMWARE.replace("0000:03", "0000:09");
-    unbound(&anothers)
-        .check("")
-        .assert_fault("topology", &["kfd-no-gpu"]);
 }
 
 #[test]
 fn without_a_log_the_files_say_why() {
     let folder = unbound("");
+    let gives = |id| folder.check("").assert_fault("topology", &[id]);
     folder.remove("/dev/kmsg").remove("/lib/firmware");
-    folder.check("").assert_fault("topology", &["kfd-no-gpu"]);
+    gives("kfd-no-gpu");
     folder.write("/lib/modules/6.18.5-arch1-1/modules.dep", "");
-    folder
-        .check("")
-        .assert_fault("topology", &["firmware-missing"]);
+    gives("firmware-missing");
     folder.write(&format!("{CARD}/resource"), "0x0 0x0 0x0\n".repeat(7));
-    folder
-        .check("")
-        .assert_fault("topology", &["bar-unassigned"]);
+    gives("bar-unassigned");
     folder.write(&format!("{CARD}/config"), [0xff; 64]);
-    folder
-        .check("")
-        .assert_fault("topology", &["gpu-unreachable"]);
+    gives("gpu-unreachable");
     folder.write("/sys/bus/pci/drivers/vfio-pci/bind", "");
     folder.link(&format!("{CARD}/driver"), "/sys/bus/pci/drivers/vfio-pci");
-    assert_eq!(
-        folder.check("").finding("kfd-no-gpu")["facts"]["driver"],
-        "vfio-pci"
-    );
+    assert_eq!(folder.check("").facts("kfd-no-gpu")["driver"], "vfio-pci");
 }
 
 #[test]
@@ -220,36 +178,26 @@ fn an_old_fault_or_a_second_card_is_neither_a_fault_nor_health() {
     let checked = folder.write("/dev/kmsg", NO_FIRMWARE).check("");
     assert_eq!((checked.status, &checked.json["findings"]), (3, &json!([])));
     assert_eq!(folder.check("--until topology").verdict(), "healthy");
-    let earlier = &checked.json["log_findings"][0];
-    assert_eq!(
-        json!([earlier["id"], earlier["severity"]]),
-        json!(["firmware-missing", "warning"])
-    );
+    let earlier = pick(&checked.json["log_findings"][0], "id severity");
+    assert_eq!(earlier, json!(["firmware-missing", "warning"]));
 
     let second = "/sys/bus/pci/devices/0000:09:00.0";
     folder.write(&format!("{second}/vendor"), "0x1002");
     folder.write(&format!("{second}/class"), "0x030000");
-    let checked = folder
-        .write("/dev/kmsg", NO_FIRMWARE.replace("0000:03", "0000:09"))
-        .check("");
-    assert_eq!(
-        (checked.status, checked.ids("warning")),
-        (3, vec!["firmware-missing"])
-    );
+    folder.write("/dev/kmsg", NO_FIRMWARE.replace("0000:03", "0000:09"));
+    let checked = folder.check("");
+    checked.assert_ids(3, "warning", &["firmware-missing"]);
     for (line, verdict) in [("", "undecided"), ("--gpu 0", "healthy")] {
         let checked = folder.check(&format!("--until topology {line}"));
         assert_eq!(checked.verdict(), verdict);
     }
 
-    let hung = include_str!("data/failing-inputs/hung-task.log");
-    folder.remove(second).write("/dev/kmsg", hung);
-    assert_eq!(folder.check("").verdict(), "undecided");
+    let hung = include_str!("../data/failing-inputs/hung-task.log");
     let crash = "[ 9.0] job[9]: segfault at 0 ip 1 sp 2 error 4 in libtorch_hip.so[1+2]";
-    assert_eq!(
-        folder.write("/dev/kmsg", crash).check("").verdict(),
-        "undecided"
-    );
-    assert_eq!(folder.write("/dev/kmsg", "").check("").verdict(), "healthy");
+    folder.remove(second);
+    for (log, verdict) in [(hung, "undecided"), (crash, "undecided"), ("", "healthy")] {
+        assert_eq!(folder.write("/dev/kmsg", log).check("").verdict(), verdict);
+    }
 }
 
 #[test]
@@ -287,25 +235,11 @@ fn a_saved_log_counts_in_any_format() {
 #[test]
 fn what_keeps_amdgpu_from_loading_is_named() {
     let folder = Folder::of("rk3588");
-    folder
-        .remove("/dev/kfd")
-        .remove("/sys/class/kfd")
-        .remove("/sys/devices/virtual/kfd");
-    folder
-        .remove("/sys/module/amdgpu")
-        .write("/boot/armbianEnv.txt", "");
-    folder.write(
-        "/etc/modprobe.d/gpu.conf",
-        "# blacklist amdgpu\nblacklist amdgpu_x\nblacklist amdgpu\n",
-    );
-    let says = |key, text| {
-        let checked = folder.check("");
-        assert!(
-            mentions(checked.finding("driver-not-loaded"), key, text),
-            "{:#}",
-            checked.json
-        );
-    };
+    folder.sh("rm -r dev/kfd sys/class/kfd sys/devices/virtual/kfd sys/module/amdgpu");
+    folder.write("/boot/armbianEnv.txt", "");
+    let directives = "# blacklist amdgpu\nblacklist amdgpu_x\nblacklist amdgpu\n";
+    folder.write("/etc/modprobe.d/gpu.conf", directives);
+    let says = |key, text| folder.check("").assert_says("driver-not-loaded", key, text);
     says(
         "evidence",
         "/etc/modprobe.d/gpu.conf has `blacklist amdgpu`",
@@ -321,7 +255,7 @@ fn what_keeps_amdgpu_from_loading_is_named() {
 fn each_container_gets_its_own_remedy() {
     let folder = Folder::of("x86-desktop");
     folder.remove("/dev/kfd");
-    for (marker, contents, kind, cure) in [
+    for (marker, contents, kind, remedy) in [
         ("/run/systemd/container", "lxc\n", "LXC", "dev0:"),
         ("/.dockerenv", "", "Docker", "--device /dev/kfd"),
         ("/run/.containerenv", "", "Podman", "--device /dev/kfd"),
@@ -334,11 +268,7 @@ fn each_container_gets_its_own_remedy() {
     ] {
         let checked = folder.write(marker, contents).check("");
         assert_eq!(checked.json["platform"]["container"], kind);
-        assert!(mentions(
-            checked.finding("container-device-missing"),
-            "remedy",
-            cure
-        ));
+        checked.assert_says("container-device-missing", "remedy", remedy);
     }
 }
 
@@ -353,15 +283,10 @@ fn an_override_is_judged_without_rocm_or_a_device() {
     ] {
         let checked = folder.check(&format!("{OVERRIDE}={value} HIP_API_KEY=hunter2 OTHER=1"));
         assert_eq!(checked.json["gpus"][0]["override"]["safety"], safety);
-        assert_eq!(
-            checked.ids("warning") == ["gfx-override-mismatch"],
-            warned,
-            "{value}"
-        );
-        assert_eq!(
-            checked.json["rocm"]["variables"],
-            json!({"HIP_API_KEY": "<hidden>", OVERRIDE: value})
-        );
+        let warns = checked.ids("warning") == ["gfx-override-mismatch"];
+        assert_eq!(warns, warned, "{value}");
+        let shown = json!({"HIP_API_KEY": "<hidden>", OVERRIDE: value});
+        assert_eq!(checked.json["rocm"]["variables"], shown);
     }
     for (setting, masked) in [
         ("ROCR_VISIBLE_DEVICES=", true),
@@ -374,11 +299,8 @@ fn an_override_is_judged_without_rocm_or_a_device() {
         ("CUDA_VISIBLE_DEVICES=-1", true),
         ("CUDA_VISIBLE_DEVICES=-1 HIP_VISIBLE_DEVICES=0", false),
     ] {
-        assert_eq!(
-            folder.check(setting).ids("error") == ["gpus-masked"],
-            masked,
-            "{setting}"
-        );
+        let is_fault = folder.check(setting).ids("error") == ["gpus-masked"];
+        assert_eq!(is_fault, masked, "{setting}");
     }
     let by_uuid = folder.check("ROCR_VISIBLE_DEVICES=GPU-6bc1a7e20d9f3c44");
     assert_eq!(by_uuid.verdict(), "undecided");
@@ -399,20 +321,12 @@ fn posing_as_an_unknown_chip_is_not_healthy() {
 fn a_gfx12_card_gets_the_workaround_for_its_load() {
     let folder = Folder::of("x86-desktop");
     let load = format!("{CARD}/gpu_busy_percent");
-    assert!(
-        !folder
-            .write(&load, "100")
-            .text("")
-            .contains("GPU_MAX_HW_QUEUES")
-    );
-    folder.replace(
-        &format!("{NODE}/properties"),
-        "version 110000",
-        "version 120001",
-    );
+    let text_at = |percent| folder.write(&load, percent).run("").1;
+    assert!(!text_at("100").contains("GPU_MAX_HW_QUEUES"));
+    change_chip(&folder, "version 120001");
     assert_eq!(folder.check("").ids("note"), ["gpu-load-stuck"]);
     assert_eq!(folder.check("GPU_MAX_HW_QUEUES=1").ids("note"), [""; 0]);
-    let text = folder.write(&load, "3").text("");
+    let text = text_at("3");
     assert!(text.contains("3%; if it stays at 100% when idle, GPU_MAX_HW_QUEUES=1 is a reported"));
     assert!(!text.contains("note["), "{text}");
 }
@@ -420,31 +334,18 @@ fn a_gfx12_card_gets_the_workaround_for_its_load() {
 #[test]
 fn an_apus_half_of_ram_is_explained() {
     let folder = Folder::of("x86-desktop");
-    folder.replace(
-        &format!("{NODE}/properties"),
-        "version 110000",
-        "version 110003",
-    );
+    change_chip(&folder, "version 110003");
+    // So far it reports its carve-out.
+    assert_eq!(folder.check("").ids("note"), [""; 0]);
+    folder.write(&format!("{CARD}/mem_info_vram_total"), "536870912");
+    folder.write("/proc/meminfo", "MemTotal: 50331648 kB");
+    let checked = folder.check("");
+    let summary = checked.finding("apu-memory-shared")["summary"].to_string();
+    assert_contains(&summary, "24 GiB for this APU. That is half of RAM");
     assert_eq!(
-        folder.check("").ids("note"),
-        [""; 0],
-        "it reports its carve-out"
+        checked.facts("apu-memory-shared")["carve_out_bytes"],
+        512 << 20
     );
-    folder.write(
-        &format!("{CARD}/mem_info_vram_total"),
-        (512 << 20).to_string(),
-    );
-    let checked = folder
-        .write("/proc/meminfo", "MemTotal: 50331648 kB")
-        .check("");
-    let finding = checked.finding("apu-memory-shared");
-    assert!(
-        finding["summary"]
-            .as_str()
-            .unwrap()
-            .contains("24 GiB for this APU. That is half of RAM")
-    );
-    assert_eq!(finding["facts"]["carve_out_bytes"], 512 << 20);
 }
 
 #[test]
@@ -454,16 +355,11 @@ fn an_empty_folder_is_all_unknown() {
         folder.remove(top);
     }
     let json = folder.check("").json;
-    let facts = json!([
-        json["platform"]["page_size"],
-        json["driver"]["loaded"],
-        json["cards"]
-    ]);
+    let facts = pick(&json, "platform/page_size driver/loaded cards");
     assert_eq!(facts, json!([null, null, null]));
-    assert!(
-        folder
-            .text("")
-            .contains("unknown; CONFIG_HSA_AMD unknown; firmware files unknown")
+    assert_contains(
+        &folder.run("").1,
+        "unknown; CONFIG_HSA_AMD unknown; firmware files unknown",
     );
 }
 
@@ -483,10 +379,8 @@ fn the_rocm_in_ld_so_conf_is_found_and_a_bundle_agrees() {
     let here = folder.check("").json;
     assert_eq!(here["rocm"]["runtime"], "7.0.2");
 
-    let bundle = tempfile::NamedTempFile::new().unwrap();
-    let path = bundle.path().display();
-    folder.text(&format!("report -o {path}"));
-    let there = check(&format!("--from {path}")).json;
+    folder.run("report -o bundle");
+    let there = checked(kfdprobe("--from").arg(folder.path("bundle"))).json;
     for key in ["rocm", "stages", "findings"] {
         assert_eq!(there[key], here[key], "{key}");
     }

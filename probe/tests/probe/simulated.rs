@@ -1,12 +1,8 @@
-//! `kfdprobe check` on the simulator. `lab.rs` has the same cases on the real driver.
+//! `kfdprobe check` on the simulator. The lab's harness has the same cases on the real driver.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-
-use command::{check, kfdprobe, run};
-use common::{OVERRIDE, mentions};
 use serde_json::json;
+
+use crate::support::*;
 
 #[test]
 fn healthy_boards_pass_every_stage_in_order() {
@@ -18,16 +14,13 @@ fn healthy_boards_pass_every_stage_in_order() {
             "platform driver topology open vm memory events rocm queue doorbell signal interrupt \
              dma coherence shader"
         );
-        assert_eq!(
-            (&checked.json["schema"], &checked.json["simulated"]),
-            (&1.into(), &true.into())
-        );
+        assert_eq!(pick(&checked.json, "schema simulated"), json!([1, true]));
         assert_eq!(checked.json["gpus"][0]["iommu_domain"], "DMA-FQ");
     }
 }
 
 #[test]
-fn the_founding_case_is_named_and_each_cure_works() {
+fn the_founding_case_is_named_and_each_remedy_works() {
     check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6")).assert_founding_case();
     check(&format!("{OVERRIDE}=11.0.2 --sim orion-o6")).assert_healthy(&[]);
     check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6 --rocm 6.3")).assert_healthy(&[]);
@@ -35,13 +28,9 @@ fn the_founding_case_is_named_and_each_cure_works() {
 
 #[test]
 fn the_finding_is_out_before_a_lock_up() {
-    let (status, text, _) = run(&mut kfdprobe(&format!(
-        "{OVERRIDE}=11.0.0 --sim orion-o6 --inject lockup"
-    )));
-    let at = |part: &str| {
-        text.find(part)
-            .unwrap_or_else(|| panic!("no {part:?} in\n{text}"))
-    };
+    let line = format!("{OVERRIDE}=11.0.0 --sim orion-o6 --inject lockup");
+    let (status, text, _) = run(&mut kfdprobe(&line));
+    let at = |part| text.find(part).expect(&text);
     assert_eq!((status, at("Simulated")), (1, 0));
     assert!(at("0xea4000 bytes, and the driver wants 0xaa4000") < at("FAIL     queue"));
     assert!(
@@ -51,14 +40,11 @@ fn the_finding_is_out_before_a_lock_up() {
 }
 
 #[test]
-fn an_override_towards_fewer_registers_has_no_kernel_cure() {
+fn an_override_towards_fewer_registers_has_no_kernel_remedy() {
     let checked = check(&format!("{OVERRIDE}=11.0.2 --sim x86-desktop --rocm 6.2.4"));
     checked.assert_fault("rocm", &["cwsr-size-mismatch"]);
-    assert!(!mentions(
-        checked.finding("cwsr-size-mismatch"),
-        "remedy",
-        "Linux"
-    ));
+    let finding = checked.finding("cwsr-size-mismatch");
+    assert!(!mentions(finding, "remedy", "Linux"));
 }
 
 #[test]
@@ -71,26 +57,20 @@ fn an_override_that_cannot_work_is_a_fault_even_if_the_queue_is_accepted() {
         "_1=junk",
         "_1=9.0.0",
     ] {
-        check(&format!(
-            "{OVERRIDE}{setting} --sim x86-desktop --until rocm"
-        ))
-        .assert_fault("rocm", &["gfx-override-mismatch"]);
+        let line = format!("{OVERRIDE}{setting} --sim x86-desktop --until rocm");
+        check(&line).assert_fault("rocm", &["gfx-override-mismatch"]);
     }
     for (setting, version) in [("_2=junk", "6.4"), ("_1=junk", "6.2"), ("=11.0.1", "6.4")] {
-        check(&format!(
-            "{OVERRIDE}{setting} --sim x86-desktop --rocm {version}"
-        ))
-        .assert_healthy(&[]);
+        let line = format!("{OVERRIDE}{setting} --sim x86-desktop --rocm {version}");
+        check(&line).assert_healthy(&[]);
     }
 }
 
 #[test]
 fn a_thunk_that_is_not_known_is_undecided() {
     for version in ["5.2.3", "99.0"] {
-        check(&format!(
-            "{OVERRIDE}=11.0.0 --sim orion-o6 --rocm {version}"
-        ))
-        .assert_no_fault("undecided", &["rocm"]);
+        let line = format!("{OVERRIDE}=11.0.0 --sim orion-o6 --rocm {version}");
+        check(&line).assert_no_fault("undecided", &["rocm"]);
     }
 }
 
@@ -129,11 +109,9 @@ fn the_caution_comes_before_the_remedies() {
 fn large_pages_break_old_runtimes() {
     let checked = check("--sim altra --rocm 6.1.2 --until rocm");
     checked.assert_fault("rocm", &["page-size-mismatch"; 2]);
-    let facts = &checked.finding("page-size-mismatch")["facts"];
-    assert_eq!(
-        (&facts["actual_bytes"], &facts["expected_bytes"]),
-        (&0x10000.into(), &0xa000.into())
-    );
+    let facts = checked.facts("page-size-mismatch");
+    let sizes = pick(facts, "actual_bytes expected_bytes");
+    assert_eq!(sizes, json!([0x10000, 0xa000]));
     let findings = checked.json["findings"].to_string();
     assert!(findings.contains("expected to abort in hsa_init"));
 }
@@ -143,15 +121,9 @@ fn the_first_ring_of_rocm_7_is_smaller_than_a_large_page() {
     for version in ["7.0.2", "7.1.1", "7.2.4"] {
         let checked = check(&format!("--sim rpi5 --rocm {version} --until rocm"));
         checked.assert_fault("rocm", &["page-size-mismatch"; 2]);
-        let facts = &checked.finding("page-size-mismatch")["facts"];
-        assert_eq!(
-            json!([
-                facts["argument"],
-                facts["actual_bytes"],
-                facts["expected_bytes"]
-            ]),
-            json!(["ring_size", 4096, 16384])
-        );
+        let facts = checked.facts("page-size-mismatch");
+        let sizes = pick(facts, "argument actual_bytes expected_bytes");
+        assert_eq!(sizes, json!(["ring_size", 4096, 16384]));
         check(&format!("--sim orion-o6 --rocm {version}")).assert_healthy(&[]);
     }
 }
@@ -167,7 +139,7 @@ fn a_runtime_that_would_abort_fails_whatever_the_driver_says() {
         assert!(checked.detail("rocm").contains(line));
         let finding = checked.finding("page-size-mismatch");
         assert!(finding["summary"].as_str().unwrap().contains(call));
-        assert!(mentions(finding, "inference", "version alone"));
+        assert_mentions(finding, "inference", "version alone");
     }
     let unknown = check("--sim altra --rocm 12.0 --until rocm");
     assert!(unknown.status == 3 && unknown.stages("skipped").contains(&"rocm"));
@@ -177,7 +149,7 @@ fn a_runtime_that_would_abort_fails_whatever_the_driver_says() {
 fn rocm_7_2_is_no_remedy_for_large_pages() {
     let checked = check("--sim altra --rocm 6.4.3 --until rocm");
     let finding = checked.finding("page-size-mismatch");
-    assert!(mentions(finding, "remedy", "queue-sizes-from-sysfs.patch"));
+    assert_mentions(finding, "remedy", "queue-sizes-from-sysfs.patch");
     assert!(!mentions(finding, "remedy", "7.2"));
 }
 
@@ -211,21 +183,17 @@ fn the_drivers_own_reports_are_quoted() {
     ] {
         let checked = check(&format!("--sim orion-o6 --inject {fault}"));
         checked.assert_fault(stage, &[id]);
-        assert!(
-            mentions(checked.finding(id), "evidence", logged),
-            "{:#}",
-            checked.json
-        );
+        checked.assert_says(id, "evidence", logged);
     }
 }
 
 #[test]
 fn the_gpu_is_blamed_for_its_own_smmu_events_only() {
     let healthy = check("--sim orion-o6");
-    assert_eq!(healthy.finding("smmu-fault")["facts"]["is_gpu"], false);
+    assert_eq!(healthy.facts("smmu-fault")["is_gpu"], false);
     let faulty = check("--sim orion-o6 --inject smmu-fault");
     faulty.assert_fault("doorbell", &["smmu-fault"]);
-    assert_eq!(faulty.finding("smmu-fault")["facts"]["is_gpu"], true);
+    assert_eq!(faulty.facts("smmu-fault")["is_gpu"], true);
 }
 
 #[test]
@@ -238,25 +206,18 @@ fn a_stall_on_a_non_coherent_host_is_put_down_to_that() {
     for board in ["rpi5", "rk3588"] {
         let checked = check(&format!("--sim {board}"));
         checked.assert_fault("doorbell", &["pcie-not-coherent"]);
-        assert!(mentions(
-            checked.finding("pcie-not-coherent"),
-            "inference",
-            "likely"
-        ));
+        checked.assert_says("pcie-not-coherent", "inference", "likely");
     }
 }
 
 #[test]
 fn an_altra_gets_no_vram_write_without_force() {
     let writes_vram = |options| {
-        let folder = tempfile::tempdir().unwrap();
-        let journal = folder.path().join("journal");
-        let checked = command::checked(kfdprobe(options).arg("--journal").arg(&journal));
-        let steps = std::fs::read_to_string(journal).unwrap();
-        (
-            steps.contains("write and read VRAM") || steps.contains("signal in VRAM"),
-            checked,
-        )
+        let folder = Folder::new();
+        let checked = folder.check(&format!("{options} --journal journal"));
+        let steps = folder.read("journal");
+        let wrote = steps.contains("write and read VRAM") || steps.contains("signal in VRAM");
+        (wrote, checked)
     };
     let (wrote, checked) = writes_vram("--sim altra --inject dead-doorbell");
     assert!(!wrote && checked.ids("warning").contains(&"altra-write-combine"));
@@ -274,10 +235,7 @@ fn stale_system_memory_is_incoherence() {
     ] {
         let checked = check(&format!("--sim orion-o6 --inject {fault}"));
         checked.assert_fault(stage, &["pcie-not-coherent"]);
-        assert_eq!(
-            checked.finding("pcie-not-coherent")["facts"]["memory"],
-            memory
-        );
+        assert_eq!(checked.facts("pcie-not-coherent")["memory"], memory);
     }
 }
 
@@ -308,20 +266,10 @@ fn a_kernel_that_writes_nothing_has_not_passed() {
 fn bench_measures_only_what_works() {
     let healthy = check("bench --sim x86-desktop");
     healthy.assert_healthy(&[]);
-    let all = [
-        "barrier",
-        "dispatch",
-        "barriers",
-        "to VRAM",
-        "from VRAM",
-        "within VRAM",
-    ];
-    assert_eq!(healthy.measured(), all);
-    assert!(
-        !check("bench --sim x86-desktop --inject dead-shader")
-            .measured()
-            .contains(&"dispatch")
-    );
+    let all = "barrier, dispatch, barriers, to VRAM, from VRAM, within VRAM";
+    assert_eq!(healthy.measured().join(", "), all);
+    let without_shader = check("bench --sim x86-desktop --inject dead-shader");
+    assert!(!without_shader.measured().contains(&"dispatch"));
     let broken = check("bench --sim orion-o6 --inject mes-timeout");
     broken.assert_fault("queue", &["mes-timeout"]);
     assert_eq!(broken.measured(), [""; 0]);
@@ -330,23 +278,14 @@ fn bench_measures_only_what_works() {
 #[test]
 fn what_is_left_out_is_never_shown_as_passed() {
     let checked = check("--sim orion-o6 --skip driver,memory --skip queue --until signal");
+    let skipped = checked.stages("skipped").join(" ");
     assert_eq!(
-        checked.stages("skipped"),
-        [
-            "driver",
-            "memory",
-            "queue",
-            "interrupt",
-            "dma",
-            "coherence",
-            "shader"
-        ]
+        skipped,
+        "driver memory queue interrupt dma coherence shader"
     );
     assert_eq!(checked.stages("not-run"), ["doorbell", "signal"]);
-    assert_eq!(
-        checked.stages("pass"),
-        ["platform", "topology", "open", "vm", "events", "rocm"]
-    );
+    let passed = checked.stages("pass").join(" ");
+    assert_eq!(passed, "platform topology open vm events rocm");
     assert_eq!(checked.status, 0);
 }
 
