@@ -26,8 +26,10 @@ pub(crate) fn environment_of(pid: i32) -> Environment {
 }
 
 /// One field of `/proc/PID/status`.
-fn status(pid: i32, key: &str) -> Option<String> {
-    let text = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+pub(crate) fn status(pid: i32, key: &str) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{pid}/status")).ok()?;
+    // A program's name need not be UTF-8.
+    let text = String::from_utf8_lossy(&bytes);
     let value = text.lines().find_map(|line| line.strip_prefix(key))?;
     Some(value.trim().to_owned())
 }

@@ -125,9 +125,13 @@ pub(crate) fn standard_input(output: Option<&Path>) -> io::Result<impl Read + us
     Ok(Cursor::new(start).chain(input))
 }
 
+/// The device and the inode, if there is such a file.
+pub(crate) fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
 /// Whether two names are of one stream, be it a file, a pipe or a terminal.
 pub(crate) fn is_same_stream(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     is_stream(one) && identity(one) == identity(other)
 }
 
@@ -143,12 +147,9 @@ pub(crate) fn is_stream(path: &Path) -> bool {
 
 /// Whether writing to one would destroy the other, be it there already or still to be made.
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
-    match [one, other].map(fs::metadata) {
-        [Ok(one), Ok(other)] => {
-            one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino())
-        }
-        [Err(_), Err(_)] => resolve(one) == resolve(other),
-        _ => false,
+    match [one, other].map(identity) {
+        [None, None] => resolve(one) == resolve(other),
+        [first, second] => first == second && one.is_file(),
     }
 }
 
@@ -176,6 +177,11 @@ pub(crate) fn unused(name: impl Fn(&str) -> PathBuf) -> PathBuf {
         path = name(&format!("-{number}"));
     }
     path
+}
+
+/// A file outlives a crash only if its name does. Not every file system can sync a folder.
+pub(crate) fn sync_folder(file: &Path) {
+    _ = (file.parent()).map(|folder| fs::File::open(folder).and_then(|folder| folder.sync_all()));
 }
 
 #[test]

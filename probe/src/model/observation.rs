@@ -16,7 +16,10 @@ use super::journal::Step;
 /// Why the `rocm` stage does not apply, where it does not.
 pub(crate) const NO_ROCM: &str = "no ROCm found; --rocm VERSION assumes one";
 
-/// A stage as the parent saw it.
+/// A storm in the kernel log must not fill the memory.
+pub(crate) const MOST_LOG_LINES: usize = 20_000;
+
+/// One attempt at a stage, as the parent saw it.
 #[derive(Clone, Debug)]
 pub(crate) struct Attempt {
     pub observation: Observation,
@@ -316,6 +319,3 @@ pub(crate) struct Measurement {
     pub value: f64,
     pub unit: String,
 }
-
-/// A storm in the kernel log must not fill the memory.
-pub(crate) const MOST_LOG_LINES: usize = 20_000;

@@ -1,4 +1,4 @@
-//! The rungs of the ladder.
+//! The stages of a check, and what can become of each.
 
 use std::fmt;
 
@@ -47,7 +47,7 @@ pub(crate) enum Stage {
     Bandwidth,
 }
 
-/// Which stages a command climbs on each GPU.
+/// Which stages a command runs on each GPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Suite {
     Check,

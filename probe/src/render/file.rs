@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use crate::collect::paths::{self, Protected};
+use crate::collect::paths::{self, Protected, sync_folder};
 use crate::model::{Fatal, printable};
 
 /// A file that is being written. An older one stays whole until [`finish`](Self::finish).
@@ -172,9 +172,4 @@ fn create_like(path: &Path, older: &Metadata) -> io::Result<File> {
     _ = fchown(&file, Some(older.uid()), Some(older.gid()));
     _ = file.set_permissions(older.permissions());
     Ok(file)
-}
-
-/// A file outlives a crash only if its name does. Not every file system can sync a folder.
-fn sync_folder(file: &Path) {
-    _ = (file.parent()).map(|folder| File::open(folder).and_then(|folder| folder.sync_all()));
 }

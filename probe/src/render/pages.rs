@@ -33,11 +33,8 @@ pub(crate) fn boards<'a>(boards: impl Iterator<Item = &'a Board>) -> String {
             ("Kernel arguments usually go in", Some(board.boot_arguments)),
         ]
         .map(|(name, value)| format!("| {name} | {} |\n", value.unwrap_or("unknown")));
-        page += &format!(
-            "\n## {}\n\n| | |\n| --- | --- |\n{}",
-            board.name,
-            rows.concat()
-        );
+        page += &format!("\n## {}\n\n| | |\n| --- | --- |\n", board.name);
+        page.extend(rows);
         if !board.errata.is_empty() {
             page += "\nKnown or reported:\n\n";
         }

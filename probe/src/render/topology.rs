@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anstyle::Style;
+use itertools::Itertools;
 use kfd_thunk::sys::sysfs::{CacheType, HeapType, LinkType};
 use kfd_thunk::topology::{Bank, Cache, Link, Node, Topology};
 use serde_json::{Map, Value, json};
 
+use super::findings::{BOLD, PLAIN};
 use super::page::Page;
 use crate::model::units;
 
@@ -57,41 +58,8 @@ pub(crate) fn node_json(topology: &Topology, node: &Node) -> Value {
 }
 
 pub(crate) fn node_text(page: &mut Page, topology: &Topology, node: &Node) {
-    let heading = match gpu_number(topology, node) {
-        None => {
-            let cores = node.properties.get("cpu_cores_count");
-            vec![
-                Some("CPU".to_owned()),
-                cores.map(|count| units::count(count as usize, "core")),
-            ]
-        }
-        Some(number) if node.hidden => {
-            vec![Some(format!("GPU {number}, hidden by a device cgroup"))]
-        }
-        Some(number) => {
-            let by_id = node
-                .properties
-                .get("gfx_target_version")
-                .map_or(" (by its device id)", |_| "");
-            vec![
-                Some(format!("GPU {number}")),
-                Some(
-                    node.gfx()
-                        .map_or("unknown chip".into(), |gfx| format!("{gfx}{by_id}")),
-                ),
-                node.compute_units()
-                    .map(|count| units::count(count as usize, "CU")),
-                node.pci_address().map(|address| format!("at {address}")),
-                node.render_minor().map(|minor| format!("renderD{minor}")),
-            ]
-        }
-    };
-    let heading: Vec<_> = heading.into_iter().flatten().collect();
-    page.item(
-        Style::new().bold(),
-        &format!("node {}: ", node.index),
-        &heading.join(", "),
-    );
+    let label = format!("node {}: ", node.index);
+    page.item(BOLD, &label, &heading(topology, node));
 
     let banks = node
         .banks
@@ -106,22 +74,44 @@ pub(crate) fn node_text(page: &mut Page, topology: &Topology, node: &Node) {
         ("  missing  ", gaps.collect()),
     ] {
         if !items.is_empty() {
-            page.item(Style::new(), label, &items.join("; "));
+            page.item(PLAIN, label, &items.join("; "));
         }
     }
 }
 
+fn heading(topology: &Topology, node: &Node) -> String {
+    let parts = match gpu_number(topology, node) {
+        None => {
+            let cores = node.properties.get("cpu_cores_count");
+            vec![
+                Some("CPU".to_owned()),
+                cores.map(|count| units::count(count as usize, "core")),
+            ]
+        }
+        Some(number) if node.hidden => return format!("GPU {number}, hidden by a device cgroup"),
+        Some(number) => {
+            let chip = match (node.gfx(), node.properties.get("gfx_target_version")) {
+                (None, _) => "unknown chip".into(),
+                (Some(gfx), None) => format!("{gfx} (by its device id)"),
+                (Some(gfx), Some(_)) => gfx.to_string(),
+            };
+            vec![
+                Some(format!("GPU {number}, {chip}")),
+                node.compute_units().map(|n| units::count(n as usize, "CU")),
+                node.pci_address().map(|address| format!("at {address}")),
+                node.render_minor().map(|minor| format!("renderD{minor}")),
+            ]
+        }
+    };
+    parts.iter().flatten().join(", ")
+}
+
 fn cache_groups<'a>(caches: impl Iterator<Item = &'a Cache>) -> Vec<String> {
-    let mut counts = BTreeMap::new();
-    for cache in caches {
-        *counts
-            .entry((cache.level, cache_kind(cache), cache.bytes))
-            .or_insert(0) += 1;
-    }
-    let group = |((level, kind, bytes), count)| {
+    let kinds = caches.map(|cache| (cache.level, cache_kind(cache), cache.bytes));
+    let group = |(count, (level, kind, bytes))| {
         format!("L{level} {kind} {count} x {}", units::bytes(bytes))
     };
-    counts.into_iter().map(group).collect()
+    kinds.sorted().dedup_with_count().map(group).collect()
 }
 
 fn link_groups<'a>(links: impl Iterator<Item = &'a Link>) -> Vec<String> {
@@ -132,10 +122,9 @@ fn link_groups<'a>(links: impl Iterator<Item = &'a Link>) -> Vec<String> {
     }
     let group = |((indirect, kind, atomics), to): (_, Vec<String>)| {
         let indirect = if indirect { "indirect " } else { "" };
-        let atomics = if atomics == Some(false) {
-            " (no atomics)"
-        } else {
-            ""
+        let atomics = match atomics {
+            Some(false) => " (no atomics)",
+            _ => "",
         };
         format!("{indirect}{kind}{atomics} to node {}", to.join(", "))
     };

@@ -40,9 +40,8 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
         2 => (Some(field(4)?), field(4)?),
         3 => (Some(field(8)?), field(8)?),
         _ => {
-            return Err(unsupported(format!(
-                "has version {version}, and only 1 to 3 can be read"
-            )));
+            let why = format!("has version {version}, and only 1 to 3 can be read");
+            return Err(unsupported(why));
         }
     };
     let _hash = field(8)?;
@@ -59,21 +58,18 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
         ZLIB => ZLIB_RATIO,
         ZSTD => ZSTD_RATIO,
         _ => {
-            return Err(unsupported(format!(
-                "uses method {method}, which is neither zlib nor zstd"
-            )));
+            let why = format!("uses method {method}, which is neither zlib nor zstd");
+            return Err(unsupported(why));
         }
     };
     if size / ratio > stream.len() as u64 {
         let length = stream.len();
-        return Err(damaged(format!(
-            "of {length} bytes cannot unpack to {size}"
-        )));
+        let why = format!("of {length} bytes cannot unpack to {size}");
+        return Err(damaged(why));
     }
     if size > MOST_BYTES {
-        return Err(unsupported(format!(
-            "unpacks to {size} bytes, and the limit is 8 GiB"
-        )));
+        let why = format!("unpacks to {size} bytes, and the limit is 8 GiB");
+        return Err(unsupported(why));
     }
 
     let unpacked = if method == ZLIB {
@@ -100,9 +96,8 @@ fn read_exactly(mut stream: impl Read, size: u64) -> Result<Vec<u8>, CodeError> 
         let read = (&mut stream).take(step).read_to_end(&mut unpacked);
         if (read.map_err(undecodable)? as u64) < step {
             let length = unpacked.len();
-            return Err(damaged(format!(
-                "unpacks to {length} bytes, and declares {size}"
-            )));
+            let why = format!("unpacks to {length} bytes, and declares {size}");
+            return Err(damaged(why));
         }
     }
     match stream.read(&mut [0]).map_err(undecodable)? {

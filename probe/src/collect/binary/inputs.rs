@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::scan::{ScanError, scan};
 use super::tensile;
 use crate::collect::loader::{Loader, Needed, map};
-use crate::collect::paths::Protected;
+use crate::collect::paths::{self, Protected};
 use crate::model::isa::{Gpu, Identity, Input, Inputs, Kind, Owner, Unit};
 
 /// Without a loader, nothing is read but `paths`. A Tensile folder can hold gigabytes for each
@@ -55,7 +55,7 @@ pub(crate) fn gather(
 /// The output may be the text of an earlier run that lies in one of the folders, but no binary
 /// that is to be read.
 pub(crate) fn exclude_output(inputs: &mut Inputs, output: &Path, protected: &mut Protected) {
-    let Ok(identity) = fs::metadata(output).map(|file| (file.dev(), file.ino())) else {
+    let Some(identity) = paths::identity(output) else {
         return;
     };
     let is_foreign = |bytes: Mmap| matches!(scan(&bytes, &mut |_| {}), Err(ScanError::Foreign));
@@ -208,8 +208,8 @@ impl Search {
 
     fn add_tensile(&mut self, folder: &Path, owner: Option<&'static Owner>, of: Option<&Path>) {
         let mut files = Vec::new();
-        if let Ok(found) = fs::metadata(folder) {
-            if !self.seen.insert((found.dev(), found.ino())) {
+        if let Some(identity) = paths::identity(folder) {
+            if !self.seen.insert(identity) {
                 return;
             }
             for entry in sorted(folder).max_depth(2) {

@@ -79,11 +79,8 @@ impl<'a> Reader<'a> {
             damage = damage.take().or_else(|| first_damage(&bundle));
             survey.add_bundle(&bundle);
             self.filter(&mut bundle);
-            let chosen = Vec::from_iter(
-                self.gpus
-                    .iter()
-                    .map(|gpu| (gpu, gpu.choose(&bundle.objects))),
-            );
+            let choice = |gpu: &'a Gpu| (gpu, gpu.choose(&bundle.objects));
+            let chosen = Vec::from_iter(self.gpus.iter().map(choice));
             for (index, object) in bundle.objects.iter().enumerate() {
                 let takers = chosen.iter().filter(|(_, choice)| *choice == Some(index));
                 let loaded_on = &Vec::from_iter(takers.map(|&(gpu, _)| gpu));
@@ -117,20 +114,16 @@ impl<'a> Reader<'a> {
 }
 
 fn first_damage(bundle: &Bundle) -> Option<String> {
-    bundle
-        .objects
-        .iter()
-        .find_map(|object| match &object.unread {
-            Some(error @ CodeError::Damaged(_)) => {
-                let member = (bundle.member.iter()).map(|name| format!("in its member {name}, "));
-                Some(format!(
-                    "{}for {}, {error}",
-                    String::from_iter(member),
-                    object.built.name
-                ))
-            }
-            _ => None,
+    bundle.objects.iter().find_map(|object| {
+        let error @ CodeError::Damaged(_) = object.unread.as_ref()? else {
+            return None;
+        };
+        let why = format!("for {}, {error}", object.built.name);
+        Some(match &bundle.member {
+            Some(name) => format!("in its member {name}, {why}"),
+            None => why,
         })
+    })
 }
 
 fn is_debug_file(path: &Path) -> bool {

@@ -94,8 +94,10 @@ impl Bundle {
         within(transcript.earlier_runs.len(), MAX_ITEMS, "earlier runs")?;
         within(transcript.skip.len(), MAX_ITEMS, "skipped stages")?;
         within(transcript.answers.len(), 32 * MAX_ITEMS, "stage results")?;
-        let look = |stage| host::observe(stage, &files, || transcript.process.clone());
-        let host: Vec<_> = Stage::of_host().map(|stage| (stage, look(stage))).collect();
+        let observe = |stage| host::observe(stage, &files, || transcript.process.clone());
+        let host: Vec<_> = Stage::of_host()
+            .map(|stage| (stage, observe(stage)))
+            .collect();
         if files.was_overworked() {
             return Err(Error::TooBig("1 GiB read through its links".into()));
         }
@@ -221,10 +223,7 @@ impl Members {
                 return Err(odd("leads out of the bundle"));
             }
             let path = absolute("/", &name);
-            let Some(path) = path
-                .strip_prefix('/')
-                .and_then(|path| path.strip_prefix(TOP))
-            else {
+            let Some(path) = path[1..].strip_prefix(TOP) else {
                 continue;
             };
             if member.size() > MAX_MEMBER_BYTES {
@@ -287,12 +286,11 @@ fn manifest(bytes: &[u8]) -> Result<Manifest, Error> {
         kfdprobe_bundle: u64,
     }
     let damaged = |error| Error::Json(MANIFEST, error);
-    match serde_json::from_slice(bytes).map_err(damaged)? {
-        Versioned {
-            kfdprobe_bundle: newer,
-        } if newer > VERSION => Err(Error::Newer(newer)),
-        _ => serde_json::from_slice(bytes).map_err(damaged),
+    let versioned: Versioned = serde_json::from_slice(bytes).map_err(damaged)?;
+    if versioned.kfdprobe_bundle > VERSION {
+        return Err(Error::Newer(versioned.kfdprobe_bundle));
     }
+    serde_json::from_slice(bytes).map_err(damaged)
 }
 
 /// By way of bytes, since each other way through serde is one more copy of its code in the binary.

@@ -21,23 +21,8 @@ use crate::model::printable;
 use crate::model::transcript::Transcript;
 
 /// The keys whose values are the format's own words, whatever a user is called.
-const OWN_WORDS: [&str; 15] = [
-    "answer",
-    "call",
-    "direction",
-    "event",
-    "fit",
-    "id",
-    "kind",
-    "machine",
-    "memory",
-    "observation",
-    "size",
-    "stage",
-    "until",
-    "skip",
-    "witness",
-];
+const OWN_WORDS: &str = "answer call direction event fit id kind machine memory observation size \
+    stage until skip witness";
 
 /// Everything that the kernel logged, before the check and during it.
 pub(crate) fn whole_log(files: &Snapshot, transcript: &Transcript) -> Vec<String> {
@@ -177,7 +162,7 @@ pub(crate) fn strings<T: Serialize + DeserializeOwned>(
 ) -> serde_json::Result<T> {
     fn visit(key: &str, value: &mut Value, redactor: &mut Redactor) {
         match value {
-            Value::String(_) if OWN_WORDS.contains(&key) => {}
+            Value::String(_) if OWN_WORDS.split(' ').any(|own| own == key) => {}
             Value::String(text) => *text = redactor.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| visit(key, item, redactor)),
             Value::Object(keys) => (keys.iter_mut()).for_each(|(key, v)| visit(key, v, redactor)),

@@ -20,15 +20,13 @@ pub(crate) fn only_what_is_useful(recording: &mut Recording) -> LeftOut {
     for answer in &mut transcript.answers {
         left_out.select_log(&mut answer.log);
     }
-    transcript.journal.iter_mut().for_each(hide_place);
+    transcript.journal = transcript.journal.as_deref().map(shared_path);
     for trouble in &mut transcript.journal_trouble {
         match trouble {
-            Trouble::Volatile(path) => hide_place(path),
+            Trouble::Volatile(path) => *path = shared_path(path),
             Trouble::Unavailable(reason) => {
                 if let Some((path, error)) = reason.rsplit_once(": ") {
-                    let mut path = path.to_owned();
-                    hide_place(&mut path);
-                    *reason = format!("{path}: {error}");
+                    *reason = format!("{}: {error}", shared_path(path));
                 }
             }
         }
@@ -38,13 +36,15 @@ pub(crate) fn only_what_is_useful(recording: &mut Recording) -> LeftOut {
 }
 
 /// Any place but the usual one has come from a variable or an argument.
-fn hide_place(journal: &mut String) {
+fn shared_path(journal: &str) -> String {
     let home = journal.strip_suffix(&format!("/{STATE_FOLDER}/{IN_STATE_FOLDER}"));
     let is_usual =
         |home: &str| home == "/root" || Path::new(home).parent() == Some("/home".as_ref());
-    if !home.is_some_and(is_usual) {
-        *journal = JOURNAL.into();
-    }
+    String::from(if home.is_some_and(is_usual) {
+        journal
+    } else {
+        JOURNAL
+    })
 }
 
 fn files(files: &Snapshot, left_out: &mut LeftOut) -> Snapshot {

@@ -49,12 +49,8 @@ pub(crate) fn needs_root(table: &Result<Vec<u8>, Errno>) -> bool {
 fn stream_id_in_tree(files: &dyn Files, bridge: &Path, address: PciAddress) -> Option<u32> {
     let cells = |name| {
         let bytes = files.read(&bridge.join(name)).unwrap_or_default();
-        let cells = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&cell| u32::from_be_bytes(cell));
-        cells.collect::<Vec<_>>()
+        let (cells, _) = bytes.as_chunks();
+        Vec::from_iter(cells.iter().copied().map(u32::from_be_bytes))
     };
     let mask = cells("iommu-map-mask").first().copied().unwrap_or(u32::MAX);
     let requester = u32::from(address.requester) & mask;
@@ -63,11 +59,8 @@ fn stream_id_in_tree(files: &dyn Files, bridge: &Path, address: PciAddress) -> O
         return None;
     };
     rows.iter().find_map(|&[first, _, stream, count]| {
-        stream.checked_add(
-            requester
-                .checked_sub(first)
-                .filter(|&offset| offset < count)?,
-        )
+        let offset = requester.checked_sub(first)?;
+        stream.checked_add(offset).filter(|_| offset < count)
     })
 }
 
@@ -131,16 +124,11 @@ mod tests {
 
     #[test]
     fn the_iort_maps_a_segment_onto_streams() {
-        assert_eq!(
-            stream_id_in_iort(&iort(), at("0004:03:00.0")),
-            Some(0x4_0300)
-        );
-        assert_eq!(
-            stream_id_in_iort(&iort(), at("0004:7f:1f.7")),
-            Some(0x4_7fff)
-        );
-        assert_eq!(stream_id_in_iort(&iort(), at("0004:80:00.0")), None);
-        assert_eq!(stream_id_in_iort(&iort(), at("0000:03:00.0")), None);
+        let stream = |address| stream_id_in_iort(&iort(), at(address));
+        assert_eq!(stream("0004:03:00.0"), Some(0x4_0300));
+        assert_eq!(stream("0004:7f:1f.7"), Some(0x4_7fff));
+        assert_eq!(stream("0004:80:00.0"), None);
+        assert_eq!(stream("0000:03:00.0"), None);
     }
 
     #[test]

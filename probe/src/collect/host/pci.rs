@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use kfd_thunk::door::Files;
 use kfd_thunk::topology::PciAddress;
 
@@ -96,22 +97,17 @@ fn bars(files: &dyn Files, folder: &Path, with_sizes: bool) -> Option<Vec<Bar>> 
 }
 
 pub(crate) fn bridge_vendors(files: &dyn Files) -> Vec<u16> {
-    let mut vendors: Vec<_> = functions(files)
-        .filter_map(|(_, vendor, class)| (class == BRIDGE).then_some(vendor as u16))
-        .collect();
-    vendors.sort_unstable();
-    vendors.dedup();
-    vendors
+    let bridges = functions(files).filter(|&(.., class)| class == BRIDGE);
+    let vendors = bridges.map(|(_, vendor, _)| vendor as u16);
+    vendors.sorted_unstable().dedup().collect()
 }
 
 /// Each function's folder, vendor and base class. None of these reads wakes a device.
 fn functions(files: &dyn Files) -> impl Iterator<Item = (PathBuf, u64, u64)> {
     files.names(DEVICES).into_iter().filter_map(move |name| {
         let folder = Path::new(DEVICES).join(name);
-        let (vendor, class) = (
-            files.hex(folder.join("vendor"))?,
-            files.hex(folder.join("class"))?,
-        );
+        let vendor = files.hex(folder.join("vendor"))?;
+        let class = files.hex(folder.join("class"))?;
         Some((folder, vendor, class >> 16))
     })
 }

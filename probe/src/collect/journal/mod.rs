@@ -17,7 +17,7 @@ use std::time::SystemTime;
 use nix::sys::statfs::{self, FsType};
 use nix::unistd::geteuid;
 
-use super::caller;
+use super::{caller, paths};
 use crate::model::journal::{IN_STATE_FOLDER, Record, STATE_FOLDER, Step, Unfinished};
 use replay::replay;
 
@@ -111,7 +111,7 @@ impl Journal {
 
     /// What earlier runs left unfinished, for when the journal can be read but not written: it may
     /// be root's, or the disk may be full, or read-only after the crash.
-    pub(crate) fn look_back(path: &Path, machine: &str) -> Result<Vec<Unfinished>, Error> {
+    pub(crate) fn read_unfinished(path: &Path, machine: &str) -> Result<Vec<Unfinished>, Error> {
         let records = parse(&read(&File::open(path)?)?)?;
         Ok(replay(&records, machine, boot_id().as_deref()))
     }
@@ -164,9 +164,8 @@ fn boot_id() -> Option<String> {
 
 /// A new file survives a crash only if the folders that lead to it are synced too.
 fn create_durably(path: &Path) -> Result<File, Error> {
-    match fs::metadata(path) {
-        Ok(existing) if !existing.is_file() => return Err(Error::Foreign),
-        _ => {}
+    if path.exists() && !path.is_file() {
+        return Err(Error::Foreign);
     }
     let missing = path.ancestors().take_while(|path| !path.exists()).count();
     path.parent().map(fs::create_dir_all).transpose()?;
@@ -176,19 +175,13 @@ fn create_durably(path: &Path) -> Result<File, Error> {
         .create(true)
         .open(path)?;
     // Under `sudo` this is the user's home, where their own runs must be able to follow.
-    let owner = path
-        .ancestors()
-        .nth(missing)
-        .and_then(|folder| folder.metadata().ok());
-    if let Some(owner) = owner.filter(|_| geteuid().is_root()) {
+    let existing = path.ancestors().nth(missing);
+    if let Some(Ok(owner)) = existing.filter(|_| geteuid().is_root()).map(Path::metadata) {
         for made in path.ancestors().take(missing) {
             _ = chown(made, Some(owner.uid()), Some(owner.gid()));
         }
     }
-    for folder in path.ancestors().skip(1).take(missing) {
-        // Not every file system can sync a folder.
-        _ = File::open(folder).and_then(|folder| folder.sync_all());
-    }
+    path.ancestors().take(missing).for_each(paths::sync_folder);
     Ok(file)
 }
 

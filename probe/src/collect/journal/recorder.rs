@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::Journal;
-use crate::collect::journal;
+use super::{Error, Journal};
 use crate::collect::machine::Source;
 use crate::collect::paths::is_same_file;
 use crate::model::Fatal;
@@ -46,24 +45,21 @@ impl Recorder {
                 "neither XDG_STATE_HOME nor HOME names a folder",
             ));
         };
+        let name = path.display();
         let mut recorder = match Journal::open(path, &machine) {
-            Ok((journal, unfinished)) => Ok(Self {
-                warnings: Vec::from_iter(
-                    (journal.is_volatile()).then(|| Trouble::Volatile(path.display().to_string())),
-                ),
-                journal: Some(journal),
-                roots: None,
-                unfinished,
-            }),
-            Err(journal::Error::Io(error)) if chosen.is_none() => Ok(Self {
-                unfinished: Journal::look_back(path, &machine).unwrap_or_default(),
-                ..Self::without(&format!("{}: {error}", path.display()))
-            }),
-            Err(error) => Err(Fatal(format!(
-                "cannot use the journal {}: {error}",
-                path.display()
-            ))),
-        }?;
+            Ok((journal, unfinished)) => {
+                let volatile = (journal.is_volatile()).then(|| Trouble::Volatile(name.to_string()));
+                Self {
+                    journal: Some(journal),
+                    ..Self::recalling(unfinished, Vec::from_iter(volatile))
+                }
+            }
+            Err(Error::Io(error)) if chosen.is_none() => Self {
+                unfinished: Journal::read_unfinished(path, &machine).unwrap_or_default(),
+                ..Self::without(&format!("{name}: {error}"))
+            },
+            Err(error) => return Err(Fatal(format!("cannot use the journal {name}: {error}"))),
+        };
         if let Some(own) = Journal::own_path().filter(|own| chosen.is_none() && !is_default(own)) {
             recorder.obey_too(&own, &machine);
         }
@@ -73,7 +69,7 @@ impl Recorder {
     /// The user's journal takes over its steps. This run is recorded there too, so that surviving a
     /// step clears it in both.
     fn obey_too(&mut self, path: &Path, machine: &str) {
-        let mut unfinished = Journal::look_back(path, machine).unwrap_or_default();
+        let mut unfinished = Journal::read_unfinished(path, machine).unwrap_or_default();
         if !unfinished.is_empty() {
             self.roots = Journal::open(path, machine)
                 .ok()
@@ -98,10 +94,7 @@ impl Recorder {
     }
 
     fn without(reason: &str) -> Self {
-        Self {
-            warnings: vec![Trouble::Unavailable(reason.to_owned())],
-            ..Self::default()
-        }
+        Self::recalling(Vec::new(), vec![Trouble::Unavailable(reason.to_owned())])
     }
 
     pub(crate) fn write(&mut self, record: &Record) {

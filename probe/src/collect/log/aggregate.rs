@@ -43,7 +43,7 @@ impl Aggregator {
         match topic {
             Topic::CrashDetail | Topic::CrashOver => self.open_crash.is_some(),
             Topic::FaultDetail => {
-                (self.open_fault).is_some_and(|at| !self.digest.records[at].is_repeating())
+                (self.open_fault).is_some_and(|at| !self.digest.records[at].is_repeating)
             }
             _ => true,
         }

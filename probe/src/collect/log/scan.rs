@@ -49,7 +49,7 @@ pub(super) struct Scanner<'a> {
     taken_until: u64,
     /// How far the text has been looked over for unknown trouble. It lags behind `place`, since a
     /// message starts before its anchor.
-    judged: Place,
+    checked: Place,
     /// The messages from there on.
     known: VecDeque<Known>,
     /// If it is given, it gets where each message is that may be shared, with its prefix.
@@ -89,7 +89,7 @@ impl<'a> Scanner<'a> {
             flat: Vec::new(),
             place,
             taken_until: 0,
-            judged: place,
+            checked: place,
             known: VecDeque::new(),
             shareable: None,
         }
@@ -104,13 +104,13 @@ impl<'a> Scanner<'a> {
     pub(super) fn skip(&mut self, raw: &[u8]) {
         self.flush();
         self.place.advance(raw);
-        self.judged = self.place;
+        self.checked = self.place;
         self.aggregator.digest.was_skimmed = true;
     }
 
     pub(super) fn flush(&mut self) {
         self.search(self.text.len());
-        self.judge(self.text.len());
+        self.check_for_signs(self.text.len());
         self.text.clear();
         self.searched = 0;
     }
@@ -126,13 +126,7 @@ impl<'a> Scanner<'a> {
         flat.extend(self.text[self.searched..].iter().map(unbroken));
         let start = self.searched;
         let mut hits: Vec<_> = (ANCHORS.find_overlapping_iter(&flat))
-            .map(|hit| {
-                (
-                    start + hit.start(),
-                    start + hit.end(),
-                    hit.pattern().as_usize(),
-                )
-            })
+            .map(|hit| (start + hit.start(), start + hit.end(), hit.pattern()))
             .filter(|hit| hit.0 < until)
             .collect();
         hits.sort_unstable();
@@ -140,30 +134,30 @@ impl<'a> Scanner<'a> {
 
         for (start, end, message) in hits {
             self.advance(start);
-            self.look(message, start..end);
+            self.try_match(message.as_usize(), start..end);
         }
         self.advance(until);
-        self.judge(until.saturating_sub(REACH));
+        self.check_for_signs(until.saturating_sub(REACH));
         let old = until.saturating_sub(MARGIN);
         self.text.drain(..old);
         self.searched -= old;
     }
 
-    fn judge(&mut self, until: usize) {
-        let from = self.searched - (self.place.offset - self.judged.offset) as usize;
+    fn check_for_signs(&mut self, until: usize) {
+        let from = self.searched - (self.place.offset - self.checked.offset) as usize;
         let range = from..until.max(from);
         let health = &mut self.aggregator.digest.health;
         match health.is_full() {
             true => self.known.clear(),
-            false => signs::look(
+            false => signs::find(
                 health,
                 &self.text,
                 range.clone(),
-                self.judged,
+                self.checked,
                 &mut self.known,
             ),
         }
-        self.judged.advance(&self.text[range]);
+        self.checked.advance(&self.text[range]);
     }
 
     fn know(&mut self, span: &Range<usize>, topic: Topic) {
@@ -182,7 +176,7 @@ impl<'a> Scanner<'a> {
         self.searched = to;
     }
 
-    fn look(&mut self, index: usize, anchor: Range<usize>) {
+    fn try_match(&mut self, index: usize, anchor: Range<usize>) {
         let message = &MESSAGES[index];
         let is_trouble = message.topic.is_trouble();
         // One message may quote another: a queue's error has a status in it.

@@ -15,8 +15,8 @@ pub(super) struct Known {
     pub is_wrapped: bool,
 }
 
-/// Looks at `text[range]`, which is at `place`. Every message that starts in it is in `known`.
-pub(super) fn look(
+/// Finds those in `text[range]`, which is at `place`. Every message that starts in it is in `known`.
+pub(super) fn find(
     health: &mut Health,
     text: &[u8],
     range: Range<usize>,

@@ -60,7 +60,7 @@ pub(crate) struct Engine<'a> {
     observer: &'a mut dyn Observer,
     threads: BTreeMap<Pid, Thread>,
     /// The processes that have a `Process` record, and have not ended.
-    introduced: BTreeSet<i32>,
+    described: BTreeSet<i32>,
     runtimes: Runtimes,
     relay: Relay,
     outcome: Option<Outcome>,
@@ -75,7 +75,7 @@ impl<'a> Engine<'a> {
             capture,
             observer,
             threads: BTreeMap::from([(program, Thread::default())]),
-            introduced: BTreeSet::new(),
+            described: BTreeSet::new(),
             runtimes: Runtimes::default(),
             relay: Relay::default(),
             outcome: None,
@@ -123,7 +123,7 @@ impl<'a> Engine<'a> {
         match stop {
             Stop::Ended(outcome) => {
                 let pid = tid.as_raw();
-                if tid != self.program && outcome.is_failure() && self.introduced.contains(&pid) {
+                if tid != self.program && outcome.is_failure() && self.described.contains(&pid) {
                     self.observer.record(Record::Failed { pid, outcome });
                 }
                 self.forget(tid);
@@ -146,7 +146,7 @@ impl<'a> Engine<'a> {
                 // Now, while the process still has its memory.
                 if record::INTERRUPTS.iter().any(|&s| s as i32 == signal) {
                     let pid = self.process_of(tid);
-                    if self.introduced.contains(&pid) {
+                    if self.described.contains(&pid) {
                         self.interrupt();
                     }
                 }
@@ -179,7 +179,7 @@ impl<'a> Engine<'a> {
         call.pid = self.process_of(tid);
         // It may have used a render node for graphics before it loaded ROCm.
         let opens_kfd = call.device == Device::Kfd && call.fd.is_none();
-        if self.introduced.insert(call.pid) || opens_kfd {
+        if self.described.insert(call.pid) || opens_kfd {
             let process = tracee.describe(call.pid, &mut self.runtimes);
             self.observer.record(Record::Process(process));
         }
@@ -222,7 +222,7 @@ impl<'a> Engine<'a> {
         if let Some(thread) = self.threads.remove(&tid) {
             self.abandon(thread);
         }
-        if self.introduced.remove(&tid.as_raw()) {
+        if self.described.remove(&tid.as_raw()) {
             self.observer.record(Record::Gone(tid.as_raw()));
         }
     }
@@ -285,7 +285,7 @@ impl<'a> Engine<'a> {
     }
 
     fn snapshot(&mut self, cause: Cause) {
-        let look = || {
+        let read_queues = || {
             let states = self.observer.queues().into_iter().map(|(pid, queue)| {
                 // The first thread may have left, and taken its view of memory with it.
                 let threads = self.threads.iter().filter(|(_, t)| t.pid == Some(pid));
@@ -294,11 +294,11 @@ impl<'a> Engine<'a> {
             });
             states.collect::<Vec<_>>()
         };
-        let before = look();
+        let before = read_queues();
         if !before.is_empty() {
             thread::sleep(WATCH);
         }
-        let mut queues = look();
+        let mut queues = read_queues();
         for (queue, before) in queues.iter_mut().zip(before) {
             // A queue that was empty at first has not been seen to stand still.
             queue.moving = queue.read != before.read || before.read == before.write;

@@ -32,32 +32,20 @@ const ARGUMENTS: u32 = 16;
 pub(crate) fn program() -> Option<Vec<sock_filter>> {
     let opening = (libc::O_ACCMODE | libc::O_CREAT) as u32;
     let read_write = libc::O_RDWR as u32;
+    let (letter, terminal) = (0xff00, u32::from(b'T') << 8);
+    let anonymous = libc::MAP_ANONYMOUS as u32;
     // (call, argument, mask, value, verdict if they match, verdict if not)
     let rules = [
         // KFD ignores a request's letter, so only the terminal's, which are common, are let by.
-        (
-            Some(libc::SYS_ioctl),
-            1,
-            0xff00,
-            u32::from(b'T') << 8,
-            RUN,
-            STOP,
-        ),
-        (
-            Some(libc::SYS_mmap),
-            3,
-            libc::MAP_ANONYMOUS as u32,
-            0,
-            STOP,
-            RUN,
-        ),
+        (Some(libc::SYS_ioctl), 1, letter, terminal, RUN, STOP),
+        (Some(libc::SYS_mmap), 3, anonymous, 0, STOP, RUN),
         (Some(libc::SYS_openat), 2, opening, read_write, STOP, RUN),
         (OPEN, 1, opening, read_write, STOP, RUN),
     ];
     let mut program = vec![
         load(ARCHITECTURE),
         equal(ARCH?, 1, 0),
-        give(RUN),
+        ret(RUN),
         load(NUMBER),
     ];
     for (call, argument, mask, value, matching, otherwise) in rules {
@@ -67,11 +55,11 @@ pub(crate) fn program() -> Option<Vec<sock_filter>> {
             load(ARGUMENTS + 8 * argument),
             instruction(BPF_ALU | BPF_AND | BPF_K, mask),
             equal(value, 0, 1),
-            give(matching),
-            give(otherwise),
+            ret(matching),
+            ret(otherwise),
         ]);
     }
-    program.push(give(RUN));
+    program.push(ret(RUN));
     Some(program)
 }
 
@@ -98,6 +86,6 @@ fn equal(value: u32, jt: u8, jf: u8) -> sock_filter {
     }
 }
 
-fn give(verdict: u32) -> sock_filter {
+fn ret(verdict: u32) -> sock_filter {
     instruction(BPF_RET | BPF_K, verdict)
 }

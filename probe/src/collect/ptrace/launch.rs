@@ -23,7 +23,7 @@ pub(crate) struct Child {
     pub pid: Pid,
     name: String,
     /// Closed by a successful exec; otherwise it gets the step and the errno.
-    excuse: PipeReader,
+    exec_error: PipeReader,
 }
 
 /// The caller must have no other thread.
@@ -39,15 +39,15 @@ pub(crate) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
         .map(|w| w.as_ptr())
         .chain([ptr::null()])
         .collect();
-    let (gate, mut opener) = io::pipe().map_err(|error| fatal(&error))?;
-    let (excuse, excuser) = io::pipe().map_err(|error| fatal(&error))?;
+    let (gate, mut gate_writer) = io::pipe().map_err(|error| fatal(&error))?;
+    let (exec_error, error_writer) = io::pipe().map_err(|error| fatal(&error))?;
 
     // SAFETY: there is no other thread, so the child inherits no lock that is held.
     let pid = match unsafe { fork() }.map_err(|error| fatal(&error))? {
         ForkResult::Parent { child } => child,
         ForkResult::Child => {
-            drop(opener);
-            become_program(gate, excuser, &mut filter, &argv)
+            drop(gate_writer);
+            become_program(gate, error_writer, &mut filter, &argv)
         }
     };
     // With the filter and no tracer, every filtered call would fail with ENOSYS. Hence EXITKILL.
@@ -59,7 +59,7 @@ pub(crate) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
         | Options::PTRACE_O_TRACEVFORK
         | Options::PTRACE_O_TRACEEXEC;
     if let Err(errno) = ptrace::seize(pid, options) {
-        drop(opener);
+        drop(gate_writer);
         _ = waitpid(pid, None);
         return Err(forbidden(errno));
     }
@@ -68,13 +68,17 @@ pub(crate) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
         _ = (dup2_stdin(&null), dup2_stdout(&null));
     }
     signals::listen();
-    opener.write_all(&[0]).map_err(|error| fatal(&error))?;
-    Ok(Child { pid, name, excuse })
+    gate_writer.write_all(&[0]).map_err(|error| fatal(&error))?;
+    Ok(Child {
+        pid,
+        name,
+        exec_error,
+    })
 }
 
 fn become_program(
     mut gate: PipeReader,
-    mut excuser: PipeWriter,
+    mut error_writer: PipeWriter,
     filter: &mut [libc::sock_filter],
     argv: &[*const c_char],
 ) -> ! {
@@ -99,7 +103,7 @@ fn become_program(
         } else {
             FILTERING
         };
-        _ = excuser.write_all(&[step, Errno::last_raw() as u8]);
+        _ = error_writer.write_all(&[step, Errno::last_raw() as u8]);
     }
     // SAFETY: it ends the child without running anything of the parent's.
     unsafe { libc::_exit(127) }
@@ -108,12 +112,12 @@ fn become_program(
 impl Child {
     /// Whether the program was ever started. Ask only once the child has ended.
     pub(crate) fn started(mut self) -> Result<(), Fatal> {
-        let mut excuse = [0; 2];
-        if self.excuse.read_exact(&mut excuse).is_err() {
+        let mut exec_error = [0; 2];
+        if self.exec_error.read_exact(&mut exec_error).is_err() {
             return Ok(());
         }
-        let errno = kfd_thunk::Errno(excuse[1].into());
-        Err(Fatal(match excuse[0] {
+        let errno = kfd_thunk::Errno(exec_error[1].into());
+        Err(Fatal(match exec_error[0] {
             FILTERING => format!(
                 "cannot install a seccomp filter: {errno}. The kernel needs \
                  CONFIG_SECCOMP_FILTER, and a sandbox must allow the call seccomp."
@@ -125,7 +129,7 @@ impl Child {
 
 fn forbidden(errno: Errno) -> Fatal {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let cure = match scope.trim() {
+    let remedy = match scope.trim() {
         "2" => {
             "Yama keeps it for root: use `sudo sysctl kernel.yama.ptrace_scope=1`, or `sudo env NAME=VALUE kfdprobe trace` with the variables that the program needs."
         }
@@ -139,5 +143,5 @@ fn forbidden(errno: Errno) -> Fatal {
         }
     };
     let errno = kfd_thunk::Errno(errno as i32);
-    Fatal(format!("ptrace is not allowed here: {errno}. {cure}"))
+    Fatal(format!("ptrace is not allowed here: {errno}. {remedy}"))
 }

@@ -43,7 +43,7 @@ impl Relay {
     }
 
     /// The signals to pass on at this tick, which is their second. Between the two, every thread
-    /// has been heard. So a copy that was not seen is still pending, and another merges with it.
+    /// has been served. So a copy that was not seen is still pending, and another merges with it.
     pub(crate) fn due(&mut self) -> impl Iterator<Item = Signal> {
         let due = self.owed.extract_if(.., |(_, old)| mem::replace(old, true));
         due.map(|(sent, _)| sent.signal)

@@ -120,7 +120,7 @@ pub(crate) fn caught() -> impl Iterator<Item = Sent> {
 #[unsafe(link_section = ".init_array")]
 #[used]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn look() {
+    extern "C" fn read_disposition() {
         // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads.
         let handler = unsafe {
             let mut action: libc::sigaction = mem::zeroed();
@@ -129,7 +129,7 @@ static BEFORE_MAIN: extern "C" fn() = {
         };
         PIPE_WAS_IGNORED.store(handler == libc::SIG_IGN, Relaxed);
     }
-    look
+    read_disposition
 };
 
 /// Makes SIGPIPE what it was when this process was started.

@@ -39,15 +39,15 @@ pub(crate) enum Stop {
 /// In a burst of calls the next stop comes within this time, and sleeping would cost more.
 const SPIN: Duration = Duration::from_micros(60);
 /// The most waits in a row that go without a spin, after spins that were in vain.
-const MOST_RESTS: u32 = 1024;
+const MOST_BACKOFF: u32 = 1024;
 
 #[derive(Default)]
 pub(crate) struct Stops {
     /// The statuses that have not been looked at yet.
     collected: VecDeque<(Pid, i32)>,
     /// How many waits the last vain spin cost their spin, and how many of those are left.
-    rests: u32,
-    rests_left: u32,
+    backoff: u32,
+    backoff_left: u32,
 }
 
 impl Stops {
@@ -74,7 +74,7 @@ impl Stops {
                 first
             }
         };
-        // A thread that is heard of again was killed at this stop.
+        // A thread that is reported again was killed at this stop.
         if libc::WIFSTOPPED(status) && self.collected.iter().any(|&(other, _)| other == tid) {
             return self.next(several);
         }
@@ -84,20 +84,20 @@ impl Stops {
     /// Polls for a stop. That is in vain if the program is busy with something else, or needs this
     /// processor, so each miss doubles the time until the next try.
     fn spin(&mut self) -> Option<Result<(Pid, i32), Errno>> {
-        if self.rests_left > 0 {
-            self.rests_left -= 1;
+        if self.backoff_left > 0 {
+            self.backoff_left -= 1;
             return None;
         }
         let started = Instant::now();
         while started.elapsed() < SPIN {
             let status = wait(libc::WNOHANG);
             if !status.is_ok_and(|(tid, _)| tid.as_raw() == 0) {
-                self.rests /= 2;
+                self.backoff /= 2;
                 return Some(status);
             }
         }
-        self.rests = (2 * self.rests + 1).min(MOST_RESTS);
-        self.rests_left = self.rests;
+        self.backoff = (2 * self.backoff + 1).min(MOST_BACKOFF);
+        self.backoff_left = self.backoff;
         None
     }
 }

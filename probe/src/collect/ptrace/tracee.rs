@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use itertools::Itertools;
 use kfd_thunk::door::Linux;
 use kfd_thunk::sys::Plain;
 use nix::fcntl::{OFlag, open, readlinkat};
@@ -84,11 +85,8 @@ impl Tracee {
     }
 
     pub(crate) fn process_id(self) -> i32 {
-        let status = self.file("status");
-        let group = status.lines().find_map(|line| line.strip_prefix("Tgid:"));
-        group
-            .and_then(|id| id.trim().parse().ok())
-            .unwrap_or(self.0.as_raw())
+        let group = caller::status(self.0.as_raw(), "Tgid:").and_then(|id| id.parse().ok());
+        group.unwrap_or(self.0.as_raw())
     }
 
     pub(crate) fn describe(self, pid: i32, runtimes: &mut Runtimes) -> Process {
@@ -104,13 +102,9 @@ impl Tracee {
 }
 
 fn rocm_libraries(maps: &str) -> Vec<String> {
-    let mut libraries: Vec<_> = (maps.lines())
-        .filter_map(|line| line.get(line.find('/')?..))
-        .filter(|path| is_runtime(path) || is_thunk(path))
-        .map(str::to_owned)
-        .collect();
-    libraries.dedup();
-    libraries
+    let paths = maps.lines().filter_map(|line| line.get(line.find('/')?..));
+    let libraries = paths.filter(|path| is_runtime(path) || is_thunk(path));
+    libraries.dedup().map(str::to_owned).collect()
 }
 
 impl Descriptors {

@@ -10,6 +10,7 @@ pub(crate) mod trace;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::log::selection;
@@ -46,8 +47,8 @@ impl LeftOut {
             (self.arguments, "", "argument"),
         ];
         let parts = (parts.iter().filter(|part| part.0 > 0))
-            .map(|&(count, lead, noun)| format!("{lead}{}", units::count(count, noun)));
-        let parts = Vec::from_iter(parts).join(", ");
+            .map(|&(count, lead, noun)| format!("{lead}{}", units::count(count, noun)))
+            .join(", ");
         (!parts.is_empty()).then(|| format!("Left out, as not known to bear on the GPU: {parts}."))
     }
 }

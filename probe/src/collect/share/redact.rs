@@ -125,12 +125,7 @@ impl Redactor {
         let found = (self.name_finder.iter()).flat_map(|names| names.find_overlapping_iter(line));
         let mut words: Vec<_> = found
             .filter(|name| stands_alone(line, name.range()) && !self.is_kept(line, name.range()))
-            .map(|name| {
-                (
-                    name.range(),
-                    self.names[name.pattern()].placeholder.to_owned(),
-                )
-            })
+            .map(|name| (name.range(), self.names[name.pattern()].placeholder.into()))
             .collect();
         words.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
         splice(line, words)
@@ -142,16 +137,9 @@ impl Redactor {
             if !regex.is_match(line.as_bytes()) {
                 continue;
             }
-            let groups = regex
-                .captures_iter(line.as_bytes())
-                .filter_map(|all| all.get(1));
-            let edits = groups
-                .filter_map(|group| {
-                    Some((
-                        group.range(),
-                        self.placeholder(*kind, &line, group.range())?,
-                    ))
-                })
+            let edits = (regex.captures_iter(line.as_bytes()))
+                .filter_map(|groups| Some(groups.get(1)?.range()))
+                .filter_map(|span| Some((span.clone(), self.placeholder(*kind, &line, span)?)))
                 .collect();
             line = splice(&line, edits);
         }
@@ -217,11 +205,7 @@ fn ipv6(line: &str, span: Range<usize>) -> Option<String> {
             && text.contains(|c: char| c.is_ascii_digit())
             && stands_alone(line, span.start + part.start..span.start + part.end)
     })?;
-    Some(format!(
-        "{}<ip>{}",
-        &found[..part.start],
-        &found[part.end..]
-    ))
+    Some([&found[..part.start], "<ip>", &found[part.end..]].concat())
 }
 
 /// Four numbers can be a version too. That has a word for one ahead of it, or is part of a name.

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use kfd_thunk::{Buffer, Errno, Error, Kfd, Memory};
 
-use super::copies::pattern;
-use super::link::{Announcing, step};
-use super::state::{Outcome, Worker, earlier};
+use super::copies::{pattern, read};
+use super::link::{JournalledDoor, step};
+use super::state::{Outcome, Worker, earlier, worked};
 use crate::collect::host;
 use crate::collect::machine::Source;
-use crate::model::observation::{Failure, FailureKind, Observation};
+use crate::model::observation::{Failure, FailureKind};
 use crate::model::stage::Stage;
 use crate::model::units;
 
@@ -33,7 +33,7 @@ impl Worker {
     fn open_nodes(&mut self) -> Outcome {
         let door = earlier(&self.machine.door)?.clone();
         step(Stage::Open, "open /dev/kfd");
-        let kfd = Kfd::with_door(Arc::new(Announcing(door)))?;
+        let kfd = Kfd::with_door(Arc::new(JournalledDoor(door)))?;
         let found = kfd
             .gpus()
             .enumerate()
@@ -47,24 +47,20 @@ impl Worker {
         kfd.open_render_node(index)?;
 
         let (major, minor) = kfd.version();
-        self.made.kfd = Some((kfd, index));
-        Ok(Observation::Worked(format!(
-            "/dev/kfd (KFD {major}.{minor}) and {render_node}"
-        )))
+        self.resources.kfd = Some((kfd, index));
+        worked(format!("/dev/kfd (KFD {major}.{minor}) and {render_node}"))
     }
 
     pub(super) fn vm(&mut self) -> Outcome {
-        let (kfd, index) = earlier(&self.made.kfd)?;
+        let (kfd, index) = earlier(&self.resources.kfd)?;
         step(Stage::Vm, "acquire the GPU's address space");
         let gpu = match self.job.force {
             true => kfd.acquire_despite_hazard(*index)?,
             false => kfd.acquire(*index)?,
         };
         let (base, limit) = gpu.aperture().into_inner();
-        self.made.gpu = Some(gpu);
-        Ok(Observation::Worked(format!(
-            "GPU addresses {base:#x} to {limit:#x}"
-        )))
+        self.resources.gpu = Some(gpu);
+        worked(format!("GPU addresses {base:#x} to {limit:#x}"))
     }
 
     pub(super) fn memory(&mut self) -> Outcome {
@@ -104,9 +100,7 @@ impl Worker {
             Err(error) if error.errno() == Some(Errno::ENOMEM) => "no MMIO page on this GPU",
             Err(error) => return Err(error.into()),
         };
-        Ok(Observation::Worked(format!(
-            "GTT, userptr, VRAM{vram_note}, {mmio}"
-        )))
+        worked(format!("GTT, userptr, VRAM{vram_note}, {mmio}"))
     }
 
     pub(super) fn events(&mut self) -> Outcome {
@@ -127,39 +121,29 @@ impl Worker {
         event.set()?;
         event.wait(Duration::from_secs(1))?;
         step(Stage::Events, "destroy the event");
-        Ok(Observation::Worked(
-            "one times out, and wakes when the CPU sets it".into(),
-        ))
+        worked("one times out, and wakes when the CPU sets it")
     }
 
     pub(super) fn queue(&mut self) -> Outcome {
         step(Stage::Queue, "create an AQL queue");
-        let queue = self.made.queue.insert(self.gpu()?.queue()?);
-        let (ring, area) = (
-            queue.arguments().ring_size,
-            queue.arguments().ctx_save_restore_size,
-        );
-        let ring = units::bytes(ring.into());
-        Ok(Observation::Worked(format!(
+        let queue = self.resources.queue.insert(self.gpu()?.queue()?);
+        let ring = units::bytes(queue.arguments().ring_size.into());
+        let area = queue.arguments().ctx_save_restore_size;
+        worked(format!(
             "AQL, {ring} ring, context-save area of {area:#x} bytes"
-        )))
+        ))
     }
 }
 
 fn keeps_a_pattern(buffer: &Buffer, name: &str) -> Result<(), Failure> {
     let written = pattern(0, buffer.len() / size_of::<u64>());
-    let mut read = vec![0u64; written.len()];
     buffer.write(0, &written)?;
-    buffer.read(0, &mut read)?;
-    match (0..)
-        .step_by(size_of::<u64>())
-        .zip(written.iter().zip(&read))
-        .find(|(_, (w, r))| w != r)
-    {
-        None => Ok(()),
-        Some((offset, (written, read))) => Err(Failure::new(
-            FailureKind::Mismatch,
-            format!("{name} memory at offset {offset:#x} reads {read:#018x}, not {written:#018x}"),
-        )),
-    }
+    let found = read(buffer)?;
+    let Some(index) = (0..found.len()).find(|&index| found[index] != written[index]) else {
+        return Ok(());
+    };
+    let (offset, found, written) = (index * size_of::<u64>(), found[index], written[index]);
+    let message =
+        format!("{name} memory at offset {offset:#x} reads {found:#018x}, not {written:#018x}");
+    Err(Failure::new(FailureKind::Mismatch, message))
 }

@@ -7,7 +7,7 @@
 use std::thread;
 use std::time::Duration;
 
-use kfd_thunk::{Buffer, CopyQueue, Memory};
+use kfd_thunk::{Buffer, CopyQueue, Error, Memory};
 
 use super::link::{card_step, step};
 use super::state::{Outcome, Worker};
@@ -20,7 +20,7 @@ const DMA_BYTES: usize = 256 << 10;
 const COHERENCE_BYTES: usize = 16 << 10;
 const ROUNDS: u32 = 8;
 /// Far longer than any write is in flight.
-const SECOND_LOOK: Duration = Duration::from_millis(10);
+const REREAD_DELAY: Duration = Duration::from_millis(10);
 
 const PATHS: [(&str, Memory, Direction); 4] = [
     ("GTT", Memory::GTT, Direction::ToGpu),
@@ -67,7 +67,7 @@ impl Worker {
     fn try_paths(&self, stage: Stage, bytes: usize, rounds: u32, passed: String) -> Outcome {
         let miscopies = self.with_copy_queue(stage, |queue| {
             step(stage, "allocate buffers to copy through");
-            let mut relay = Relay {
+            let mut test = CopyTest {
                 worker: self,
                 queue,
                 reference: queue.gpu().alloc(Memory::GTT.uncached(), bytes)?,
@@ -76,14 +76,12 @@ impl Worker {
             };
             let mut miscopies = Vec::new();
             for (name, memory, direction) in PATHS {
-                card_step(
-                    stage,
-                    &match direction {
-                        Direction::ToGpu => format!("copy from {name} memory to VRAM"),
-                        Direction::FromGpu => format!("copy from VRAM to {name} memory"),
-                    },
-                );
-                miscopies.extend(relay.try_path(name, memory, direction, rounds)?);
+                let action = match direction {
+                    Direction::ToGpu => format!("copy from {name} memory to VRAM"),
+                    Direction::FromGpu => format!("copy from VRAM to {name} memory"),
+                };
+                card_step(stage, &action);
+                miscopies.extend(test.try_path(name, memory, direction, rounds)?);
             }
             Ok(miscopies)
         })?;
@@ -94,7 +92,7 @@ impl Worker {
     }
 }
 
-struct Relay<'a> {
+struct CopyTest<'a> {
     worker: &'a Worker,
     queue: &'a CopyQueue,
     reference: Buffer,
@@ -103,7 +101,7 @@ struct Relay<'a> {
     patterns: u32,
 }
 
-impl Relay<'_> {
+impl CopyTest<'_> {
     /// One wrong round is not enough to judge by, so after one there are always [`ROUNDS`].
     fn try_path(
         &mut self,
@@ -112,10 +110,7 @@ impl Relay<'_> {
         direction: Direction,
         rounds: u32,
     ) -> Result<Option<Miscopy>, Failure> {
-        let buffer = self
-            .queue
-            .gpu()
-            .alloc(memory.dedicated(), self.vram.len())?;
+        let buffer = self.alloc(memory)?;
         // This puts the buffer's lines into the CPU's cache.
         buffer.write(0, &self.fresh())?;
         let mut miscopy: Option<Miscopy> = None;
@@ -135,7 +130,7 @@ impl Relay<'_> {
                 continue;
             };
 
-            thread::sleep(SECOND_LOOK);
+            thread::sleep(REREAD_DELAY);
             if direction == Direction::ToGpu {
                 self.through_vram(destination, source)?;
             }
@@ -172,10 +167,7 @@ impl Relay<'_> {
     fn gpu_round_trip(&mut self, memory: Memory) -> Result<Option<bool>, Failure> {
         let [control, subject] = [Memory::VRAM, memory];
         let mut returns_from = |memory: Memory| {
-            let buffer = self
-                .queue
-                .gpu()
-                .alloc(memory.dedicated(), self.vram.len())?;
+            let buffer = self.alloc(memory)?;
             let (sent, other) = (self.fresh(), self.fresh());
             self.reference.write(0, &sent)?;
             self.through_vram(&buffer, &self.reference)?;
@@ -186,6 +178,10 @@ impl Relay<'_> {
         returns_from(control)?
             .then(|| returns_from(subject))
             .transpose()
+    }
+
+    fn alloc(&self, memory: Memory) -> Result<Buffer, Error> {
+        self.queue.gpu().alloc(memory.dedicated(), self.vram.len())
     }
 
     fn through_vram(&self, to: &Buffer, from: &Buffer) -> Result<(), Failure> {
@@ -213,7 +209,7 @@ impl Relay<'_> {
     }
 }
 
-fn read(buffer: &Buffer) -> Result<Vec<u64>, Failure> {
+pub(super) fn read(buffer: &Buffer) -> Result<Vec<u64>, Failure> {
     let mut words = vec![0; buffer.len() / size_of::<u64>()];
     buffer.read(0, &mut words)?;
     Ok(words)

@@ -1,4 +1,4 @@
-//! The parent's hold on a worker, which it can let go of at any moment.
+//! The parent's handle on a worker, which it can abandon at any moment.
 //!
 //! A thread that is stuck in the driver cannot be killed. So only workers touch the machine, they
 //! hold none of the parent's streams, and the parent never waits for one without a limit.
@@ -55,7 +55,7 @@ impl Child {
             let mut stdout = BufReader::new(stdout);
             while protocol::receive(&mut stdout).is_some_and(|m| sender.send(m).is_ok()) {}
         })?;
-        let (sender, last_words) = mpsc::channel();
+        let (sender, stderr_text) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             let (mut stderr, mut start) = (stderr.take(MOST_STDERR_BYTES), Vec::new());
             _ = stderr.read_to_end(&mut start);
@@ -66,7 +66,7 @@ impl Child {
             process,
             commands,
             messages,
-            stderr: last_words,
+            stderr: stderr_text,
         })
     }
 
@@ -107,11 +107,8 @@ impl Child {
                 }
                 Ok(Message::Files(files)) => copies.absorb(files),
                 Ok(Message::Log(lines)) => {
-                    log.extend(
-                        lines
-                            .into_iter()
-                            .take(MOST_LOG_LINES.saturating_sub(log.len())),
-                    );
+                    log.extend(lines);
+                    log.truncate(MOST_LOG_LINES);
                 }
                 // Exiting is a step too: the driver takes the process apart.
                 Ok(Message::Done(_)) if finishing && self.exit_by(deadline).is_none() => {

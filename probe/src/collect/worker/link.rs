@@ -7,7 +7,7 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kfd_thunk::door::{Advice, Backing, Door, Files};
 use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
@@ -18,7 +18,7 @@ use super::protocol::{self, Command, Message};
 use crate::model::journal::Step;
 use crate::model::stage::Stage;
 
-/// The step that the parent last let us take.
+/// The step that the parent recorded last.
 static CURRENT: Mutex<Option<Step>> = Mutex::new(None);
 
 /// Whether that step has the CPU touch the card between its calls.
@@ -33,6 +33,11 @@ const RELEASES: [&str; 5] = [
     kfd::DestroyQueue::NAME,
     "munmap",
 ];
+
+/// A panic on another thread leaves these values whole.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub(super) fn send(message: &Message) {
     if protocol::send(&mut io::stdout().lock(), message).is_err() {
@@ -52,7 +57,7 @@ pub(super) fn orphaned() -> ! {
 /// Says what is about to be done, and returns once that is on the disk.
 pub(super) fn step(stage: Stage, action: impl Into<String>) {
     TOUCHES_CARD.store(false, Ordering::Relaxed);
-    announce(|_| {
+    journal(|_| {
         Some(Step {
             stage: stage.to_string(),
             action: action.into(),
@@ -69,15 +74,12 @@ pub(super) fn card_step(stage: Stage, action: &str) {
 }
 
 pub(super) fn take_failed_release() -> Option<Error> {
-    FAILED_RELEASE
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .take()
+    lock(&FAILED_RELEASE).take()
 }
 
 fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
     let at = |call: Option<&str>| {
-        announce(|step| {
+        journal(|step| {
             Some(Step {
                 call: call.map(str::to_owned),
                 ..step?.clone()
@@ -90,10 +92,7 @@ fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<
         && RELEASES.contains(&name)
         && !matches!(errno, Errno::EINTR | Errno::EAGAIN)
     {
-        let mut failed = FAILED_RELEASE
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        failed.get_or_insert(Error::Call { name, errno });
+        lock(&FAILED_RELEASE).get_or_insert(Error::Call { name, errno });
     }
     if TOUCHES_CARD.load(Ordering::Relaxed) {
         at(None);
@@ -102,8 +101,8 @@ fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<
 }
 
 /// A call that is repeated, as a poll is, counts as one step.
-fn announce(next: impl FnOnce(Option<&Step>) -> Option<Step>) {
-    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+fn journal(next: impl FnOnce(Option<&Step>) -> Option<Step>) {
+    let mut current = lock(&CURRENT);
     if let Some(next) = next(current.as_ref()).filter(|next| Some(next) != current.as_ref()) {
         send(&Message::Step(next.clone()));
         let Some(Command::Proceed) = receive() else {
@@ -129,9 +128,9 @@ impl Write for TraceWriter {
 
 /// A door that makes a step of each ioctl, mmap and munmap.
 #[derive(Debug)]
-pub(super) struct Announcing(pub Arc<dyn Door>);
+pub(super) struct JournalledDoor(pub Arc<dyn Door>);
 
-impl Files for Announcing {
+impl Files for JournalledDoor {
     fn read(&self, path: &Path) -> Result<Vec<u8>, Errno> {
         self.0.read(path)
     }
@@ -146,7 +145,7 @@ impl Files for Announcing {
 }
 
 // SAFETY: every call goes to another door unchanged.
-unsafe impl Door for Announcing {
+unsafe impl Door for JournalledDoor {
     fn page_size(&self) -> usize {
         self.0.page_size()
     }
@@ -204,26 +203,18 @@ unsafe impl Door for Announcing {
 
 #[test]
 fn a_failed_release_is_remembered_once_and_other_failures_are_not() {
-    assert_eq!(
-        call(kfd::CreateQueue::NAME, || Err(Errno::EINVAL)),
-        Err(Errno::EINVAL)
-    );
-    assert_eq!(
-        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EINTR)),
-        Err(Errno::EINTR)
-    );
+    let fail = |name, errno| assert_eq!(call(name, || Err(errno)), Err(errno));
+    fail(kfd::CreateQueue::NAME, Errno::EINVAL);
+    fail(kfd::FreeMemoryOfGpu::NAME, Errno::EINTR);
     assert!(take_failed_release().is_none());
-    assert_eq!(
-        call(kfd::FreeMemoryOfGpu::NAME, || Err(Errno::EBUSY)),
-        Err(Errno::EBUSY)
-    );
+    fail(kfd::FreeMemoryOfGpu::NAME, Errno::EBUSY);
     assert_eq!(take_failed_release().unwrap().errno(), Some(Errno::EBUSY));
     assert!(take_failed_release().is_none());
 }
 
 #[test]
 fn advice_reaches_the_kernel() {
-    let (door, unaligned) = (Announcing(Arc::new(kfd_thunk::door::Linux)), 1);
+    let (door, unaligned) = (JournalledDoor(Arc::new(kfd_thunk::door::Linux)), 1);
     let answer = door.advise(unaligned, 1, Advice::HugePages);
     assert_eq!(answer, Err(Errno::EINVAL));
 }

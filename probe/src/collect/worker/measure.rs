@@ -16,7 +16,7 @@ use crate::model::stage::Stage;
 /// How long each figure is sampled for.
 const SAMPLING: Duration = Duration::from_millis(500);
 /// For one sample: a 16 MiB copy over a slow link, on a GPU that others are using.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const FEWEST_SAMPLES: usize = 3;
 /// Enough that submitting it is a small part of its time, at PCIe speeds.
 const COPY_BYTES: usize = 16 << 20;
@@ -56,7 +56,7 @@ impl Worker {
     pub(super) fn latency(&mut self) -> Outcome {
         let queue = self.running_queue()?;
         step(Stage::Latency, "time barrier packets");
-        let barrier = median((0, 2), || queue.batch().submit()?.wait(PATIENCE))?;
+        let barrier = median((0, 2), || queue.batch().submit()?.wait(TIMEOUT))?;
         let mut figures = vec![figure("barrier", barrier * 1e6, "us")];
 
         step(Stage::Latency, "load a kernel");
@@ -65,7 +65,7 @@ impl Worker {
             return Ok(Observation::Measured(figures, Some(remark.into())));
         };
         step(Stage::Latency, "time dispatches of the kernel");
-        let dispatch = median((1, 2), || kernel.submit(queue)?.wait(PATIENCE))?;
+        let dispatch = median((1, 2), || kernel.submit(queue)?.wait(TIMEOUT))?;
         // The time that it takes not to run a kernel is no dispatch latency.
         if kernel.wrong_output()?.is_some() {
             let remark = "no dispatch: the kernel's output is wrong, as `kfdprobe check` will show";
@@ -78,22 +78,18 @@ impl Worker {
     /// A ring's worth of packets that do nothing, each with a doorbell of its own.
     pub(super) fn rate(&mut self) -> Outcome {
         let queue = self.running_queue()?;
+        let scope = FenceScope::NONE;
         let packet = Packet::from(Barrier {
-            header: Header::new(
-                PacketType::BARRIER_AND,
-                false,
-                FenceScope::NONE,
-                FenceScope::NONE,
-            ),
+            header: Header::new(PacketType::BARRIER_AND, false, scope, scope),
             ..Default::default()
         });
         step(Stage::Rate, "time a stream of barrier packets");
         let seconds = median((0, 1), || {
             for _ in 1..queue.capacity() {
                 // SAFETY: the packet names no memory.
-                unsafe { queue.publish_within(&[packet], PATIENCE) }?;
+                unsafe { queue.publish_within(&[packet], TIMEOUT) }?;
             }
-            queue.batch().submit_within(PATIENCE)?.wait(PATIENCE)
+            queue.batch().submit_within(TIMEOUT)?.wait(TIMEOUT)
         })?;
         let rate = figure("barriers", queue.capacity() as f64 / seconds, "packets/s");
         Ok(Observation::Measured(vec![rate], None))
@@ -103,11 +99,8 @@ impl Worker {
         self.with_copy_queue(Stage::Bandwidth, |queue| {
             step(Stage::Bandwidth, "allocate buffers to copy between");
             let alloc = |memory| queue.gpu().alloc(memory, COPY_BYTES);
-            let (gtt, vram, other) = (
-                alloc(Memory::GTT)?,
-                alloc(Memory::VRAM)?,
-                alloc(Memory::VRAM)?,
-            );
+            let gtt = alloc(Memory::GTT)?;
+            let (vram, other) = (alloc(Memory::VRAM)?, alloc(Memory::VRAM)?);
             let copies = [
                 ("to VRAM", &vram, &gtt),
                 ("from VRAM", &gtt, &vram),
@@ -117,7 +110,7 @@ impl Worker {
             for (part, (name, to, from)) in (0..).zip(copies) {
                 step(Stage::Bandwidth, format!("time copies {name}"));
                 let seconds = median((part, 3), || {
-                    queue.batch().copy(to, from)?.submit()?.wait(PATIENCE)
+                    queue.batch().copy(to, from)?.submit()?.wait(TIMEOUT)
                 })?;
                 figures.push(figure(name, COPY_BYTES as f64 / seconds / 1e9, "GB/s"));
             }

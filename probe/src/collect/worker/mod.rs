@@ -11,7 +11,7 @@ mod rocm;
 mod shader;
 mod state;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ use crate::model::stage::Stage;
 pub(crate) use link::TraceWriter;
 use link::step;
 use protocol::{Command, Job, Message};
-use state::{Made, Outcome, Worker};
+use state::{Outcome, Resources, Worker};
 
 /// How stale the parent's copy of the kernel log can be when a step hangs.
 const LOG_INTERVAL: Duration = Duration::from_millis(50);
@@ -48,7 +48,7 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
     let mut worker = Worker {
         job,
         machine,
-        made: Made::default(),
+        resources: Resources::default(),
     };
     loop {
         let (outcome, last) = match link::receive() {
@@ -141,7 +141,7 @@ impl LogRelay {
 
     fn flush(&self) {
         let Some(follower) = &self.0 else { return };
-        let mut follower = follower.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut follower = link::lock(follower);
         let lines = follower.new_lines();
         if !lines.is_empty() {
             link::send(&Message::Log(lines));

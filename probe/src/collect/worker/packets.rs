@@ -8,12 +8,12 @@ use kfd_thunk::sys::aql::{Barrier, FenceScope, Header, PacketType};
 use kfd_thunk::{Completion, Error, Memory, Signal};
 
 use super::link::{card_step, step};
-use super::state::{Outcome, Worker};
+use super::state::{Outcome, Worker, worked};
 use crate::model::observation::{Failure, Observation, Stall, VramSignal};
 use crate::model::stage::Stage;
 
 /// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const VRAM_SIGNAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For one effect of a packet to catch up with another.
@@ -34,56 +34,49 @@ impl Worker {
     /// Any sign that the GPU has taken the packet will do.
     pub(super) fn doorbell(&mut self) -> Outcome {
         let sent = self.send_polled(Stage::Doorbell)?;
-        if self.poll(PATIENCE, || self.shows_life(&sent))? {
-            return Ok(Observation::Worked("the GPU took a barrier packet".into()));
+        if self.poll(TIMEOUT, || self.has_progressed(&sent))? {
+            return worked("the GPU took a barrier packet");
         }
         let stall = self.examine(Stage::Doorbell, &sent)?;
-        Ok(match stall.vram_signal {
-            VramSignal::Ran => {
-                Observation::Worked("the GPU took a packet, as a signal in VRAM shows".into())
-            }
-            VramSignal::NotNeeded => Observation::Worked(SLOW.into()),
-            _ => Observation::Stalled(stall),
-        })
+        match stall.vram_signal {
+            VramSignal::Ran => worked("the GPU took a packet, as a signal in VRAM shows"),
+            VramSignal::NotNeeded => worked(SLOW),
+            _ => Ok(Observation::Stalled(stall)),
+        }
     }
 
     pub(super) fn signal(&mut self) -> Outcome {
         let sent = self.send_polled(Stage::Signal)?;
-        if self.poll(PATIENCE, || Ok(sent.signal.load()? == 0))? {
-            return Ok(Observation::Worked(
-                "the GPU counted down a signal in system memory".into(),
-            ));
+        if self.poll(TIMEOUT, || Ok(sent.signal.load()? == 0))? {
+            return worked("the GPU counted down a signal in system memory");
         }
-        Ok(match self.examine(Stage::Signal, &sent)? {
-            Stall {
-                completed: true, ..
-            } => Observation::Worked(SLOW.into()),
-            stall => Observation::Stalled(stall),
-        })
+        match self.examine(Stage::Signal, &sent)? {
+            stall if stall.completed => worked(SLOW),
+            stall => Ok(Observation::Stalled(stall)),
+        }
     }
 
     pub(super) fn interrupt(&mut self) -> Outcome {
         step(Stage::Interrupt, "create a signal with an event");
         let gpu = self.gpu()?;
-        let event = self.made.event.insert(gpu.event()?).clone();
+        let event = self.resources.event.insert(gpu.event()?).clone();
         let signal = gpu.signal_in(Memory::GTT, Some(&event), 1)?;
         let sent = self.send(Stage::Interrupt, RING, signal)?;
         step(Stage::Interrupt, "sleep until the GPU interrupts");
-        let fires = |patience| match event.wait(patience) {
+        let fires = |timeout| match event.wait(timeout) {
             Err(Error::Timeout(_)) => Ok(false),
             outcome => outcome.map(|()| true),
         };
-        let mut fired = fires(PATIENCE)?;
+        let mut fired = fires(TIMEOUT)?;
         // Neither the signal nor the event is given up on just because the other came first.
         if self.poll(GRACE, || Ok(sent.signal.load()? == 0))? {
             fired = fired || fires(GRACE)?;
         }
-        Ok(match self.examine(Stage::Interrupt, &sent)? {
-            Stall {
-                completed: true, ..
-            } if fired => Observation::Worked("the GPU's interrupt woke a sleeping thread".into()),
-            stall => Observation::Stalled(stall),
-        })
+        let stall = self.examine(Stage::Interrupt, &sent)?;
+        match stall.completed && fired {
+            true => worked("the GPU's interrupt woke a sleeping thread"),
+            false => Ok(Observation::Stalled(stall)),
+        }
     }
 
     /// The signal has no event, so that the first interrupt comes in a stage of its own.
@@ -94,37 +87,33 @@ impl Worker {
     }
 
     fn send(&mut self, stage: Stage, action: &str, signal: Signal) -> Result<Sent, Failure> {
+        let scope = FenceScope::SYSTEM;
         let packet = Barrier {
-            header: Header::new(
-                PacketType::BARRIER_AND,
-                true,
-                FenceScope::SYSTEM,
-                FenceScope::SYSTEM,
-            ),
+            header: Header::new(PacketType::BARRIER_AND, true, scope, scope),
             completion_signal: signal.handle(),
             ..Default::default()
         };
-        self.made.signals.push(signal.clone());
+        self.resources.signals.push(signal.clone());
         card_step(stage, action);
-        // SAFETY: the packet names only the signal, which `Made` keeps until the queue is gone.
+        // SAFETY: the packet names only the signal, which `Resources` keeps until the queue is gone.
         let index = unsafe { self.running_queue()?.publish(&[packet.into()]) }?;
         Ok(Sent { index, signal })
     }
 
-    fn shows_life(&self, sent: &Sent) -> Result<bool, Failure> {
+    fn has_progressed(&self, sent: &Sent) -> Result<bool, Failure> {
         Ok(sent.signal.load()? == 0 || self.running_queue()?.read_index()? > sent.index)
     }
 
     /// Whether `done` came true in time. A fault that the driver reports ends the wait.
     fn poll(
         &self,
-        patience: Duration,
+        timeout: Duration,
         done: impl Fn() -> Result<bool, Failure>,
     ) -> Result<bool, Failure> {
         let (start, mut next_check) = (Instant::now(), FAULT_INTERVAL);
         loop {
             // Asked after the clock, so that a worker that was held up still looks once more.
-            let late = start.elapsed() >= patience;
+            let late = start.elapsed() >= timeout;
             if done()? {
                 return Ok(true);
             }
@@ -141,20 +130,18 @@ impl Worker {
 
     /// Waits without relying on an interrupt.
     pub(super) fn complete(&self, work: &Completion) -> Result<(), Failure> {
-        match self.poll(PATIENCE, || Ok(work.is_complete()?))? {
+        match self.poll(TIMEOUT, || Ok(work.is_complete()?))? {
             true => Ok(()),
-            false => Err(Error::Timeout(PATIENCE).into()),
+            false => Err(Error::Timeout(TIMEOUT).into()),
         }
     }
 
     fn examine(&mut self, stage: Stage, sent: &Sent) -> Result<Stall, Failure> {
         self.running_queue()?.check()?;
-        let (read_index, completed) = (
-            self.running_queue()?.read_index()?,
-            sent.signal.load()? == 0,
-        );
+        let read_index = self.running_queue()?.read_index()?;
+        let completed = sent.signal.load()? == 0;
         Ok(Stall {
-            waited: PATIENCE,
+            waited: TIMEOUT,
             packet: sent.index,
             read_index,
             completed,
@@ -177,14 +164,11 @@ impl Worker {
             Ok(signal) => signal,
             Err(error) => return Ok(VramSignal::Unavailable(error.to_string())),
         };
-        let vram_signal = self.send(
-            stage,
-            "ring the doorbell again, and watch the signal in VRAM",
-            signal,
-        )?;
-        let ran = self.poll(VRAM_SIGNAL_TIMEOUT, || Ok(vram_signal.signal.load()? == 0))?;
+        let action = "ring the doorbell again, and watch the signal in VRAM";
+        let second = self.send(stage, action, signal)?;
+        let ran = self.poll(VRAM_SIGNAL_TIMEOUT, || Ok(second.signal.load()? == 0))?;
         // The GPU's writes to system memory may trail its write to VRAM.
-        let late = self.poll(GRACE, || self.shows_life(first))?;
+        let late = self.poll(GRACE, || self.has_progressed(first))?;
         Ok(match (late, ran) {
             (true, _) => VramSignal::FirstRanLate {
                 requeued: gpu.node().has_large_bar() == Some(false),

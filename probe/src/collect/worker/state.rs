@@ -17,12 +17,12 @@ pub(super) type Outcome = Result<Observation, Failure>;
 pub(super) struct Worker {
     pub job: Job,
     pub machine: Machine,
-    pub made: Made,
+    pub resources: Resources,
 }
 
 /// What the stages have made for later ones. The queue goes first, since its packets name the rest.
 #[derive(Default)]
-pub(super) struct Made {
+pub(super) struct Resources {
     pub queue: Option<Queue>,
     pub signals: Vec<Signal>,
     pub event: Option<Event>,
@@ -41,35 +41,38 @@ impl Worker {
     }
 
     pub(super) fn gpu(&self) -> Result<Gpu, Failure> {
-        earlier(&self.made.gpu).cloned()
+        earlier(&self.resources.gpu).cloned()
     }
 
     pub(super) fn running_queue(&self) -> Result<&Queue, Failure> {
-        earlier(&self.made.queue)
+        earlier(&self.resources.queue)
     }
 
     pub(super) fn tear_down(&mut self) -> Outcome {
-        if let Some(queue) = self.made.queue.take() {
+        if let Some(queue) = self.resources.queue.take() {
             step(Stage::Queue, "destroy the queue");
             if let Err(error) = queue.destroy() {
                 // The GPU may still be using them, and exiting is the safest way to be rid of them.
-                mem::forget(mem::take(&mut self.made));
+                mem::forget(mem::take(&mut self.resources));
                 return Err(error.into());
             }
         }
-        if let Some(gpu) = self.made.gpu.take() {
+        if let Some(gpu) = self.resources.gpu.take() {
             step(Stage::Vm, "free the remaining memory and events");
-            drop((
-                mem::take(&mut self.made.signals),
-                self.made.event.take(),
-                gpu,
-            ));
+            self.resources.signals.clear();
+            self.resources.event = None;
+            drop(gpu);
         }
-        if self.made.kfd.take().is_some() {
+        if self.resources.kfd.take().is_some() {
             step(Stage::Open, "exit, which ends the KFD process");
         }
-        Ok(Observation::Worked("torn down".into()))
+        worked("torn down")
     }
+}
+
+/// The stage has passed, and this says what it did.
+pub(super) fn worked(line: impl Into<String>) -> Outcome {
+    Ok(Observation::Worked(line.into()))
 }
 
 /// Something that an earlier stage made. The parent runs no stage without those that it needs.

@@ -43,5 +43,5 @@ pub(crate) struct Access {
     pub in_group: bool,
 }
 
-/// What stands for any other's value.
+/// What stands for the value of a variable that ROCm is not known to read.
 pub(crate) const HIDDEN: &str = "<hidden>";

@@ -2,7 +2,6 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use kfd_thunk::Gfx;
@@ -54,7 +53,7 @@ pub(crate) struct Kernel {
 }
 
 /// The fields mean what they do in [`KernelInfo`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Usage {
     pub vgprs: u32,
     pub agprs: u32,
@@ -67,26 +66,6 @@ pub(crate) struct Usage {
     pub wave_size: u32,
     pub code_bytes: u64,
     pub occupancy: Option<Occupancy>,
-}
-
-/// Without the occupancy, which follows from the rest on any one chip.
-impl Hash for Usage {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let registers = [
-            self.vgprs,
-            self.agprs,
-            self.sgprs,
-            self.vgpr_spills,
-            self.sgpr_spills,
-        ];
-        let memory = (
-            self.scratch_bytes,
-            self.dynamic_stack,
-            self.lds_bytes,
-            self.code_bytes,
-        );
-        (registers, memory, self.wave_size).hash(state);
-    }
 }
 
 impl Built {

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::code::{Kernel, Usage};
 
 /// Code that grows by less than a quarter, or by fewer bytes than this, is not worth a look.
@@ -80,44 +82,26 @@ impl Change {
     }
 
     pub(crate) fn describe(&self) -> String {
-        let (old, new, loss) = (&self.old, &self.kernel.usage, self.loss());
-        let waves = |usage: &Usage| usage.occupancy.map_or(0, |occupancy| occupancy.waves);
-        let parts: [(bool, &str, u64, u64); 5] = [
-            (
-                loss.occupancy_percent > 0,
-                "occupancy",
-                waves(old).into(),
-                waves(new).into(),
-            ),
-            (
-                loss.vgpr_spills > 0,
-                "VGPR spills",
-                old.vgpr_spills.into(),
-                new.vgpr_spills.into(),
-            ),
-            (
-                loss.scratch_bytes > 0,
-                "scratch bytes",
-                old.scratch_bytes.into(),
-                new.scratch_bytes.into(),
-            ),
-            (
-                loss.sgpr_spills > 0,
-                "SGPR spills",
-                old.sgpr_spills.into(),
-                new.sgpr_spills.into(),
-            ),
-            (
-                loss.code_bytes > 0,
-                "code bytes",
-                old.code_bytes,
-                new.code_bytes,
-            ),
+        let loss = self.loss();
+        let part = |what, is_lost: bool, figure: fn(&Usage) -> u64| {
+            let (old, new) = (figure(&self.old), figure(&self.kernel.usage));
+            is_lost.then(|| format!("{what} {old} to {new}"))
+        };
+        let waves = |usage: &Usage| usage.occupancy.map_or(0, |o| o.waves.into());
+        let parts = [
+            part("occupancy", loss.occupancy_percent > 0, waves),
+            part("VGPR spills", loss.vgpr_spills > 0, |u| {
+                u.vgpr_spills.into()
+            }),
+            part("scratch bytes", loss.scratch_bytes > 0, |u| {
+                u.scratch_bytes.into()
+            }),
+            part("SGPR spills", loss.sgpr_spills > 0, |u| {
+                u.sgpr_spills.into()
+            }),
+            part("code bytes", loss.code_bytes > 0, |u| u.code_bytes),
         ];
-        let parts: Vec<_> = (parts.iter().filter(|part| part.0))
-            .map(|(_, what, old, new)| format!("{what} {old} to {new}"))
-            .collect();
-        let name = self.kernel.short_name();
-        format!("{name} on {}: {}.", self.gfx, parts.join(", "))
+        let (name, parts) = (self.kernel.short_name(), parts.iter().flatten().join(", "));
+        format!("{name} on {}: {parts}.", self.gfx)
     }
 }

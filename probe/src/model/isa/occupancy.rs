@@ -1,6 +1,6 @@
 //! How many waves of a kernel one SIMD can hold, and what limits that.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Occupancy {
     pub waves: u32,
     /// How many the SIMD has slots for.
@@ -10,7 +10,7 @@ pub(crate) struct Occupancy {
 }
 
 /// What keeps a SIMD from holding more waves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Limit {
     Vgprs,
     Sgprs,

@@ -4,15 +4,16 @@
 //! also name the device.
 
 /// Which kind of IOMMU spoke.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Unit {
+    #[default]
     SmmuV3,
     SmmuV2,
     X86,
 }
 
 /// One refused access, as far as the log shows it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Event {
     pub unit: Unit,
     /// The SMMU's own name, such as `arm-smmu-v3.0.auto`.
@@ -90,18 +91,7 @@ impl Event {
         Self {
             unit,
             smmu: smmu.map(str::to_owned),
-            code: None,
-            stream_id: None,
-            client: None,
-            address: None,
-            write: None,
-            stage: None,
-            stall: None,
-            domain: None,
-            flags: None,
-            status: None,
-            lines: Vec::new(),
-            words: 0,
+            ..Self::default()
         }
     }
 
@@ -157,14 +147,10 @@ impl Event {
     /// `event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0 iova: 0x1000 ipa: 0x0`
     fn take_summary(&mut self, text: &str) {
         let name = word_after(text, "event: ");
-        let code = EVENT_TYPES
-            .iter()
-            .find(|row| Some(row.1) == name)
-            .map(|row| row.0);
-        self.code = self.code.or(code);
-        self.stream_id = hex_after(text, " sid: ")
-            .map(|id| id as u32)
-            .or(self.stream_id);
+        let known = EVENT_TYPES.iter().find(|row| Some(row.1) == name);
+        self.code = self.code.or(known.map(|row| row.0));
+        let stream_id = hex_after(text, " sid: ").map(|id| id as u32);
+        self.stream_id = stream_id.or(self.stream_id);
         self.address = hex_after(text, " iova: ").or(self.address);
         let client = text
             .split_once(" client: ")

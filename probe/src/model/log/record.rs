@@ -14,7 +14,7 @@ pub(crate) struct Place {
     pub input: usize,
     /// From 1.
     pub line: u64,
-    pub(crate) offset: u64,
+    pub offset: u64,
 }
 
 impl Place {
@@ -86,11 +86,11 @@ pub(crate) struct Record {
     /// The driver gave up after it.
     pub was_fatal: bool,
     /// It has come since its device last recovered.
-    pub(crate) is_live: bool,
+    pub is_live: bool,
     /// When it last came.
-    pub(crate) seconds: Option<u64>,
+    pub seconds: Option<u64>,
     /// A wording has come again, so what follows belongs to a repeat.
-    is_repeating: bool,
+    pub is_repeating: bool,
 }
 
 impl Record {
@@ -124,10 +124,6 @@ impl Record {
 
     pub(crate) fn has_wording_of(&self, found: &Match) -> bool {
         (self.quotes.iter()).any(|quote| quote.message == found.message)
-    }
-
-    pub(crate) fn is_repeating(&self) -> bool {
-        self.is_repeating
     }
 
     pub(crate) fn add(&mut self, found: &Match) {

@@ -5,6 +5,7 @@ use kfd_thunk::sys::kfd::*;
 use kfd_thunk::sys::{Described, Layout, Plain};
 
 use super::record::{Call, Device};
+use Element::{Byte, Event, Id, Struct, Text, Word};
 
 /// Enough for a wait on every event that a process can have.
 const MOST_BYTES: u64 = 256 << 10;
@@ -39,7 +40,7 @@ impl Element {
         }
     }
 
-    fn of<T: Described>() -> Self {
+    const fn of<T: Described>() -> Self {
         Self::Struct(T::LAYOUT, size_of::<T>() as u32)
     }
 }
@@ -56,15 +57,52 @@ impl Pointee {
     }
 }
 
-pub(crate) fn of(call: &Call) -> Vec<Pointee> {
-    use Element::{Byte, Event, Id, Struct, Text, Word};
+/// An argument's type, the name of what it points to, the field with the address, the field with the
+/// count or the size, and what is there.
+type Pointer = (
+    &'static str,
+    &'static str,
+    &'static str,
+    &'static str,
+    Element,
+);
 
-    let mut found = Vec::new();
+#[rustfmt::skip]
+const INPUTS: &[Pointer] = &[
+    ("MapMemoryToGpu",            "device_ids",     "device_ids_array_ptr", "n_devices",         Id),
+    ("UnmapMemoryFromGpu",        "device_ids",     "device_ids_array_ptr", "n_devices",         Id),
+    ("WaitEvents",                "events",         "events_ptr",           "num_events",        Event),
+    ("SetCuMask",                 "cu_mask",        "cu_mask_ptr",          "num_cu_mask",       Word),
+    ("DbgTrapSuspendQueues",      "queue_ids",      "queue_array_ptr",      "num_queues",        Word),
+    ("DbgTrapResumeQueues",       "queue_ids",      "queue_array_ptr",      "num_queues",        Word),
+    ("DbgAddressWatchDeprecated", "content",        "content_ptr",          "buf_size_in_bytes", Byte),
+    ("DbgWaveControlDeprecated",  "content",        "content_ptr",          "buf_size_in_bytes", Byte),
+    ("CriuOp",                    "device_buckets", "devices",              "num_devices",       Element::of::<CriuDeviceBucket>()),
+    ("CriuOp",                    "bo_buckets",     "bos",                  "num_bos",           Element::of::<CriuBoBucket>()),
+];
+
+/// What the driver only writes means nothing unless it has succeeded.
+#[rustfmt::skip]
+const OUTPUTS: &[Pointer] = &[
+    ("GetProcessAperturesNew",    "apertures", "kfd_process_device_apertures_ptr", "num_of_nodes", Element::of::<ProcessDeviceApertures>()),
+    ("GetTileConfig",             "tile_config",       "tile_config_ptr",       "num_tile_configs",       Word),
+    ("GetTileConfig",             "macro_tile_config", "macro_tile_config_ptr", "num_macro_tile_configs", Word),
+    ("GetQueueWaveState",         "header",       "ctl_stack_address", "",              Element::of::<ContextSaveAreaHeader>()),
+    ("GetDmabufInfo",             "metadata",     "metadata_ptr",      "metadata_size", Byte),
+    ("DbgTrapEnable",             "runtime_info", "rinfo_ptr",         "rinfo_size",    Element::of::<RuntimeInfo>()),
+    ("DbgTrapQueryExceptionInfo", "info",         "info_ptr",          "info_size",     Byte),
+    ("DbgTrapQueueSnapshot",      "queues",       "snapshot_buf_ptr",  "num_queues",    Element::of::<QueueSnapshotEntry>()),
+    ("DbgTrapDeviceSnapshot",     "devices",      "snapshot_buf_ptr",  "num_devices",   Element::of::<DbgDeviceInfoEntry>()),
+    ("Version",                   "driver",       "name",              "name_len",      Text),
+    ("AmdgpuInfo",                "answer",       "return_pointer",    "return_size",   Word),
+];
+
+pub(crate) fn of(call: &Call) -> Vec<Pointee> {
     let (Some(known), Some(ioctl)) = (call.known(), call.ioctl()) else {
-        return found;
+        return Vec::new();
     };
     let (Some(sent), Some(latest)) = (&ioctl.sent, ioctl.latest()) else {
-        return found;
+        return Vec::new();
     };
     // A union is read as a structure of its own.
     let (layout, start) = union(call).map_or((known.layout, 0), |(_, at, layout)| (layout, at));
@@ -74,115 +112,35 @@ pub(crate) fn of(call: &Call) -> Vec<Pointee> {
             .and_then(|field| field.integer(bytes.get(start..)?))
             .unwrap_or(0) as u64
     };
-    // Where the driver writes a count back, it has filled no more than there was room for.
-    let count = |name| field(&sent.0, name).min(field(latest, name));
-    let mut add = |name, pointer, count, element| {
+    let pointee = |&(_, name, pointer, counter, element): &Pointer| {
+        // Where the driver writes a count back, it has filled no more than there was room for.
+        let count = field(&sent.0, counter).min(field(latest, counter));
+        let one_sized = |layout| (1, Struct(layout, count.min(MOST_BYTES) as u32));
+        let (count, element) = match (name, element) {
+            ("cu_mask", _) => (count / 32, element),
+            ("header", _) => (1, element),
+            ("runtime_info", Struct(layout, _)) => one_sized(layout),
+            ("queues" | "devices", Struct(layout, _)) => {
+                (count, Struct(layout, field(&sent.0, "entry_size") as u32))
+            }
+            ("answer", _) => match drm::AmdgpuInfo::from_bytes(latest).query {
+                InfoQuery::DEV_INFO => one_sized(drm::DeviceInfo::LAYOUT),
+                InfoQuery::MEMORY => one_sized(drm::MemoryInfo::LAYOUT),
+                _ => (count / 4, element),
+            },
+            _ => (count, element),
+        };
         let address = field(&sent.0, pointer);
-        if count != 0 {
-            found.push(Pointee {
-                name,
-                address,
-                count,
-                element,
-            });
-        }
+        (count != 0).then_some(Pointee {
+            name,
+            address,
+            count,
+            element,
+        })
     };
-    let sized = |layout, size| Struct(layout, count(size).min(MOST_BYTES) as u32);
-
-    // What the driver only writes means nothing unless it has succeeded.
-    match (layout.name, call.succeeded()) {
-        ("MapMemoryToGpu" | "UnmapMemoryFromGpu", _) => {
-            add("device_ids", "device_ids_array_ptr", count("n_devices"), Id);
-        }
-        ("WaitEvents", _) => add("events", "events_ptr", count("num_events"), Event),
-        ("SetCuMask", _) => add("cu_mask", "cu_mask_ptr", count("num_cu_mask") / 32, Word),
-        ("DbgTrapSuspendQueues" | "DbgTrapResumeQueues", _) => {
-            add("queue_ids", "queue_array_ptr", count("num_queues"), Word);
-        }
-        ("DbgAddressWatchDeprecated" | "DbgWaveControlDeprecated", _) => {
-            add("content", "content_ptr", count("buf_size_in_bytes"), Byte);
-        }
-        ("CriuOp", _) => {
-            add(
-                "device_buckets",
-                "devices",
-                count("num_devices"),
-                Element::of::<CriuDeviceBucket>(),
-            );
-            add(
-                "bo_buckets",
-                "bos",
-                count("num_bos"),
-                Element::of::<CriuBoBucket>(),
-            );
-        }
-        ("GetProcessAperturesNew", true) => {
-            let element = Element::of::<ProcessDeviceApertures>();
-            add(
-                "apertures",
-                "kfd_process_device_apertures_ptr",
-                count("num_of_nodes"),
-                element,
-            );
-        }
-        ("GetTileConfig", true) => {
-            add(
-                "tile_config",
-                "tile_config_ptr",
-                count("num_tile_configs"),
-                Word,
-            );
-            add(
-                "macro_tile_config",
-                "macro_tile_config_ptr",
-                count("num_macro_tile_configs"),
-                Word,
-            );
-        }
-        ("GetQueueWaveState", true) => {
-            add(
-                "header",
-                "ctl_stack_address",
-                1,
-                Element::of::<ContextSaveAreaHeader>(),
-            );
-        }
-        ("GetDmabufInfo", true) => add("metadata", "metadata_ptr", count("metadata_size"), Byte),
-        ("DbgTrapEnable", true) => {
-            add(
-                "runtime_info",
-                "rinfo_ptr",
-                1,
-                sized(RuntimeInfo::LAYOUT, "rinfo_size"),
-            );
-        }
-        ("DbgTrapQueryExceptionInfo", true) => add("info", "info_ptr", count("info_size"), Byte),
-        ("DbgTrapQueueSnapshot", true) => {
-            let element = Struct(
-                QueueSnapshotEntry::LAYOUT,
-                field(&sent.0, "entry_size") as u32,
-            );
-            add("queues", "snapshot_buf_ptr", count("num_queues"), element);
-        }
-        ("DbgTrapDeviceSnapshot", true) => {
-            let element = Struct(
-                DbgDeviceInfoEntry::LAYOUT,
-                field(&sent.0, "entry_size") as u32,
-            );
-            add("devices", "snapshot_buf_ptr", count("num_devices"), element);
-        }
-        ("Version", true) => add("driver", "name", count("name_len"), Text),
-        ("AmdgpuInfo", true) => {
-            let (count, element) = match drm::AmdgpuInfo::from_bytes(latest).query {
-                InfoQuery::DEV_INFO => (1, sized(drm::DeviceInfo::LAYOUT, "return_size")),
-                InfoQuery::MEMORY => (1, sized(drm::MemoryInfo::LAYOUT, "return_size")),
-                _ => (count("return_size") / 4, Word),
-            };
-            add("answer", "return_pointer", count, element);
-        }
-        _ => {}
-    }
-    found
+    let outputs = if call.succeeded() { OUTPUTS } else { &[] };
+    let rows = (INPUTS.iter().chain(outputs)).filter(|row| row.0 == layout.name);
+    rows.filter_map(pointee).collect()
 }
 
 /// The field that is a union, its offset, and the member that the operation selects.

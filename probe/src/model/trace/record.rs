@@ -6,14 +6,17 @@ use std::fmt;
 
 use kfd_thunk::Errno;
 use kfd_thunk::sys::{self, Plain, Request, drm, kfd};
-use nix::sys::signal::Signal;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
+use serde::{Deserialize, Serialize};
 
 use crate::model::facts::Access;
 use crate::model::rocm::{Swap, Version};
 
 /// The version of the format. Keys and kinds of line may be added, but none is renamed or removed.
 pub(crate) const SCHEMA: u32 = 1;
+
+/// The signals with which a person or a supervisor ends a program.
+pub(crate) const INTERRUPTS: [Signal; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 
 /// The first line: what a diagnosis needs to know of the machine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -162,9 +165,8 @@ pub(crate) struct Ioctl {
     pub pointed: BTreeMap<String, Option<Bytes>>,
 }
 
-/// Written in hex.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Bytes(pub Vec<u8>);
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 
 /// The state of a program that timed out or was interrupted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -314,7 +316,7 @@ impl Ioctl {
 impl Outcome {
     /// Whether the program failed by itself, and was not ended by a person or a closed pipe.
     pub(crate) fn is_failure(self) -> bool {
-        let mut outside = INTERRUPTS.into_iter().chain([Signal::SIGPIPE]);
+        let mut outside = INTERRUPTS.into_iter().chain([SIGPIPE]);
         self != Self::Exited(0) && !outside.any(|signal| self.is_by(signal))
     }
 
@@ -336,35 +338,3 @@ impl fmt::Display for Outcome {
         }
     }
 }
-
-pub(crate) fn to_hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits
-        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
-        .collect()
-}
-
-impl Serialize for Bytes {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&to_hex(&self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Bytes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        let bytes: Option<_> = (0..text.len()).step_by(2).map(byte).collect();
-        bytes
-            .map(Self)
-            .ok_or_else(|| de::Error::custom("expected pairs of hex digits"))
-    }
-}
-
-/// The signals with which a person or a supervisor ends a program.
-pub(crate) const INTERRUPTS: [Signal; 4] = [
-    Signal::SIGINT,
-    Signal::SIGTERM,
-    Signal::SIGHUP,
-    Signal::SIGQUIT,
-];

@@ -121,18 +121,9 @@ impl Space {
             freed_ns: None,
         };
         if let Some(args) = call.returned::<AllocMemoryOfGpu>() {
-            let new = buffer(
-                args.handle,
-                args.va_addr,
-                args.size,
-                args.gpu_id,
-                args.flags,
-            );
-            self.free(args.handle, call.time_ns);
-            if let Some(kind) = kind_of(new.flags) {
-                self.in_use[kind] = self.in_use[kind].saturating_add(new.bytes);
-            }
-            self.buffers.insert(args.handle, new);
+            let AllocMemoryOfGpu { size, flags, .. } = args;
+            let new = buffer(args.handle, args.va_addr, size, args.gpu_id, flags);
+            self.add(new, call);
         } else if let Some(args) = call.returned::<GetDmabufInfo>() {
             self.last_dmabuf = Some(args);
         } else if let Some(args) = call.returned::<ImportDmabuf>() {
@@ -142,22 +133,10 @@ impl Space {
                 .take()
                 .filter(|info| info.dmabuf_fd == args.dmabuf_fd);
             self.incomplete |= info.is_none();
-            let info = info.unwrap_or_default();
-            let new = buffer(
-                args.handle,
-                args.va_addr,
-                info.size,
-                args.gpu_id,
-                info.flags,
-            );
-            self.free(args.handle, call.time_ns);
-            self.buffers.insert(
-                args.handle,
-                Buffer {
-                    imported: true,
-                    ..new
-                },
-            );
+            let GetDmabufInfo { size, flags, .. } = info.unwrap_or_default();
+            let mut new = buffer(args.handle, args.va_addr, size, args.gpu_id, flags);
+            new.imported = true;
+            self.add(new, call);
         } else if let Some(args) = call.sent::<FreeMemoryOfGpu>()
             && (self.buffers.get(&args.handle)).is_some_and(|old| old.made_ns <= call.time_ns)
         {
@@ -169,6 +148,14 @@ impl Space {
             let unfollowed = ["DRM_AMDGPU_GEM_VA", "CRIU_OP", "CREATE_PROCESS"];
             self.incomplete |= unfollowed.contains(&&*call.name());
         }
+    }
+
+    fn add(&mut self, new: Buffer, call: &Call) {
+        self.free(new.handle, call.time_ns);
+        if let Some(kind) = kind_of(new.flags).filter(|_| !new.imported) {
+            self.in_use[kind] = self.in_use[kind].saturating_add(new.bytes);
+        }
+        self.buffers.insert(new.handle, new);
     }
 
     /// The driver gives a handle out again at once, so another thread's allocation can be seen to

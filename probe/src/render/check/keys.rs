@@ -43,18 +43,15 @@ pub(crate) fn rocm(host: &Host) -> Value {
 
 pub(crate) fn driver(host: &Host) -> Value {
     let driver = &host.driver;
-    let node = |DeviceNode {
-                    path,
-                    access,
-                    refusal,
-                }: &DeviceNode| {
+    let node = |node: &DeviceNode| {
+        let access = &node.access;
         json!({
-            "path": path,
+            "path": node.path,
             "mode": format!("{:04o}", access.mode),
             "group": access.group_name,
             "group_id": access.group_id,
             "in_group": access.in_group,
-            "errno": refusal.map_or(0, i32::saturating_neg),
+            "errno": node.refusal.map_or(0, i32::saturating_neg),
         })
     };
     json!({

@@ -22,6 +22,7 @@ use crate::model::stage::{Stage, Status};
 use crate::model::verdict::{Judgement, Verdict};
 use crate::model::{Fatal, units};
 use crate::rules::history;
+use itertools::Itertools;
 use keys::plain;
 use rows::Rows;
 
@@ -128,20 +129,15 @@ impl Report {
 
     pub(crate) fn gpu(&mut self, index: usize, context: Context<'_>) {
         let Some(gpu) = context.gpu else { return };
+        let chip = gpu.gfx.as_deref().unwrap_or("unknown chip");
         let parts = [
-            Some(format!(
-                "{} at {}",
-                gpu.gfx.as_deref().unwrap_or("unknown chip"),
-                gpu.identity()
-            )),
-            gpu.compute_units
-                .map(|count| units::count(count as usize, "CU")),
-            gpu.vram_bytes
-                .map(|bytes| format!("{} VRAM", units::bytes(bytes))),
+            Some(format!("{chip} at {}", gpu.identity())),
+            gpu.compute_units.map(|n| units::count(n as usize, "CU")),
+            gpu.vram_bytes.map(|n| format!("{} VRAM", units::bytes(n))),
         ];
+        let (label, line) = (format!("GPU {index}: "), parts.iter().flatten().join(", "));
         self.page.gap();
-        let line = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        self.page.hanging(BOLD, &format!("GPU {index}: "), 2, &line);
+        self.page.hanging(BOLD, &label, 2, &line);
         if let Some(card) = context.card().filter(|c| !self.drawn.contains(&c.address)) {
             self.drawn.push(card.address.clone());
             self.rows(rows::card(context, card));
@@ -294,14 +290,10 @@ impl Report {
             (Status::Skipped, "skipped"),
             (Status::NotRun, "not run"),
         ];
-        let counts = words.iter().filter_map(|&(status, word)| {
-            let count = self
-                .stages
-                .iter()
-                .filter(|line| line.status == status)
-                .count();
+        let mut counts = words.iter().filter_map(|&(status, word)| {
+            let count = self.stages.iter().filter(|s| s.status == status).count();
             (count > 0).then(|| format!("{count} {word}"))
         });
-        format!("Stages: {}.", counts.collect::<Vec<_>>().join(", "))
+        format!("Stages: {}.", counts.join(", "))
     }
 }

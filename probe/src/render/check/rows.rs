@@ -1,5 +1,6 @@
 //! The facts under a stage's line or a GPU's heading, as people read them.
 
+use itertools::Itertools;
 use kfd_thunk::Errno;
 
 use crate::knowledge::chips;
@@ -122,7 +123,7 @@ fn access(node: &DeviceNode) -> String {
     format!("mode {:04o}, group {group}, {verdict}", access.mode)
 }
 
-/// `scene` has the card's GPU, if it has one.
+/// `context` has the card's GPU, if it has one.
 pub(crate) fn card(context: Context<'_>, card: &Card) -> Rows {
     let mut rows = Rows::default();
     let hops = card.path.iter().enumerate();
@@ -192,21 +193,15 @@ fn hop(depth: usize, hop: &Hop, card: &Card) -> String {
         (hop.atomics.filter(|atomics| atomics.blocks())).map(|atomics| atomics.words().into()),
         (hop.role == Role::Gpu && card.asleep).then(|| "asleep".into()),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.iter().flatten().join(", ")
 }
 
 fn bar(bar: &Bar) -> String {
-    let range = match (bar.sizes.first(), bar.sizes.last()) {
-        (Some(&least), Some(&most)) => {
-            format!(
-                ", resizable from {} to {}",
-                units::bytes(least),
-                units::bytes(most)
-            )
-        }
-        _ => String::new(),
-    };
-    format!("{}: {}{range}", bar.index, units::bytes(bar.bytes))
+    let size = format!("{}: {}", bar.index, units::bytes(bar.bytes));
+    match [bar.sizes.first(), bar.sizes.last()].map(|end| end.copied().map(units::bytes)) {
+        [Some(least), Some(most)] => format!("{size}, resizable from {least} to {most}"),
+        _ => size,
+    }
 }
 
 /// KFD's word comes first, since the driver knows of ways that do not go by PCIe's rules.

@@ -1,7 +1,10 @@
 //! The tables that people read.
 
 use std::collections::HashSet;
+use std::iter::zip;
 use std::path::Path;
+
+use itertools::Itertools;
 
 use crate::model::isa::{
     Built, Change, Comparison, Gpu, Kernel, Kind, Object, Occupancy, Outcome, RANKED, Ranked,
@@ -13,7 +16,9 @@ use crate::render::findings::{self, BOLD, PLAIN};
 use crate::render::page::Page;
 use crate::rules::isa::fit::list;
 
-const USAGE: [&str; 9] = [
+/// The columns of a table of kernels. One for a single code object lacks the first.
+const RANKING: [&str; 10] = [
+    "target",
     "VGPRs",
     "SGPRs",
     "spills",
@@ -31,12 +36,10 @@ pub(crate) fn object(page: &mut Page, file: &Path, member: Option<&str>, object:
         return;
     }
     let member = member.map_or(String::new(), |name| format!("({name})"));
-    heading(
-        page,
-        &format!("{}{member}, {}", file.display(), object.built.name),
-    );
+    let title = format!("{}{member}, {}", file.display(), object.built.name);
+    heading(page, &title);
     let row = |kernel: &Kernel| [usage(&kernel.usage), vec![kernel.name()]].concat();
-    table(page, &USAGE, object.kernels.iter().map(row));
+    table(page, &RANKING[1..], object.kernels.iter().map(row));
 }
 
 /// All that follows the reading. With `all`, kernels have been listed already.
@@ -61,20 +64,12 @@ pub(crate) fn finish(
     let failed = outcome.errors.iter().map(|(file, _)| file);
     let told: HashSet<_> = surveyed.chain(failed).collect();
     for file in (outcome.inputs.files()).filter(|file| file.named && !told.contains(&file.path)) {
-        page.item(
-            PLAIN,
-            "",
-            &format!("{} has no GPU code of its own.", file.path.display()),
-        );
+        let line = format!("{} has no GPU code of its own.", file.path.display());
+        page.item(PLAIN, "", &line);
     }
     if !outcome.inputs.missing.is_empty() {
-        let names = Vec::from_iter(outcome.inputs.missing.iter().map(|name| &**name));
-        page.hanging(
-            PLAIN,
-            "Not found, so not read: ",
-            2,
-            &format!("{}.", names.join(", ")),
-        );
+        let names = outcome.inputs.missing.iter().join(", ") + ".";
+        page.hanging(PLAIN, "Not found, so not read: ", 2, &names);
     }
     for finding in &outcome.findings {
         findings::write(page, finding);
@@ -103,10 +98,8 @@ fn survey(page: &mut Page, survey: &Survey<'_>, gpus: &[Gpu]) {
         Kind::Tensile { .. } => "a Tensile library".into(),
     };
     let count = units::count(targets.len(), "target");
-    heading(
-        page,
-        &format!("{}: {what} for {count}", unit.path.display()),
-    );
+    let title = format!("{}: {what} for {count}", unit.path.display());
+    heading(page, &title);
 
     let shown = || (survey.totals.iter()).filter(|(_, totals)| gpus.is_empty() || totals.loaded);
     let row = |(built, totals): (&Built, &Totals)| {
@@ -153,76 +146,46 @@ fn worst(page: &mut Page, worst: &[Ranked], name_files: bool) {
         if let Some(file) = ranked.file.file_name().filter(|_| name_files) {
             name += &format!(" in {}", file.display());
         }
-        [
-            vec![ranked.built.name.clone()],
-            usage(&ranked.kernel.usage),
-            vec![name],
-        ]
-        .concat()
+        let target = ranked.built.name.clone();
+        [vec![target], usage(&ranked.kernel.usage), vec![name]].concat()
     };
-    table(
-        page,
-        &[&["target"], &USAGE[..]].concat(),
-        worst.iter().map(row),
-    );
+    table(page, &RANKING, worst.iter().map(row));
 }
 
 fn comparison(page: &mut Page, comparison: &Comparison, all: bool) {
-    let Comparison {
-        improved,
-        added,
-        removed,
-        worse,
-        dropped,
-        ..
-    } = comparison;
-    let compared = units::count(comparison.compared, "kernel");
-    heading(
-        page,
-        &format!(
-            "{compared} in both builds: {} worse, {improved} better. {added} added, {removed} removed",
-            worse.len()
-        ),
+    let (compared, worse) = (
+        units::count(comparison.compared, "kernel"),
+        &comparison.worse,
     );
+    let title = format!(
+        "{compared} in both builds: {} worse, {} better. {} added, {} removed",
+        worse.len(),
+        comparison.improved,
+        comparison.added,
+        comparison.removed
+    );
+    heading(page, &title);
     let row = |change: &Change| {
-        let cells = usage(&change.old)
-            .into_iter()
-            .zip(usage(&change.kernel.usage));
-        let cells = cells.map(|(old, new)| {
-            if old == new {
-                new
-            } else {
-                format!("{old} > {new}")
-            }
-        });
+        let cells = zip(usage(&change.old), usage(&change.kernel.usage));
+        let cells = cells.map(|(old, new)| [old, new].iter().dedup().join(" > "));
         let name = match all {
             true => change.kernel.name(),
             false => change.kernel.short_name(),
         };
         [vec![change.gfx.to_string()], cells.collect(), vec![name]].concat()
     };
-    let shown = if all {
-        worse.len()
-    } else {
-        worse.len().min(RANKED)
-    };
-    table(
-        page,
-        &[&["target"], &USAGE[..]].concat(),
-        worse[..shown].iter().map(row),
-    );
-    if shown < worse.len() {
-        page.line(&format!(
-            "  and {} more, which --all shows",
-            worse.len() - shown
-        ));
+    let shown = if all { usize::MAX } else { RANKED };
+    table(page, &RANKING, worse.iter().take(shown).map(row));
+    if let more @ 1.. = worse.len().saturating_sub(shown) {
+        page.line(&format!("  and {more} more, which --all shows"));
     }
-    if !dropped.is_empty() {
-        page.item(PLAIN, "  only the old build has: ", &dropped.join(", "));
+    if !comparison.dropped.is_empty() {
+        let dropped = comparison.dropped.join(", ");
+        page.item(PLAIN, "  only the old build has: ", &dropped);
     }
 }
 
-/// The cells under [`USAGE`], but for the name.
+/// The cells between the target and the name.
 fn usage(usage: &Usage) -> Vec<String> {
     let spills = match usage.sgpr_spills {
         0 => usage.vgpr_spills.to_string(),
@@ -232,11 +195,7 @@ fn usage(usage: &Usage) -> Vec<String> {
         usage.vgprs.to_string(),
         usage.sgprs.to_string(),
         spills,
-        format!(
-            "{}{}",
-            usage.scratch_bytes,
-            if usage.dynamic_stack { "+" } else { "" }
-        ),
+        usage.scratch_bytes.to_string() + if usage.dynamic_stack { "+" } else { "" },
         usage.lds_bytes.to_string(),
         usage.wave_size.to_string(),
         size(usage.code_bytes, |bytes| bytes.to_string()),
@@ -275,14 +234,11 @@ fn table(page: &mut Page, columns: &[&str], rows: impl Iterator<Item = Vec<Strin
     for row in &rows {
         let mut line = String::new();
         for ((cell, &title), &width) in row.iter().zip(columns).zip(&widths) {
-            let padding = " ".repeat(if title == "kernel" {
-                0
-            } else {
-                width - cell.len()
-            });
-            line += &match title == "target" || title.ends_with("occupancy") {
-                true => format!("  {cell}{padding}"),
-                false => format!("  {padding}{cell}"),
+            let padding = || " ".repeat(width - cell.len());
+            line += &match title {
+                "kernel" => format!("  {cell}"),
+                "target" | "occupancy" | "lowest occupancy" => format!("  {cell}{}", padding()),
+                _ => format!("  {}{cell}", padding()),
             };
         }
         lines.push(printable(line.trim_end()));

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use kfd_thunk::sys::kfd::{self, EventData, EventType, SvmAttributeType, SvmFlags};
 use kfd_thunk::sys::{Described, Field, Layout, Plain, Style};
 use serde::{Serialize, Serializer};
 
 use crate::model::trace::pointees::{self, Element, Pointee};
-use crate::model::trace::record::{Call, Device, Ioctl, Raw, to_hex};
+use crate::model::trace::record::{Call, Device, Ioctl, Raw};
 use crate::model::trace::space::Space;
 
 pub(crate) enum Item<'a> {
@@ -70,20 +71,18 @@ fn of_ioctl<'a>(call: &Call, ioctl: &'a Ioctl, space: Option<&Space>) -> Fields<
         return vec![request, ("unreadable", address_of(ioctl.address))];
     };
     let Some(known) = call.known() else {
-        return vec![request, ("bytes", Item::Text(to_hex(latest)))];
+        return vec![request, ("bytes", Item::Text(hex::encode(latest)))];
     };
     let mut all = fields(known.layout, &sent.0, latest);
     if let Some((name, at, layout)) = pointees::union(call) {
         let tail = |bytes: &'a [u8]| bytes.get(at..).unwrap_or_default();
         all.retain(|(field, _)| *field != name);
-        all.push((
-            name,
-            Item::Struct(fields(layout, tail(&sent.0), tail(latest))),
-        ));
+        let member = fields(layout, tail(&sent.0), tail(latest));
+        all.push((name, Item::Struct(member)));
     }
     match (known.name, latest.get(known.layout.size..)) {
         ("SVM", _) => all.push(("attrs", svm_attributes(latest))),
-        (_, Some(tail @ [_, ..])) => all.push(("further_bytes", Item::Text(to_hex(tail)))),
+        (_, Some(tail @ [_, ..])) => all.push(("further_bytes", Item::Text(hex::encode(tail)))),
         _ => {}
     }
     for pointee in pointees::of(call) {
@@ -117,15 +116,12 @@ fn array<'a>(pointee: &Pointee, bytes: &'a [u8], space: Option<&Space>) -> Item<
     match pointee.element {
         Element::Text => Item::Text(String::from_utf8_lossy(bytes).into_owned()),
         Element::Byte => {
-            Item::Text(to_hex(bytes) + &more.map_or(String::new(), |m| format!(" {m}")))
+            Item::Text(hex::encode(bytes) + &more.map_or(String::new(), |m| format!(" {m}")))
         }
-        _ => Item::List(
-            bytes
-                .chunks_exact(size)
-                .map(element)
-                .chain(more.map(Item::Text))
-                .collect(),
-        ),
+        _ => {
+            let elements = bytes.chunks_exact(size).map(element);
+            Item::List(elements.chain(more.map(Item::Text)).collect())
+        }
     }
 }
 
@@ -177,12 +173,7 @@ fn bits(value: i32, names: &[(i32, &str)]) -> Item<'static> {
 
 /// `a=1, b=2`.
 pub(crate) fn listed(fields: &Fields<'_>) -> impl fmt::Display {
-    fmt::from_fn(move |f| {
-        for (index, (name, item)) in fields.iter().enumerate() {
-            write!(f, "{}{name}={item}", if index == 0 { "" } else { ", " })?;
-        }
-        Ok(())
-    })
+    (fields.iter()).format_with(", ", |(name, item), f| f(&format_args!("{name}={item}")))
 }
 
 impl fmt::Display for Item<'_> {
@@ -200,13 +191,7 @@ impl fmt::Display for Item<'_> {
             Self::Hex(value) => write!(f, "{value:#x}"),
             Self::Text(text) => f.write_str(&text.replace(char::is_control, " ")),
             Self::Struct(fields) => write!(f, "{{{}}}", listed(fields)),
-            Self::List(items) => {
-                f.write_str("[")?;
-                for (index, item) in items.iter().enumerate() {
-                    write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
-                }
-                f.write_str("]")
-            }
+            Self::List(items) => write!(f, "[{}]", items.iter().format(", ")),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use kfd_thunk::sys::kfd::AllocMemoryOfGpu;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -30,10 +31,8 @@ struct Tally {
 
 impl Summary {
     pub(crate) fn count(&mut self, call: &Call, analysis: &Analysis) {
-        let (tally, nanos) = (
-            self.calls.entry(call.name()).or_default(),
-            call.duration_ns.unwrap_or(0),
-        );
+        let tally = self.calls.entry(call.name()).or_default();
+        let nanos = call.duration_ns.unwrap_or(0);
         tally.count += 1;
         tally.refused += u64::from(call.refusal().is_some());
         tally.total_ns += nanos;
@@ -54,31 +53,19 @@ impl Summary {
     }
 
     pub(crate) fn table(&self) -> String {
-        let mut rows: Vec<_> = self.calls.iter().collect();
-        rows.sort_by_key(|(_, tally)| Reverse(tally.total_ns));
         let mut text = format!(
             "\n{:28}{:>9}{:>9}{:>13}{:>13}\n",
             "call", "count", "refused", "total ms", "longest ms"
         );
-        for (
-            name,
-            Tally {
-                count,
-                refused,
-                total_ns,
-                longest_ns,
-            },
-        ) in rows
-        {
-            let (total, longest) = (*total_ns as f64 / 1e6, *longest_ns as f64 / 1e6);
+        for (name, tally) in (self.calls.iter()).sorted_by_key(|(_, t)| Reverse(t.total_ns)) {
+            let Tally { count, refused, .. } = tally;
+            let [total, longest] = [tally.total_ns, tally.longest_ns].map(|ns| ns as f64 / 1e6);
             text += &format!("{name:28}{count:9}{refused:9}{total:13.3}{longest:13.3}\n");
         }
-        let peaks = self
-            .peaks()
-            .map(|(kind, bytes)| format!("{kind} {}", units::bytes(bytes)));
+        let peak = |(kind, bytes)| format!("{kind} {}", units::bytes(bytes));
         format!(
             "{text}\nPeak memory: {}.",
-            peaks.collect::<Vec<_>>().join(", ")
+            self.peaks().map(peak).join(", ")
         )
     }
 }

@@ -46,10 +46,8 @@ impl Timeline {
         let micros = |nanos: u64| nanos as f64 / 1000.0;
         let (space, start) = (analysis.space(call.pid), micros(call.time_ns));
         let mut args = decode::arguments(call, space);
-        args.extend(
-            call.error()
-                .map(|errno| ("errno", Item::Text(format!("{errno:?}")))),
-        );
+        let errno = call.error().map(|errno| format!("{errno:?}"));
+        args.extend(errno.map(|name| ("errno", Item::Text(name))));
         args.extend(reason.map(|reason| ("why", Item::Text(reason.why.clone()))));
         self.event(json!({
             // A call that never returned is a slice that never ends.

@@ -1,5 +1,6 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -116,26 +117,11 @@ fn a_name_of_the_trade_goes_where_it_is_a_name() {
 }
 
 fn secret() -> impl Strategy<Value = String> {
-    let joined = |bytes: &[u8], by| {
-        bytes
-            .iter()
-            .map(|b| format!("{b:02x}"))
-            .collect::<Vec<_>>()
-            .join(by)
-    };
+    let joined = |bytes: &[u8], by| bytes.iter().map(|b| format!("{b:02x}")).join(by);
+    let ipv6 = |groups: [u16; 8]| Ipv6Addr::from(groups).to_string();
     prop_oneof![
         any::<u32>().prop_map(|bits| Ipv4Addr::from(bits).to_string()),
-        any::<[u16; 4]>().prop_map(|[a, b, c, d]| Ipv6Addr::new(
-            0x2001,
-            a,
-            b % 2,
-            0,
-            0,
-            c % 3,
-            c,
-            d
-        )
-        .to_string()),
+        any::<[u16; 4]>().prop_map(move |[a, b, c, d]| ipv6([0x2001, a, b % 2, 0, 0, c % 3, c, d])),
         any::<[u8; 6]>().prop_map(move |bytes| joined(&bytes, ":")),
         any::<[u8; 16]>().prop_map(move |b| [0..4, 4..6, 6..8, 8..10, 10..16]
             .map(|at| joined(&b[at], ""))
