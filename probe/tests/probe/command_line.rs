@@ -126,7 +126,7 @@ fn one_finding_is_explained_at_length() {
     let (status, text, _) = run(&mut kfdprobe("findings cwsr-size-mismatch"));
     assert_eq!(status, 0);
     assert_contains(&text, "hsaKmtCreateQueue");
-    assert_contains(&text, "Cure:");
+    assert_contains(&text, "Remedy:");
     let (_, list, _) = run(&mut kfdprobe("findings"));
     let listed = list.lines().filter(|line| line.starts_with("  ")).count();
     assert_eq!(listed, check("findings").list("findings").len());
