@@ -103,7 +103,9 @@ pub fn rocm_root(suite: &str) -> Result<PathBuf> {
     once(&format!("the ROCm of {suite}"), || {
         let root = lab_cache().join(format!("root-rocm-{suite}"));
         if !root.join("stamp").exists() {
-            Machine::default().rocm(suite).boot(|_| Ok(()))?;
+            Machine::default()
+                .rocm(suite)
+                .boot(|guest| guest.succeed("true"))?;
         }
         Ok(root.join("tree"))
     })

@@ -12,6 +12,7 @@
 //! Tests that ask for the same [`Machine`] share a boot. A test that fails prints each command
 //! that it ran, with its output and the kernel's log.
 
+mod boot;
 pub mod fixture;
 mod guest;
 mod host;

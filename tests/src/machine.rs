@@ -107,7 +107,7 @@ impl Machine {
 
     /// Boots a guest for `body` alone, for a test that needs more than one boot.
     pub fn boot<T>(&self, body: impl FnOnce(&mut Guest) -> Result<T>) -> Result<T> {
-        let mut guest = Guest::boot(self)?;
+        let mut guest = Guest::new(self.clone());
         let result = body(&mut guest)?;
         guest.power_off()?;
         Ok(result)

@@ -103,10 +103,10 @@ fn run_test(body: Body, shared: &mut Option<Guest>, more_follow: bool) -> Result
     match body {
         Body::Host(body) => body(),
         Body::Guest(machine, body) => {
-            let mut guest = shared.take().map_or_else(|| Guest::boot(&machine), Ok)?;
+            let mut guest = shared.take().unwrap_or_else(|| Guest::new(machine));
             let result = body(&mut guest);
             if result.as_ref().err().is_none_or(|why| why.is::<NotRun>()) {
-                *shared = guest.hand_on(more_follow)?;
+                *shared = Some(guest.hand_on(more_follow)?);
             }
             result
         }

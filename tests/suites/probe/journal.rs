@@ -86,7 +86,7 @@ fn kill_and_reboot(guest: &mut Guest) -> Result<()> {
     let runs = read("journal")?.matches(r#""event":"run""#).count();
     assert!((3..=7).contains(&runs), "the share has garbled the journal");
 
-    guest.reboot()?;
+    guest.power_off()?;
     guest.install(fixture::kfdprobe()?)?;
     let reported = check(guest, format!("{REPORT} --journal journal"))?;
     let held = check(guest, &line)?;
