@@ -89,3 +89,24 @@ fn the_check_sees_the_variables_that_sudo_dropped() {
     check("sudo /usr/bin/timeout 600").assert_founding_case();
     check("sudo /usr/bin/env -u HSA_OVERRIDE_GFX_VERSION").assert_healthy(&[]);
 }
+
+/// Root's loader would not ignore our library, so this takes another user.
+#[test]
+fn run_refuses_a_program_with_file_capabilities() {
+    let Some(accounts) = accounts() else { return };
+    let (program, flags) = (accounts.path("program"), rustix::fs::XattrFlags::empty());
+    std::fs::copy("/bin/true", &program).unwrap();
+    // Revision 2 of the attribute, granting nothing.
+    let value = [0x0200_0000u32, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
+    let mount = nix::sys::statvfs::statvfs(&program).unwrap().flags();
+    if mount.contains(nix::sys::statvfs::FsFlags::ST_NOSUID)
+        || nix::sys::prctl::get_no_new_privs().unwrap()
+        || rustix::fs::setxattr(&program, "security.capability", &value, flags).is_err()
+    {
+        return skip("no program can have file capabilities here");
+    }
+    let mut command = Command::new(accounts.path("kfdprobe"));
+    let (status, _, errors) = run(command.uid(USER).gid(USER).arg("run").arg(program));
+    assert_eq!(status, 2, "{errors}");
+    assert_contains(&errors, "has file capabilities");
+}

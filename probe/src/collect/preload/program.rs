@@ -74,9 +74,7 @@ impl Program {
     }
 
     fn has_capabilities(&self) -> bool {
-        // With no room for the value, the call gives its size.
-        let size = rustix::fs::getxattr(&self.path, "security.capability", &mut [0u8; 0]);
-        size.is_ok_and(|size| size > 0)
+        rustix::fs::getxattr_query(&self.path, "security.capability").is_ok_and(|size| size > 0)
     }
 
     /// `None` if there is no ROCr, or if the program calls the thunk itself.
