@@ -105,12 +105,8 @@ fn imports(sources: &Sources) -> BTreeSet<(Name, Name)> {
 
 /// The imports that point at a later layer, and those that are part of a cycle.
 fn violations(sources: &Sources) -> Vec<String> {
-    let layer = |module: &Name| {
-        LAYERS
-            .split(' ')
-            .position(|layer| layer == module[0])
-            .unwrap()
-    };
+    let layers = Vec::from_iter(LAYERS.split(' '));
+    let layer = |module: &Name| layers.iter().position(|&name| name == module[0]).unwrap();
     // An import counts between the two folders or files at which the paths part.
     let mut edges = BTreeMap::new();
     let mut found = Vec::new();
@@ -126,17 +122,14 @@ fn violations(sources: &Sources) -> Vec<String> {
     }
     for ((from, to), import) in &edges {
         let mut reached = BTreeSet::from([to]);
-        while let Some((_, next)) = edges
-            .keys()
-            .find(|(a, b)| reached.contains(a) && !reached.contains(b))
+        while let Some((_, next)) =
+            (edges.keys()).find(|(a, b)| reached.contains(a) && !reached.contains(b))
         {
             reached.insert(next);
         }
-        found.extend(
-            reached
-                .contains(from)
-                .then(|| format!("{import}, in a cycle")),
-        );
+        if reached.contains(from) {
+            found.push(format!("{import}, in a cycle"));
+        }
     }
     found
 }
@@ -160,42 +153,24 @@ fn no_module_imports_a_later_layer_or_is_in_a_cycle() {
 fn a_planted_import_is_caught() {
     let sound = [
         ("model/mod.rs", "pub(crate) use a::A;"),
-        ("model/a.rs", "// crate::rules::run"),
-        (
-            "model/b.rs",
-            "use super::{A, c::C}; mod tests { use super::B; }",
-        ),
+        ("model/a.rs", ""),
+        ("model/b.rs", "use super::{A, c::C};"),
         ("model/c/mod.rs", "fn new() { d::new() }"),
-        ("model/c/d.rs", ""),
+        ("model/c/d.rs", "mod tests { use super::D; }"),
         ("rules/mod.rs", "use crate::model::{self, b};"),
     ];
-    for (file, planted, expected) in [
-        ("model/a.rs", "", None),
-        (
-            "model/a.rs",
-            "crate::rules::run()",
-            Some("model::a imports rules, of a later layer"),
-        ),
-        (
-            "model/a.rs",
-            "use super::b::B;",
-            Some("model::b imports model::a, in a cycle"),
-        ),
-        (
-            "model/c/d.rs",
-            "use crate::model::b;",
-            Some("model::c::d imports model::b, in a cycle"),
-        ),
-        (
-            "model/c/d.rs",
-            "use super::C;",
-            Some("model::c::d imports model::c, in a cycle"),
-        ),
-    ] {
+    let with = |file: &str, planted: &str| {
         let mut sources = Sources::from(sound.map(|(file, source)| (file.into(), source.into())));
         sources.insert(file.into(), planted.into());
-        let found = violations(&sources);
-        let is_right = expected.map_or(found.is_empty(), |line| found.contains(&line.into()));
-        assert!(is_right, "{planted}: {found:?}");
-    }
+        violations(&sources).join("\n")
+    };
+    assert_eq!(with("model/a.rs", ""), "");
+    let upward = with("model/a.rs", "crate::rules::run()");
+    assert_eq!(upward, "model::a imports rules, of a later layer");
+    let siblings = with("model/a.rs", "use super::b::B;");
+    assert!(siblings.contains("model::b imports model::a, in a cycle"));
+    let folders = with("model/c/d.rs", "use crate::model::b;");
+    assert!(folders.contains("model::c::d imports model::b, in a cycle"));
+    let parent = with("model/c/d.rs", "use super::C;");
+    assert!(parent.contains("model::c::d imports model::c, in a cycle"));
 }

@@ -143,6 +143,7 @@ impl Health {
         }
     }
 
+    /// Whether another line that cannot be judged would tell anything.
     pub(crate) fn wants_foreign(&self) -> bool {
         self.foreign.is_none() || self.is_starting()
     }

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use anstyle::AnsiColor;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -22,7 +23,6 @@ use crate::model::stage::{Stage, Status};
 use crate::model::verdict::{Judgement, Verdict};
 use crate::model::{Fatal, units};
 use crate::rules::history;
-use itertools::Itertools;
 use keys::plain;
 use rows::Rows;
 

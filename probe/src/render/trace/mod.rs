@@ -9,6 +9,7 @@ mod timeline;
 use std::mem;
 use std::path::Path;
 
+use kfd_thunk::sys::kfd::CreateQueue;
 use serde::Serialize;
 use serde_json::json;
 
@@ -23,7 +24,6 @@ use crate::model::{Fatal, printable, units};
 use crate::rules::trace::work::positions;
 use crate::rules::trace::{Analysis, Reason};
 use decode::Item;
-use kfd_thunk::sys::kfd::CreateQueue;
 use sink::Sink;
 use summary::Summary;
 use timeline::Timeline;
@@ -127,8 +127,8 @@ impl Output {
                 self.sink.json(&json!({"summary": summary.json()}));
             }
             self.sink.json(&json!({
-            "findings": findings, "verdict": judgement.verdict, "doubts": judgement.doubts,
-            "left_out": left_out,
+                "findings": findings, "verdict": judgement.verdict, "doubts": judgement.doubts,
+                "left_out": left_out,
             }));
         } else {
             if let Some(summary) = &self.summary {

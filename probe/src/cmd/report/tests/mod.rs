@@ -1,4 +1,4 @@
-//! A bundle's parts, against hostile and random input. `tests/report.rs` has the commands.
+//! A bundle's parts, against hostile and random input. `tests/probe/report.rs` runs the commands.
 
 mod reading;
 mod redaction;
