@@ -179,28 +179,28 @@ fn denied(cx: Context<'_>, path: &str, access: Option<&Access>) -> Finding {
 }
 
 /// What hides GPUs before any node is opened.
-pub(crate) enum Hidden<'a> {
+pub(crate) enum HiddenBy<'a> {
     /// So many GPUs.
-    ByCgroup(usize),
-    ByVariable(&'a str),
-    ByWsl,
+    Cgroup(usize),
+    Variable(&'a str),
+    Wsl,
     /// AMD's runtime for WSL, which does without KFD, has found none either.
-    ByWindows,
+    Windows,
 }
 
-impl Cause for Hidden<'_> {
+impl Cause for HiddenBy<'_> {
     fn finding(self, _: Context<'_>) -> Finding {
         match self {
-            Self::ByCgroup(count) => Id::DeviceCgroupDenied.error(format!("A device cgroup hides {} from this process.", units::count(count, "GPU")))
+            Self::Cgroup(count) => Id::DeviceCgroupDenied.error(format!("A device cgroup hides {} from this process.", units::count(count, "GPU")))
                 .observed("Reading such a GPU's node in KFD's topology gives EPERM.")
                 .remedy(ALLOW_DEVICES),
-            Self::ByVariable(name) => Id::GpusMasked.error(format!("{name} hides every GPU from ROCm programs."))
+            Self::Variable(name) => Id::GpusMasked.error(format!("{name} hides every GPU from ROCm programs."))
                 .inferred("kfdprobe itself ignores the variable.")
                 .remedy(format!("Unset {name}."))
                 .fact("variable", name),
-            Self::ByWsl => Id::WslNoGpu.error("This is WSL, which has no KFD.")
+            Self::Wsl => Id::WslNoGpu.error("This is WSL, which has no KFD.")
                 .remedy("Use AMD's ROCm for WSL, which reaches the GPU through Windows, or boot Linux itself."),
-            Self::ByWindows => Id::WslNoGpu.error("The runtime runs under WSL, which has no KFD, and found no GPU through Windows.")
+            Self::Windows => Id::WslNoGpu.error("The runtime runs under WSL, which has no KFD, and found no GPU through Windows.")
                 .remedy("Check that Windows has a supported AMD GPU and driver, and that the WSL build of the runtime is installed. Or boot Linux itself."),
         }
     }

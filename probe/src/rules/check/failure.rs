@@ -6,7 +6,7 @@ use kfd_thunk::rules::Rule;
 use super::result::StageResult;
 use crate::collect;
 use crate::findings::Cause;
-use crate::findings::access::Hidden;
+use crate::findings::access::HiddenBy;
 use crate::findings::gpu_fault::{PageFault, Reset};
 use crate::findings::memory::Memory;
 use crate::findings::pages::{LargePages, NoAddresses};
@@ -60,7 +60,7 @@ pub(super) fn finding(cx: Context<'_>, failure: &Failure) -> Finding {
         FailureKind::Timeout => Lost::Somewhere.finding(cx),
         FailureKind::Mismatch => Memory::Mismatch.finding(cx),
         FailureKind::Other if cx.gpu.is_some_and(|gpu| gpu.hidden) => {
-            Hidden::ByCgroup(1).finding(cx)
+            HiddenBy::Cgroup(1).finding(cx)
         }
         FailureKind::QueueNotDestroyed | FailureKind::Other => BadStep::Failed.finding(cx),
     }

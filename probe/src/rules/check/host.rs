@@ -5,7 +5,7 @@ use kfd_thunk::Errno;
 use super::result::StageResult;
 use super::{cards, remarks};
 use crate::findings::Cause;
-use crate::findings::access::{CannotOpen, Hidden, Obstacle};
+use crate::findings::access::{CannotOpen, HiddenBy, Obstacle};
 use crate::findings::kfd::{NoGpu, NotBuilt};
 use crate::findings::start::NotLoaded;
 use crate::knowledge::context::Context;
@@ -66,7 +66,7 @@ fn no_device_node(cx: Context<'_>) -> Finding {
         } else {
             "is missing too"
         };
-        return (Hidden::ByWsl.finding(cx))
+        return (HiddenBy::Wsl.finding(cx))
             .observed(format!(
                 "The kernel is {}.",
                 cx.kernel().unwrap_or_default()
@@ -116,7 +116,7 @@ pub(super) fn topology(cx: Context<'_>) -> StageResult {
         return StageResult::fail(reason, finding.observed(reason));
     }
     let (hidden, visible): (Vec<_>, Vec<_>) = gpus.list.iter().partition(|gpu| gpu.hidden);
-    let denied = (!hidden.is_empty()).then(|| Hidden::ByCgroup(hidden.len()).finding(cx));
+    let denied = (!hidden.is_empty()).then(|| HiddenBy::Cgroup(hidden.len()).finding(cx));
     if visible.is_empty() {
         return denied.map_or_else(
             || no_gpu(cx),

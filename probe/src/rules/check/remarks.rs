@@ -1,7 +1,7 @@
 //! What the machine's files, its variables and the journal say, before any step is taken on a GPU.
 
 use crate::findings::Cause;
-use crate::findings::access::Hidden;
+use crate::findings::access::HiddenBy;
 use crate::findings::arm64::AltraErratum;
 use crate::findings::coherence::{NotCoherent, TreeOmitsCoherence};
 use crate::findings::gfx_override::{BadOverride, Flaw};
@@ -109,7 +109,7 @@ pub(super) fn masked(cx: Context<'_>, count: usize) -> Option<Finding> {
     let seen =
         format!("Its value is {value:?}, and there is a choice of {choice}, counting from 0.");
     Some(
-        Hidden::ByVariable(masked.variable)
+        HiddenBy::Variable(masked.variable)
             .finding(cx)
             .observed(seen),
     )

@@ -4,7 +4,7 @@ use kfd_thunk::Errno;
 
 use super::case::{Case, errno};
 use crate::findings::Cause;
-use crate::findings::access::{CannotOpen, Hidden, Obstacle};
+use crate::findings::access::{CannotOpen, HiddenBy, Obstacle};
 use crate::findings::kfd::NotBuilt;
 use crate::knowledge::kernels::is_debians_without_kfd;
 use crate::model::finding::{Finding, Id};
@@ -37,7 +37,7 @@ pub(super) fn cause(case: &Case<'_>, found: &[Id]) -> Option<Finding> {
     // A program that has named a chip has reached it.
     if in_wsl && has_any(&found_no_gpu) && !case.says("gfx") {
         let sign = (case.cite("wsl", "WSL environment detected")).or_else(kernel_is);
-        return Some(Hidden::ByWindows.finding(cx).observed_all(sign));
+        return Some(HiddenBy::Windows.finding(cx).observed_all(sign));
     }
     if !found.contains(&Id::KfdDeviceMissing) || has_any(&[Id::KfdNotBuilt, Id::DriverNotLoaded]) {
         return None;
