@@ -48,22 +48,23 @@ update_suite() {
 
 # unpack_debian_packages DIR SUITE PACKAGE...: without their dependencies, and only once. It has apt
 # state of its own, so that it can run beside the other scripts.
-unpack_debian_packages() (
+unpack_debian_packages() {
 	local dir=$1 suite=$2 cache=$1 deb
 	shift 2
 	mkdir -p "${dir%/*}"
-	exec 9>"$dir.lock"
-	flock 9
-	[[ -f $dir/packages && $(<"$dir/packages") == "$*" ]] && return
-	say "fetching arm64 packages of Debian $suite into $dir: $*"
-	rm -rf "$dir"
-	mkdir -p "$dir/usr/lib"
-	ln -s usr/lib "$dir"
-	(update_suite "$suite" && cd "$dir" && suite_apt "$suite" download "$@") ||
-		die "cannot fetch them from $(debian_mirror)"
-	for deb in "$dir"/*.deb; do
-		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$dir"
-	done
-	rm -rf "$dir"/*.deb "$dir/apt"
-	echo "$*" >"$dir/packages"
-)
+	{
+		flock 9
+		[[ -f $dir/packages && $(<"$dir/packages") == "$*" ]] && return
+		say "fetching arm64 packages of Debian $suite into $dir: $*"
+		rm -rf "$dir"
+		mkdir -p "$dir/usr/lib"
+		ln -s usr/lib "$dir"
+		(update_suite "$suite" && cd "$dir" && suite_apt "$suite" download "$@") ||
+			die "cannot fetch them from $(debian_mirror)"
+		for deb in "$dir"/*.deb; do
+			dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$dir"
+		done
+		rm -rf "$dir"/*.deb "$dir/apt"
+		echo "$*" >"$dir/packages"
+	} 9>"$dir.lock"
+}

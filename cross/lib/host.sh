@@ -9,22 +9,6 @@ say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
-# copying_errors FILE COMMAND...: its standard error goes to FILE as well. It needs pipefail.
-copying_errors() { { "${@:2}" 2>&1 >&3 3>&- | tee "$1" >&2; } 3>&1; }
-
-# As `lab run`, but a kernel warning or a complaint of the virtual GPU's is a failure too.
-strict_lab_run() {
-	local errors status=0
-	errors=$(mktemp)
-	copying_errors "$errors" "$cross/lab/lab" run "$@" || status=$?
-	if ((status == 0)) && grep -aq 'lab: kernel: ' "$errors"; then
-		say "the guest's kernel complained"
-		status=1
-	fi
-	rm "$errors"
-	return $status
-}
-
 # Installs those of the named Debian packages that are missing.
 install_packages() {
 	local package missing=() sudo=()

@@ -15,21 +15,7 @@ libraries=(libdrm-dev libdrm2 libdrm-amdgpu1 libelf-dev libelf1 libnuma-dev libn
 sysroot=$rocm_cache/sysroot
 
 # Unpacks the arm64 libraries that ROCm builds against.
-prepare_sysroot() {
-	local deb
-	[[ -f $sysroot/packages && $(<"$sysroot/packages") == "${libraries[*]}" ]] && return
-	say "fetching arm64 libraries from Debian $library_suite into $sysroot"
-	rm -rf "$sysroot"
-	mkdir -p "$sysroot/usr/lib"
-	ln -s usr/lib "$sysroot"
-	(update_suite $library_suite && cd "$sysroot" && suite_apt $library_suite download "${libraries[@]}") ||
-		die "cannot fetch them from $(debian_mirror)"
-	for deb in "$sysroot"/*.deb; do
-		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$sysroot"
-		rm "$deb"
-	done
-	echo "${libraries[*]}" >"$sysroot/packages"
-}
+prepare_sysroot() { unpack_debian_packages "$sysroot" $library_suite "${libraries[@]}"; }
 
 # The series that make up a release. From 6.3 the thunk is part of ROCr; Debian pairs ROCr 6.1.2
 # with thunk 6.2.4.

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use harness::{Guest, Machine, Run, Test, checkout, fixture, quote, test_folder};
 use regex::Regex;
 
+use crate::hsakmt::differences::rules_with_reasons;
 use crate::libraries::built_for_the_lab;
 
 /// Files and kernels. They share a queue, whose scratch grows as they go.
@@ -103,24 +104,13 @@ fn compare(guest: &mut Guest, suite: &str, dispatches: &str) -> Result<()> {
 
 /// Each accepted difference, as a pattern for a field and its two values, with its reason.
 fn rules() -> Result<Vec<(Regex, &'static str)>> {
-    let (mut rules, mut reason) = (Vec::new(), None);
-    let lines = include_str!("../data/compare/differences").lines();
-    // A reason follows its rules.
-    for line in lines
-        .rev()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-    {
-        if line.starts_with('\t') {
-            reason = Some(line.trim());
-        } else if let [field, rocr, ours] = Vec::from_iter(line.split_whitespace())[..] {
-            let rule = Regex::new(&format!("(^|[.]){field}\t({rocr})\t({ours})$"))?;
-            rules.push((
-                rule,
-                reason.with_context(|| format!("{line} has no reason"))?,
-            ));
-        } else {
-            bail!("this is neither a rule nor a reason: {line}");
-        }
-    }
-    Ok(rules)
+    let compile = |(rule, reason): (&str, _)| {
+        let [field, rocr, ours] = Vec::from_iter(rule.split_whitespace())[..] else {
+            bail!("this rule does not have three parts: {rule}");
+        };
+        let pattern = format!("(^|[.]){field}\t({rocr})\t({ours})$");
+        Ok((Regex::new(&pattern)?, reason))
+    };
+    let rules = rules_with_reasons(include_str!("../data/compare/differences"))?;
+    rules.into_iter().map(compile).collect()
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
-/// The rules of a file in `tests/data/hsakmt`. The indented line after a run of them is their reason.
-pub(super) fn rules_with_reasons(file: &str) -> Result<Vec<(&str, &str)>> {
+/// The rules of a list of differences. The indented line after a run of them is their reason.
+pub(crate) fn rules_with_reasons(file: &str) -> Result<Vec<(&str, &str)>> {
     let (mut rules, mut waiting) = (Vec::new(), Vec::new());
     for line in file.lines() {
         match line.strip_prefix('\t') {

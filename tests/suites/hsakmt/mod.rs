@@ -1,6 +1,6 @@
 //! Holds our `libhsakmt.so.1` against AMD's, on the real driver.
 
-mod differences;
+pub(crate) mod differences;
 mod hip;
 mod kfdtest;
 mod observe;

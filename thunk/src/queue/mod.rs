@@ -170,7 +170,7 @@ impl Queue {
     /// The GPU does what the packets say, anywhere in the memory that is mapped to it. Whatever
     /// they name or reach must be valid for that use, and stay so until they have completed or the
     /// queue has been destroyed.
-    // Never inlined, so that `cross/barriers` can follow it in the disassembly.
+    // Never inlined, so that `cargo lab barriers` can follow it in the disassembly.
     #[inline(never)]
     pub unsafe fn publish(&self, packets: &[Packet]) -> Result<u64> {
         let (count, capacity) = (packets.len(), self.capacity());

@@ -64,7 +64,7 @@ fn gfx8_invalidates_with_a_slot_of_bare_pm4() {
 
 #[test]
 fn each_generation_encodes_scratch_its_own_way() {
-    // For 516 bytes a lane. The figures follow ROCr's formulas; `cross/compare` runs it on the last two.
+    // For 516 bytes a lane. The figures follow ROCr's formulas; `cargo lab compare` runs the last two.
     #[rustfmt::skip]
     let table = [
         // GPU, descriptor words 1 and 3, slots in an XCC, bytes in a slot, COMPUTE_TMPRING_SIZE.
