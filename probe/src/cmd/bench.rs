@@ -2,9 +2,7 @@
 
 use super::check;
 use super::options::{CheckOptions, DeviceOptions, MachineOptions, OutputOptions};
-use crate::model::Fatal;
-use crate::model::stage::Suite;
-use crate::model::verdict::Verdict;
+use crate::model::{Fatal, Suite, Verdict};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("from", |from| from.hide(true)))]

@@ -6,11 +6,7 @@ use crate::collect::bundle::archive::Bundle;
 use crate::collect::bundle::recording::Recording;
 use crate::collect::journal::recorder::Recorder;
 use crate::collect::machine::Source;
-use crate::model::Fatal;
-use crate::model::origin::Origin;
-use crate::model::stage::Suite;
-use crate::model::transcript::Transcript;
-use crate::model::verdict::Verdict;
+use crate::model::{Fatal, Origin, Suite, Transcript, Verdict};
 use crate::render::check::{Outcome, Report};
 
 #[derive(Debug, clap::Args)]

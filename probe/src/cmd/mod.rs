@@ -22,8 +22,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::collect::worker;
-use crate::model::Fatal;
-use crate::model::stage::Suite;
+use crate::model::{Fatal, Suite};
 
 /// Finds out why ROCm does not work on this machine
 #[derive(Debug, Parser)]

@@ -10,9 +10,7 @@ use kfd_sim::{Board, Fault};
 use crate::collect::journal::Journal;
 use crate::collect::machine::Source;
 use crate::collect::paths::{self, Protected};
-use crate::model::Fatal;
-use crate::model::rocm::Version;
-use crate::model::stage::Stage;
+use crate::model::{Fatal, Stage, Version};
 use crate::render::page::Page;
 
 // Which stages to run.

@@ -17,9 +17,7 @@ use crate::collect::preload::library;
 use crate::collect::preload::program::Program;
 use crate::collect::ptrace::signals;
 use crate::findings::queue_size;
-use crate::model::facts::Rocm;
-use crate::model::rocm::Swap;
-use crate::model::{Fatal, printable};
+use crate::model::{Fatal, Rocm, Swap, printable};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -12,13 +12,10 @@ use crate::collect::worker::handle::Child;
 use crate::collect::worker::protocol::{Command, Job};
 use crate::findings::Cause;
 use crate::knowledge::context::{Context, Host};
-use crate::model::facts::Gpu;
-use crate::model::finding::{Finding, Id};
 use crate::model::journal::{Record, Step, Subject, Unfinished};
-use crate::model::observation::{Attempt, Observation};
-use crate::model::stage::{Stage, Status, Suite};
-use crate::model::transcript::Transcript;
-use crate::model::{Fatal, units};
+use crate::model::{
+    Attempt, Fatal, Finding, Gpu, Id, Observation, Stage, Status, Suite, Transcript, units,
+};
 use crate::render::check::{Outcome, Report};
 use crate::rules::check::{self, StageResult, doubts, remarks};
 

@@ -21,7 +21,7 @@ use crate::collect::ptrace::capture::Capture;
 use crate::collect::ptrace::engine::Engine;
 use crate::collect::ptrace::{launch, signals};
 use crate::model::Fatal;
-use crate::model::trace::record::{self, GpuNode, Header, Outcome};
+use crate::model::trace::{GpuNode, Header, Outcome, SCHEMA};
 use crate::render;
 use crate::render::trace::Output;
 
@@ -116,7 +116,7 @@ fn header(options: &Options, kernel_log: bool) -> Header {
             .collect(),
     };
     Header {
-        schema: record::SCHEMA,
+        schema: SCHEMA,
         kfdprobe: env!("CARGO_PKG_VERSION").into(),
         command: options
             .command

@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundle::archive::Bundle;
 use super::host::path::CONFIG_BYTES;
-use crate::model::Fatal;
-use crate::model::origin::Origin;
+use crate::model::{Fatal, Origin};
 
 /// Which machine, in a form that can be passed to a worker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,8 +2,7 @@
 
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::context::Source;
-use crate::model::facts::Access;
-use crate::model::units;
+use crate::model::{Access, units};
 
 entries! {
     KfdDeviceMissing "kfd-device-missing" {

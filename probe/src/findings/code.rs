@@ -4,9 +4,8 @@ use kfd_thunk::Gfx;
 
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::chips::Override;
-use crate::model::finding::Severity;
 use crate::model::isa::Owner;
-use crate::model::rocm::Version;
+use crate::model::{Severity, Version};
 
 entries! {
     RocmTooOld "rocm-too-old" {

@@ -4,9 +4,8 @@ use kfd_thunk::sys::kfd::MemoryErrorType;
 
 use super::remedies::{SERIALIZE, STOP_OTHERS, UPDATE};
 use super::{Cause, Context, Finding, Id};
-use crate::model::finding::hex;
-use crate::model::trace::space::{Buffer, KINDS, kind_of};
-use crate::model::units;
+use crate::model::trace::{Buffer, KINDS, kind_of};
+use crate::model::{hex, units};
 
 entries! {
     GpuPageFault "gpu-page-fault" {

@@ -1,9 +1,8 @@
 //! DMA that an IOMMU refused.
 
 use super::{Cause, Context, Finding, Id};
-use crate::model::finding::hex;
 use crate::model::log::{Event, Unit};
-use crate::model::units;
+use crate::model::{hex, units};
 
 entries! {
     SmmuFault "smmu-fault" {

@@ -3,8 +3,7 @@
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels::DEBIAN_KFD;
 use crate::knowledge::variables::ONE_QUEUE;
-use crate::model::facts::Card;
-use crate::model::units;
+use crate::model::{Card, units};
 
 entries! {
     KfdNotBuilt "kfd-not-built" {

@@ -47,7 +47,7 @@ pub(crate) mod steps;
 pub(crate) mod work;
 
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Id, Severity};
+use crate::model::{Finding, Id, Severity};
 
 /// Why something went wrong, with the values that its wording needs.
 pub(crate) trait Cause {

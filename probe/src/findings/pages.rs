@@ -6,7 +6,7 @@ use kfd_thunk::Hazard;
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels;
-use crate::model::rocm::Version;
+use crate::model::Version;
 
 entries! {
     PageSizeMismatch "page-size-mismatch" {

@@ -4,9 +4,7 @@ use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, WHOLE_PAGES, larger_ring};
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels;
-use crate::model::finding::Severity;
-use crate::model::observation::Size;
-use crate::model::rocm::{OVERRIDE, Swap, Version};
+use crate::model::{OVERRIDE, Severity, Size, Swap, Version};
 
 entries! {
     CwsrSizeMismatch "cwsr-size-mismatch" {

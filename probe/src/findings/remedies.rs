@@ -3,7 +3,7 @@
 use super::{Context, Finding};
 use crate::knowledge::context::Source;
 use crate::knowledge::kernels;
-use crate::model::rocm::{Swap, Version};
+use crate::model::{Swap, Version};
 
 pub(super) const UPDATE: &str = "Update linux-firmware and the kernel together.";
 pub(super) const FOUR_K: &str = "Boot a kernel with 4K pages.";

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use super::{Cause, Context, Finding, Id};
-use crate::model::rocm::Version;
-use crate::model::units;
+use crate::model::{Version, units};
 
 entries! {
     KernelRegression "kernel-regression" {

@@ -1,6 +1,6 @@
 //! What is known of particular boards. None of it has been checked on the board itself.
 
-use crate::model::facts::Platform;
+use crate::model::Platform;
 
 /// One family of machines.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use std::fmt;
 use kfd_thunk::Gfx;
 use serde::Serialize;
 
-use crate::model::rocm::{OVERRIDE, Version};
+use crate::model::{OVERRIDE, Version};
 use Kind::*;
 
 /// Better ones compare less.

@@ -7,10 +7,9 @@ use kfd_thunk::Gfx;
 use super::boards::Board;
 use super::chips::{self, Override};
 use super::variables;
-use crate::model::facts::{Card, Driver, Gpu, Gpus, Iommu, Platform, Process, Rocm};
-use crate::model::finding::Finding;
-use crate::model::rocm::{Swap, Version};
-use crate::model::units;
+use crate::model::{
+    Card, Driver, Finding, Gpu, Gpus, Iommu, Platform, Process, Rocm, Swap, Version, units,
+};
 
 /// What the first three stages found.
 #[derive(Debug, Default)]

@@ -4,9 +4,8 @@ use kfd_thunk::Gfx;
 use kfd_thunk::rules::{Formula, QueueSizes};
 use kfd_thunk::topology::Node;
 
-use crate::model::facts::Rocm;
-use crate::model::rocm::{Swap, Version, is_thunk};
-use crate::model::trace::record::Runtime;
+use crate::model::trace::Runtime;
+use crate::model::{Rocm, Swap, Version, is_thunk};
 use Trait::*;
 
 /// One series of ROCm.

@@ -1,7 +1,6 @@
 //! What ROCm's variables make of a machine's GPUs.
 
-use crate::model::facts::Rocm;
-use crate::model::rocm::OVERRIDE;
+use crate::model::{OVERRIDE, Rocm};
 
 pub(crate) const ONE_QUEUE: &str = "GPU_MAX_HW_QUEUES";
 /// Set to 0, it keeps AMD's thunk from using SVM on its own account.

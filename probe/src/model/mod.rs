@@ -1,20 +1,28 @@
 //! Data, and pure functions of it. Nothing here reads a file or gives advice.
 
 mod error;
-pub(crate) mod facts;
-pub(crate) mod finding;
+mod facts;
+mod finding;
 pub(crate) mod isa;
 pub(crate) mod journal;
 pub(crate) mod log;
-pub(crate) mod observation;
-pub(crate) mod origin;
-pub(crate) mod rocm;
-pub(crate) mod stage;
+mod observation;
+mod origin;
+mod rocm;
+mod stage;
 mod text;
 pub(crate) mod trace;
-pub(crate) mod transcript;
+mod transcript;
 pub(crate) mod units;
-pub(crate) mod verdict;
+mod verdict;
 
 pub(crate) use error::Fatal;
+pub(crate) use facts::*;
+pub(crate) use finding::*;
+pub(crate) use observation::*;
+pub(crate) use origin::*;
+pub(crate) use rocm::*;
+pub(crate) use stage::*;
 pub(crate) use text::{file_name, printable};
+pub(crate) use transcript::*;
+pub(crate) use verdict::*;

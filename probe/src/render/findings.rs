@@ -3,8 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::page::Page;
-use crate::model::finding::{Finding, Severity};
-use crate::model::verdict::{Judgement, Verdict};
+use crate::model::{Finding, Judgement, Severity, Verdict};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();

@@ -3,8 +3,7 @@
 use super::check::Outcome;
 use crate::collect::bundle::archive::Bundle;
 use crate::collect::log::subject::is_on_gpu;
-use crate::model::printable;
-use crate::model::verdict::Verdict;
+use crate::model::{Verdict, printable};
 
 /// GitHub takes 65,536 characters in a comment, and the reporter needs some of them.
 const MOST_TEXT_BYTES: usize = 40_000;

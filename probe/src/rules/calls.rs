@@ -9,10 +9,8 @@ use crate::findings::hang::SchedulerTimeout;
 use crate::findings::pages::LargePages;
 use crate::findings::queue_size::{Certainty, Origin, WrongSize};
 use crate::knowledge::context::Context;
-use crate::model::facts::Access;
-use crate::model::finding::{Finding, Id};
 use crate::model::log::Topic;
-use crate::model::observation::{self, SaveArea, Size};
+use crate::model::{self, Access, Finding, Id, SaveArea, Size};
 
 /// The driver is known to be there.
 pub(super) fn cannot_open(
@@ -53,11 +51,7 @@ pub(super) fn scheduler_timeout(
 }
 
 /// A size of ROCm's that the driver refused.
-pub(super) fn wrong_size(
-    cx: Context<'_>,
-    area: &SaveArea,
-    wrong: observation::WrongSize,
-) -> Finding {
+pub(super) fn wrong_size(cx: Context<'_>, area: &SaveArea, wrong: model::WrongSize) -> Finding {
     let for_wrong_chip = wrong_chip(area);
     let origin = match (wrong.size, cx.large_pages(), for_wrong_chip) {
         (Size::ContextSave, _, Some(chip)) | (Size::ControlStack, None, Some(chip)) => chip,

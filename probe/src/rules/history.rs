@@ -1,6 +1,6 @@
 //! What the kernel had logged before a check. The stages say whether the GPU works now.
 
-use crate::model::finding::{Finding, Severity};
+use crate::model::{Finding, Severity};
 
 /// Those of the `logged` findings that no stage has brought up, as warnings at worst.
 pub(crate) fn unreported(logged: &[Finding], reported: &[Finding]) -> Vec<Finding> {

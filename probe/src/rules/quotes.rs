@@ -2,7 +2,7 @@
 
 use crate::collect::log::subject;
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Id};
+use crate::model::{Finding, Id};
 
 const MOST_OF_A_STAGE: usize = 16;
 const MOST_OF_A_CALL: usize = 12;

@@ -6,8 +6,8 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::finding::Finding;
-use crate::model::trace::record::{Call, Header, Record, SCHEMA};
+use crate::model::Finding;
+use crate::model::trace::{Call, Header, Record, SCHEMA};
 use crate::rules::trace::Analysis;
 
 /// Longer than any line that the tracer writes.

@@ -10,7 +10,7 @@ use kfd_thunk::topology::{Node, Topology};
 
 use crate::collect::host::rocm;
 use crate::knowledge::variables::{self, Masked};
-use crate::model::facts::Rocm;
+use crate::model::Rocm;
 use crate::model::isa::Gpu;
 
 /// Each kind of GPU once. There are none where there is no KFD.

@@ -17,11 +17,7 @@ use tar::{EntryType, Header};
 use super::snapshot::{Entry, NOT_READ, Snapshot};
 use crate::collect::host;
 use crate::collect::share::LeftOut;
-use crate::model::observation::{Attempt, Observation};
-use crate::model::origin::Origin;
-use crate::model::stage::Stage;
-use crate::model::transcript::Transcript;
-use crate::model::{Fatal, printable};
+use crate::model::{Attempt, Fatal, Observation, Origin, Stage, Transcript, printable};
 
 pub(crate) const VERSION: u64 = 1;
 const TOP: &str = "kfdprobe-report";

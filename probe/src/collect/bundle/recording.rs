@@ -1,8 +1,7 @@
 //! What a check leaves for a bundle.
 
 use super::snapshot::Snapshot;
-use crate::model::origin::Origin;
-use crate::model::transcript::Transcript;
+use crate::model::{Origin, Transcript};
 
 /// A check that was made for a bundle, with nothing taken out yet.
 pub(crate) struct Recording {

@@ -16,9 +16,7 @@ use crate::collect::host::{config, platform};
 use crate::collect::log::kmsg;
 use crate::collect::share::identity::Name;
 use crate::collect::share::redact::Redactor;
-use crate::model::finding::Finding;
-use crate::model::printable;
-use crate::model::transcript::Transcript;
+use crate::model::{Finding, Transcript, printable};
 
 /// The keys whose values are the format's own words, whatever a user is called.
 const OWN_WORDS: &str = "answer call direction event fit id kind machine memory observation size \

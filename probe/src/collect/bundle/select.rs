@@ -8,7 +8,7 @@ use super::snapshot::{Entry, Snapshot};
 use crate::collect::host::parameters;
 use crate::collect::log::kmsg;
 use crate::collect::share::LeftOut;
-use crate::model::facts::HIDDEN;
+use crate::model::HIDDEN;
 use crate::model::journal::{IN_STATE_FOLDER, STATE_FOLDER, Trouble};
 
 /// The name of the journal's copy in a bundle.
@@ -95,7 +95,7 @@ fn what_is_logged_during_a_stage_is_selected_too() {
     let answers = r#"{"answers": [{"gpu": 0, "stage": "queue", "observation": {"Worked": ""},
         "step": null, "log": ["[1.0] usb 1-1: Product: private", "[1.1] amdgpu: no VM"]}]}"#;
     let mut recording = Recording {
-        origin: crate::model::origin::Origin::Live,
+        origin: crate::model::Origin::Live,
         transcript: serde_json::from_str(answers).unwrap(),
         files: Snapshot::default(),
     };

@@ -8,7 +8,7 @@ use kfd_thunk::door::{Files, Linux};
 use nix::unistd::{AccessFlags, access, getegid, geteuid, getgroups};
 
 use super::FilesExt;
-use crate::model::facts::{Access, DeviceNode};
+use crate::model::{Access, DeviceNode};
 
 pub(crate) fn of(node: &Path) -> Option<Access> {
     let metadata = fs::metadata(node).ok()?;

@@ -7,7 +7,7 @@ use flate2::read::GzDecoder;
 use kfd_thunk::door::Files;
 
 use super::FilesExt;
-use crate::model::facts::Config;
+use crate::model::Config;
 
 /// Far more than any kernel's configuration takes.
 const MAX_BYTES: u64 = 8 << 20;

@@ -5,7 +5,7 @@ use kfd_thunk::door::Files;
 
 use super::{FilesExt, config, pci, platform};
 use crate::collect::log::kmsg;
-use crate::model::facts::{Ban, Driver};
+use crate::model::{Ban, Driver};
 
 pub(crate) fn read(files: &dyn Files) -> Driver {
     let log = kmsg::read(files);

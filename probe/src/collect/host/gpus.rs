@@ -5,7 +5,7 @@ use kfd_thunk::sys::sysfs::Capability;
 use kfd_thunk::topology::{Node, Topology};
 
 use crate::knowledge::chips;
-use crate::model::facts::{Gpu, Gpus};
+use crate::model::{Gpu, Gpus};
 
 pub(crate) fn read(files: &dyn Files) -> Gpus {
     let topology = match Topology::read(files) {

@@ -7,8 +7,7 @@ use kfd_thunk::door::Files;
 use kfd_thunk::topology::PciAddress;
 
 use super::FilesExt;
-use crate::model::facts::Iommu;
-use crate::model::file_name;
+use crate::model::{Iommu, file_name};
 
 const IORT: &str = "/sys/firmware/acpi/tables/IORT";
 

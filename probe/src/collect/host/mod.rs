@@ -15,9 +15,7 @@ pub(crate) mod variables;
 
 use kfd_thunk::door::Files;
 
-use crate::model::facts::Process;
-use crate::model::observation::Observation;
-use crate::model::stage::Stage;
+use crate::model::{Observation, Process, Stage};
 pub(crate) use files::FilesExt;
 #[cfg(test)]
 pub(crate) use files::fixture;

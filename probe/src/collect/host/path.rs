@@ -6,8 +6,7 @@ use kfd_thunk::door::Files;
 use kfd_thunk::topology::PciAddress;
 
 use super::FilesExt;
-use crate::model::facts::{Atomics, Hop, Link, Role};
-use crate::model::file_name;
+use crate::model::{Atomics, Hop, Link, Role, file_name};
 
 /// All of configuration space that is wanted. The serial number is beyond it.
 pub(crate) const CONFIG_BYTES: usize = 256;

@@ -8,8 +8,7 @@ use kfd_thunk::topology::PciAddress;
 
 use super::files::{FilesExt, hex};
 use super::{iommu, path};
-use crate::model::facts::{Bar, Card};
-use crate::model::file_name;
+use crate::model::{Bar, Card, file_name};
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 const AMD: u64 = 0x1002;

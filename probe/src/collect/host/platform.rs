@@ -3,7 +3,7 @@
 use kfd_thunk::door::Files;
 
 use super::{FilesExt, config, parameters, pci};
-use crate::model::facts::Platform;
+use crate::model::Platform;
 
 /// Where boot loaders and their tools keep the kernel's arguments.
 const BOOT_FILES: [&str; 5] = [

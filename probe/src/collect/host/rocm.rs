@@ -12,9 +12,7 @@ use object::{Object, ObjectSymbol};
 
 use super::FilesExt;
 use crate::collect::loader::{Library, Loader};
-use crate::model::facts::{ALIGNMENT_ASSERTION, Rocm};
-use crate::model::file_name;
-use crate::model::rocm::{RUNTIME, Swap, THUNK, Version, is_thunk};
+use crate::model::{ALIGNMENT_ASSERTION, RUNTIME, Rocm, Swap, THUNK, Version, file_name, is_thunk};
 
 /// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
 const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::facts::HIDDEN;
+use crate::model::HIDDEN;
 
 /// Each prefix, and the names after it that ROCr, its thunk or HIP read.
 const KNOWN: [(&str, &str); 5] = [

@@ -10,8 +10,7 @@ use std::path::{self, Path};
 
 use super::program::{LIBDRM, Program};
 use crate::collect::loader;
-use crate::model::Fatal;
-use crate::model::rocm::is_thunk;
+use crate::model::{Fatal, is_thunk};
 
 pub(crate) struct Environment(Vec<(OsString, OsString)>);
 

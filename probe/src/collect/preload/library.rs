@@ -7,8 +7,7 @@ use object::{Object, ObjectSegment};
 
 use crate::collect::host::rocm::our_version;
 use crate::collect::loader::{self, Needs};
-use crate::model::Fatal;
-use crate::model::rocm::THUNK;
+use crate::model::{Fatal, THUNK};
 
 /// From this program's folder: as `cross/build`, as cargo, and as the packages leave it.
 const PLACES: [&str; 3] = [THUNK, "libhsakmt.so", "../lib/kfdprobe/libhsakmt.so.1"];

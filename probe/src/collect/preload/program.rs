@@ -13,8 +13,7 @@ use nix::unistd::{AccessFlags, access, getgid, getuid};
 
 use crate::collect::host::rocm;
 use crate::collect::loader::{self, Loader, Needed};
-use crate::model::facts::Rocm;
-use crate::model::rocm::{RUNTIME, is_runtime, is_thunk};
+use crate::model::{RUNTIME, Rocm, is_runtime, is_thunk};
 
 pub(crate) const LIBDRM: &str = "libdrm_amdgpu.so.1";
 

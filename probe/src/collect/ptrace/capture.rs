@@ -11,8 +11,7 @@ use super::tracee::{Descriptors, Tracee};
 use crate::collect::host;
 use crate::collect::log::kmsg::Follower;
 use crate::collect::log::subject;
-use crate::model::trace::pointees;
-use crate::model::trace::record::{Bytes, Call, Device, Ioctl, Raw};
+use crate::model::trace::{Bytes, Call, Device, Ioctl, Raw, pointees};
 
 /// How many of the kernel's lines are kept for the calls that are under way.
 const MOST_LOG_LINES: usize = 1024;

@@ -16,7 +16,7 @@ use super::signals::{self, Sent};
 use super::stop::{self, Stop, Stops};
 use super::tracee::{Runtimes, Tracee};
 use crate::model::Fatal;
-use crate::model::trace::record::{self, Call, Cause, Device, Outcome, Record, Snapshot};
+use crate::model::trace::{Call, Cause, Device, INTERRUPTS, Outcome, Record, Snapshot};
 
 /// How long a queue is watched, to tell a slow one from a stuck one.
 const WATCH: Duration = Duration::from_millis(200);
@@ -144,7 +144,7 @@ impl<'a> Engine<'a> {
             }
             Stop::Signal(signal) => {
                 // Now, while the process still has its memory.
-                if record::INTERRUPTS.iter().any(|&s| s as i32 == signal) {
+                if INTERRUPTS.iter().any(|&s| s as i32 == signal) {
                     let pid = self.process_of(tid);
                     if self.described.contains(&pid) {
                         self.interrupt();
@@ -234,7 +234,7 @@ impl<'a> Engine<'a> {
     }
 
     fn catch(&mut self, sent: Sent) {
-        if record::INTERRUPTS.contains(&sent.signal) {
+        if INTERRUPTS.contains(&sent.signal) {
             self.interrupt();
         }
         let from_inside = (sent.sender).is_some_and(|pid| self.threads.contains_key(&pid));

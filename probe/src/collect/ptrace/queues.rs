@@ -7,7 +7,7 @@ use kfd_thunk::sys::aql::{
 use kfd_thunk::sys::kfd::{CreateQueue, QueueType};
 
 use super::tracee::Tracee;
-use crate::model::trace::record::QueueState;
+use crate::model::trace::QueueState;
 
 /// How much of an SDMA or PM4 ring is shown.
 const WORDS: u64 = 8;

@@ -13,7 +13,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::signals::Sent;
-use crate::model::trace::record::Outcome;
+use crate::model::trace::Outcome;
 
 pub(crate) enum Stop {
     /// The filter has picked out a call, which has not been made yet.

@@ -18,9 +18,8 @@ use nix::unistd::Pid;
 use crate::collect::caller;
 use crate::collect::host::rocm;
 use crate::collect::host::variables::of_rocm as rocm_variables;
-use crate::model::facts::Rocm;
-use crate::model::rocm::{is_runtime, is_thunk};
-use crate::model::trace::record::{Device, Process, Runtime};
+use crate::model::trace::{Device, Process, Runtime};
+use crate::model::{Rocm, is_runtime, is_thunk};
 
 const DRM_MAJOR: u32 = 226;
 /// How many descriptors the tracer spends on remembering the program's.

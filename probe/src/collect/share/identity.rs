@@ -6,7 +6,7 @@ use std::path::Path;
 use kfd_thunk::door::Files;
 
 use crate::collect::host::FilesExt;
-use crate::model::stage::Stage;
+use crate::model::Stage;
 
 const USER: &str = "<user>";
 const HOST: &str = "<host>";

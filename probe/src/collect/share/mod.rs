@@ -14,8 +14,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::log::selection;
-use crate::model::facts::HIDDEN;
-use crate::model::units;
+use crate::model::{HIDDEN, units};
 
 /// How many of each were not selected.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

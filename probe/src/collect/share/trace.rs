@@ -7,7 +7,7 @@ use kfd_thunk::door::Linux;
 
 use super::redact::Redactor;
 use super::{LeftOut, identity};
-use crate::model::trace::record::{Header, Raw, Record};
+use crate::model::trace::{Header, Raw, Record};
 
 pub(crate) struct Privacy {
     redactor: Redactor,

@@ -11,9 +11,7 @@ use super::link::{JournalledDoor, step};
 use super::state::{Outcome, Worker, earlier, worked};
 use crate::collect::host;
 use crate::collect::machine::Source;
-use crate::model::observation::{Failure, FailureKind};
-use crate::model::stage::Stage;
-use crate::model::units;
+use crate::model::{Failure, FailureKind, Stage, units};
 
 /// A whole page at every page size.
 const BUFFER_BYTES: usize = 64 << 10;

@@ -11,8 +11,7 @@ use kfd_thunk::{Buffer, CopyQueue, Error, Memory};
 
 use super::link::{card_step, step};
 use super::state::{Outcome, Worker};
-use crate::model::observation::{Direction, Failure, Miscopy, Observation};
-use crate::model::stage::Stage;
+use crate::model::{Direction, Failure, Miscopy, Observation, Stage};
 
 /// Many pages, so that the IOMMU has to translate a scattered buffer.
 const DMA_BYTES: usize = 256 << 10;

@@ -13,9 +13,8 @@ use indicatif::ProgressBar;
 
 use super::protocol::{self, Command, Job, Message};
 use crate::collect::bundle::snapshot::Snapshot;
-use crate::model::Fatal;
 use crate::model::journal::Step;
-use crate::model::observation::{Attempt, MOST_LOG_LINES, Observation};
+use crate::model::{Attempt, Fatal, MOST_LOG_LINES, Observation};
 
 /// Longer than the driver's own longest timeout, of 9 seconds, so that it gets to speak first.
 const STEP_LIMIT: Duration = Duration::from_secs(12);

@@ -15,8 +15,8 @@ use kfd_thunk::{Errno, Error};
 use serde::de::DeserializeOwned;
 
 use super::protocol::{self, Command, Message};
+use crate::model::Stage;
 use crate::model::journal::Step;
-use crate::model::stage::Stage;
 
 /// The step that the parent recorded last.
 static CURRENT: Mutex<Option<Step>> = Mutex::new(None);

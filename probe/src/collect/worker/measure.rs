@@ -10,8 +10,7 @@ use super::link::{self, step};
 use super::protocol::Message;
 use super::shader::StoreIndex;
 use super::state::{Outcome, Worker};
-use crate::model::observation::{Measurement, Observation};
-use crate::model::stage::Stage;
+use crate::model::{Measurement, Observation, Stage};
 
 /// How long each figure is sampled for.
 const SAMPLING: Duration = Duration::from_millis(500);

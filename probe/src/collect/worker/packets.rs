@@ -9,8 +9,7 @@ use kfd_thunk::{Completion, Error, Memory, Signal};
 
 use super::link::{card_step, step};
 use super::state::{Outcome, Worker, worked};
-use crate::model::observation::{Failure, Observation, Stall, VramSignal};
-use crate::model::stage::Stage;
+use crate::model::{Failure, Observation, Stage, Stall, VramSignal};
 
 /// A barrier packet takes microseconds. This allows for a GPU that others are keeping busy.
 const TIMEOUT: Duration = Duration::from_secs(3);

@@ -11,9 +11,7 @@ use crate::collect::bundle::snapshot::Snapshot;
 use crate::collect::caller::Environment;
 use crate::collect::machine::Source;
 use crate::model::journal::Step;
-use crate::model::observation::Observation;
-use crate::model::rocm::Version;
-use crate::model::stage::Stage;
+use crate::model::{Observation, Stage, Version};
 
 /// The first thing that a worker is told.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,12 +8,10 @@ use super::state::{Outcome, Worker};
 use crate::collect::host::rocm;
 use crate::knowledge::releases::{self, Release};
 use crate::knowledge::variables;
-use crate::model::facts::Rocm;
-use crate::model::observation::{
-    Failure, NO_ROCM, Observation, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize,
+use crate::model::{
+    Failure, NO_ROCM, OVERRIDE, Observation, Rocm, RocmAnswer, RocmTrial, SaveArea, Size, Stage,
+    WrongSize,
 };
-use crate::model::rocm::OVERRIDE;
-use crate::model::stage::Stage;
 
 /// The parts of a request that a runtime chooses.
 #[derive(Clone, Copy)]

@@ -6,8 +6,7 @@ use kfd_thunk::{Buffer, Completion, Error, Gpu, Launch, Memory, Queue};
 
 use super::link::{card_step, step};
 use super::state::{Outcome, Worker};
-use crate::model::observation::{Observation, ShaderOutput};
-use crate::model::stage::Stage;
+use crate::model::{Observation, ShaderOutput, Stage};
 
 const CODE: &[u8] = include_bytes!("../../../kernels/store_index.hsaco");
 const THREADS: u32 = 16;

@@ -9,8 +9,7 @@ use super::link::step;
 use super::protocol::Job;
 use crate::collect::caller::Environment;
 use crate::collect::machine::Machine;
-use crate::model::observation::{Failure, FailureKind, Observation};
-use crate::model::stage::Stage;
+use crate::model::{Failure, FailureKind, Observation, Stage};
 
 pub(super) type Outcome = Result<Observation, Failure>;
 

@@ -1,5 +1,8 @@
 //! A program's calls to the GPU driver, and the state that they build.
 
 pub(crate) mod pointees;
-pub(crate) mod record;
-pub(crate) mod space;
+mod record;
+mod space;
+
+pub(crate) use record::*;
+pub(crate) use space::*;

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use crate::knowledge::chips;
 use crate::knowledge::context::{Context, Host};
-use crate::model::facts::{Bar, Card, DeviceNode, Gpu, Hop, Link};
-use crate::model::finding::hex;
-use crate::model::printable;
+use crate::model::{Bar, Card, DeviceNode, Gpu, Hop, Link, hex, printable};
 
 pub(crate) fn platform(host: &Host) -> Value {
     let platform = &host.platform;

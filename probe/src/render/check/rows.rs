@@ -6,10 +6,7 @@ use kfd_thunk::Errno;
 use crate::knowledge::chips;
 use crate::knowledge::context::{Basis, Context, Host};
 use crate::knowledge::variables::ONE_QUEUE;
-use crate::model::facts::{Atomics, Bar, Card, DeviceNode, Hop, Role};
-use crate::model::rocm::Version;
-use crate::model::units;
-use crate::model::verdict::Judgement;
+use crate::model::{Atomics, Bar, Card, DeviceNode, Hop, Judgement, Role, Version, units};
 
 /// Labels and their texts. An empty label continues the row above.
 #[derive(Default)]

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::model::Judgement;
 use crate::model::isa::{Bundle, Change, Comparison, Gpu, Kernel, Object, Outcome, Usage};
-use crate::model::verdict::Judgement;
 use crate::render::SCHEMA;
 use crate::render::page::Page;
 

@@ -10,8 +10,7 @@ use crate::model::isa::{
     Built, Change, Comparison, Gpu, Kernel, Kind, Object, Occupancy, Outcome, RANKED, Ranked,
     Survey, Totals, Usage,
 };
-use crate::model::verdict::Judgement;
-use crate::model::{printable, units};
+use crate::model::{Judgement, printable, units};
 use crate::render::findings::{self, BOLD, PLAIN};
 use crate::render::page::Page;
 use crate::rules::isa::fit::list;

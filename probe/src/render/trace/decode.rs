@@ -8,8 +8,7 @@ use kfd_thunk::sys::{Described, Field, Layout, Plain, Style};
 use serde::{Serialize, Serializer};
 
 use crate::model::trace::pointees::{self, Element, Pointee};
-use crate::model::trace::record::{Call, Device, Ioctl, Raw};
-use crate::model::trace::space::Space;
+use crate::model::trace::{Call, Device, Ioctl, Raw, Space};
 
 pub(crate) enum Item<'a> {
     /// A field of a structure: as it was sent, and as the driver left it.

@@ -9,8 +9,7 @@ use kfd_thunk::sys::kfd::AllocMemoryOfGpu;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::trace::record::Call;
-use crate::model::trace::space::KINDS;
+use crate::model::trace::{Call, KINDS};
 use crate::model::units;
 use crate::rules::trace::Analysis;
 

@@ -3,9 +3,8 @@
 use std::fmt::{self, Display};
 
 use super::decode::{self, Fields};
-use crate::model::finding::Finding;
-use crate::model::printable;
-use crate::model::trace::record::{Call, Device, Process, Raw};
+use crate::model::trace::{Call, Device, Process, Raw};
+use crate::model::{Finding, printable};
 use crate::render::findings;
 use crate::rules::trace::Reason;
 

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::decode::{self, Item};
 use super::sink::Sink;
-use crate::model::trace::record::Record;
-use crate::model::trace::space::KINDS;
+use crate::model::trace::{KINDS, Record};
 use crate::rules::trace::{Analysis, Reason};
 
 pub(crate) struct Timeline {

@@ -6,8 +6,7 @@ use crate::findings::link::Unreachable;
 use crate::findings::pcie::BarUnassigned;
 use crate::findings::start::StartFailed;
 use crate::knowledge::context::Context;
-use crate::model::facts::Card;
-use crate::model::finding::{Finding, Id, Severity};
+use crate::model::{Card, Finding, Id, Severity};
 
 /// Faults that can end a card's start, and that the log may give without naming the card.
 const AT_START: [Id; 11] = [

@@ -4,9 +4,7 @@ use super::result::StageResult;
 use crate::findings::Cause;
 use crate::findings::coherence::NotCoherent;
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Id};
-use crate::model::observation::{Observation, Stall, VramSignal};
-use crate::model::stage::Status;
+use crate::model::{Finding, Id, Observation, Stall, Status, VramSignal};
 
 /// How a stage's first finding stands to broken DMA.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -6,11 +6,7 @@ use kfd_thunk::Gfx;
 
 use crate::knowledge::context::Host;
 use crate::knowledge::{chips, variables};
-use crate::model::finding::{Finding, Id};
-use crate::model::observation::{NO_ROCM, Observation, RocmAnswer};
-use crate::model::rocm::Swap;
-use crate::model::stage::Stage;
-use crate::model::verdict;
+use crate::model::{Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
 use crate::rules::log;
 
 /// Why a stage that was taken gave no answer.
@@ -36,7 +32,7 @@ pub(crate) fn of_stage(host: &Host, stage: Stage, seen: &Observation) -> Option<
 
 /// `chosen` is the address of the one GPU that was asked about.
 pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<String> {
-    verdict::warned(findings.iter().filter(|finding| {
+    warned(findings.iter().filter(|finding| {
         let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
         let is_anothers = chosen.zip(fact("bdf")).is_some_and(|(a, b)| a != b);
         !is_anothers
@@ -59,7 +55,7 @@ pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<
 /// For a copy of a machine's files, where no stage can show that what was logged is over.
 pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
     let is_faulty = host.logged.iter().any(Finding::is_error)
-        || verdict::warned(&host.logged).is_some()
+        || warned(&host.logged).is_some()
         || log::looks_wrong(&host.driver.log);
     is_faulty.then(|| "The kernel's log has signs of failure, and no GPU could be tried: `kfdprobe explain` on that log shows them.".into())
 }

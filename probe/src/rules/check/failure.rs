@@ -14,10 +14,8 @@ use crate::findings::refusal::QueueRefused;
 use crate::findings::steps::BadStep;
 use crate::findings::work::{Lost, QueueException};
 use crate::knowledge::context::Context;
-use crate::model::finding::Finding;
 use crate::model::log::Topic;
-use crate::model::observation::{Attempt, BrokenRule, Failure, FailureKind, Observation};
-use crate::model::stage::Stage;
+use crate::model::{Attempt, BrokenRule, Failure, FailureKind, Finding, Observation, Stage};
 use crate::rules::calls;
 
 pub(super) fn result(

@@ -9,10 +9,7 @@ use crate::findings::access::{CannotOpen, HiddenBy, Obstacle};
 use crate::findings::kfd::{NoGpu, NotBuilt};
 use crate::findings::start::NotLoaded;
 use crate::knowledge::context::Context;
-use crate::model::facts::Driver;
-use crate::model::finding::{Finding, Severity};
-use crate::model::stage::Status;
-use crate::model::units;
+use crate::model::{Driver, Finding, Severity, Status, units};
 use crate::rules::calls;
 
 const KFD: &str = "/dev/kfd";
@@ -166,7 +163,7 @@ mod tests {
     use super::*;
     use crate::collect::host::{driver, fixture, platform};
     use crate::knowledge::context::Host;
-    use crate::model::finding::Id;
+    use crate::model::Id;
 
     /// The finding of the `driver` stage on a machine with only these files.
     fn missing_because(files: &[(&str, &[u8])]) -> Finding {

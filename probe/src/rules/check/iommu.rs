@@ -5,8 +5,8 @@ use kfd_thunk::topology::PciAddress;
 use crate::findings::Cause;
 use crate::findings::iommu::{DmaRefused, Owner};
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Severity, hex};
 use crate::model::log::Event;
+use crate::model::{Finding, Severity, hex};
 
 /// One finding for each device that had events.
 pub(super) fn findings(cx: Context<'_>, events: &[Event]) -> Vec<Finding> {
@@ -106,8 +106,8 @@ mod tests {
 
     use super::*;
     use crate::knowledge::context::Host;
-    use crate::model::facts::{Card, Gpu, Iommu};
     use crate::model::log::Events;
+    use crate::model::{Card, Gpu, Iommu};
 
     /// What the real SMMU driver logged for QEMU's `edu` device, which is stream 0x10.
     const RAW: &str = include_str!("../../../tests/data/edu-6.12.log");

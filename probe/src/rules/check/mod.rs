@@ -16,8 +16,7 @@ pub(crate) use result::StageResult;
 use super::{log, quotes};
 use crate::knowledge::context::{Context, Host};
 use crate::model::log::Events;
-use crate::model::observation::{Attempt, Observation};
-use crate::model::stage::Stage;
+use crate::model::{Attempt, Observation, Stage};
 
 /// Keeps what one of the host's stages saw.
 pub(crate) fn learn(host: &mut Host, observation: &Observation) {
@@ -80,9 +79,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::facts::Gpu;
-    use crate::model::finding::Id;
-    use crate::model::observation::{Stall, VramSignal};
+    use crate::model::{Gpu, Id, Stall, VramSignal};
 
     const OWN_EVENT: &str =
         "arm-smmu-v3 s: event: F_TRANSLATION client: 0000:01:00.0 sid: 0x100 ssid: 0x0";

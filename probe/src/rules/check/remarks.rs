@@ -11,10 +11,8 @@ use crate::findings::pcie::SmallBar;
 use crate::knowledge::chips::{Safety, is_apu};
 use crate::knowledge::context::Context;
 use crate::knowledge::variables::{self, ONE_QUEUE};
-use crate::model::facts::{Card, Gpu};
-use crate::model::finding::{Finding, Id, Severity};
 use crate::model::journal::Unfinished;
-use crate::model::units;
+use crate::model::{Card, Finding, Gpu, Id, Severity, units};
 
 /// Remarks that no later stage can settle.
 pub(super) fn on_gpu(cx: Context<'_>) -> Vec<Finding> {

@@ -1,7 +1,6 @@
 //! What is made of one stage.
 
-use crate::model::finding::Finding;
-use crate::model::stage::Status;
+use crate::model::{Finding, Status};
 
 #[derive(Debug)]
 pub(crate) struct StageResult {

@@ -12,11 +12,10 @@ use crate::findings::queue_size::{self, Certainty};
 use crate::knowledge::chips::{self, Safety};
 use crate::knowledge::context::Context;
 use crate::knowledge::variables::USE_SVM;
-use crate::model::facts::{ALIGNMENT_ASSERTION, Rocm};
-use crate::model::finding::Finding;
-use crate::model::observation::{Failure, RocmAnswer, RocmTrial, SaveArea, Size, WrongSize};
-use crate::model::rocm::{OVERRIDE, Swap};
-use crate::model::stage::Status;
+use crate::model::{
+    ALIGNMENT_ASSERTION, Failure, Finding, OVERRIDE, Rocm, RocmAnswer, RocmTrial, SaveArea, Size,
+    Status, Swap, WrongSize,
+};
 use crate::rules::calls;
 
 const BY_VERSION: &str =
@@ -204,7 +203,7 @@ mod tests {
     use super::*;
     use crate::collect::host::{fixture, rocm};
     use crate::knowledge::context::Host;
-    use crate::model::rocm::RUNTIME;
+    use crate::model::RUNTIME;
 
     /// For a runtime of this release and with these contents, whose queue the driver accepts.
     fn status(release: &str, contents: &str, page_size: usize) -> Status {

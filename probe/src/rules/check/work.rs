@@ -5,7 +5,7 @@ use crate::findings::Cause;
 use crate::findings::coherence::NotCoherent;
 use crate::findings::work::{Lost, Miscopied, WrongResult};
 use crate::knowledge::context::Context;
-use crate::model::observation::{Direction, Measurement, Miscopy, ShaderOutput, Stall, VramSignal};
+use crate::model::{Direction, Measurement, Miscopy, ShaderOutput, Stall, VramSignal};
 
 pub(super) fn stalled(cx: Context<'_>, stall: &Stall) -> StageResult {
     const NO_SIGN: &str = "no sign that the GPU took the packet";
@@ -155,7 +155,7 @@ pub(super) fn measured(figures: &[Measurement], remark: Option<&str>) -> StageRe
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::finding::Id;
+    use crate::model::Id;
 
     fn id(
         direction: Direction,

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::findings::Cause;
 use crate::findings::software::Regression;
 use crate::knowledge::context::Context;
-use crate::model::finding::Finding;
+use crate::model::Finding;
 use crate::model::isa::{Change, Comparison};
 
 pub(crate) fn regression(comparison: &Comparison, old_build: &Path) -> Option<Finding> {

@@ -14,9 +14,8 @@ use crate::findings::gfx_override::{BadOverride, Flaw};
 use crate::knowledge::chips::{self, Override, Safety};
 use crate::knowledge::context::Context;
 use crate::knowledge::releases::debian_hip_falls_back;
-use crate::model::finding::{Finding, Severity};
 use crate::model::isa::{Built, Gpu, Inputs, Kind, Offer, Owner, Survey};
-use crate::model::units;
+use crate::model::{Finding, Severity, units};
 
 pub(crate) fn findings(inputs: &Inputs, surveys: &[Survey<'_>], gpus: &[Gpu]) -> Vec<Finding> {
     let mut findings = Vec::new();

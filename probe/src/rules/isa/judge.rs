@@ -1,8 +1,7 @@
 //! The verdict on all the files together.
 
-use crate::model::finding::{Finding, Id};
 use crate::model::isa::{Gpu, Inputs, Outcome};
-use crate::model::verdict::{self, Judgement};
+use crate::model::{Finding, Id, Judgement, warned};
 
 /// The system's and the runtime's own libraries, which a machine that only builds may well lack.
 const WITHOUT_CODE: &str = "libamd_comgr libamdhip64 libatomic libc libc++ libc++abi libdl libgcc_s \
@@ -34,7 +33,7 @@ pub(crate) fn judge(
         has_failed.then(|| failure.into()),
         masked.map(|name| format!("{name} hides every GPU: unset it, or name one with --gfx.")),
         is_incomplete.then(|| "A library that was not found may hold GPU code: put its folder in LD_LIBRARY_PATH, or leave libraries out with --no-deps.".into()),
-        verdict::warned(findings.iter().filter(|finding| is_open(finding))),
+        warned(findings.iter().filter(|finding| is_open(finding))),
     ];
     Some(Judgement::new(findings, doubts.into_iter().flatten()))
 }

@@ -7,8 +7,8 @@ use crate::findings::Cause;
 use crate::findings::access::{CannotOpen, HiddenBy, Obstacle};
 use crate::findings::kfd::NotBuilt;
 use crate::knowledge::kernels::is_debians_without_kfd;
-use crate::model::finding::{Finding, Id};
 use crate::model::log::{Record, Topic};
+use crate::model::{Finding, Id};
 
 const KFD: &str = "/dev/kfd";
 

@@ -4,10 +4,8 @@ use kfd_thunk::{Errno, GPU_PAGE_BYTES, Gfx};
 use serde_json::Value;
 
 use crate::knowledge::context::{Context, Host, Source};
-use crate::model::facts::Platform;
-use crate::model::finding::{Finding, Id, hex};
 use crate::model::log::{Digest, Field, Fields, Place, Quote, Record};
-use crate::model::rocm::{Swap, Version};
+use crate::model::{Finding, Id, Platform, Swap, Version, hex};
 
 /// How evidence says where a line is.
 #[derive(Clone, Copy)]

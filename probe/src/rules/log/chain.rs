@@ -1,7 +1,7 @@
 //! Which finding is a cause, and which follows from another.
 
-use crate::model::finding::{Finding, Id, Severity};
 use crate::model::log::{Record, Topic};
+use crate::model::{Finding, Id, Severity};
 
 /// Faults of a GPU or its link. Of those that come close together, the first is the cause.
 #[rustfmt::skip]

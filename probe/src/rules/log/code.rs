@@ -6,7 +6,7 @@ use super::case::Case;
 use crate::findings::Cause;
 use crate::findings::code::{Gap, NoCode, Workaround};
 use crate::knowledge::chips;
-use crate::model::finding::Finding;
+use crate::model::Finding;
 use crate::model::log::{Record, Topic};
 
 /// Programs that were ported from CUDA keep its wording, which then needs a sign of ROCm.

@@ -8,8 +8,8 @@ use crate::findings::arm64::BadAccess;
 use crate::findings::crash::Oops;
 use crate::findings::pages::LargePages;
 use crate::knowledge::registers::Esr;
-use crate::model::finding::{Finding, hex};
 use crate::model::log::Record;
+use crate::model::{Finding, hex};
 
 /// How the driver's functions start, for a kernel that has it built in.
 const DRIVER: [&str; 5] = ["amdgpu_", "kfd_", "kgd2kfd_", "svm_range_", "gmc_v"];

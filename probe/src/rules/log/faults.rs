@@ -10,8 +10,8 @@ use crate::findings::memory::Memory;
 use crate::findings::work::QueueException;
 use crate::knowledge::chips::is_apu;
 use crate::knowledge::registers::{self, FaultStatus};
-use crate::model::finding::{Finding, Severity, hex};
 use crate::model::log::{Record, Topic};
+use crate::model::{Finding, Severity, hex};
 
 /// The kernel warns of a slow worker from its fourth time, which a healthy machine can reach.
 const STORM_TIMES: u64 = 16;

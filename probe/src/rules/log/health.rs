@@ -5,9 +5,8 @@ use super::start;
 use super::topics::rule;
 use crate::findings::Cause;
 use crate::findings::inputs::InLog;
-use crate::model::finding::Finding;
 use crate::model::log::{Lack, Record, Topic};
-use crate::model::verdict;
+use crate::model::{Finding, warned};
 
 /// The finding that sums the logs up, if one is due, and why they are not healthy.
 pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec<String>) {
@@ -16,7 +15,7 @@ pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec
         let place = case.place(quote.place);
         format!("{place}: a sentence mentions \"{}\", which is no evidence of it. If it was printed, paste it on a line of its own.", quote.text)
     }));
-    let (evidence, warned) = (case.digest.health.evidence(), verdict::warned(found));
+    let (evidence, warned) = (case.digest.health.evidence(), warned(found));
     let mut records = case.digest.records.iter();
     let inconclusive = records.find(|record| matches!(record.topic, Topic::Inconclusive(_)));
     let doubt = if !wrong.is_empty() {

@@ -5,8 +5,8 @@ use std::iter;
 use super::case::Case;
 use crate::findings::Cause;
 use crate::findings::iommu::{DmaRefused, Owner};
-use crate::model::finding::{Finding, Severity};
 use crate::model::log::{Event, Record, Topic};
+use crate::model::{Finding, Severity};
 
 pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let event = record.event.as_ref()?;

@@ -14,9 +14,8 @@ mod topics;
 
 use crate::collect;
 use crate::collect::log::selection;
-use crate::model::facts::Rocm;
-use crate::model::finding::{Finding, Severity};
 use crate::model::log::{Digest, Record, Topic};
+use crate::model::{Finding, Rocm, Severity};
 use case::{Case, Naming};
 
 /// What is wrong in a kernel log, cause first. A finding about one card has the fact `bdf`.

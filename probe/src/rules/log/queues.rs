@@ -10,10 +10,8 @@ use crate::findings::queue_size::{Certainty, Origin, WrongSize};
 use crate::findings::refusal::QueueRefused;
 use crate::knowledge::chips::{self, Safety};
 use crate::knowledge::releases::{Release, SMALLEST_RING};
-use crate::model::finding::{Finding, Id, Severity};
 use crate::model::log::{Record, Topic};
-use crate::model::observation::Size;
-use crate::model::rocm::OVERRIDE;
+use crate::model::{Finding, Id, OVERRIDE, Severity, Size};
 
 /// No ring, and no page of pointers, is as large as the smallest context-save area.
 const SMALLEST_SAVE_AREA: u64 = 512 << 10;

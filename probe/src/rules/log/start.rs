@@ -6,8 +6,8 @@ use crate::findings::arm64::AltraErratum;
 use crate::findings::coherence::NotCoherent;
 use crate::findings::pcie::{BarUnassigned, SmallBar};
 use crate::findings::start::StartFailed;
-use crate::model::finding::{Finding, Id};
 use crate::model::log::{Record, Topic};
+use crate::model::{Finding, Id};
 
 /// A GPU's VRAM BAR is prefetchable, and no smaller than this.
 const SMALLEST_VRAM_BAR: u64 = 128 << 20;

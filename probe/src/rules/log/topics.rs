@@ -16,9 +16,8 @@ use crate::findings::software::{RuntimeFailed, X86Only};
 use crate::findings::start::{NotLoaded, StartFailed};
 use crate::findings::work::InterruptLate;
 use crate::findings::{Cause, catalogue};
-use crate::model::finding::Finding;
 use crate::model::log::{Record, Topic as T};
-use crate::model::rocm::OVERRIDE;
+use crate::model::{Finding, OVERRIDE};
 
 /// Each row has the finding, and the message's fields that become its facts.
 #[rustfmt::skip]

@@ -4,9 +4,8 @@ use kfd_thunk::KernelVersion;
 use kfd_thunk::topology::{GpuId, Node};
 
 use crate::knowledge::context::{Context, Host, Source};
-use crate::model::rocm::Swap;
-use crate::model::trace::record::{Header, Runtime};
-use crate::model::trace::space::Space;
+use crate::model::Swap;
+use crate::model::trace::{Header, Runtime, Space};
 
 /// The machine and the process in which a call was made.
 #[derive(Clone, Copy)]

@@ -12,10 +12,8 @@ use crate::findings::inputs::InTrace;
 use crate::findings::memory::Memory;
 use crate::findings::pages::PartOfPage;
 use crate::findings::pcie::SmallBar;
-use crate::model::finding::{Finding, Severity};
-use crate::model::trace::record::{Call, Device, Raw};
-use crate::model::trace::space::{KINDS, kind_of};
-use crate::model::units;
+use crate::model::trace::{Call, Device, KINDS, Raw, kind_of};
+use crate::model::{Finding, Severity, units};
 use crate::rules::calls;
 
 /// What the driver means by an errno, where nothing in the trace narrows it down.

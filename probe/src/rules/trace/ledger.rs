@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use kfd_thunk::sys::kfd::{AllocMemoryOfGpu, CreateQueue, Svm};
 
-use crate::model::finding::{Finding, Severity};
-use crate::model::trace::record::{Call, Outcome, Raw};
+use crate::model::trace::{Call, Outcome, Raw};
+use crate::model::{Finding, Severity};
 
 /// Past this many different findings, the least serious make way.
 const MOST_FINDINGS: usize = 64;

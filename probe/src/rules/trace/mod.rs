@@ -19,12 +19,8 @@ use crate::findings::inputs::InTrace;
 use crate::findings::pages::LargePages;
 use crate::knowledge::context::{Context, Host};
 use crate::knowledge::variables::USE_SVM;
-use crate::model::facts::Gpu;
-use crate::model::finding::Finding;
-use crate::model::rocm::{Swap, Version};
-use crate::model::trace::record::{Call, Device, Header, Outcome, Record};
-use crate::model::trace::space::{KINDS, Space};
-use crate::model::verdict;
+use crate::model::trace::{Call, Device, Header, KINDS, Outcome, Record, Space};
+use crate::model::{Finding, Gpu, Swap, Version, warned};
 use caller::Caller;
 use ledger::{Ledger, Weight};
 use reason::Explained;
@@ -254,7 +250,7 @@ impl Analysis {
             }
             _ => Some("The program was stopped before it had finished.".into()),
         };
-        doubt.into_iter().chain(verdict::warned(findings)).collect()
+        doubt.into_iter().chain(warned(findings)).collect()
     }
 
     /// Its thunk turns down its 4096-byte requests, so the driver never hears of them.

@@ -13,10 +13,8 @@ use crate::findings::pages::LargePages;
 use crate::findings::queue_size::{self, Certainty, Origin};
 use crate::findings::refusal::QueueRefused;
 use crate::knowledge::releases::Release;
-use crate::model::finding::Finding;
-use crate::model::observation::{SaveArea, Size, WrongSize};
-use crate::model::rocm::OVERRIDE;
-use crate::model::trace::record::Call;
+use crate::model::trace::Call;
+use crate::model::{Finding, OVERRIDE, SaveArea, Size, WrongSize};
 use crate::rules::calls;
 
 pub(super) fn refusal(

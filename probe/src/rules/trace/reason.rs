@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ledger::Weight;
-use crate::model::finding::Finding;
+use crate::model::Finding;
 
 /// What is said beside one call.
 #[derive(Debug, Serialize)]

@@ -13,8 +13,8 @@ use crate::findings::gpu_fault::{PageFault, Reset, Target};
 use crate::findings::inputs::InTrace;
 use crate::findings::work::QueueStuck;
 use crate::knowledge::context::Context;
-use crate::model::finding::{Finding, Severity};
-use crate::model::trace::record::{Blocked, Call, Cause, QueueState, Snapshot};
+use crate::model::trace::{Blocked, Call, Cause, QueueState, Snapshot};
+use crate::model::{Finding, Severity};
 
 /// A buffer that ends further than this before a fault is not worth naming.
 const NEAR: u64 = 2 << 20;
