@@ -120,37 +120,24 @@ impl Target<'_> {
     }
 
     fn finding(self, address: u64) -> Finding {
-        let (relation, buffer, remedy) = match self {
-            Self::Mapped(buffer) => (
-                "inside",
-                Some(buffer),
-                "Check that the buffer's flags allow the access.",
-            ),
-            Self::Unmapped(buffer) => (
-                "inside",
-                Some(buffer),
-                "Give that GPU access to the buffer before it uses it.",
-            ),
-            Self::Freed(buffer) => (
-                "freed",
-                Some(buffer),
-                "Wait for the GPU's work before freeing what it uses.",
-            ),
-            Self::SvmRange(..) => (
-                "svm",
-                None,
-                "Check that the range is still mapped, and that this GPU has access to it.",
-            ),
-            Self::PastEnd(buffer) => (
-                "past",
-                Some(buffer),
-                "Check the bounds of the work that uses that buffer.",
-            ),
-            Self::Nothing => (
-                "none",
-                None,
-                "Look for a null, stale or host-only pointer in the work that was running.",
-            ),
+        let (relation, buffer) = match self {
+            Self::Mapped(buffer) | Self::Unmapped(buffer) => ("inside", Some(buffer)),
+            Self::Freed(buffer) => ("freed", Some(buffer)),
+            Self::PastEnd(buffer) => ("past", Some(buffer)),
+            Self::SvmRange(..) => ("svm", None),
+            Self::Nothing => ("none", None),
+        };
+        let remedy = match self {
+            Self::Mapped(_) => "Check that the buffer's flags allow the access.",
+            Self::Unmapped(_) => "Give that GPU access to the buffer before it uses it.",
+            Self::Freed(_) => "Wait for the GPU's work before freeing what it uses.",
+            Self::PastEnd(_) => "Check the bounds of the work that uses that buffer.",
+            Self::SvmRange(..) => {
+                "Check that the range is still mapped, and that this GPU has access to it."
+            }
+            Self::Nothing => {
+                "Look for a null, stale or host-only pointer in the work that was running."
+            }
         };
         Id::GpuPageFault
             .error(format!(

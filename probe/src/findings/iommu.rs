@@ -28,14 +28,10 @@ entries! {
 /// F_BAD_ATS_TREQ and F_TRANSL_FORBIDDEN.
 const ATS_EVENTS: [Option<u8>; 2] = [Some(0x05), Some(0x07)];
 
-/// One device's events.
-pub(crate) struct DmaRefused<'a> {
-    pub event: &'a Event,
-    pub count: usize,
-    pub owner: Owner,
-}
+/// One of a device's events, how many it had, and whose they are.
+pub(crate) struct DmaRefused<'a>(pub &'a Event, pub usize, pub Owner);
 
-/// Whose the events are. On most boards a stream id's low bits are the requester's PCI address.
+/// On most boards a stream id's low bits are the requester's PCI address.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Owner {
     Gpu,
@@ -49,7 +45,7 @@ pub(crate) enum Owner {
 
 impl Cause for DmaRefused<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
-        let Self { event, owner, .. } = self;
+        let Self(event, count, owner) = self;
         let (id, unit) = match event.unit {
             Unit::X86 => (Id::IommuFault, "IOMMU"),
             Unit::SmmuV2 | Unit::SmmuV3 => (Id::SmmuFault, "SMMU"),
@@ -88,7 +84,7 @@ impl Cause for DmaRefused<'_> {
             Owner::Unmapped | Owner::Other => finding,
         };
         let access = event.write.map(|is| if is { "write" } else { "read" });
-        let events = units::count(self.count, "event");
+        let events = units::count(count, "event");
         finding
             .observed(format!("{events}. {}", describe(event, access)))
             .fact("event", event.code.map(|code| format!("{code:#04x}")))

@@ -4,7 +4,7 @@ use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, WHOLE_PAGES, larger_ring};
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels;
-use crate::model::{OVERRIDE, Severity, Size, Swap, Version};
+use crate::model::{OVERRIDE, SaveArea, Severity, Size, Swap, Version};
 
 entries! {
     CwsrSizeMismatch "cwsr-size-mismatch" {
@@ -25,23 +25,14 @@ entries! {
 
 /// `check` finds it by experiment, `trace` in a call's arguments, and `explain` in the driver's
 /// debug messages or from the versions alone.
-pub(crate) struct WrongSize<'a> {
-    pub part: Size,
-    pub origin: Origin<'a>,
-    pub certainty: Certainty,
-    /// The size that is asked for is above the one that the driver wants.
-    pub is_larger: bool,
-}
+pub(crate) struct WrongSize<'a>(pub Size, pub Origin<'a>, pub Certainty);
 
 /// Where the size came from.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
     LargePages,
-    /// The thunk sized it for the chip in the override, or has the real chip's register file wrong.
-    Chip {
-        sized_for: Option<&'a str>,
-        is_underestimated: bool,
-    },
+    /// The thunk has a wrong idea of the chip, from the override or of its own.
+    Chip(&'a SaveArea),
     /// Whether an override is set is not known.
     PerhapsOverride,
     /// No override can be seen, and the thunk's version does not give the size.
@@ -66,7 +57,7 @@ pub(crate) enum Certainty {
 
 impl WrongSize<'_> {
     fn summary(&self, cx: Context<'_>) -> String {
-        let part = match self.part {
+        let part = match self.0 {
             Size::Ring => "ring",
             Size::ControlStack => "control stack",
             Size::ContextSave => "context-save area",
@@ -76,7 +67,7 @@ impl WrongSize<'_> {
                 "{who} cannot create a queue: it asks for a {part} of {sent:#x} bytes, and the driver wants {wanted:#x}."
             )
         };
-        match (self.certainty, self.origin) {
+        match (self.2, self.1) {
             (Certainty::Proven(sent, wanted), _) => refused("ROCm", sent, wanted),
             (Certainty::Refused(sent, wanted), _) => refused("A program", sent, wanted),
             (Certainty::Likely, Origin::LargePages) => format!(
@@ -95,19 +86,24 @@ impl WrongSize<'_> {
 
 impl Cause for WrongSize<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
+        let Self(part, origin, certainty) = self;
         let (pages, gfx) = (cx.pages(), cx.gfx.unwrap_or("chip"));
         let from_kernel = cx.sizes_from_kernel(cx.page_size().map(|size| size > 4096));
-        let larger_area = self.is_larger.then(larger_area);
-        let finding = match self.origin {
+        let is_larger = match (origin, certainty) {
+            (Origin::Chip(area), _) => area.sent > area.needed,
+            (_, Certainty::Refused(sent, wanted)) => sent > wanted,
+            _ => false,
+        };
+        let finding = match origin {
             Origin::LargePages => Id::PageSizeMismatch,
             Origin::Unknown => Id::QueueRuleBroken,
             _ => Id::CwsrSizeMismatch,
         }
         .error(self.summary(cx));
 
-        let finding = match self.origin {
-            Origin::LargePages if self.part == Size::Ring => {
-                let ring = match self.certainty {
+        let finding = match origin {
+            Origin::LargePages if part == Size::Ring => {
+                let ring = match certainty {
                     Certainty::Refused(..) => "The ring is smaller than a page.",
                     _ => "ROCr makes a ring of 4096 bytes for itself.",
                 };
@@ -119,22 +115,22 @@ impl Cause for WrongSize<'_> {
             Origin::LargePages => finding
                 .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
                 .page_remedies(cx, &cx.sizes_from_kernel(Some(true))),
-            Origin::Chip { sized_for, is_underestimated } => {
-                let finding = finding.inferred(match sized_for {
+            Origin::Chip(area) => {
+                let finding = finding.inferred(match &area.sized_for {
                     Some(other) => format!("{OVERRIDE} makes this thunk size the area for {other}. The driver sizes it for the real {gfx}."),
                     None => format!("This thunk has too small a register file for {gfx}."),
                 });
-                match is_underestimated {
+                match area.chip_underestimated {
                     // Dropping the override would only swap one wrong size for another.
                     true => finding.remedies(cx.our_thunk("Use")).remedy(from_kernel),
                     false => finding.remedies(without_override(cx)),
                 }
-                .remedies(larger_area)
+                .remedies(is_larger.then(larger_area))
             }
             Origin::PerhapsOverride => finding
                 .inferred(format!("The usual reason is {OVERRIDE}, under which thunks up to 6.2 size the area for the other chip."))
                 .remedies(without_override(cx))
-                .remedies(larger_area)
+                .remedies(is_larger.then(larger_area))
                 .remedy(format!("If no override is set: {from_kernel}")),
             Origin::NoOverride => finding
                 .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
@@ -147,13 +143,13 @@ impl Cause for WrongSize<'_> {
                 .remedy("Kernels before 6.12 do not check the size."),
             Origin::Unknown => finding.remedy(from_kernel),
         };
-        match self.certainty {
+        match certainty {
             Certainty::Proven(..) => finding
                 .inferred("ROCm reports such a refusal as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
                 .caution(UNTRIED),
             Certainty::Refused(..) => finding.caution(UNTRIED),
             Certainty::Likely => finding
-                .inferred(format!("A kernel of that version refuses a size that is too {}. This is likely, not proven: the input has neither size.", if self.is_larger { "large" } else { "small" }))
+                .inferred(format!("A kernel of that version refuses a size that is too {}. This is likely, not proven: the input has neither size.", if is_larger { "large" } else { "small" }))
                 .remedies(cx.find_the_rule())
                 .caution(UNTRIED),
             Certainty::Accepted(..) => finding

@@ -52,19 +52,13 @@ pub(super) fn scheduler_timeout(
 
 /// A size of ROCm's that the driver refused.
 pub(super) fn wrong_size(cx: Context<'_>, area: &SaveArea, wrong: model::WrongSize) -> Finding {
-    let for_wrong_chip = wrong_chip(area);
-    let origin = match (wrong.size, cx.large_pages(), for_wrong_chip) {
+    let origin = match (wrong.size, cx.large_pages(), wrong_chip(area)) {
         (Size::ContextSave, _, Some(chip)) | (Size::ControlStack, None, Some(chip)) => chip,
         (_, Some(_), _) => Origin::LargePages,
         (_, None, _) => Origin::Unknown,
     };
-    let cause = WrongSize {
-        part: wrong.size,
-        origin,
-        certainty: Certainty::Proven(wrong.sent.into(), wrong.accepted.into()),
-        is_larger: area.sent > area.needed,
-    };
-    let finding = cause.finding(cx);
+    let certainty = Certainty::Proven(wrong.sent.into(), wrong.accepted.into());
+    let finding = WrongSize(wrong.size, origin, certainty).finding(cx);
     let page_size = cx
         .page_size()
         .filter(|_| finding.id == Id::PageSizeMismatch);
@@ -76,10 +70,7 @@ pub(super) fn wrong_size(cx: Context<'_>, area: &SaveArea, wrong: model::WrongSi
 }
 
 pub(super) fn wrong_chip(area: &SaveArea) -> Option<Origin<'_>> {
-    (area.sized_for.is_some() || area.chip_underestimated).then_some(Origin::Chip {
-        sized_for: area.sized_for.as_deref(),
-        is_underestimated: area.chip_underestimated,
-    })
+    (area.sized_for.is_some() || area.chip_underestimated).then_some(Origin::Chip(area))
 }
 
 /// Its field in CREATE_QUEUE.

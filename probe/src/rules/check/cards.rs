@@ -27,29 +27,20 @@ const AT_START: [Id; 11] = [
 pub(super) fn without_nodes(cx: Context<'_>, severity: Severity) -> Vec<Finding> {
     let host = cx.host;
     // A hidden GPU gives no address, so it may be any card that amdgpu drives.
-    let some_hidden = host
-        .gpus
-        .list
-        .iter()
-        .any(|gpu| gpu.hidden || gpu.address.is_none());
+    let some_hidden = (host.gpus.list.iter()).any(|gpu| gpu.hidden || gpu.address.is_none());
     let cards = (host.cards_without_nodes())
         .filter(|card| !(some_hidden && card.driver.as_deref() == Some("amdgpu")));
-    let mut findings = Vec::new();
-    for card in cards {
-        let mut causes = causes(cx, card);
-        if let Some(first) = causes.first_mut() {
-            first.evidence.push(describe(card));
-            first
-                .facts
-                .entry("bdf")
-                .or_insert(card.address.clone().into());
-        }
-        findings.extend(causes);
-    }
-    for finding in &mut findings {
-        finding.severity = finding.severity.max(severity);
-    }
-    findings
+    let of_card = |card: &Card| {
+        let mut causes = causes(cx, card).into_iter();
+        let first =
+            (causes.next()).map(|f| f.observed(describe(card)).or_fact("bdf", &*card.address));
+        first.into_iter().chain(causes)
+    };
+    let at_most = |finding: Finding| Finding {
+        severity: finding.severity.max(severity),
+        ..finding
+    };
+    cards.flat_map(of_card).map(at_most).collect()
 }
 
 /// The logged faults of any card's start. They are all there is if the bus cannot be listed.

@@ -1,5 +1,6 @@
 //! The `platform`, `driver` and `topology` stages.
 
+use itertools::Itertools;
 use kfd_thunk::Errno;
 
 use super::result::StageResult;
@@ -16,10 +17,7 @@ const KFD: &str = "/dev/kfd";
 
 pub(super) fn platform(cx: Context<'_>) -> StageResult {
     let platform = &cx.host.platform;
-    let incoherent = cx
-        .host
-        .board()
-        .is_some_and(|board| board.coherent == Some(false));
+    let incoherent = cx.host.board().and_then(|board| board.coherent) == Some(false);
     let parts = [
         Some(platform.model.clone().unwrap_or("board unknown".into())),
         Some(cx.kernel().map_or("kernel unknown".into(), |release| {
@@ -121,16 +119,9 @@ pub(super) fn topology(cx: Context<'_>) -> StageResult {
         );
     }
 
-    let mut chips: Vec<_> = visible
-        .iter()
-        .map(|gpu| gpu.gfx.as_deref().unwrap_or("unknown"))
-        .collect();
-    chips.dedup();
-    let mut line = format!(
-        "{}: {}",
-        units::count(visible.len(), "GPU"),
-        chips.join(", ")
-    );
+    let chips = (visible.iter()).map(|gpu| gpu.gfx.as_deref().unwrap_or("unknown"));
+    let (count, chips) = (units::count(visible.len(), "GPU"), chips.dedup().join(", "));
+    let mut line = format!("{count}: {chips}");
     if gpus.gaps > 0 {
         line += &format!("; {} missing", units::count(gpus.gaps, "part"));
     }

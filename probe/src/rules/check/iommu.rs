@@ -63,12 +63,7 @@ fn owner(cx: Context<'_>, event: &Event) -> Owner {
 
 fn judge(cx: Context<'_>, event: &Event, count: usize) -> Finding {
     let owner = owner(cx, event);
-    let mut finding = DmaRefused {
-        event,
-        count,
-        owner,
-    }
-    .finding(cx);
+    let mut finding = DmaRefused(event, count, owner).finding(cx);
     if owner == Owner::Other {
         finding.severity = Severity::Note;
     } else if owner == Owner::Unmapped {

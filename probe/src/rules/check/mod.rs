@@ -34,10 +34,7 @@ pub(crate) fn learn(host: &mut Host, observation: &Observation) {
 }
 
 pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> StageResult {
-    let Events {
-        events,
-        other_lines,
-    } = Events::decode(&attempt.log);
+    let log = Events::decode(&attempt.log);
     let mut result = match &attempt.observation {
         Observation::Platform(..) => return host::platform(cx),
         Observation::Driver(_) => return host::driver(cx),
@@ -45,7 +42,7 @@ pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> Stag
         Observation::Worked(line) => StageResult::pass(line),
         Observation::NotApplicable(reason) => StageResult::skipped(reason),
         Observation::Rocm(trial) => rocm::result(cx, trial),
-        Observation::Failed(failure) => failure::result(cx, failure, attempt, &other_lines),
+        Observation::Failed(failure) => failure::result(cx, failure, attempt, &log.other_lines),
         Observation::Stalled(stall) => work::stalled(cx, stall),
         Observation::Miscopied(miscopies) => work::miscopied(cx, miscopies),
         Observation::WrongResult(output) => work::wrong_result(cx, output),
@@ -53,15 +50,11 @@ pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> Stag
         Observation::Hung(_) | Observation::Crashed { .. } => failure::lost(cx, stage, attempt),
     };
     if let Some(symptom) = result.findings.iter_mut().find(|found| found.is_error()) {
-        quotes::of_stage(symptom, cx, &other_lines);
+        quotes::of_stage(symptom, cx, &log.other_lines);
         symptom.inference.extend(unreliable_sdma(cx, stage));
     }
-    dma::put_first(
-        &mut result,
-        cx,
-        &attempt.observation,
-        iommu::findings(cx, &events),
-    );
+    let of_iommu = iommu::findings(cx, &log.events);
+    dma::put_first(&mut result, cx, &attempt.observation, of_iommu);
     result
 }
 

@@ -141,12 +141,9 @@ fn refused(
 
 /// An area that the driver lets through, and that the GPU would overrun.
 fn undersized(cx: Context<'_>, area: &SaveArea) -> Option<Finding> {
-    let cause = queue_size::WrongSize {
-        part: Size::ContextSave,
-        origin: calls::wrong_chip(area).filter(|_| area.sent < area.needed)?,
-        certainty: Certainty::Accepted(area.sent.into(), area.needed.into()),
-        is_larger: false,
-    };
+    let origin = calls::wrong_chip(area).filter(|_| area.sent < area.needed)?;
+    let certainty = Certainty::Accepted(area.sent.into(), area.needed.into());
+    let cause = queue_size::WrongSize(Size::ContextSave, origin, certainty);
     let finding = cause.finding(cx).fact("actual_bytes", area.sent);
     Some(finding.fact("expected_bytes", area.needed))
 }

@@ -97,14 +97,8 @@ pub(super) fn miscopied(cx: Context<'_>, miscopies: &[Miscopy]) -> StageResult {
 }
 
 fn describe(miscopy: &Miscopy) -> String {
-    let Miscopy {
-        memory,
-        rounds,
-        offset,
-        expected,
-        found,
-        ..
-    } = miscopy;
+    let (memory, rounds, offset) = (&miscopy.memory, miscopy.rounds, miscopy.offset);
+    let (found, expected) = (miscopy.found, miscopy.expected);
     let reader = match miscopy.direction {
         Direction::ToGpu => "The GPU, reading what the CPU wrote to",
         Direction::FromGpu => "The CPU, reading what the GPU wrote to",

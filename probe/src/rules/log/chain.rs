@@ -19,17 +19,6 @@ const NO_GPU: &[Id] = &[
     Id::PspLoadFailed, Id::RingTestFailed, Id::DriverInitFailed, Id::ResumeFailed,
     Id::GpuUnreachable,
 ];
-const HANGS: &[Id] = &[
-    Id::GpuPageFault,
-    Id::MesTimeout,
-    Id::HiqTimeout,
-    Id::RingTimeout,
-];
-const SIZES: &[Id] = &[
-    Id::CwsrSizeMismatch,
-    Id::PageSizeMismatch,
-    Id::QueueRuleBroken,
-];
 
 /// Effects, and what causes them wherever in the input it stands: a report has a program's output
 /// and the kernel's log in any order.
@@ -39,9 +28,9 @@ const EFFECTS: &[(&[Id], &[Id])] = &[
     (&[Id::KfdDeviceMissing], &[Id::KfdNotBuilt, Id::DriverNotLoaded, Id::ContainerDeviceMissing]),
     (&[Id::KfdDeviceMissing, Id::KfdNoGpu], NO_GPU),
     (&[Id::DriverInitFailed], &[Id::BarUnassigned]),
-    (&[Id::QueueCreateFailed], SIZES),
+    (&[Id::QueueCreateFailed], &[Id::CwsrSizeMismatch, Id::PageSizeMismatch, Id::QueueRuleBroken]),
     (&[Id::QueueCreateFailed], &[Id::MesTimeout, Id::HiqTimeout]),
-    (&[Id::GpuReset], HANGS),
+    (&[Id::GpuReset], &[Id::GpuPageFault, Id::MesTimeout, Id::HiqTimeout, Id::RingTimeout]),
     (&[Id::PspLoadFailed, Id::RingTestFailed], &[Id::PcieNotCoherent]),
     (&[Id::QueueException, Id::GpuPageFault, Id::MesTimeout, Id::HiqTimeout], &[Id::GfxOverrideMismatch]),
     (&[Id::IsaMismatch], &[Id::PcieAtomicsMissing]),

@@ -29,14 +29,7 @@ pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let by_stream =
         (cards.addresses()).find(|at| requester.as_ref().is_some_and(|r| at.ends_with(r)));
     let count = record.count() as usize;
-    let judged = |owner| {
-        DmaRefused {
-            event,
-            count,
-            owner,
-        }
-        .finding(case.context())
-    };
+    let judged = |owner| DmaRefused(event, count, owner).finding(case.context());
     let finding = match (by_name, by_stream) {
         (Some(Some(true)), _) => judged(Owner::Gpu).fact("bdf", event.client.clone()),
         (Some(Some(false)), _) => judged(Owner::Other).with_severity(Severity::Warning),

@@ -11,7 +11,7 @@ use crate::findings::refusal::QueueRefused;
 use crate::knowledge::chips::{self, Safety};
 use crate::knowledge::releases::{Release, SMALLEST_RING};
 use crate::model::log::{Record, Topic};
-use crate::model::{Finding, Id, OVERRIDE, Severity, Size};
+use crate::model::{Finding, Id, OVERRIDE, SaveArea, Severity, Size};
 
 /// No ring, and no page of pointers, is as large as the smallest context-save area.
 const SMALLEST_SAVE_AREA: u64 = 512 << 10;
@@ -36,14 +36,7 @@ pub(super) fn wrong_size(case: &Case<'_>, Record { topic, fields, .. }: &Record)
     let [actual, expected] =
         ["actual_bytes", "expected_bytes"].map(|name| fields.number(name).unwrap_or(0));
     let refused = |part, origin, sent, wanted| {
-        let (certainty, is_larger) = (Certainty::Refused(sent, wanted), sent > wanted);
-        WrongSize {
-            part,
-            origin,
-            certainty,
-            is_larger,
-        }
-        .finding(case.context())
+        WrongSize(part, origin, Certainty::Refused(sent, wanted)).finding(case.context())
     };
     let may_have_large_pages = case.page_size() != Some(4096) && actual > expected;
     let is_one_page = may_have_large_pages && [16 << 10, 64 << 10].contains(&actual);
@@ -104,34 +97,28 @@ fn cite(case: &Case<'_>, setting: &str, name: &str) -> Option<String> {
 }
 
 /// With the versions that make it likely.
-fn likely(case: &Case<'_>, part: Size, origin: Origin<'_>, is_larger: bool) -> Finding {
-    let certainty = Certainty::Likely;
-    (WrongSize {
-        part,
-        origin,
-        certainty,
-        is_larger,
-    }
-    .finding(case.context()))
-    .observed_all(cite(case, "kernel", "the kernel"))
-    .observed_all(cite(case, "rocm", "ROCm"))
+fn likely(case: &Case<'_>, part: Size, origin: Origin<'_>) -> Finding {
+    (WrongSize(part, origin, Certainty::Likely).finding(case.context()))
+        .observed_all(cite(case, "kernel", "the kernel"))
+        .observed_all(cite(case, "rocm", "ROCm"))
 }
 
 fn likely_save_area(case: &Case<'_>) -> Option<Finding> {
     let (rules, real, posing_as) = (kernel_rules(case)?, case.real_chip()?, case.posing_as()?);
     let release = Release::of(case.rocm().filter(|rocm| rocm.sizes_by_override())?)?;
-    let sent = release
-        .formula(real, Some(posing_as), 4096)
-        .vgpr_bytes_per_cu;
-    let is_larger = sent > real.vgpr_bytes_per_cu();
-    let is_refused = sent < real.vgpr_bytes_per_cu()
-        || is_larger && rules.get(Switch::LargerCwsrAllowed) == Some(false);
-    let origin = Origin::Chip {
-        sized_for: Some(&posing_as.to_string()),
-        is_underestimated: false,
+    let formula = release.formula(real, Some(posing_as), 4096);
+    // The log has no count of CUs, so these are the sizes for one.
+    let (sent, needed) = (formula.vgpr_bytes_per_cu, real.vgpr_bytes_per_cu());
+    let is_refused =
+        sent < needed || sent > needed && rules.get(Switch::LargerCwsrAllowed) == Some(false);
+    let area = SaveArea {
+        sent,
+        needed,
+        sized_for: Some(posing_as.to_string()),
+        chip_underestimated: false,
     };
     is_refused.then(|| {
-        likely(case, Size::ContextSave, origin, is_larger)
+        likely(case, Size::ContextSave, Origin::Chip(&area))
             .observed_all(cite(case, "override", OVERRIDE))
             .observed_all(case.cite("gfx", &format!("the chip is {real}")))
     })
@@ -141,7 +128,7 @@ fn likely_ring(case: &Case<'_>) -> Option<Finding> {
     let is_refused = case.rocm()?.is_known()
         && u64::from(SMALLEST_RING) < case.page_size()?
         && kernel_rules(case)?.get(Switch::RingRoundedToPage) == Some(false);
-    is_refused.then(|| likely(case, Size::Ring, Origin::LargePages, false))
+    is_refused.then(|| likely(case, Size::Ring, Origin::LargePages))
 }
 
 /// An override that cannot work is a warning until something has gone wrong under it.

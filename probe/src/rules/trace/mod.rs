@@ -212,13 +212,8 @@ impl Analysis {
 
     /// Over all processes, in the order of [`KINDS`].
     pub(crate) fn memory_in_use(&self) -> [u64; KINDS.len()] {
-        let total = |kind: usize| {
-            self.spaces
-                .values()
-                .map(|s| s.in_use[kind])
-                .fold(0, u64::saturating_add)
-        };
-        std::array::from_fn(total)
+        let of_kind = |kind| self.spaces.values().map(move |space| space.in_use[kind]);
+        std::array::from_fn(|kind: usize| of_kind(kind).fold(0, u64::saturating_add))
     }
 
     /// Errors first, and otherwise in the order in which they happened.

@@ -80,11 +80,8 @@ fn broken_rules(caller: Caller<'_>, args: &CreateQueue, errno: Errno) -> Vec<Vio
     );
     context.address_bits = caller.header.address_bits;
     context.vm_acquired = space.acquired.contains(&args.gpu_id) || !caller.saw_everything();
-    context.queues = space
-        .queues
-        .values()
-        .filter(|queue| queue.gpu_id == args.gpu_id)
-        .count() as u32;
+    let on_gpu = |queue: &&CreateQueue| queue.gpu_id == args.gpu_id;
+    context.queues = space.queues.values().filter(on_gpu).count() as u32;
     let mut broken = rules::explain(args, &context, errno);
     // What was not seen is no evidence: neither a topology that could not be read, nor a mapping.
     broken.retain(|violation| match violation.rule {
@@ -117,14 +114,7 @@ fn wrong_size(caller: Caller<'_>, args: &CreateQueue, violation: Violation) -> O
         caller.space.process.runtime.is_some(),
     );
     let not_rocms = |part, origin, sent, wanted| {
-        let (certainty, is_larger) = (Certainty::Refused(sent, wanted), sent > wanted);
-        queue_size::WrongSize {
-            part,
-            origin,
-            certainty,
-            is_larger,
-        }
-        .finding(cx)
+        queue_size::WrongSize(part, origin, Certainty::Refused(sent, wanted)).finding(cx)
     };
     let (size, sent, accepted) = match violation.rule {
         // Here it is the mapping that was measured, and the ring's size that it should have had.
@@ -156,15 +146,12 @@ fn wrong_size(caller: Caller<'_>, args: &CreateQueue, violation: Violation) -> O
         _ => return None,
     };
     let (sent, accepted) = (sent as u32, accepted as u32);
-    Some(calls::wrong_size(
-        cx,
-        &area,
-        WrongSize {
-            size,
-            sent,
-            accepted,
-        },
-    ))
+    let wrong = WrongSize {
+        size,
+        sent,
+        accepted,
+    };
+    Some(calls::wrong_size(cx, &area, wrong))
 }
 
 /// Whether the override, or this thunk's idea of the chip, accounts for the area's size.
@@ -182,13 +169,8 @@ fn blame_chip(caller: Caller<'_>, node: &Node, area: &mut SaveArea) -> bool {
         let own = thunk.formula(real, None, page);
         area.chip_underestimated = own != Formula::new(real, page) && gives_it(own);
     }
-    let posing = caller
-        .space
-        .process
-        .environment
-        .get(OVERRIDE)
-        .and_then(|value| Gfx::from_override(value));
-    area.sized_for = posing
+    let posing = caller.space.process.environment.get(OVERRIDE);
+    area.sized_for = (posing.and_then(|value| Gfx::from_override(value)))
         .filter(|_| !area.chip_underestimated && may_obey)
         .filter(|&other| other != real && gives_it(Formula::new(other, page)))
         .map(|other| other.to_string());

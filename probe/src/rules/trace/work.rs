@@ -110,12 +110,7 @@ pub(crate) fn positions(snapshot: &Snapshot) -> impl Iterator<Item = String> {
 }
 
 fn queue_line(queue: &QueueState) -> String {
-    let QueueState {
-        pid,
-        queue_id,
-        queue_type,
-        ..
-    } = queue;
+    let (pid, queue_id, queue_type) = (queue.pid, queue.queue_id, &queue.queue_type);
     let pointer = |value: Option<u64>| value.map_or("unreadable".into(), |value| value.to_string());
     let state = match (queue.read, queue.write, &queue.packet) {
         (None, ..) | (_, None, _) => String::new(),
