@@ -24,8 +24,7 @@ pub(super) fn machine(name: &str) -> Machine {
         _ => unreachable!("there is no machine {name}"),
     };
     let machine = Machine::new(Kernel::new("6.12", page_kib)).rocm(SUITE);
-    // QEMU translates code anew at each address. Without randomisation, only a first run pays.
-    machine.with("--append norandmaps").with(options)
+    machine.with(options)
 }
 
 /// A test on the machine that is named `on`, with our library installed.
