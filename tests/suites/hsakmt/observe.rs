@@ -27,7 +27,6 @@ const SCENARIOS: [Scenario; 20] = [
     ("gfx1100", "gfx1100", "topology queues queue-control device"),
     ("small-bar", "small-bar", "topology allocation sizes scratch dmabuf libdrm queues"),
     ("gfx1102", "gfx1102", ""),
-    ("gfx1102", "no-sizes", "queues"),
     ("gfx1102", "HSA_OVERRIDE_GFX_VERSION=11.0.0", "topology queues"),
     ("gfx1102", "HSA_OVERRIDE_GFX_VERSION=11.0", "topology"),
     ("gfx1102", "HSA_OVERRIDE_GFX_VERSION=11.0.0x", "topology"),
@@ -43,6 +42,8 @@ const SCENARIOS: [Scenario; 20] = [
     ("gfx1102", "HSA_RESERVE_SVM=1", "placement sizes"),
     ("gfx1102", "HSA_ZFB=1", "allocation queues"),
     ("gfx1102", "HSAKMT_DEBUG_LEVEL=7", "reopening"),
+    // Last, since its parameter stays set until the test ends.
+    ("gfx1102", "no-sizes", "queues"),
 ];
 
 pub(super) fn tests() -> Vec<Test> {
@@ -74,7 +75,9 @@ fn transcripts(guest: &mut Guest, (on, name, groups): Scenario) -> Result<[Strin
         let line = format!("{variable} observe {groups}");
         let record = |guest: &mut Guest| {
             guest.install(observer()?)?;
-            guest.set("lab_hide_cwsr_size", u8::from(name == "no-sizes"))?;
+            if name == "no-sizes" {
+                guest.set("lab_hide_cwsr_size", 1)?;
+            }
             fs::create_dir_all(folder)?;
             fs::write(folder.join("amd"), observe(guest, AMDS, &line)?)?;
             Ok(fs::write(

@@ -60,15 +60,11 @@ impl Side {
 
     /// The same, whatever the kernel says.
     pub(super) fn run_unjudged(self, guest: &mut Guest, line: &str) -> Result<Output> {
-        let logs = test_folder().join("loader");
-        fs::create_dir(&logs)?;
-        let logged = format!("LD_DEBUG=files LD_DEBUG_OUTPUT=loader/log {line}");
-        let output = guest.run_unjudged(self.command(&logged))?;
-        let mut said = String::new();
-        for log in fs::read_dir(&logs)? {
-            said += &fs::read_to_string(log?.path())?;
-        }
-        fs::remove_dir_all(logs)?;
+        let logged = self.command(&format!("LD_DEBUG=files LD_DEBUG_OUTPUT=/tmp/ld {line}"));
+        // The loader writes a line at a time, which is slow on a share.
+        let collect = "status=$?; cat /tmp/ld.* >loader; rm /tmp/ld.*; exit $status";
+        let output = guest.run_unjudged(format!("{logged}; {collect}"))?;
+        let said = fs::read_to_string(test_folder().join("loader"))?;
         let loaded = BTreeSet::from_iter(captures("calling init: (.*libhsakmt.*)", &said)?);
         let wanted = format!("{}/libhsakmt.so.1", self.0);
         ensure!(loaded == [&*wanted].into(), "it loaded {loaded:?}");
