@@ -1,0 +1,20 @@
+/* What amdgpu.h includes, but for the driver's own headers. */
+#include <linux/module.h>
+#include <linux/pci.h>
+#include <linux/dma-fence.h>
+#include <linux/firmware.h>
+#include <linux/i2c.h>
+#include <linux/debugfs.h>
+#include <linux/mmu_notifier.h>
+#include <linux/kthread.h>
+#include <drm/ttm/ttm_bo.h>
+#include <drm/ttm/ttm_placement.h>
+#include <drm/drm_gem.h>
+#include <drm/drm_file.h>
+#include <drm/drm_ioctl.h>
+#include <drm/drm_crtc.h>
+#include <drm/drm_print.h>
+#include <drm/drm_framebuffer.h>
+#include <drm/drm_probe_helper.h>
+#include <drm/display/drm_dp_helper.h>
+#include <drm/gpu_scheduler.h>
