@@ -8,6 +8,9 @@ use harness::{Guest, Kernel, Machine, Run, Test, cmd, quote};
 
 use super::runtime::{add_page_test, prepare};
 
+/// It is given the tarball's folder.
+type Body = Box<dyn Fn(&mut Guest, &str) -> Result<()> + Send>;
+
 const PARTS: &str = "memory ring svm profile scratch doorbell lock lengths attach";
 
 pub(crate) fn tests() -> Vec<Test> {
@@ -19,7 +22,7 @@ pub(crate) fn tests() -> Vec<Test> {
 }
 
 fn tests_of(release: &'static str, kernel: Kernel) -> Vec<Test> {
-    let test = |what: &str, body: Box<dyn Fn(&mut Guest, &str) -> Result<()> + Send>| {
+    let test = |what: &str, body: Body| {
         let name = format!("tarball::{release}::{kernel}::{what}");
         let machine = Machine::new(kernel).rocm("trixie");
         Test::in_guest(name, machine, move |guest| body(guest, &unpacked(release)?)).slow()
