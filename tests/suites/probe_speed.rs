@@ -13,7 +13,6 @@ use harness::table::{Table, rounds};
 use harness::{Output, Run, Test, checkout, cmd, fixture, test_folder};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use regex::bytes::Regex;
 
 use crate::isa::llvm::Llvm;
 
@@ -173,8 +172,8 @@ fn isa() -> Result<()> {
         let mut counting = isa(title);
         counting.env("LD_PRELOAD", "libmemusage.so");
         let counted = finish(counting)?.stderr;
-        let peak = Regex::new(r"heap peak: \d+")?.find(counted.as_bytes());
-        println!("  {}", &counted[peak.context("no count")?.range()]);
+        let peak = counted.split(", ").find(|part| part.contains("heap peak"));
+        println!("  {}", peak.context("glibc did not count the heap")?);
     }
     table.finish()
 }
@@ -184,8 +183,8 @@ fn split_bundles(llvm: &Llvm, library: &Path) -> Result<usize> {
     std::os::unix::fs::symlink(library, test_folder().join("library"))?;
     llvm.run("llvm-objcopy --dump-section .hip_fatbin=section library /dev/null");
     let section = llvm.read("section");
-    let magic = Regex::new("__CLANG_OFFLOAD_BUNDLE__")?;
-    let starts = magic.find_iter(&section).map(|found| found.start());
+    let found = finish(cmd!("grep -abo __CLANG_OFFLOAD_BUNDLE__ section"))?.stdout;
+    let starts = found.split([':', '\n']).flat_map(str::parse);
     let edges = Vec::from_iter(starts.chain([section.len()]));
     for (index, edges) in edges.windows(2).enumerate() {
         llvm.write(&format!("bundle-{index}"), &section[edges[0]..edges[1]]);
