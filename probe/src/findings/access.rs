@@ -72,15 +72,13 @@ pub(crate) enum Obstacle<'a> {
 impl Cause for CannotOpen<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
         let Self(path, obstacle) = self;
-        let missing =
-            Id::KfdDeviceMissing.error(format!("There is no {path}, and nothing shows why."));
         match obstacle {
             Obstacle::Permissions(access) => denied(cx, path, access),
             Obstacle::DeviceRule => Id::DeviceCgroupDenied.error(format!("A device cgroup or sandbox denies {path}."))
                 .inferred("File permissions would give EACCES. EPERM comes from a rule on devices.")
                 .remedy(allow_devices(cx)),
             Obstacle::DriverRefuses => Id::KfdNoGpu.error(format!("{path} exists, but the driver will not open it."))
-                .inferred("Neither permissions nor memory are the cause. The driver refuses while a GPU is being reset or resumed, and when it has no usable GPU.")
+                .inferred("Permissions are not the cause. The driver refuses while a GPU is being reset or resumed, and when it has no usable GPU.")
                 .remedy("Read amdgpu's last errors on the host: sudo dmesg | grep -iE 'amdgpu|kfd'")
                 .remedy("If the GPU has failed to reset or resume, or has been lent to a virtual machine, reboot the host."),
             Obstacle::NotPassed { is_certain } => Id::ContainerDeviceMissing
@@ -98,11 +96,11 @@ impl Cause for CannotOpen<'_> {
             Obstacle::ForeignDev => Id::KfdDeviceMissing.error(format!("The driver is there, but {path} is not."))
                 .inferred("This /dev is probably not the kernel's own: a sandbox's, a chroot's or a container's.")
                 .remedy("Pass /dev/kfd and /dev/dri in, or mount a devtmpfs on /dev."),
-            Obstacle::NoDriver => missing.observed("sysfs has no KFD either.").remedy(match cx.source {
+            Obstacle::NoDriver => Id::KfdDeviceMissing.error(format!("There is no {path}, and sysfs shows no KFD either.")).remedy(match cx.source {
                 Source::Check => "Read what the driver said as it loaded: sudo dmesg | grep -iE 'amdgpu|kfd'",
                 _ => "Run `kfdprobe check`, which looks for the card, the module and the kernel's options.",
             }),
-            Obstacle::Missing { may_be_contained } => missing
+            Obstacle::Missing { may_be_contained } => Id::KfdDeviceMissing.error(format!("There is no {path}, and the input does not show why."))
                 .remedy("Check that the kernel has CONFIG_HSA_AMD=y and that amdgpu is loaded. `kfdprobe` on the machine does both.")
                 .remedies(may_be_contained.then(|| format!("In a container: {PASS_DEVICES}"))),
         }
@@ -140,7 +138,7 @@ fn denied(cx: Context<'_>, path: &str, access: Option<&Access>) -> Finding {
         let may_be_contained = platform.in_container || cx.source == Source::Log;
         return finding
             .remedies((!platform.in_container).then(|| format!("Join the group that `ls -l {path}` shows, usually render, and log in again.")))
-            .remedies(may_be_contained.then_some("In a container, add that group by the host's number, with --group-add; with rootless Podman, --group-add keep-groups."));
+            .remedies(may_be_contained.then_some("In a container, add the node's group by the host's number, with --group-add; with rootless Podman, --group-add keep-groups."));
     };
     let group = access.group_name.clone().unwrap_or(group_id.to_string());
     let is = if access.in_group { "is" } else { "is not" };

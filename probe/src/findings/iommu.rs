@@ -37,7 +37,7 @@ pub(crate) enum Owner {
     Gpu,
     Other,
     /// The machine's own files do not give the GPU's stream id.
-    Unmapped,
+    NoStreamId,
     LikelyGpu,
     LikelyOther,
     Unknown,
@@ -78,10 +78,10 @@ impl Cause for DmaRefused<'_> {
             Owner::Gpu | Owner::LikelyGpu => with_fixes(finding, cx, event),
             Owner::Unknown => with_fixes(finding.remedy(look_up), cx, event),
             Owner::LikelyOther => finding.remedy(look_up),
-            Owner::Unmapped if needs_root => {
+            Owner::NoStreamId if needs_root => {
                 finding.remedy("Run `sudo kfdprobe`, which can read the GPU's stream id from ACPI.")
             }
-            Owner::Unmapped | Owner::Other => finding,
+            Owner::NoStreamId | Owner::Other => finding,
         };
         let access = event.write.map(|is| if is { "write" } else { "read" });
         let events = units::count(count, "event");

@@ -1,8 +1,7 @@
 //! What the probe can find, and how it is put into words.
 //!
 //! Each file has one subject: its entries in the catalogue, the causes behind them, and their
-//! remedies. A rule hands over a [`Cause`] and adds what it observed. It cannot add a remedy, since
-//! the methods for that are private to this layer.
+//! remedies. A rule hands over a [`Cause`], and adds only what it observed and how it reasoned.
 
 /// Declares a subject's entries, and a constant of [`Id`] for each.
 macro_rules! entries {

@@ -3,7 +3,7 @@
 
 use kfd_thunk::Hazard;
 
-use super::remedies::{FOUR_K, UNTRIED};
+use super::remedies::FOUR_K;
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels;
 use crate::model::Version;
@@ -99,7 +99,7 @@ impl Cause for LargePages<'_> {
                 .remedy("If this kernel has the fix (commit 4487571ef17a) despite its version, run again with --force."),
             Self::Eop => id.error(format!("With {pages}, this kernel refuses every compute queue."))
                 .inferred("It wants an EOP buffer of exactly 4096 bytes, and cannot allocate one that small.")
-                .caution(UNTRIED)
+                .caution_untried(cx)
                 .remedy(or_4k(kernels::EOP_BUFFER)),
             Self::Svm { user, hazard, can_avoid } => id.warning(format!("{user} SVM, which this kernel is likely to get wrong with {pages}."))
                 .inferred(format!("Unless 7.0's fix has been backported: {hazard}."))
@@ -173,4 +173,11 @@ impl Cause for NoAddresses {
             .remedy("Lift any limit on address space (ulimit -v).")
             .remedy("Use a kernel with 48-bit addresses (CONFIG_ARM64_VA_BITS_48).")
     }
+}
+
+#[test]
+fn the_probe_does_not_advise_itself_of_a_queue_that_it_was_refused() {
+    use crate::knowledge::context::Source::{Check, Trace};
+    let eop = |source| LargePages::Eop.finding(Context::of(source, &Default::default(), None));
+    assert!(eop(Check).caution.is_none() && eop(Trace).caution.is_some());
 }

@@ -34,8 +34,9 @@ pub(crate) struct BarUnassigned<'a>(pub Option<&'a str>, pub u8, pub Option<u64>
 
 impl Cause for BarUnassigned<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
-        let (device, bar) = (self.0.unwrap_or("the GPU"), self.1);
-        let size = (self.2).map_or(String::new(), |n| format!(" ({})", units::bytes(n)));
+        let Self(device, bar, bytes) = self;
+        let device = device.unwrap_or("the GPU");
+        let size = bytes.map_or(String::new(), |n| format!(" ({})", units::bytes(n)));
         Id::BarUnassigned.error(format!("BAR {bar}{size} of {device} got no address."))
             .inferred("The host bridge's windows probably have no room for it, and without it the driver cannot reach the card.")
             .remedy("Widen the PCIe controller's ranges in the device tree, or turn on 64-bit decoding (\"Above 4G\") in the firmware.")
@@ -58,7 +59,7 @@ impl Cause for SmallBar<'_> {
         let note = |summary: String| {
             Id::SmallBar
                 .note(summary)
-                .inferred("Compute works. Data reaches VRAM by copies.")
+                .inferred("That does not stop compute. Data reaches the rest of VRAM by copies.")
         };
         let finding = match self {
             Self::Private(gpu, _) => note(format!(
@@ -74,7 +75,7 @@ impl Cause for SmallBar<'_> {
         };
         match self {
             Self::Private(_, false) => finding,
-            _ => finding.remedy("For a larger BAR, turn on Resizable BAR and 64-bit decoding in the firmware, or widen the PCIe controller's ranges in the device tree."),
+            _ => finding.remedy("For a larger BAR, if the board has a window that is large enough, turn on Resizable BAR and 64-bit decoding in the firmware, or widen the PCIe controller's ranges in the device tree."),
         }
     }
 }

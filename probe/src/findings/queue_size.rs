@@ -49,6 +49,8 @@ pub(crate) enum Certainty {
     Proven(u64, u64),
     /// The size was refused, and the origin is inferred.
     Refused(u64, u64),
+    /// The same, but even the part is a guess from the sizes.
+    Guessed(u64, u64),
     /// A queue was refused, and no size is known.
     Likely,
     /// The driver accepts an area that the GPU would overrun.
@@ -70,6 +72,9 @@ impl WrongSize<'_> {
         match (self.2, self.1) {
             (Certainty::Proven(sent, wanted), _) => refused("ROCm", sent, wanted),
             (Certainty::Refused(sent, wanted), _) => refused("A program", sent, wanted),
+            (Certainty::Guessed(sent, wanted), _) => format!(
+                "The driver refused a queue: a buffer, likely its {part}, is declared as {sent:#x} bytes and mapped as {wanted:#x}."
+            ),
             (Certainty::Likely, Origin::LargePages) => format!(
                 "ROCm cannot create a queue, likely because of the kernel's {}.",
                 cx.pages()
@@ -105,6 +110,7 @@ impl Cause for WrongSize<'_> {
             Origin::LargePages if part == Size::Ring => {
                 let ring = match certainty {
                     Certainty::Refused(..) => "The ring is smaller than a page.",
+ Certainty::Guessed(..) => "A ring can be smaller than a page.",
                     _ => "ROCr makes a ring of 4096 bytes for itself.",
                 };
                 finding
@@ -147,7 +153,7 @@ impl Cause for WrongSize<'_> {
             Certainty::Proven(..) => finding
                 .inferred("ROCm reports such a refusal as \"Queue create failed at hsaKmtCreateQueue\". The request never reaches the GPU, so neither the CPU's architecture nor the IOMMU is the cause.")
                 .caution(UNTRIED),
-            Certainty::Refused(..) => finding.caution(UNTRIED),
+            Certainty::Refused(..) | Certainty::Guessed(..) => finding.caution(UNTRIED),
             Certainty::Likely => finding
                 .inferred(format!("A kernel of that version refuses a size that is too {}. This is likely, not proven: the input has neither size.", if is_larger { "large" } else { "small" }))
                 .remedies(cx.find_the_rule())

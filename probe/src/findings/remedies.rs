@@ -118,8 +118,16 @@ impl Context<'_> {
     }
 }
 
-/// What goes with any cause that leaves a machine without a GPU.
 impl Finding {
+    /// For a refusal that the probe's own `queue` stage meets too. There the caution would be circular.
+    pub(super) fn caution_untried(self, cx: Context<'_>) -> Self {
+        match cx.source {
+            Source::Check => self,
+            _ => self.caution(UNTRIED),
+        }
+    }
+
+    /// For any cause that leaves a machine without a GPU.
     pub(crate) fn suggest_simulation(self) -> Self {
         self.remedy(
             "To see kfdprobe at work with no GPU, use a simulated board: kfdprobe --sim orion-o6",

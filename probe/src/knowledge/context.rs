@@ -37,11 +37,14 @@ impl Host {
     /// The board table outranks the firmware: the Orion O6's device tree omits `dma-coherent`.
     pub(crate) fn coherence(&self, card: Option<&Card>) -> Option<(bool, Basis)> {
         let is_x86 = self.platform.arch.as_deref() == Some("x86_64");
+        let (tree, iort) = card.map_or((None, None), |c| {
+            (c.tree_says_coherent, c.iort_says_coherent)
+        });
         let claims = [
             (is_x86.then_some(true), Basis::Architecture),
             (self.board().and_then(|b| b.coherent), Basis::BoardTable),
-            (card.and_then(|c| c.tree_says_coherent), Basis::DeviceTree),
-            (card.and_then(|c| c.iort_says_coherent), Basis::Iort),
+            (tree, Basis::DeviceTree),
+            (iort, Basis::Iort),
         ];
         (claims.into_iter()).find_map(|(says, source)| Some((says?, source)))
     }
@@ -120,12 +123,14 @@ pub(crate) struct Context<'a> {
 impl<'a> Context<'a> {
     /// For a check of this GPU, or of the host alone.
     pub(crate) fn new(host: &'a Host, gpu: Option<usize>) -> Self {
-        let (gpu, rocm) = (
-            gpu.and_then(|at| host.gpus.list.get(at)),
-            host.process.rocm.as_ref(),
-        );
+        Self::of(Source::Check, host, gpu)
+    }
+
+    pub(crate) fn of(source: Source, host: &'a Host, gpu: Option<usize>) -> Self {
+        let gpu = gpu.and_then(|index| host.gpus.list.get(index));
+        let rocm = host.process.rocm.as_ref();
         Self {
-            source: Source::Check,
+            source,
             host,
             gpu,
             gfx: gpu.and_then(|gpu| gpu.gfx.as_deref()),
@@ -137,10 +142,7 @@ impl<'a> Context<'a> {
     /// For a file, which says nothing of any machine.
     pub(crate) fn unknown() -> Self {
         static HOST: LazyLock<Host> = LazyLock::new(Host::default);
-        Self {
-            source: Source::Binary,
-            ..Self::new(&HOST, None)
-        }
+        Self::of(Source::Binary, &HOST, None)
     }
 
     pub(crate) fn with_rocm(self, thunk: Option<Version>, swap: Swap) -> Self {

@@ -43,7 +43,7 @@ fn gpu_address(cx: Context<'_>) -> Option<&str> {
 fn owner(cx: Context<'_>, event: &Event) -> Owner {
     let is = |gpu| if gpu { Owner::Gpu } else { Owner::Other };
     let Some(address) = gpu_address(cx) else {
-        return Owner::Unmapped;
+        return Owner::NoStreamId;
     };
     if let Some(client) = event.device() {
         return is(client == address);
@@ -57,7 +57,7 @@ fn owner(cx: Context<'_>, event: &Event) -> Owner {
     }
     match iommu.and_then(|iommu| iommu.stream_id) {
         Some(id) => is(event.stream_id == Some(id)),
-        None => Owner::Unmapped,
+        None => Owner::NoStreamId,
     }
 }
 
@@ -66,7 +66,7 @@ fn judge(cx: Context<'_>, event: &Event, count: usize) -> Finding {
     let mut finding = DmaRefused(event, count, owner).finding(cx);
     if owner == Owner::Other {
         finding.severity = Severity::Note;
-    } else if owner == Owner::Unmapped {
+    } else if owner == Owner::NoStreamId {
         let requester = gpu_address(cx).and_then(PciAddress::parse);
         let stream = event.stream_id.map(|id| id as u16);
         let (severity, odds) = match requester.is_some_and(|at| Some(at.requester) == stream) {

@@ -48,11 +48,10 @@ impl<'a> Case<'a> {
     /// A log does not show how its program's thunk is linked.
     pub(super) fn context(&self) -> Context<'_> {
         Context {
-            source: Source::Log,
             gfx: self.real_chip.as_deref(),
             thunk: self.rocm(),
             swap: (self.installed).unwrap_or_else(|| Swap::of(self.rocm(), None)),
-            ..Context::new(&self.host, None)
+            ..Context::of(Source::Log, &self.host, None)
         }
     }
 

@@ -13,6 +13,7 @@ use crate::knowledge::releases::{Release, SMALLEST_RING};
 use crate::model::log::{Record, Topic};
 use crate::model::{Finding, Id, OVERRIDE, SaveArea, Severity, Size};
 
+const BY_SIZES: &str = "That is likely, not proven: it goes by the sizes alone.";
 /// No ring, and no page of pointers, is as large as the smallest context-save area.
 const SMALLEST_SAVE_AREA: u64 = 512 << 10;
 
@@ -35,8 +36,8 @@ pub(super) fn failed(case: &Case<'_>, record: &Record) -> Finding {
 pub(super) fn wrong_size(case: &Case<'_>, Record { topic, fields, .. }: &Record) -> Finding {
     let [actual, expected] =
         ["actual_bytes", "expected_bytes"].map(|name| fields.number(name).unwrap_or(0));
-    let refused = |part, origin, sent, wanted| {
-        WrongSize(part, origin, Certainty::Refused(sent, wanted)).finding(case.context())
+    let refused = |part, origin| {
+        WrongSize(part, origin, Certainty::Refused(actual, expected)).finding(case.context())
     };
     let may_have_large_pages = case.page_size() != Some(4096) && actual > expected;
     let is_one_page = may_have_large_pages && [16 << 10, 64 << 10].contains(&actual);
@@ -46,17 +47,18 @@ pub(super) fn wrong_size(case: &Case<'_>, Record { topic, fields, .. }: &Record)
     let buffer = fields.text("buffer");
     match topic {
         Topic::StackSize if case.page_size() > Some(4096) || is_rounded_up => {
-            refused(Size::ControlStack, Origin::LargePages, actual, expected)
-                .inferred("That is likely, not proven: it goes by the sizes alone.")
+            refused(Size::ControlStack, Origin::LargePages).inferred(BY_SIZES)
         }
-        Topic::StackSize => refused(Size::ControlStack, Origin::Unknown, actual, expected),
+        Topic::StackSize => refused(Size::ControlStack, Origin::Unknown),
         // It is the mapping that was measured, and the ring's size that it should have had.
         Topic::MappingSize if is_one_page && buffer.is_none_or(|name| name == "ring") => {
-            refused(Size::Ring, Origin::LargePages, expected, actual)
-                .inferred("That is likely, not proven: it goes by the sizes alone.")
-                .inferred_all(buffer.is_none().then_some(
-                    "The line does not name the buffer, which may be another than the ring.",
-                ))
+            let certainty = match buffer {
+                Some(_) => Certainty::Refused(expected, actual),
+                None => Certainty::Guessed(expected, actual),
+            };
+            WrongSize(Size::Ring, Origin::LargePages, certainty)
+                .finding(case.context())
+                .inferred(BY_SIZES)
         }
         Topic::MappingSize
             if buffer.is_some() || expected < SMALLEST_SAVE_AREA || expected.is_power_of_two() =>
@@ -64,11 +66,10 @@ pub(super) fn wrong_size(case: &Case<'_>, Record { topic, fields, .. }: &Record)
             QueueRefused::Buffer(buffer.unwrap_or("buffer"), actual, expected)
                 .finding(case.context())
         }
-        Topic::MappingSize => refused(Size::ContextSave, Origin::Mapping, actual, expected)
-            .inferred(
-                "The line does not name the buffer. Only the context-save area has such a size.",
-            ),
-        _ => refused(Size::ContextSave, Origin::PerhapsOverride, actual, expected),
+        Topic::MappingSize => refused(Size::ContextSave, Origin::Mapping).inferred(
+            "The line does not name the buffer. Only the context-save area has such a size.",
+        ),
+        _ => refused(Size::ContextSave, Origin::PerhapsOverride),
     }
     .fact("actual_bytes", actual)
     .fact("expected_bytes", expected)

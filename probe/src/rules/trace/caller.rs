@@ -5,7 +5,7 @@ use kfd_thunk::topology::{GpuId, Node};
 
 use crate::knowledge::context::{Context, Host, Source};
 use crate::model::Swap;
-use crate::model::trace::{Header, Runtime, Space};
+use crate::model::trace::{Header, Space};
 
 /// The machine and the process in which a call was made.
 #[derive(Clone, Copy)]
@@ -31,12 +31,9 @@ impl<'a> Caller<'a> {
     /// A program that has loaded no ROCm has no thunk to swap: it makes the calls itself.
     pub(super) fn context(self, gpu_id: Option<u32>) -> Context<'a> {
         let runtime = self.space.process.runtime.as_ref();
-        Context {
-            source: Source::Trace,
-            thunk: runtime.and_then(Runtime::release),
-            swap: runtime.map_or(Swap::LinkedIn, Runtime::swap),
-            ..Context::new(self.host, gpu_id.and_then(|id| self.position(id)))
-        }
+        let (thunk, swap) = runtime.map_or((None, Swap::LinkedIn), |it| (it.release(), it.swap()));
+        let gpu = gpu_id.and_then(|id| self.position(id));
+        Context::of(Source::Trace, self.host, gpu).with_rocm(thunk, swap)
     }
 
     pub(super) fn kernel(self) -> Option<KernelVersion> {

@@ -17,7 +17,7 @@ use super::{calls, quotes};
 use crate::findings::Cause;
 use crate::findings::inputs::InTrace;
 use crate::findings::pages::LargePages;
-use crate::knowledge::context::{Context, Host};
+use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::USE_SVM;
 use crate::model::trace::{Call, Device, Header, KINDS, Outcome, Record, Space};
 use crate::model::{Finding, Gpu, Swap, Version, warned};
@@ -105,7 +105,7 @@ impl Analysis {
             }
             Record::Begin(call) => _ = self.begun.insert(call.tid, call.clone()),
             Record::Snapshot(snapshot) => {
-                if let Some(finding) = work::standstill(snapshot) {
+                if let Some(finding) = work::standstill(self.context(), snapshot) {
                     self.ledger.keep(finding, Weight::Settled, None);
                 }
             }
@@ -171,7 +171,7 @@ impl Analysis {
             (finding.inference)
                 .extend(said.map(|said| format!("The tracer, which saw every call, said: {said}")));
             if weight != Weight::Expected {
-                quotes::of_call(&mut finding, Context::new(&self.host, None), &call.log);
+                quotes::of_call(&mut finding, self.context(), &call.log);
             }
             let finding = finding
                 .fact("call", call.name())
@@ -184,6 +184,10 @@ impl Analysis {
 
     pub(crate) fn header(&self) -> &Header {
         &self.header
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context::of(Source::Trace, &self.host, None)
     }
 
     fn caller(&self, pid: i32) -> Option<Caller<'_>> {
@@ -253,7 +257,7 @@ impl Analysis {
         let is_old =
             |&(rocr, swap): &(Version, Swap)| rocr.assumes_4k_pages() && swap != Swap::Made;
         let (rocr, swap) = self.queueless.filter(is_old)?;
-        let cx = Context::new(&self.host, None).with_rocm(Some(rocr), swap);
+        let cx = self.context().with_rocm(Some(rocr), swap);
         let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
         let outcome = cx.large_pages().and(self.outcome).filter(crashed)?;
         let finding = LargePages::FixedUnitAbort(rocr).finding(cx);
@@ -267,14 +271,13 @@ impl Analysis {
         let begun = || self.begun.values().find_map(|call| self.svm_use(call));
         let SvmUse { args, is_own } = self.first_svm.or_else(begun)?;
         let (bytes, address) = (args.size, args.start_addr);
-        let finding =
-            calls::svm_hazard(Context::new(&self.host, None), "The program uses", !is_own)?
-                .observed(format!(
-                    "It set attributes of {bytes:#x} bytes at {address:#x}."
-                ))
-                .inferred_all(
-                    is_own.then_some("HSA_USE_SVM is 0, so the program asked for this itself."),
-                );
+        let finding = calls::svm_hazard(self.context(), "The program uses", !is_own)?
+            .observed(format!(
+                "It set attributes of {bytes:#x} bytes at {address:#x}."
+            ))
+            .inferred_all(
+                is_own.then_some("HSA_USE_SVM is 0, so the program asked for this itself."),
+            );
         Some(finding)
     }
 
@@ -298,7 +301,7 @@ impl Analysis {
             )
         };
         let last = self.begun.values().max_by_key(|call| call.time_ns);
-        let finding = (InTrace::CutOff(self.begun.len()).finding(Context::unknown()))
+        let finding = (InTrace::CutOff(self.begun.len()).finding(self.context()))
             .observed_all(self.begun.values().map(open));
         Some(finding.fact("call", last.map(Call::name)))
     }

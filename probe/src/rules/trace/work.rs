@@ -76,8 +76,8 @@ fn memory_fault(caller: Caller<'_>, fault: &MemoryExceptionData) -> Finding {
 }
 
 /// Where a program stood when it timed out or was interrupted.
-pub(super) fn standstill(snapshot: &Snapshot) -> Option<Finding> {
-    let (queues, blocked, cx) = (&snapshot.queues, &snapshot.blocked, Context::unknown());
+pub(super) fn standstill(cx: Context<'_>, snapshot: &Snapshot) -> Option<Finding> {
+    let (queues, blocked) = (&snapshot.queues, &snapshot.blocked);
     // A person may interrupt a healthy program in the middle of a long kernel.
     let (severity, when) = match snapshot.cause {
         Cause::Timeout => (Severity::Error, "When its time ran out"),
