@@ -75,21 +75,17 @@ pub(super) fn usage(info: &KernelInfo, processor: Processor) -> Usage {
 
 #[test]
 fn ids_of_every_age_give_their_target() {
-    let name = |id| of_entry(id, b"").map(|object| object.built.name);
-    for (id, target) in [
-        ("hip-amdgcn-amd-amdhsa-gfx900", Some("gfx900")),
-        (
-            "hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-",
-            Some("gfx90a:xnack-"),
-        ),
-        (
-            "hip-amdgcn-amd-amdhsa-unknown-gfx13-generic",
-            Some("gfx13-generic"),
-        ),
-        ("hip-spirv64-amd-amdhsa--amdgcnspirv", Some(SPIRV)),
-        ("host-aarch64-unknown-linux-gnu-", None),
-        ("openmp-nvptx64-nvidia-cuda--sm_80", None),
-    ] {
-        assert_eq!(name(id).as_deref(), target);
+    #[rustfmt::skip]
+    let ids = [
+        ("hip-amdgcn-amd-amdhsa-gfx900",                Some("gfx900")),
+        ("hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-",      Some("gfx90a:xnack-")),
+        ("hip-amdgcn-amd-amdhsa-unknown-gfx13-generic", Some("gfx13-generic")),
+        ("hip-spirv64-amd-amdhsa--amdgcnspirv",         Some(SPIRV)),
+        ("host-aarch64-unknown-linux-gnu-",             None),
+        ("openmp-nvptx64-nvidia-cuda--sm_80",           None),
+    ];
+    for (id, target) in ids {
+        let name = of_entry(id, b"").map(|object| object.built.name);
+        assert_eq!(name.as_deref(), target);
     }
 }

@@ -47,17 +47,13 @@ impl Build {
     }
 
     fn targets(&self) -> BTreeSet<&str> {
-        (self.0.values().flat_map(|copies| copies.keys()))
-            .map(|gfx| &**gfx)
-            .collect()
+        let targets = self.0.values().flat_map(BTreeMap::keys);
+        targets.map(|gfx| &**gfx).collect()
     }
 
     fn len(&self) -> usize {
-        self.0
-            .values()
-            .flat_map(BTreeMap::values)
-            .map(Vec::len)
-            .sum()
+        let copies = self.0.values().flat_map(BTreeMap::values);
+        copies.map(Vec::len).sum()
     }
 
     pub(crate) fn against(self, mut old: Self) -> Comparison {
@@ -74,12 +70,10 @@ impl Build {
                 result.compared += new.len().min(old.len());
                 for (Instance { file, usage, .. }, old) in pairs(new, old) {
                     if Loss::between(&old, &usage).is_any() {
-                        let (gfx, symbol) = (gfx.clone(), symbol.clone());
-                        let kernel = Kernel::new(symbol, usage);
                         result.worse.push(Change {
                             file,
-                            gfx,
-                            kernel,
+                            gfx: gfx.clone(),
+                            kernel: Kernel::new(symbol.clone(), usage),
                             old,
                         });
                     } else if Loss::between(&usage, &old).is_any() {
@@ -161,8 +155,7 @@ mod tests {
     }
 
     fn build(kernels: &[(&str, Usage)]) -> Build {
-        let kernels = (kernels.iter()).map(|&(symbol, usage)| ("gfx1151", symbol, usage));
-        build_for(kernels)
+        build_for((kernels.iter()).map(|&(symbol, usage)| ("gfx1151", symbol, usage)))
     }
 
     fn build_for<'a>(kernels: impl Iterator<Item = (&'a str, &'a str, Usage)>) -> Build {
@@ -191,30 +184,18 @@ mod tests {
             ("shorter", usage(16, 32, 0, 500)),
         ];
         let result = build(&changed).against(build(&changed.map(|(name, _)| (name, fine))));
-        let ranked: Vec<_> = (result
-            .worse
-            .iter()
-            .map(|c| (&*c.kernel.symbol, c.is_regression())))
-        .collect();
-        let expected = [
-            ("quartered", true),
-            ("halved", true),
-            ("spilling", true),
-            ("grown", false),
-        ];
-        assert_eq!(ranked, expected);
+        let ranked = Vec::from_iter(result.worse.iter().map(|change| &change.kernel.symbol));
+        assert_eq!(ranked, ["quartered", "halved", "spilling", "grown"]);
+        let regressions = Vec::from_iter(result.worse.iter().map(Change::is_regression));
+        assert_eq!(regressions, [true, true, true, false]);
         assert_eq!((result.compared, result.improved), (7, 1));
     }
 
     #[test]
     fn copies_of_one_name_are_told_apart() {
         let [light, middling, heavy] = [16, 8, 4].map(|waves| ("k", usage(waves, 32, 0, 1000)));
-        assert!(
-            build(&[light, heavy])
-                .against(build(&[heavy, light]))
-                .worse
-                .is_empty()
-        );
+        let reordered = build(&[light, heavy]).against(build(&[heavy, light]));
+        assert!(reordered.worse.is_empty());
         let result = build(&[middling, heavy]).against(build(&[heavy, light]));
         assert_eq!((result.worse.len(), result.worse[0].old), (1, light.1));
     }
@@ -226,10 +207,8 @@ mod tests {
         let (new, old) = ([1, 3, 9000, 2, 3, 1], [1, 2, 1, 1000, 3, 3]);
         let result = build(&copies(&new)).against(build(&copies(&old)));
         let sizes = |change: &Change| (change.old.code_bytes, change.kernel.usage.code_bytes);
-        assert_eq!(
-            Vec::from_iter(result.worse.iter().map(sizes)),
-            [(1000, 9000)]
-        );
+        let worse = Vec::from_iter(result.worse.iter().map(sizes));
+        assert_eq!(worse, [(1000, 9000)]);
     }
 
     #[test]

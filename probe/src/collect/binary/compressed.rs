@@ -46,14 +46,12 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
     };
     let _hash = field(8)?;
 
-    let header = bytes.len() - rest.len();
-    let end = total.map_or(bytes.len(), |total| total as usize);
-    let mut stream = bytes.get(header..end).ok_or_else(|| {
-        damaged(format!(
-            "declares a length of {end} bytes, and there are {}",
-            bytes.len()
-        ))
-    })?;
+    let (length, header) = (bytes.len(), bytes.len() - rest.len());
+    let end = total.map_or(length, |total| total as usize);
+    let Some(mut stream) = bytes.get(header..end) else {
+        let why = format!("declares a length of {end} bytes, and there are {length}");
+        return Err(damaged(why));
+    };
     let ratio = match method {
         ZLIB => ZLIB_RATIO,
         ZSTD => ZSTD_RATIO,
@@ -63,8 +61,7 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
         }
     };
     if size / ratio > stream.len() as u64 {
-        let length = stream.len();
-        let why = format!("of {length} bytes cannot unpack to {size}");
+        let why = format!("of {} bytes cannot unpack to {size}", stream.len());
         return Err(damaged(why));
     }
     if size > MOST_BYTES {
@@ -75,9 +72,7 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
     let unpacked = if method == ZLIB {
         read_exactly(ZlibDecoder::new(&mut stream), size)?
     } else {
-        let window = size
-            .next_power_of_two()
-            .clamp(ZSTD_WINDOW, MOST_ZSTD_WINDOW);
+        let window = u64::clamp(size.next_power_of_two(), ZSTD_WINDOW, MOST_ZSTD_WINDOW);
         let decoder = StreamingDecoder::new_with_max_window_size(&mut stream, window);
         read_exactly(decoder.map_err(undecodable)?, size)?
     };
@@ -95,8 +90,7 @@ fn read_exactly(mut stream: impl Read, size: u64) -> Result<Vec<u8>, CodeError> 
         })?;
         let read = (&mut stream).take(step).read_to_end(&mut unpacked);
         if (read.map_err(undecodable)? as u64) < step {
-            let length = unpacked.len();
-            let why = format!("unpacks to {length} bytes, and declares {size}");
+            let why = format!("unpacks to {} bytes, and declares {size}", unpacked.len());
             return Err(damaged(why));
         }
     }

@@ -18,11 +18,10 @@ pub(crate) fn of_machine(files: &dyn Files) -> Result<Vec<Gpu>, Masked> {
     let Ok(topology) = Topology::read(files) else {
         return Ok(Vec::new());
     };
-    let rocm = rocm::find(files, |name| env::var(name).ok());
-    let all = topology
-        .gpus()
-        .filter_map(|node| of_node(node, rocm.as_ref()));
-    let visible = variables::visible(all.collect(), |name| env::var(name).ok())?;
+    let variable = |name: &str| env::var(name).ok();
+    let rocm = rocm::find(files, variable);
+    let of_node = |node| of_node(node, rocm.as_ref());
+    let visible = variables::visible(topology.gpus().filter_map(of_node).collect(), variable)?;
     let mut gpus = visible.into_iter().unique().collect_vec();
     let several = gpus.iter().any(|gpu| gpu.real != gpus[0].real);
     gpus.iter_mut()

@@ -126,21 +126,15 @@ impl Search {
     fn add_folder(&mut self, top: &Path, other: &[PathBuf]) {
         let (mut files, mut tensile_folder) = (Vec::new(), None);
         let real_top = fs::canonicalize(top).unwrap_or_default();
-        let inside = HashSet::<&Path>::from_iter(
-            other
-                .iter()
-                .map(PathBuf::as_path)
-                .filter(|path| *path != real_top && path.starts_with(&real_top)),
-        );
+        let is_inside = |path: &&Path| *path != real_top && path.starts_with(&real_top);
+        let inside: HashSet<_> = other.iter().map(Path::new).filter(is_inside).collect();
         let is_others = |entry: &walkdir::DirEntry| {
             !inside.is_empty()
                 && fs::canonicalize(entry.path())
                     .is_ok_and(|real| real.ancestors().any(|path| inside.contains(path)))
         };
-        for entry in sorted(top)
-            .into_iter()
-            .filter_entry(|entry| !is_others(entry))
-        {
+        let entries = sorted(top).into_iter();
+        for entry in entries.filter_entry(|entry| !is_others(entry)) {
             match entry {
                 Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {
                     let folder = entry.into_path();
@@ -176,9 +170,8 @@ impl Search {
 
     fn add_walk_error(&mut self, top: &Path, error: &walkdir::Error) {
         let why = (error.io_error()).map_or_else(|| error.to_string(), ToString::to_string);
-        self.inputs
-            .errors
-            .push((error.path().unwrap_or(top).to_owned(), why));
+        let path = error.path().unwrap_or(top);
+        self.inputs.errors.push((path.to_owned(), why));
     }
 
     fn add_libraries(&mut self, program: &Path, loader: &Loader<'_>) {
@@ -186,12 +179,7 @@ impl Search {
             match path {
                 Some(library) => self.add_file(&library, false, Some(&by)),
                 None if self.endings.contains(Path::new(&name)) => {}
-                None => {
-                    _ = self
-                        .inputs
-                        .missing
-                        .insert(name.to_string_lossy().into_owned())
-                }
+                None => _ = self.inputs.missing.insert(name.to_string_lossy().into()),
             }
         }
     }
@@ -237,10 +225,8 @@ fn is_code_object(path: &Path) -> bool {
 
 /// For `top/kernels/gfx942/gemm.co` and `top/kernels/gemm-gfx942.co`, it is `top/kernels`.
 fn per_chip_folder(top: &Path, file: &Path) -> Option<PathBuf> {
-    let inside = file
-        .strip_prefix(top)
-        .ok()
-        .filter(|_| is_code_object(file))?;
+    is_code_object(file).then_some(())?;
+    let inside = file.strip_prefix(top).ok()?;
     let names_chip = |part: &std::ffi::OsStr| part.to_str().and_then(tensile::target_in).is_some();
     let depth = inside.iter().position(names_chip)?;
     Some(top.iter().chain(inside.iter().take(depth)).collect())

@@ -9,19 +9,21 @@ use super::code;
 use crate::model::isa::Object;
 
 pub(crate) const SECTION: &[u8] = b".llvm.offloading";
-pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const HEADER_BYTES: usize = 32;
 /// No triple or target id is longer.
 const LONGEST_STRING: usize = 256;
+
+pub(crate) fn is_binary(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\x10\xff\x10\xad")
+}
 
 /// Reads the binary with which `bytes` begins, and says how many of them it took.
 pub(crate) fn read(bytes: &[u8]) -> Result<(Option<Object>, usize), CodeError> {
     let damaged = || CodeError::Damaged("an offload binary points outside itself".into());
     let version = word(bytes, 0).ok_or_else(damaged)? >> 32;
     if version != 1 {
-        return Err(CodeError::Unsupported(format!(
-            "an offload binary has version {version}, and only 1 can be read"
-        )));
+        let why = format!("an offload binary has version {version}, and only 1 can be read");
+        return Err(CodeError::Unsupported(why));
     }
     let length = word(bytes, 8).filter(|&length| length >= HEADER_BYTES);
     let binary = length.and_then(|length| bytes.get(..length));
@@ -43,11 +45,8 @@ fn contents(binary: &[u8]) -> Option<(String, &[u8])> {
         let pair = (table.chunks(16)).find(|pair| word(pair, 0).and_then(text) == Some(key))?;
         text(word(pair, 8)?)
     };
-    let id = format!(
-        "{}--{}",
-        value("triple")?,
-        value("arch").unwrap_or_default()
-    );
+    let (triple, arch) = (value("triple")?, value("arch").unwrap_or_default());
+    let id = format!("{triple}--{arch}");
     Some((id, binary.get(word(entry, 24)?..)?.get(..word(entry, 32)?)?))
 }
 

@@ -1,6 +1,6 @@
 //! Reading the inputs in turn, with a progress bar on a terminal.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kfd_thunk::code::CodeError;
@@ -94,11 +94,12 @@ impl<'a> Reader<'a> {
             }
             self.bar.inc(bundle.stored_bytes as u64);
         });
+        let is_debug_file = file.path.extension() == Some("debug".as_ref());
         match scanned {
             Ok(()) => {}
             // A folder has files of every kind.
             Err(error) if !file.named && error.is_other_kind() => {}
-            Err(ScanError::Hollow) if !file.named && is_debug_file(&file.path) => {}
+            Err(ScanError::Hollow) if !file.named && is_debug_file => {}
             Err(error) => damage = damage.or(Some(error.to_string())),
         }
         damage.map_or(Ok(()), Err)
@@ -124,9 +125,4 @@ fn first_damage(bundle: &Bundle) -> Option<String> {
             None => why,
         })
     })
-}
-
-fn is_debug_file(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension == "debug")
 }

@@ -3,6 +3,7 @@
 use kfd_thunk::code::CodeError;
 use memchr::memmem;
 use object::LittleEndian as LE;
+use object::archive::{MAGIC, THIN_MAGIC};
 use object::elf::{self, FileHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
@@ -11,7 +12,7 @@ use super::code::{self, BITCODE_MAGIC};
 use super::{compressed, offloading};
 use crate::model::isa::{Bundle, Object};
 
-pub(crate) type Header = FileHeader64<LE>;
+type Header = FileHeader64<LE>;
 
 /// Also how the name of a section starts, in an object built with `-fgpu-rdc`.
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -47,10 +48,8 @@ impl ScanError {
     pub(crate) fn is_other_kind(&self) -> bool {
         match self {
             Self::Member(_, error) => matches!(**error, Self::Bitcode),
-            other => matches!(
-                other,
-                Self::Foreign | Self::Thin | Self::Unloadable(_) | Self::Bitcode
-            ),
+            Self::Foreign | Self::Thin | Self::Unloadable(_) | Self::Bitcode => true,
+            _ => false,
         }
     }
 }
@@ -60,8 +59,7 @@ impl ScanError {
 /// No input makes it panic. It holds one bundle at a time, and copies no code unless that is
 /// compressed.
 pub(crate) fn scan(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
-    if !file.starts_with(&object::archive::MAGIC) && !file.starts_with(&object::archive::THIN_MAGIC)
-    {
+    if !file.starts_with(&MAGIC) && !file.starts_with(&THIN_MAGIC) {
         return single(file, found);
     }
     let archive = ArchiveFile::parse(file)?;
@@ -78,34 +76,27 @@ pub(crate) fn scan(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), Sca
         });
         match scanned {
             Ok(()) | Err(ScanError::Foreign) => {}
-            Err(error) => {
-                _ = first_error.get_or_insert_with(|| ScanError::Member(name(), error.into()))
-            }
+            Err(error) => _ = first_error.get_or_insert(ScanError::Member(name(), error.into())),
         }
     }
     first_error.map_or(Ok(()), Err)
-}
-
-/// The header of an ELF file of the one class that ROCm runs on.
-pub(crate) fn elf_header(file: &[u8]) -> Result<&Header, ScanError> {
-    match file.strip_prefix(&elf::ELFMAG) {
-        // Class and byte order. A file that ends before them is damaged.
-        Some([2, 1, ..] | [] | [2]) => Ok(Header::parse(file)?),
-        _ => Err(ScanError::Foreign),
-    }
 }
 
 fn single(file: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
     if is_bundle(file) {
         return bundles(file, found);
     }
-    if file.starts_with(offloading::MAGIC) {
+    if offloading::is_binary(file) {
         return offload_binaries(file, found);
     }
     if file.starts_with(BITCODE_MAGIC) && memmem::find(file, REGISTERS_BUNDLE).is_some() {
         return Err(ScanError::Bitcode);
     }
-    let header = elf_header(file)?;
+    let header = match file.strip_prefix(&elf::ELFMAG) {
+        // The one class and byte order that ROCm runs on. A file that ends before them is damaged.
+        Some([2, 1, ..] | [] | [2]) => Header::parse(file)?,
+        _ => return Err(ScanError::Foreign),
+    };
     if header.e_machine(LE) != elf::EM_AMDGPU {
         return host(header, file, found);
     }
@@ -172,16 +163,11 @@ fn is_bundle(bytes: &[u8]) -> bool {
 
 /// The linker lays the bundles of all source files end to end, with zeros between them.
 fn bundles(section: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
-    let mut rest = after_padding(section);
-    while !rest.is_empty() {
-        if !is_bundle(rest) {
-            return Err(stray(section, rest));
-        }
+    each_part(section, is_bundle, |rest| {
         let (objects, length) = bundle(rest)?;
         hand_over(objects, length, found);
-        rest = after_padding(&rest[length..]);
-    }
-    Ok(())
+        Ok(length)
+    })
 }
 
 /// Reads the bundle with which `bytes` begins, and says how many of them it took.
@@ -191,9 +177,8 @@ fn bundle(bytes: &[u8]) -> Result<(Vec<Object>, usize), CodeError> {
     }
     let (unpacked, length) = compressed::unpack(bytes)?;
     if !unpacked.starts_with(BUNDLE_MAGIC) {
-        return Err(CodeError::Damaged(
-            "a compressed bundle holds something else".into(),
-        ));
+        let why = "a compressed bundle holds something else";
+        return Err(CodeError::Damaged(why.into()));
     }
     Ok((plain_bundle(&unpacked)?.0, length))
 }
@@ -208,15 +193,12 @@ fn plain_bundle(bytes: &[u8]) -> Result<(Vec<Object>, usize), CodeError> {
 
 /// There is one for each target, so together they are like a bundle.
 fn offload_binaries(section: &[u8], found: &mut dyn FnMut(Bundle)) -> Result<(), ScanError> {
-    let (mut objects, mut rest) = (Vec::new(), after_padding(section));
-    while !rest.is_empty() {
-        if !rest.starts_with(offloading::MAGIC) {
-            return Err(stray(section, rest));
-        }
+    let mut objects = Vec::new();
+    each_part(section, offloading::is_binary, |rest| {
         let (object, length) = offloading::read(rest)?;
         objects.extend(object);
-        rest = after_padding(&rest[length..]);
-    }
+        Ok(length)
+    })?;
     hand_over(objects, section.len(), found);
     Ok(())
 }
@@ -231,13 +213,22 @@ fn hand_over(objects: Vec<Object>, stored_bytes: usize, found: &mut dyn FnMut(Bu
     }
 }
 
-fn after_padding(bytes: &[u8]) -> &[u8] {
-    &bytes[bytes.iter().take_while(|&&byte| byte == 0).count()..]
-}
-
-fn stray(section: &[u8], rest: &[u8]) -> ScanError {
-    let offset = section.len() - rest.len();
-    CodeError::Damaged(format!("what is at {offset:#x} in it is no bundle")).into()
+/// Passes over the zeros before each part. `read` says how many bytes it took.
+fn each_part(
+    section: &[u8],
+    is_part: fn(&[u8]) -> bool,
+    mut read: impl FnMut(&[u8]) -> Result<usize, CodeError>,
+) -> Result<(), ScanError> {
+    let mut offset = 0;
+    while let Some(padding) = section[offset..].iter().position(|&byte| byte != 0) {
+        offset += padding;
+        if !is_part(&section[offset..]) {
+            let why = format!("what is at {offset:#x} in it is no bundle");
+            return Err(CodeError::Damaged(why).into());
+        }
+        offset += read(&section[offset..])?;
+    }
+    Ok(())
 }
 
 /// Parts that share their bytes could ask for any amount of work.

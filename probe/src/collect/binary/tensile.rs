@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use itertools::Itertools;
 use kfd_thunk::code::Target;
 
 use crate::model::isa::{Built, Owner};
@@ -23,17 +24,10 @@ pub(crate) fn usual_folder(owner: &Owner, path: &Path) -> Option<PathBuf> {
     for beside in [path.parent()?, real.parent()?] {
         let own = beside.join(owner.stem);
         let above = beside.join("..");
-        places.extend([
-            above.join("../Tensile"),
-            above.join("Tensile"),
-            beside.to_owned(),
-        ]);
-        places.extend([above.join(owner.stem), own.clone()]);
+        places.extend([above.join("../Tensile"), above.join("Tensile")]);
+        places.extend([beside.to_owned(), above.join(owner.stem), own.clone()]);
         // Debian puts the version in between. It begins as the library's own does.
-        let version = real
-            .to_str()?
-            .rsplit_once(".so.")
-            .map_or("", |(_, version)| version);
+        let (_, version) = real.to_str()?.rsplit_once(".so.").unwrap_or_default();
         let mut versions = names(&own);
         versions.sort_by_key(|name| !name.starts_with(version));
         places.extend(versions.iter().map(|version| own.join(version)));
@@ -74,16 +68,12 @@ pub(crate) fn target_in(name: &str) -> Option<Built> {
     let name = &name[name.rfind("gfx")?..];
     let generic = name.find("-generic").map(|start| start + "-generic".len());
     let chip = name.find(|c: char| !c.is_ascii_alphanumeric());
-    let target: Target = name[..generic.or(chip).unwrap_or(name.len())]
-        .parse()
-        .ok()?;
-    Some(target.into())
+    let end = generic.or(chip).unwrap_or(name.len());
+    name[..end].parse::<Target>().ok().map(Built::from)
 }
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> =
-        (entries.filter_map(|entry| entry.file_name().into_string().ok())).collect();
-    names.sort();
-    names
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    names.sorted().collect()
 }

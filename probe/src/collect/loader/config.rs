@@ -33,9 +33,8 @@ fn read(files: &dyn Files, file: &Path, seen: &mut HashSet<PathBuf>) -> Vec<Path
 
 /// The files that a path names, with at most one `*` in its last part.
 fn matching(files: &dyn Files, pattern: &Path) -> Vec<PathBuf> {
-    let parts = pattern
-        .file_name()
-        .and_then(|name| name.to_str()?.split_once('*'));
+    let name = pattern.file_name().and_then(|name| name.to_str());
+    let parts = name.and_then(|name| name.split_once('*'));
     let (Some(folder), Some((start, end))) = (pattern.parent(), parts) else {
         return vec![pattern.to_owned()];
     };

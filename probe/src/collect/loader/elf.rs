@@ -33,21 +33,16 @@ impl Needs {
         let header = header(file)?;
         let segments = header.program_headers(LE, file).ok()?;
         let entries = (segments.iter()).find_map(|segment| segment.dynamic(LE, file).ok()?)?;
+        let entries = (entries.iter()).take_while(|entry| entry.d_tag(LE) != elf::DT_NULL);
         let values = |tag| {
-            (entries
-                .iter()
-                .take_while(|entry| entry.d_tag(LE) != elf::DT_NULL))
-            .filter(move |entry| entry.d_tag(LE) == tag)
-            .map(|entry| entry.d_val(LE))
+            let tagged = entries.clone().filter(move |entry| entry.d_tag(LE) == tag);
+            tagged.map(|entry| entry.d_val(LE))
         };
-        let (address, size) = (
-            values(elf::DT_STRTAB).next()?,
-            values(elf::DT_STRSZ).next()?,
-        );
-        let table = (segments
-            .iter()
-            .filter(|segment| segment.p_type(LE) == elf::PT_LOAD))
-        .find_map(|segment| segment.data_range(LE, file, address, size).ok()?)?;
+        let address = values(elf::DT_STRTAB).next()?;
+        let size = values(elf::DT_STRSZ).next()?;
+        let mut loaded = (segments.iter()).filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+        let table =
+            loaded.find_map(|segment| segment.data_range(LE, file, address, size).ok()?)?;
         let table: StringTable<'_> = StringTable::new(table);
         let text = |offset: u64| table.get(offset.try_into().ok()?).ok();
         let path = |tag| Some(String::from_utf8_lossy(text(values(tag).next()?)?).into_owned());

@@ -62,18 +62,12 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// The loader's order: `DT_RPATH`, `LD_LIBRARY_PATH`, `DT_RUNPATH`, the folders of `ld.so.conf`,
-    /// and those that are built into it.
-    fn search_path(
-        &self,
-        rpath: &[Place],
-        library_path: &[Place],
-        runpath: &[Place],
-        cpu: Option<Cpu>,
-    ) -> Vec<Place> {
+    /// The loader's order. `chosen` has `DT_RPATH`, `LD_LIBRARY_PATH` and `DT_RUNPATH`, and after them
+    /// come the folders of `ld.so.conf`, and those that are built into it.
+    fn search_path(&self, chosen: [&[Place]; 3], cpu: Option<Cpu>) -> Vec<Place> {
         let built_in = (Cpu::lib_folders(cpu).into_iter())
             .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(lib)));
-        let mut folders = [rpath, library_path, runpath].concat();
+        let mut folders = chosen.concat();
         folders.extend((self.configured.iter().cloned().chain(built_in)).map(Place::System));
         folders
     }
@@ -99,13 +93,11 @@ impl<'a> Loader<'a> {
             };
             // A `DT_RPATH` also serves what the file loads in turn, unless that has a `DT_RUNPATH`.
             let rpath = [rpath(&needs, &by), inherited].concat();
-            let folders = match &needs.runpath {
-                None => self.search_path(&rpath, &library_path, &[], Some(needs.cpu)),
-                Some(list) => {
-                    let runpath = expand(list, &needs, &by);
-                    self.search_path(&[], &library_path, &runpath, Some(needs.cpu))
-                }
+            let (used_rpath, runpath) = match &needs.runpath {
+                None => (&rpath[..], Vec::new()),
+                Some(list) => (&[][..], expand(list, &needs, &by)),
             };
+            let folders = self.search_path([used_rpath, &library_path, &runpath], Some(needs.cpu));
             let names = first.iter().chain(&needs.libraries);
             for name in names.filter(|&name| loaded.insert(name.clone())) {
                 let path = if name.as_bytes().contains(&b'/') {
@@ -143,19 +135,15 @@ impl<'a> Loader<'a> {
         // The ROCm that the program was built with stands for its `DT_RUNPATH`.
         let own = (self.rocm_path.as_ref()).map(|rocm| Path::new(rocm).join("lib"));
         let runpath = (beside.map(Path::to_owned).into_iter().chain(own)).map(Place::System);
-        let folders = self.search_path(
-            &[],
-            &self.library_path(program),
-            &Vec::from_iter(runpath),
-            cpu.or(Cpu::named(env::consts::ARCH)),
-        );
-        (folders
-            .into_iter()
-            .map(|(Place::Here(folder) | Place::System(folder))| folder))
-        .chain(self.usual_rocm_folders())
-        // Joined to a folder, an absolute path stays as it is.
-        .filter_map(|folder| Library::at(self.files, &folder.join(name)))
-        .find(|library| !cpu.is_some_and(|cpu| cpu.passes_over(&library.contents)))
+        let (library_path, runpath) = (self.library_path(program), Vec::from_iter(runpath));
+        let likely_cpu = cpu.or(Cpu::named(env::consts::ARCH));
+        let places = self.search_path([&[], &library_path, &runpath], likely_cpu);
+        let folder = |(Place::Here(folder) | Place::System(folder))| folder;
+        (places.into_iter().map(folder))
+            .chain(self.usual_rocm_folders())
+            // Joined to a folder, an absolute path stays as it is.
+            .filter_map(|folder| Library::at(self.files, &folder.join(name)))
+            .find(|library| !cpu.is_some_and(|cpu| cpu.passes_over(&library.contents)))
     }
 
     /// The loader does not know these, so only a program that names one can start.

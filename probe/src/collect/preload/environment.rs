@@ -23,10 +23,9 @@ impl Environment {
     /// except for another thunk.
     pub(crate) fn preload(&mut self, library: &Path, program: &Program) -> Result<(), Fatal> {
         let ours = self.entry_for(library, program).map_err(|why| {
-            Fatal(format!(
-                "cannot preload {}: {why}. Make a link to it elsewhere, and name that with --library.",
-                library.display()
-            ))
+            let remedy = "Make a link to it elsewhere, and name that with --library.";
+            let library = library.display();
+            Fatal(format!("cannot preload {library}: {why}. {remedy}"))
         })?;
         self.add_preload(ours, |entry| is_thunk(entry));
         Ok(())
@@ -77,10 +76,8 @@ impl Environment {
     /// Has the library trace its calls, as `-v` has this program's.
     pub(crate) fn trace(&mut self, verbose: u8) {
         if self.get("RUST_LOG").is_none() {
-            self.set(
-                "RUST_LOG",
-                if verbose > 1 { "trace" } else { "debug" }.into(),
-            );
+            let level = if verbose > 1 { "trace" } else { "debug" };
+            self.set("RUST_LOG", level.into());
         }
     }
 

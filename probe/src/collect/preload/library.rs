@@ -28,15 +28,13 @@ fn beside_this_program() -> Result<PathBuf, Fatal> {
     let program = env::current_exe()
         .map_err(|error| Fatal(format!("cannot tell where kfdprobe is: {error}. {GET_IT}")))?;
     let places = PLACES.map(|place| program.with_file_name(place));
-    places
-        .into_iter()
-        .find(|path| path.exists())
-        .ok_or_else(|| {
-            let program = program.display();
-            Fatal(format!(
-                "{THUNK} is neither beside {program} nor in ../lib/kfdprobe from there. {GET_IT}"
-            ))
-        })
+    let found = places.into_iter().find(|path| path.exists());
+    found.ok_or_else(|| {
+        let program = program.display();
+        Fatal(format!(
+            "{THUNK} is neither beside {program} nor in ../lib/kfdprobe from there. {GET_IT}"
+        ))
+    })
 }
 
 /// The loader only warns of a file that it cannot preload, and goes on with AMD's.
@@ -49,12 +47,9 @@ fn check(path: &Path) -> Result<(), String> {
     let needs = (Needs::read(&file).filter(|_| is_whole))
         .ok_or("it is not a 64-bit shared library, or not all of one")?;
     let here = env::consts::ARCH;
-    match needs.cpu.name() {
-        Some(processor) if processor == here => {}
-        other => {
-            let other = other.unwrap_or("another processor");
-            return Err(format!("it is for {other}, and this machine is {here}"));
-        }
+    let cpu = needs.cpu.name().unwrap_or("another processor");
+    if cpu != here {
+        return Err(format!("it is for {cpu}, and this machine is {here}"));
     }
     // The soname is what makes the loader take it for the library that ROCr asks for.
     match needs.soname.as_deref() == Some(THUNK) && our_version(&file).is_some() {
