@@ -1,5 +1,7 @@
 //! Folding the messages of a log into its digest: repeats into one record, and details into theirs.
 
+use itertools::Itertools;
+
 use crate::model::log::{Digest, Event, Events, Field, Match, Quote, Record, Topic};
 
 /// The most records of one topic, and the most values of one setting.
@@ -57,17 +59,15 @@ impl Aggregator {
 
     pub(super) fn take(&mut self, found: Match) {
         let (device, fields) = (found.device.as_deref(), &found.fields);
+        let address = device.unwrap_or_default();
         match found.topic {
             Topic::Setting => self.note_settings(&found),
             Topic::Boot => {
                 self.end_chains(None);
                 self.note_settings(&found);
             }
-            Topic::Gpu => self.digest.cards.name(device.unwrap_or_default()),
-            Topic::Device => self
-                .digest
-                .cards
-                .scanned(device.unwrap_or_default(), fields),
+            Topic::Gpu => self.digest.cards.name(address),
+            Topic::Device => self.digest.cards.scanned(address, fields),
             Topic::NewCard | Topic::Card | Topic::CardStarted => self.take_card(&found),
             Topic::Recovered => self.end_chains(device),
             Topic::BarAssigned => {
@@ -236,10 +236,7 @@ impl Aggregator {
                 && record.may_be_on(found.device.as_deref())
                 && times.is_none_or(|(then, now)| now.abs_diff(then) <= CHAIN_SECONDS)
         };
-        let indices = 0..self.digest.records.len();
-        let after = indices
-            .filter(|&at| is_recent(&self.digest.records[at]))
-            .collect();
+        let after = self.digest.records.iter().positions(is_recent).collect();
         self.digest.records.push(Record::new(found, after));
         Some(self.digest.records.len() - 1)
     }

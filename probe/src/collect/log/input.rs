@@ -8,6 +8,8 @@ use crate::model::units;
 
 /// The most that is read of one input, after decompression.
 pub(crate) const MOST_BYTES: u64 = 4 << 30;
+/// What gzip says of an input that is cut off or damaged.
+const DAMAGE: [ErrorKind; 2] = [ErrorKind::UnexpectedEof, ErrorKind::InvalidInput];
 /// Enough to hold a tar header's magic.
 const SNIFF_BYTES: u64 = 512;
 
@@ -59,15 +61,13 @@ pub(crate) fn too_large() -> io::Error {
 /// The first bytes, and the input with those put back.
 fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
     let mut head = Vec::new();
-    match input.by_ref().take(SNIFF_BYTES).read_to_end(&mut head) {
-        Err(error) if head.is_empty() => Err(error),
+    let rest = match input.by_ref().take(SNIFF_BYTES).read_to_end(&mut head) {
+        Err(error) if head.is_empty() => return Err(error),
         // What came before the damage is still worth reading.
-        Err(error) => Ok((
-            head.clone(),
-            Box::new(Cursor::new(head).chain(Failing(Some(error)))),
-        )),
-        Ok(_) => Ok((head.clone(), Box::new(Cursor::new(head).chain(input)))),
-    }
+        Err(error) => Box::new(Failing(Some(error))),
+        Ok(_) => input,
+    };
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(rest))))
 }
 
 /// Ends where gzip finds its input cut off or damaged, so that what came before still counts.
@@ -88,12 +88,7 @@ impl<R: Read> Read for UntilError<R> {
             return Ok(0);
         }
         match self.text.read(buffer) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
-                ) =>
-            {
+            Err(error) if DAMAGE.contains(&error.kind()) => {
                 self.damage = Some(error);
                 Ok(0)
             }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use kfd_thunk::Errno;
 use kfd_thunk::door::{Files, MAX_FILE_BYTES};
-use nix::fcntl::OFlag;
 
 use super::pattern::words;
 use super::{input, tidy, timestamp};
@@ -40,9 +39,8 @@ pub(crate) enum Follower {
 impl Follower {
     pub(crate) fn of_this_kernel() -> Option<Self> {
         let mut options = File::options();
-        let mut file = (options.read(true).custom_flags(OFlag::O_NONBLOCK.bits()))
-            .open(KMSG)
-            .ok()?;
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        let mut file = options.open(KMSG).ok()?;
         file.seek(SeekFrom::End(0)).ok()?;
         Some(Self::Device(file))
     }
@@ -99,29 +97,24 @@ fn record(line: &str) -> Option<(u64, String)> {
     let (priority, time) = (numbers.next()??, numbers.nth(1)??);
     let (seconds, micros) = (time / 1_000_000, time % 1_000_000);
     let text = text.replace("\\x09", " ").replace("\\x0a", " ");
-    Some((
-        priority,
-        format!("[{seconds:5}.{micros:06}] {}", text.trim_end()),
-    ))
+    let line = format!("[{seconds:5}.{micros:06}] {}", text.trim_end());
+    Some((priority, line))
 }
 
 /// A line of `dmesg`, the journal or syslog, as plain `dmesg` has it. A time of day is dropped.
 fn saved(line: &str) -> Option<String> {
     let mut tidy = Vec::new();
     tidy::append(&mut tidy, line.as_bytes());
-    let prefix = timestamp::SAVED_PREFIX
-        .captures(&tidy)
-        .filter(|_| !tidy.is_empty())?;
+    (!tidy.is_empty()).then_some(())?;
+    let prefix = timestamp::SAVED_PREFIX.captures(&tidy)?;
     let stamp = prefix.name("stamp");
     if line.starts_with('[') && stamp.is_some_and(|stamp| stamp.start() == 0) {
         return Some(line.trim_end().to_owned());
     }
     let time = stamp.or(prefix.name("time"));
     let time = time.map_or("[0.0]".into(), |time| words(time.as_bytes()));
-    Some(format!(
-        "{time} {}",
-        words(&tidy[prefix.get_match().end()..])
-    ))
+    let message = words(&tidy[prefix.get_match().end()..]);
+    Some(format!("{time} {message}"))
 }
 
 #[test]

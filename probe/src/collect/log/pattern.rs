@@ -38,9 +38,8 @@ pub(super) fn parts(format: &str) -> [&str; 3] {
 impl Pattern {
     pub(super) fn new(format: &str) -> Self {
         let [before, anchor, after] = parts(format);
-        Self(regex(&expand(
-            &[before, &regex::escape(anchor), after].concat(),
-        )))
+        let expression = [before, &regex::escape(anchor), after].concat();
+        Self(regex(&expand(&expression)))
     }
 
     /// Where the message around this anchor is, and its fields.

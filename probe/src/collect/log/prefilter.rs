@@ -129,18 +129,13 @@ fn every_anchor_is_caught_at_every_offset() {
 
 #[test]
 fn every_format_compiles_and_has_an_anchor_that_can_be_found() {
-    let mut too_short = Vec::new();
+    // Two of these come with other lines, and kfdprobe's own output is in no long log.
+    let exempt = ["ESR = 0x", "PSP load ", "error["];
     for message in MESSAGES.iter() {
         message.pattern();
         let anchor = message.anchor();
-        // Two of these come with other lines, and kfdprobe's own output is in no long log.
-        let shortest = match message.topic.is_trouble()
-            && !["ESR = 0x", "PSP load ", "error["].contains(&anchor)
-        {
-            true => SHORTEST_ANCHOR,
-            false => 2,
-        };
-        too_short.extend((anchor.len() < shortest).then_some(message.format));
+        let is_prefiltered = message.topic.is_trouble() && !exempt.contains(&anchor);
+        let shortest = if is_prefiltered { SHORTEST_ANCHOR } else { 2 };
+        assert!(anchor.len() >= shortest, "{}", message.format);
     }
-    assert_eq!(too_short, [""; 0]);
 }

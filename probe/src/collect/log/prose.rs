@@ -61,9 +61,7 @@ fn is_wording(text: &str) -> bool {
 /// Whether this rest of a line carries a sentence to its end.
 fn ends_sentence(rest: &str) -> bool {
     let words = rest.trim_start_matches(['!', ',', '"', '\'', '`']);
-    let words = words
-        .strip_prefix(' ')
-        .and_then(|w| w.strip_suffix(['.', '?', '!']));
+    let words = (words.strip_prefix(' ')).and_then(|w| w.strip_suffix(['.', '?', '!']));
     words.is_some_and(|words| words.starts_with(char::is_lowercase) && is_wording(words))
 }
 
@@ -96,14 +94,12 @@ pub(super) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
     }
     let after_quote = quote.and_then(|quote| Some(rest.split_once(quote)?.1));
     let carries_on = |text: &str| {
-        let mut words = text.split_whitespace().take(2);
-        text.starts_with(' ')
-            && words.next().is_some_and(|word| match word {
-                "error" | "message" | "line" => {
-                    words.next().is_some_and(|w| is_one_of(w, CARRY_ONS))
-                }
-                word => is_one_of(word, CARRY_ONS),
-            })
+        let mut words = text.split_whitespace();
+        let verb = match words.next() {
+            Some("error" | "message" | "line") => words.next(),
+            first => first,
+        };
+        text.starts_with(' ') && verb.is_some_and(|word| is_one_of(word, CARRY_ONS))
     };
     if after_quote.is_some_and(carries_on) {
         return true;
@@ -119,20 +115,17 @@ pub(super) fn is_mention(before: &str, after: &str, is_stamped: bool) -> bool {
     // glog starts a line with its level, `I`, and ends its prefix with a bracket.
     let is_introduced = lead.trim_end().ends_with([':', ']']);
     let is_status = !has_person && lead.trim_end().ends_with("failed with");
+    let leads_in = |word: String| word.len() > 1 && is_one_of(&word, LEAD_INS) || word == "a";
+    let is_article = |word: String| ARTICLES.split(' ').any(|article| article == word);
     carries_on(rest)
         || is_only_words(line) && ends_sentence(rest)
-        || CARRY_ON_PHRASES
-            .iter()
-            .any(|phrase| rest.starts_with(phrase))
+        || (CARRY_ON_PHRASES.iter()).any(|phrase| rest.starts_with(phrase))
         || is_in_literal(line)
         || TITLES.iter().any(|title| line.starts_with(title))
         || has(HEARSAY)
         || has_person && (has(DOUBTS) || !is_introduced)
-        || !is_status
-            && lead_word
-                .is_some_and(|word| word.len() > 1 && is_one_of(&word, LEAD_INS) || word == "a")
-        || lead.is_empty()
-            && wrapped_word().is_some_and(|word| ARTICLES.split(' ').any(|a| a == word))
+        || !is_status && lead_word.is_some_and(leads_in)
+        || lead.is_empty() && wrapped_word().is_some_and(is_article)
 }
 
 /// Whether a setting is said not to be in force, or is commented out.

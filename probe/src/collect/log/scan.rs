@@ -120,17 +120,14 @@ impl<'a> Scanner<'a> {
         if until <= self.searched {
             return;
         }
-        let mut flat = std::mem::take(&mut self.flat);
+        let (start, flat) = (self.searched, &mut self.flat);
         flat.clear();
-        let unbroken = |&byte: &u8| if byte < b' ' { b' ' } else { byte };
-        flat.extend(self.text[self.searched..].iter().map(unbroken));
-        let start = self.searched;
-        let mut hits: Vec<_> = (ANCHORS.find_overlapping_iter(&flat))
+        flat.extend(self.text[start..].iter().map(|&byte| byte.max(b' ')));
+        let mut hits: Vec<_> = (ANCHORS.find_overlapping_iter(flat.as_slice()))
             .map(|hit| (start + hit.start(), start + hit.end(), hit.pattern()))
             .filter(|hit| hit.0 < until)
             .collect();
         hits.sort_unstable();
-        self.flat = flat;
 
         for (start, end, message) in hits {
             self.advance(start);
@@ -146,28 +143,20 @@ impl<'a> Scanner<'a> {
     fn check_for_signs(&mut self, until: usize) {
         let from = self.searched - (self.place.offset - self.checked.offset) as usize;
         let range = from..until.max(from);
-        let health = &mut self.aggregator.digest.health;
+        let (health, known) = (&mut self.aggregator.digest.health, &mut self.known);
         match health.is_full() {
-            true => self.known.clear(),
-            false => signs::find(
-                health,
-                &self.text,
-                range.clone(),
-                self.checked,
-                &mut self.known,
-            ),
+            true => known.clear(),
+            false => signs::find(health, &self.text, range.clone(), self.checked, known),
         }
         self.checked.advance(&self.text[range]);
     }
 
     fn know(&mut self, span: &Range<usize>, topic: Topic) {
         let base = self.place.offset - self.searched as u64;
-        let is_wrapped = self.text[span.clone()].contains(&b'\n');
-        let span = base + span.start as u64..base + span.end as u64;
         self.known.push_back(Known {
-            span,
+            span: base + span.start as u64..base + span.end as u64,
             topic,
-            is_wrapped,
+            is_wrapped: self.text[span.clone()].contains(&b'\n'),
         });
     }
 
@@ -268,9 +257,6 @@ fn may_be_private(found: &Match) -> bool {
 }
 
 fn is_denied(fields: &Fields, before: &[u8]) -> bool {
-    let is_override = fields
-        .get("override")
-        .or(fields.get("bad_override"))
-        .is_some();
+    let is_override = fields.get("override").is_some() || fields.get("bad_override").is_some();
     is_override && prose::is_denied(&String::from_utf8_lossy(before))
 }

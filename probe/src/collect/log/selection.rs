@@ -36,13 +36,11 @@ fn in_part(message: &str) -> Option<String> {
 /// What is kept of a line: all of it, nothing, or the known messages in it, each on a line.
 pub(crate) fn of(line: &str) -> Vec<String> {
     // A saved log may have lines run together.
-    let stamps = Vec::from_iter(
-        timestamp::OF_DMESG
-            .find_iter(line.as_bytes())
-            .map(|stamp| stamp.range()),
-    );
-    let unstamped = (stamps.first().is_none_or(|first| first.start > 0)).then_some(0..0);
-    let stamps = Vec::from_iter(unstamped.into_iter().chain(stamps));
+    let stamps = timestamp::OF_DMESG.find_iter(line.as_bytes());
+    let mut stamps = Vec::from_iter(stamps.map(|stamp| stamp.range()));
+    if stamps.first().is_none_or(|first| first.start > 0) {
+        stamps.insert(0, 0..0);
+    }
     let ends = stamps.iter().skip(1).map(|next| next.start);
     let (mut kept, mut is_known) = (Vec::new(), true);
     for (stamp, end) in stamps.iter().zip(ends.chain([line.len()])) {
@@ -101,48 +99,33 @@ mod tests {
             "unhandled exception: DABT (lower EL), ESR 0x92000006, level 2 translation fault";
         let trap = "general protection fault ip:1 sp:2 error:0";
         let library = " in libhsa-runtime64.so.1";
-        for (line, kept) in [
-            (
-                format!("private[9]: {segfault} in libhipster.so[1+2]"),
-                segfault.into(),
-            ),
-            (
-                format!("private[9]: {abort}{library}[1+2]"),
-                format!("{abort}{library}"),
-            ),
-            (
-                format!("traps: private[9] {trap}{library}[1+2]"),
-                format!("{trap}{library}"),
-            ),
-        ] {
-            let expected = [format!("[1.0] program[0]: {kept}")];
+        // How the line starts, the crash, what follows it, and what is kept of that.
+        #[rustfmt::skip]
+        let crashes = [
+            ("private[9]:",       segfault, " in libhipster.so", ""),
+            ("private[9]:",       abort,    library,             library),
+            ("traps: private[9]", trap,     library,             library),
+        ];
+        for (start, crash, place, kept) in crashes {
+            let line = format!("{start} {crash}{place}[1+2]");
+            let expected = [format!("[1.0] program[0]: {crash}{kept}")];
             assert_eq!(of(&format!("[1.0] {line}")), expected);
             assert_eq!(of(&expected[0]), expected);
         }
         let denial = r#"[1.0] audit: apparmor="DENIED" profile="private" name="/dev/kfd" comm="x""#;
-        assert_eq!(
-            of(denial),
-            [r#"[1.0] program[0]: apparmor="DENIED" name="/dev/kfd""#]
-        );
+        let kept = r#"[1.0] program[0]: apparmor="DENIED" name="/dev/kfd""#;
+        assert_eq!(of(denial), [kept]);
     }
 
     #[test]
     fn of_a_mixed_line_only_what_is_known_is_kept() {
-        assert_eq!(
-            of(
-                "[ 1.5] amdgpu: Topology: Add CPU node [ 1.7] cma: Reserved [ 1.8] usb 1-1: private"
-            ),
-            [
-                "[ 1.5] amdgpu: Topology: Add CPU node",
-                "[ 1.7] cma: Reserved"
-            ]
-        );
+        let gpu = "[ 1.5] amdgpu: Topology: Add CPU node";
+        let (memory, usb) = ("[ 1.7] cma: Reserved", "[ 1.8] usb 1-1: private");
+        assert_eq!(of(&format!("{gpu} {memory} {usb}")), [gpu, memory]);
         let uname = of("[1.0] job[9]: Linux private 6.1.0 #1 SMP");
         assert_eq!(uname, ["[1.0] 6.1.0 #1"]);
         let event = "nvme 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT address=0x1000]";
-        assert_eq!(
-            of(&format!("[ 2.0] private: {event} private")),
-            [format!("[ 2.0] {event}")]
-        );
+        let kept = of(&format!("[ 2.0] private: {event} private"));
+        assert_eq!(kept, [format!("[ 2.0] {event}")]);
     }
 }

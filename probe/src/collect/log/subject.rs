@@ -3,44 +3,25 @@
 const GPU: &[&str] = &["amdgpu", "kfd", "[drm", "smmu", "AMD-Vi", "DMAR", "AER"];
 
 /// What a GPU depends on: its bus, interrupts, memory for DMA, and power.
+#[rustfmt::skip]
 const SUPPORT: &[&str] = &[
-    "pci",
-    "PCI",
-    "iommu",
-    "IOMMU",
-    "translation fault",
-    "ITS queue",
-    "Disabling IRQ",
-    "swiotlb",
-    "cma:",
-    "[TTM]",
-    "Hardware Error",
-    "voltage",
-    "thermal",
+    "pci", "PCI", "iommu", "IOMMU", "translation fault",
+    "ITS queue", "Disabling IRQ",
+    "swiotlb", "cma:", "[TTM]",
+    "Hardware Error", "voltage", "thermal",
 ];
 
 /// How the kernel starts to report trouble of its own. The registers and frames that follow name no
 /// subject.
+#[rustfmt::skip]
 const ALARMS: &[&str] = &[
-    "[ cut here ]",
-    "WARNING:",
-    "BUG:",
-    "kernel BUG",
-    "Oops",
-    "Unable to handle kernel",
-    "Unhandled fault",
-    "general protection fault",
-    "Internal error",
-    "SError",
-    "Bad mode in",
-    "Kernel panic",
-    "blocked for more than",
-    "detected stall",
-    "detected expedited stall",
-    "hard LOCKUP",
-    "nobody cared",
-    "invoked oom-killer",
-    "page allocation failure",
+    // A warning or a crash
+    "[ cut here ]", "WARNING:", "BUG:", "kernel BUG", "Oops", "Unable to handle kernel", "Unhandled fault",
+    "general protection fault", "Internal error", "SError", "Bad mode in", "Kernel panic",
+    // Something is stuck
+    "blocked for more than", "detected stall", "detected expedited stall", "hard LOCKUP", "nobody cared",
+    // Memory has run out
+    "invoked oom-killer", "page allocation failure",
 ];
 
 fn has_any(line: &str, words: &[&str]) -> bool {

@@ -41,12 +41,9 @@ pub(super) fn append(text: &mut Vec<u8>, raw: &[u8]) {
         None => b'\r',
     };
     for line in raw.split_inclusive(|&byte| byte == line_end) {
-        let (line, is_ended) = match line.strip_suffix(&[line_end]) {
-            Some(line) => (line, true),
-            None => (line, false),
-        };
-        append_words(text, &respell(line));
-        if is_ended {
+        let ended = line.strip_suffix(&[line_end]);
+        append_words(text, &respell(ended.unwrap_or(line)));
+        if ended.is_some() {
             text.pop_if(|last| matches!(last, b' ' | b'\r'));
             text.push(b'\n');
         }
@@ -55,15 +52,11 @@ pub(super) fn append(text: &mut Vec<u8>, raw: &[u8]) {
 
 fn respell(line: &[u8]) -> Cow<'_, [u8]> {
     let line = ODDITIES.replace_all(line, |found: &Captures<'_>| {
-        let respelled = || {
-            RESPELLED
-                .iter()
-                .find(|(odd, _)| odd.as_bytes() == &found[0])
-        };
+        let is_found = |row: &&(&str, &str)| row.0.as_bytes() == &found[0];
         match (found.get(2), found.get(3)) {
             (Some(_), _) => " ",
             (_, Some(_)) => "\r",
-            _ => respelled().map_or("", |&(_, plain)| plain),
+            _ => RESPELLED.iter().find(is_found).map_or("", |row| row.1),
         }
     });
     if str::from_utf8(&line).is_ok() {

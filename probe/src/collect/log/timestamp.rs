@@ -24,9 +24,8 @@ pub(super) static OF_KERNEL: LazyLock<Regex> = LazyLock::new(|| {
 /// That of plain `dmesg`, and on some kernels the thread.
 pub(super) static OF_DMESG: LazyLock<Regex> = LazyLock::new(|| {
     let thread = r"\[ *[TC]\d+\]|\[pid:\d+,cpu\d+,[\w/-]*\]";
-    regex(&format!(
-        r"(?:^{BRACKETED}|\[ *\d+\.\d+\]) ?(?:{thread})?\s*"
-    ))
+    let time = format!(r"^{BRACKETED}|\[ *\d+\.\d+\]");
+    regex(&format!(r"(?:{time}) ?(?:{thread})?\s*"))
 });
 
 /// All that comes before the message in a saved log. The kernel's own is `stamp`, or else `time`.
