@@ -91,9 +91,7 @@ impl Bundle {
         within(transcript.skip.len(), MAX_ITEMS, "skipped stages")?;
         within(transcript.answers.len(), 32 * MAX_ITEMS, "stage results")?;
         let observe = |stage| host::observe(stage, &files, || transcript.process.clone());
-        let host: Vec<_> = Stage::of_host()
-            .map(|stage| (stage, observe(stage)))
-            .collect();
+        let host = Vec::from_iter(Stage::of_host().map(|stage| (stage, observe(stage))));
         if files.was_overworked() {
             return Err(Error::TooBig("1 GiB read through its links".into()));
         }
@@ -157,9 +155,7 @@ impl Bundle {
         let transcript =
             serde_json::from_slice(&observations).map_err(|e| Error::Json(OBSERVATIONS, e))?;
         let mut files = members.files;
-        let unread = files
-            .entries()
-            .filter(|(_, entry)| **entry == Entry::Unread(NOT_READ));
+        let unread = (files.entries()).filter(|(_, entry)| **entry == Entry::Unread(NOT_READ));
         let refused = unread.filter_map(|(path, _)| manifest.refused.get_key_value(path));
         for (path, &errno) in refused.collect::<Vec<_>>() {
             files.insert(path, Entry::Unread(errno));
@@ -187,7 +183,9 @@ impl Bundle {
                 Entry::Unread(_) => archive.add(&name, EntryType::Regular, 0o444, &[])?,
                 Entry::Link(target) => {
                     let up = "../".repeat(path.matches('/').count() - 1);
-                    archive.link(&name, &format!("{up}.{target}"))?;
+                    let mut header = archive.header(EntryType::Symlink, 0o777, 0);
+                    let (name, target) = (format!("{TOP}/{name}"), format!("{up}.{target}"));
+                    archive.tar.append_link(&mut header, name, target)?;
                 }
             }
         }
@@ -207,11 +205,8 @@ struct Members {
 impl Members {
     fn read(&mut self, tar: &mut impl Read) -> Result<(), Error> {
         for (count, member) in (1..).zip(tar::Archive::new(tar).entries()?) {
-            within(
-                count.max(self.files.entries().len()),
-                MAX_MEMBERS,
-                "members",
-            )?;
+            let entries = self.files.entries().len();
+            within(count.max(entries), MAX_MEMBERS, "members")?;
             let mut member = member?;
             let name = short(&member.path_bytes())?;
             let odd = |why| Error::Member(name.clone(), why);
@@ -319,11 +314,6 @@ impl<W: Write> Archive<W> {
     fn add(&mut self, name: &str, kind: EntryType, mode: u32, bytes: &[u8]) -> io::Result<()> {
         let mut header = self.header(kind, mode, bytes.len());
         (self.tar).append_data(&mut header, format!("{TOP}/{name}"), bytes)
-    }
-
-    fn link(&mut self, name: &str, target: &str) -> io::Result<()> {
-        let mut header = self.header(EntryType::Symlink, 0o777, 0);
-        (self.tar).append_link(&mut header, format!("{TOP}/{name}"), target)
     }
 
     fn json(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {

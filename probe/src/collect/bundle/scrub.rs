@@ -25,10 +25,7 @@ const OWN_WORDS: &str = "answer call direction event fit id kind machine memory 
 /// Everything that the kernel logged, before the check and during it.
 pub(crate) fn whole_log(files: &Snapshot, transcript: &Transcript) -> Vec<String> {
     let mut lines = kmsg::read(files).unwrap_or_default();
-    let during = transcript
-        .answers
-        .iter()
-        .filter(|answer| answer.gpu.is_some());
+    let during = transcript.answers.iter().filter(|a| a.gpu.is_some());
     lines.extend(during.flat_map(|answer| answer.log.clone()));
     lines
 }
@@ -116,11 +113,8 @@ fn contents(path: &str, bytes: &[u8], redactor: &mut Redactor) -> Vec<u8> {
 
 /// A kernel's configuration without its strings, which hold the builder's paths and host name.
 fn options(config: &str) -> String {
-    lines(
-        config
-            .lines()
-            .filter(|line| line.contains("CONFIG_") && !line.contains('"')),
-    )
+    let is_option = |line: &&str| line.contains("CONFIG_") && !line.contains('"');
+    lines(config.lines().filter(is_option))
 }
 
 pub(crate) fn lines<'a>(lines: impl Iterator<Item = &'a str>) -> String {

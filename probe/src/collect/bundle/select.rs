@@ -40,11 +40,10 @@ fn shared_path(journal: &str) -> String {
     let home = journal.strip_suffix(&format!("/{STATE_FOLDER}/{IN_STATE_FOLDER}"));
     let is_usual =
         |home: &str| home == "/root" || Path::new(home).parent() == Some("/home".as_ref());
-    String::from(if home.is_some_and(is_usual) {
-        journal
-    } else {
-        JOURNAL
-    })
+    match home.is_some_and(is_usual) {
+        true => journal.into(),
+        false => JOURNAL.into(),
+    }
 }
 
 fn files(files: &Snapshot, left_out: &mut LeftOut) -> Snapshot {

@@ -25,14 +25,12 @@ pub(crate) fn of(node: &Path) -> Option<Access> {
 
 /// Not `getgrgid`, which in a static program loads libraries that may not match it.
 fn group_name(id: u32) -> Option<String> {
-    fs::read_to_string("/etc/group")
-        .ok()?
-        .lines()
-        .find_map(|line| {
-            let mut fields = line.split(':');
-            let name = fields.next()?;
-            (fields.nth(1)?.parse() == Ok(id)).then(|| name.to_owned())
-        })
+    let groups = fs::read_to_string("/etc/group").ok()?;
+    groups.lines().find_map(|line| {
+        let mut fields = line.split(':');
+        let name = fields.next()?;
+        (fields.nth(1)?.parse() == Ok(id)).then(|| name.to_owned())
+    })
 }
 
 /// `/dev/kfd` and the render nodes. It opens none: `access` consults modes, ACLs and the device

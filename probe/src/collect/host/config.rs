@@ -15,10 +15,7 @@ const MAX_BYTES: u64 = 8 << 20;
 pub(crate) const BUILT_IN: &str = "/proc/config.gz";
 
 pub(crate) fn read(files: &dyn Files) -> Option<Config> {
-    let built_in = || {
-        let text = unpack(&files.read(Path::new(BUILT_IN)).ok()?)?;
-        parse(BUILT_IN, &text)
-    };
+    let built_in = || parse(BUILT_IN, &unpack(&files.read(Path::new(BUILT_IN)).ok()?)?);
     let installed = || {
         let release = files.line("/proc/sys/kernel/osrelease")?;
         let paths = [
@@ -70,9 +67,7 @@ fn only_a_set_option_counts() {
     let text = "# CONFIG_HSA_AMD is not set\nCONFIG_HSA_AMD_SVM=y\n# CONFIG_ARM64_4K_PAGES=y\n\
         CONFIG_ARM64_16K_PAGES=y\r\nCONFIG_ARM64_VA_BITS=52\n";
     let config = parse("", text).unwrap();
-    assert_eq!(
-        (config.has_kfd, config.page_size, config.address_bits),
-        (false, Some(16384), Some(48))
-    );
+    let found = (config.has_kfd, config.page_size, config.address_bits);
+    assert_eq!(found, (false, Some(16384), Some(48)));
     assert!(parse("", "version https://git-lfs").is_none());
 }

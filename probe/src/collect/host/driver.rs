@@ -10,14 +10,13 @@ use crate::model::{Ban, Driver};
 pub(crate) fn read(files: &dyn Files) -> Driver {
     let log = kmsg::read(files);
     let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
+    let is_absent = loaded == Some(false);
     Driver {
         device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
         registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
         amdgpu_loaded: loaded,
         amdgpu_version: files.line("/sys/module/amdgpu/version"),
-        ban: (loaded == Some(false))
-            .then(|| find_blacklisting(files))
-            .flatten(),
+        ban: is_absent.then(|| find_blacklisting(files)).flatten(),
         config: config::read(files),
         firmware_installed: firmware_installed(files),
         has_dxg: files.has("/dev/dxg"),

@@ -7,9 +7,8 @@ use kfd_thunk::door::Files;
 /// Reading, for when the reason that a file cannot be read does not matter.
 pub(crate) trait FilesExt: Files {
     fn line(&self, path: impl AsRef<Path>) -> Option<String> {
-        self.text(path.as_ref())
-            .ok()
-            .filter(|text| !text.is_empty())
+        let text = self.text(path.as_ref()).ok()?;
+        (!text.is_empty()).then_some(text)
     }
 
     fn hex(&self, path: impl AsRef<Path>) -> Option<u64> {

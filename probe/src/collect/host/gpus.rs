@@ -11,9 +11,8 @@ pub(crate) fn read(files: &dyn Files) -> Gpus {
     let topology = match Topology::read(files) {
         Ok(topology) => topology,
         Err(error) => {
-            let unreadable = Some(error.to_string());
             return Gpus {
-                unreadable,
+                unreadable: Some(error.to_string()),
                 ..Gpus::default()
             };
         }

@@ -29,9 +29,7 @@ pub(crate) fn read(
         stream_id_needs_root: needs_root(&table),
         stream_id: match bridge {
             Some(bridge) => stream_id_in_tree(files, bridge, address),
-            None => table
-                .ok()
-                .and_then(|table| stream_id_in_iort(&table, address)),
+            None => stream_id_in_iort(table.as_deref().unwrap_or_default(), address),
         },
     })
 }
@@ -92,10 +90,9 @@ fn stream_id_in_iort(table: &[u8], address: PciAddress) -> Option<u32> {
     const SMMU_V3: u8 = 4;
     const MAPPING_BYTES: usize = 20;
     let node = root_complex(table, address)?;
-    let mappings = node
-        .get(word(node, 12)? as usize..)?
-        .chunks_exact(MAPPING_BYTES);
-    mappings.take(word(node, 8)? as usize).find_map(|mapping| {
+    let (first, count) = (word(node, 12)? as usize, word(node, 8)? as usize);
+    let mappings = node.get(first..)?.chunks_exact(MAPPING_BYTES);
+    mappings.take(count).find_map(|mapping| {
         let offset = u32::from(address.requester).checked_sub(word(mapping, 0)?)?;
         let to_smmu = matches!(*table.get(word(mapping, 12)? as usize)?, SMMU_V2 | SMMU_V3);
         // The count is stored less one.
@@ -138,12 +135,9 @@ mod tests {
 
     #[test]
     fn a_cut_off_iort_gives_no_stream() {
-        let table = iort();
+        let (table, address) = (iort(), at("0004:03:00.0"));
         for length in 0..table.len() {
-            assert_eq!(
-                stream_id_in_iort(&table[..length], at("0004:03:00.0")),
-                None
-            );
+            assert_eq!(stream_id_in_iort(&table[..length], address), None);
         }
     }
 

@@ -10,6 +10,9 @@ const ALSO_SHARED: &str = "cma coherent_pool crashkernel default_hugepagesz drm.
     hugepagesz irqpoll mem numa numa_balancing oops panic panic_on_warn pcie_acs_override radeon. \
     swiotlb transparent_hugepage vfio_pci.";
 
+const BLACKLISTS: &str = "modprobe.blacklist module_blacklist rd.driver.blacklist rd.blacklist \
+    rdblacklist blacklist";
+
 /// A value in quotes may have spaces in it. What follows `--` is for init, and comes last.
 fn split(line: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
@@ -34,15 +37,7 @@ fn is_in(list: &str, parameter: &str) -> bool {
 
 fn bears_on_gpu(parameter: &str) -> bool {
     let bans = |(name, list): (&str, &str)| {
-        let lists = [
-            "modprobe.blacklist",
-            "module_blacklist",
-            "rd.driver.blacklist",
-            "rd.blacklist",
-            "rdblacklist",
-            "blacklist",
-        ];
-        lists.contains(&name) && list.contains("amdgpu")
+        BLACKLISTS.split(' ').any(|known| known == name) && list.contains("amdgpu")
     };
     is_in(OF_GPU, parameter) || parameter.split_once('=').is_some_and(bans)
 }

@@ -12,6 +12,7 @@ use crate::model::{Bar, Card, file_name};
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 const AMD: u64 = 0x1002;
+const ENGINES: [&str; 3] = ["mec", "mes", "sdma"];
 
 // PCI base classes.
 const DISPLAY: u64 = 0x03;
@@ -31,6 +32,8 @@ fn card(files: &dyn Files, link: &Path) -> Option<Card> {
     let tree_node = host_bridge_node(files, &folder);
     let iort = iommu::iort(files);
     let path = path::read(files, &folder);
+    // Asking for the BARs' sizes wakes a card, as asking for its link does.
+    let may_wake = path.iter().any(|hop| hop.best_link.is_some());
     let version = |engine: &str| {
         let version = files.hex(folder.join(format!("fw_version/{engine}_fw_version")))?;
         (version != 0).then(|| (engine.to_owned(), version))
@@ -42,18 +45,10 @@ fn card(files: &dyn Files, link: &Path) -> Option<Card> {
         tree_says_coherent: tree_node.and_then(|node| is_coherent(files, &node)),
         iort_says_coherent: (iort.as_ref().ok()).and_then(|t| iommu::coherent_in_iort(t, at)),
         iort_needs_root: iommu::needs_root(&iort),
-        // Asking for the sizes wakes a card, as asking for its link does.
-        bars: bars(
-            files,
-            &folder,
-            path.iter().any(|hop| hop.best_link.is_some()),
-        ),
+        bars: bars(files, &folder, may_wake),
         path,
         asleep: is_asleep(files, &folder),
-        firmware: ["mec", "mes", "sdma"]
-            .into_iter()
-            .filter_map(version)
-            .collect(),
+        firmware: ENGINES.into_iter().filter_map(version).collect(),
         vram_bytes: files.number(folder.join("mem_info_vram_total")),
         visible_vram_bytes: files.number(folder.join("mem_info_vis_vram_total")),
         address,

@@ -30,13 +30,13 @@ pub(crate) fn read(files: &dyn Files, page_size: Option<usize>) -> Platform {
     let tree = |name: &str| files.line(format!("/sys/firmware/devicetree/base/{name}"));
     let midr = files.hex("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
     let compatible = tree("compatible").unwrap_or_default();
+    let compatible = compatible.split_terminator('\0').take(16);
     let (container, id_map) = (container(files), files.line("/proc/self/uid_map"));
-    let boot_files = BOOT_FILES.into_iter().filter(|file| files.has(file));
+    let is_in_use = |file: &&str| files.has(file) && container.is_none();
+    let boot_files = BOOT_FILES.into_iter().filter(is_in_use);
     Platform {
         model: tree("model").or_else(|| dmi_model(files)),
-        compatible: (compatible.split_terminator('\0').take(16))
-            .map(str::to_owned)
-            .collect(),
+        compatible: compatible.map(str::to_owned).collect(),
         has_acpi: files.has("/sys/firmware/acpi"),
         bios: files.line("/sys/class/dmi/id/bios_version"),
         arm_core: midr.map(|midr| (midr >> 4 & 0xfff) as u16),
@@ -47,9 +47,7 @@ pub(crate) fn read(files: &dyn Files, page_size: Option<usize>) -> Platform {
         page_size,
         address_bits: stack_bits(files).or_else(|| config::read(files)?.address_bits),
         arguments: arguments(files),
-        boot_files: (boot_files.filter(|_| container.is_none()))
-            .map(str::to_owned)
-            .collect(),
+        boot_files: boot_files.map(str::to_owned).collect(),
         in_container: container.is_some(),
         container,
         in_user_namespace: id_map

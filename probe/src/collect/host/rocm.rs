@@ -83,11 +83,8 @@ impl Library {
     /// The numbers after `.so.`.
     fn numbers(&self) -> Vec<u32> {
         let name = file_name(&self.path).unwrap_or_default();
-        let numbers = name.split_once(".so.").map_or("", |(_, numbers)| numbers);
-        numbers
-            .split('.')
-            .map_while(|number| number.parse().ok())
-            .collect()
+        let (_, numbers) = name.split_once(".so.").unwrap_or_default();
+        Vec::from_iter(numbers.split('.').map_while(|number| number.parse().ok()))
     }
 
     /// The release that its name, its installation or its Debian package states.
@@ -107,23 +104,18 @@ impl Library {
         let status = files.line("/var/lib/dpkg/status")?;
         let headings = ["install", "hold"]
             .map(|wish| format!("Package: {package}\nStatus: {wish} ok installed\n"));
-        let entry = status
-            .split("\n\n")
-            .find(|entry| headings.iter().any(|heading| entry.starts_with(heading)))?;
-        let version = entry
-            .lines()
-            .find_map(|line| line.strip_prefix("Version: "))?;
+        let is_its = |entry: &&str| headings.iter().any(|heading| entry.starts_with(heading));
+        let mut fields = status.split("\n\n").find(is_its)?.lines();
+        let version = fields.find_map(|line| line.strip_prefix("Version: "))?;
         version.parse().ok()
     }
 
     /// The release that ROCr's own library version implies.
     fn rocr_series(&self) -> Option<Version> {
-        match self.numbers()[..] {
-            [1, number, ..] => {
-                Version::of_rocr(number, self.has_text("HSA_OVERRIDE_GFX_VERSION_%d"))
-            }
-            _ => None,
-        }
+        let [1, number, ..] = self.numbers()[..] else {
+            return None;
+        };
+        Version::of_rocr(number, self.has_text("HSA_OVERRIDE_GFX_VERSION_%d"))
     }
 }
 
@@ -138,18 +130,26 @@ pub(crate) fn our_version(file: &[u8]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::collect::host::fixture;
+
+    /// The runtime that is installed as the first of these files.
+    fn installed(files: &[(&str, &[u8])], library_path: &str) -> Option<Rocm> {
+        let file = files[0].0;
+        let link = format!("{}/{RUNTIME}", file.rsplit_once('/').unwrap().0);
+        let (_folder, root) = fixture(files, &[(&link, file)]);
+        let variable = |name: &str| (name == "LD_LIBRARY_PATH").then(|| library_path.to_owned());
+        find(&root, variable)
+    }
 
     /// The version of a runtime installed as `file`, when `others` exist too.
     fn version(file: &str, others: &[(&str, &[u8])], library_path: &str) -> Option<String> {
-        let link = format!("{}/{RUNTIME}", file.rsplit_once('/').unwrap().0);
-        let files = [others, &[(file, b"")]].concat();
-        let (_folder, root) = crate::collect::host::fixture(&files, &[(&link, file)]);
-        let variable = |name: &str| (name == "LD_LIBRARY_PATH").then(|| library_path.to_owned());
-        Some(
-            find(&root, variable)?
-                .thunk
-                .map_or("unknown".into(), |v| v.to_string()),
-        )
+        let rocm = installed(&[&[(file, &b""[..])], others].concat(), library_path)?;
+        Some(rocm.thunk.map_or("unknown".into(), |v| v.to_string()))
+    }
+
+    fn of_release(release: &str, contents: &[u8]) -> Rocm {
+        let file = format!("/opt/rocm/lib/{RUNTIME}.15.{release}");
+        installed(&[(&file, contents)], "").unwrap()
     }
 
     #[test]
@@ -157,10 +157,8 @@ mod tests {
         let amd = "/opt/rocm-6.1.2/lib/libhsa-runtime64.so.1.13.60102";
         assert_eq!(version(amd, &[], "").unwrap(), "6.1.2");
         let built = "/opt/rocm/lib/libhsa-runtime64.so.1.18.0";
-        assert_eq!(
-            version(built, &[("/opt/rocm/.info/version", b"7.0.1-42\n")], "").unwrap(),
-            "7.0.1"
-        );
+        let label = ("/opt/rocm/.info/version", &b"7.0.1-42\n"[..]);
+        assert_eq!(version(built, &[label], "").unwrap(), "7.0.1");
         assert_eq!(version(built, &[], "").unwrap(), "unknown");
 
         let debian = "/usr/lib/aarch64-linux-gnu/libhsa-runtime64.so.1.15.0";
@@ -178,32 +176,17 @@ mod tests {
 
     #[test]
     fn a_patched_thunk_is_not_taken_for_its_release() {
-        let is_patched = |release: &str, contents: &[u8]| {
-            let file = format!("/opt/rocm/lib/{RUNTIME}.15.{release}");
-            let link = format!("/opt/rocm/lib/{RUNTIME}");
-            let (_folder, root) =
-                crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
-            find(&root, |_| None).unwrap().patched
-        };
         let reads_sysfs = b"cwsr_size\0ctl_stack_size\0";
-        assert!(is_patched("60403", reads_sysfs));
-        assert!(!is_patched("60403", b"simd_count\0"));
-        assert!(!is_patched("70200", reads_sysfs));
+        assert!(of_release("60403", reads_sysfs).patched);
+        assert!(!of_release("60403", b"simd_count\0").patched);
+        assert!(!of_release("70200", reads_sysfs).patched);
     }
 
     #[test]
     fn the_svm_patch_is_told_from_the_others() {
-        let avoids_svm = |contents: &[u8]| {
-            let file = format!("/opt/rocm/lib/{RUNTIME}.15.60403");
-            let link = format!("/opt/rocm/lib/{RUNTIME}");
-            let (_folder, root) =
-                crate::collect::host::fixture(&[(&file, contents)], &[(&link, &file)]);
-            find(&root, |_| None).unwrap().avoids_svm
-        };
-        assert!(avoids_svm(
-            b"SVM is off: this kernel cannot map it with large pages\n\0"
-        ));
-        assert!(!avoids_svm(b"cwsr_size\0ctl_stack_size\0"));
+        let message = b"SVM is off: this kernel cannot map it with large pages\n\0";
+        assert!(of_release("60403", message).avoids_svm);
+        assert!(!of_release("60403", b"cwsr_size\0ctl_stack_size\0").avoids_svm);
     }
 
     /// The start of an ELF file of this class, for this machine.
@@ -216,11 +199,7 @@ mod tests {
 
     /// Which of the folders has the runtime that is found on an aarch64 machine.
     fn found_in(libraries: &[(&str, [u8; 64])], variables: &[(&str, &str)]) -> String {
-        let paths = Vec::from_iter(
-            libraries
-                .iter()
-                .map(|(folder, _)| format!("{folder}/{RUNTIME}")),
-        );
+        let paths = Vec::from_iter(libraries.iter().map(|(at, _)| format!("{at}/{RUNTIME}")));
         let mut files: Vec<(&str, &[u8])> = vec![
             ("/proc/sys/kernel/arch", b"aarch64\n"),
             ("/etc/ld.so.conf", b"include ld.so.conf.d/*.conf last\n"),
@@ -231,7 +210,7 @@ mod tests {
             ("/etc/last", b"/fourth\ninclude /etc/ld.so.conf\n"),
         ];
         files.extend((paths.iter().zip(libraries)).map(|(path, (_, file))| (&**path, &file[..])));
-        let (_folder, root) = crate::collect::host::fixture(&files, &[]);
+        let (_folder, root) = fixture(&files, &[]);
         let variable = |name: &str| Some(variables.iter().find(|set| set.0 == name)?.1.to_owned());
         let library = find(&root, variable).unwrap().library.unwrap();
         library.rsplit_once('/').unwrap().0.to_owned()
@@ -247,10 +226,8 @@ mod tests {
             ("ROCM_PATH", "/named"),
         ];
         for first in 0..libraries.len() - 1 {
-            assert_eq!(
-                found_in(&libraries[first..], &variables),
-                libraries[first].0
-            );
+            let found = found_in(&libraries[first..], &variables);
+            assert_eq!(found, libraries[first].0);
         }
     }
 
@@ -264,10 +241,8 @@ mod tests {
     #[test]
     fn a_private_copy_counts_only_on_the_library_path() {
         let private = "/srv/env/lib/libhsa-runtime64.so.1.14.0";
-        assert_eq!(
-            version(private, &[], "/nowhere:/srv/env/lib").unwrap(),
-            "6.2"
-        );
+        let on_path = version(private, &[], "/nowhere:/srv/env/lib");
+        assert_eq!(on_path.unwrap(), "6.2");
         assert_eq!(version(private, &[], ""), None);
     }
 }

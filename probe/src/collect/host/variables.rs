@@ -54,8 +54,6 @@ fn only_a_known_variable_keeps_its_value() {
     let names =
         "CUDA_VISIBLE_DEVICES GPU_FARM_LOGIN HOME HSA_OVERRIDE_GFX_VERSION_1 HSA_XNACK HSA_XNACK_2";
     let kept = of_rocm(names.split(' ').map(|name| (name.into(), "1".into())));
-    assert_eq!(
-        Vec::from_iter(kept.values()),
-        ["1", HIDDEN, "1", "1", HIDDEN]
-    );
+    let values = Vec::from_iter(kept.values());
+    assert_eq!(values, ["1", HIDDEN, "1", "1", HIDDEN]);
 }

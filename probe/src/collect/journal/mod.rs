@@ -169,11 +169,8 @@ fn create_durably(path: &Path) -> Result<File, Error> {
     }
     let missing = path.ancestors().take_while(|path| !path.exists()).count();
     path.parent().map(fs::create_dir_all).transpose()?;
-    let file = File::options()
-        .read(true)
-        .append(true)
-        .create(true)
-        .open(path)?;
+    let mut options = File::options();
+    let file = options.read(true).append(true).create(true).open(path)?;
     // Under `sudo` this is the user's home, where their own runs must be able to follow.
     let existing = path.ancestors().nth(missing);
     if let Some(Ok(owner)) = existing.filter(|_| geteuid().is_root()).map(Path::metadata) {
@@ -193,12 +190,9 @@ pub(crate) fn unfinished_in(contents: &[u8]) -> Result<Vec<Unfinished>, Error> {
 
 /// A crash can leave a line cut short, or a run of NULs. Such lines are passed over.
 fn parse(contents: &[u8]) -> Result<Vec<Record>, Error> {
-    let lines = || {
-        contents
-            .split(|&byte| byte == b'\n' || byte == 0)
-            .filter(|l| !l.is_empty())
-    };
-    let first_whole = lines().find(|line| !MAGIC.starts_with(line));
+    let lines = contents.split(|&byte| byte == b'\n' || byte == 0);
+    let lines = lines.filter(|line| !line.is_empty());
+    let first_whole = lines.clone().find(|line| !MAGIC.starts_with(line));
     if first_whole.is_some_and(|line| !line.starts_with(MAGIC)) {
         return Err(Error::Foreign);
     }
@@ -206,10 +200,8 @@ fn parse(contents: &[u8]) -> Result<Vec<Record>, Error> {
         let rest = str::from_utf8(line.strip_prefix(MAGIC)?).ok()?;
         rest.split([',', '}']).next()?.parse::<u32>().ok()
     };
-    match lines().filter_map(version).max() {
+    match lines.clone().filter_map(version).max() {
         Some(newer) if newer > VERSION => Err(Error::Newer(newer)),
-        _ => Ok(lines()
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect()),
+        _ => Ok(lines.flat_map(serde_json::from_slice).collect()),
     }
 }

@@ -27,23 +27,20 @@ impl Recorder {
         let machine = match (source, chosen) {
             (Source::Live, _) => "live".to_owned(),
             (Source::Folder(_) | Source::Bundle(_), Some(_)) => {
-                return Err(Fatal(
-                    "--root and --from take no steps, so they keep no --journal".into(),
-                ));
+                let why = "--root and --from take no steps, so they keep no --journal";
+                return Err(Fatal(why.into()));
             }
             (_, None) => return Ok(Self::default()),
             (Source::Simulated { .. }, Some(path)) if is_default(path) => {
                 let path = path.display();
-                return Err(Fatal(format!(
-                    "{path} is this machine's own journal: give --sim another"
-                )));
+                let why = format!("{path} is this machine's own journal: give --sim another");
+                return Err(Fatal(why));
             }
             (Source::Simulated { board, .. }, Some(_)) => format!("sim:{board}"),
         };
         let Some(path) = chosen.or(default.as_deref()) else {
-            return Ok(Self::without(
-                "neither XDG_STATE_HOME nor HOME names a folder",
-            ));
+            let reason = "neither XDG_STATE_HOME nor HOME names a folder";
+            return Ok(Self::without(reason));
         };
         let name = path.display();
         let mut recorder = match Journal::open(path, &machine) {
@@ -71,9 +68,8 @@ impl Recorder {
     fn obey_too(&mut self, path: &Path, machine: &str) {
         let mut unfinished = Journal::read_unfinished(path, machine).unwrap_or_default();
         if !unfinished.is_empty() {
-            self.roots = Journal::open(path, machine)
-                .ok()
-                .map(|(journal, _)| journal);
+            let opened = Journal::open(path, machine).ok();
+            self.roots = opened.map(|(journal, _)| journal);
             let is_same = |a: &Unfinished, b: &Unfinished| (&a.gpu, &a.step) == (&b.gpu, &b.step);
             unfinished.retain(|new| !self.unfinished.iter().any(|old| is_same(old, new)));
             for suspect in unfinished.iter().filter(|step| step.is_suspect()) {

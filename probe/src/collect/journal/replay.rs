@@ -67,11 +67,8 @@ impl<'a> Replay<'a> {
             let (Some(step), Some(&reached)) = (pass.step, pass.stages.last()) else {
                 continue;
             };
-            if !self
-                .unfinished
-                .iter()
-                .any(|old| (&old.gpu, &old.step) == (gpu, step))
-            {
+            let is_same = |old: &Unfinished| (&old.gpu, &old.step) == (gpu, step);
+            if !self.unfinished.iter().any(is_same) {
                 self.unfinished.push(Unfinished {
                     gpu: gpu.clone(),
                     step: step.clone(),

@@ -1,98 +1,71 @@
 use super::replay::replay;
 use super::{Error, parse};
 
-fn run(boot: &str) -> String {
-    format!(
-        r#"{{"event":"run","kfdprobe_journal":1,"machine":"live","boot_id":"{boot}","unix_time":0}}"#
-    )
-}
-
-/// A step in a stage of the same name.
-fn begin(step: &str) -> String {
-    format!(r#"{{"event":"begin","gpu":"g","stage":"{step}","step":"{step}","call":null}}"#)
-}
-
-fn done() -> String {
-    r#"{"event":"done","gpu":"g"}"#.into()
+/// A record for each word. A capital letter starts a run in the boot of that name, and `SIM` a
+/// simulated one. Any word but `done` and `hung` is a step, in a stage of the same name.
+fn journal(words: &str) -> String {
+    let run = |machine: &str, boot: &str| {
+        format!(
+            r#""run","kfdprobe_journal":1,"machine":"{machine}","boot_id":"{boot}","unix_time":0"#
+        )
+    };
+    let event = |word| match word {
+        "A" | "B" => run("live", word),
+        "SIM" => run("sim:rpi5", "B"),
+        "done" => r#""done","gpu":"g""#.into(),
+        "hung" => r#""lost","gpu":"g","how":"hung""#.into(),
+        step => format!(r#""begin","gpu":"g","stage":"{step}","step":"{step}","call":null"#),
+    };
+    let line = |word| format!(r#"{{"event":{}}}"#, event(word));
+    Vec::from_iter(words.split(' ').map(line)).join("\n")
 }
 
 /// Each unfinished step, and whether the machine restarted after it.
-fn left(lines: &[String], boot_now: &str) -> Vec<(String, bool)> {
-    let records = parse(lines.join("\n").as_bytes()).unwrap();
+fn left(journal: &str, boot_now: &str) -> Vec<(String, bool)> {
+    let records = parse(journal.as_bytes()).unwrap();
     let found = replay(&records, "live", Some(boot_now)).into_iter();
-    found
-        .map(|u| (u.step.action, u.rebooted.unwrap()))
-        .collect()
+    Vec::from_iter(found.map(|u| (u.step.action, u.rebooted.unwrap())))
 }
 
 #[test]
-fn a_kill_is_told_from_a_reboot() {
-    let died = [run("a"), begin("one"), begin("two")];
-    assert_eq!(left(&died, "a"), [("two".into(), false)]);
-    assert_eq!(left(&died, "b"), [("two".into(), true)]);
-    assert_eq!(left(&[run("a"), begin("one"), done()], "b"), []);
-}
-
-#[test]
-fn a_kill_is_reported_once() {
-    assert_eq!(
-        left(
-            &[run("a"), begin("two"), run("a"), begin("one"), done()],
-            "b"
-        ),
-        []
-    );
-}
-
-#[test]
-fn a_suspect_step_stays_until_a_run_survives_its_stage() {
-    let mut lines = vec![run("a"), begin("two"), run("b"), begin("one"), done()];
-    assert_eq!(left(&lines, "b"), [("two".into(), true)]);
-    lines.extend([run("b"), begin("two")]);
-    assert_eq!(
-        left(&lines, "b"),
-        [("two".into(), true)],
-        "killed in it, not past it"
-    );
-    lines.push(done());
-    assert_eq!(left(&lines, "c"), []);
-}
-
-#[test]
-fn a_hang_is_remembered_through_later_runs_of_the_same_boot() {
-    let hung = r#"{"event":"lost","gpu":"g","how":"hung"}"#.to_owned();
-    let mut lines = vec![run("a"), begin("two"), hung, run("a"), begin("one"), done()];
-    assert_eq!(left(&lines, "a"), [("two".into(), false)]);
-    assert_eq!(left(&lines, "b"), [("two".into(), true)]);
-    lines.extend([run("a"), begin("two"), done()]);
-    assert_eq!(left(&lines, "b"), []);
-}
-
-#[test]
-fn a_death_in_teardown_needs_a_run_with_as_much_to_tear_down() {
-    let mut lines = vec![run("a"), begin("one"), begin("two"), begin("one")];
-    lines.extend([run("b"), begin("one"), done()]);
-    assert_eq!(left(&lines, "b"), [("one".into(), true)]);
-    lines.extend([run("b"), begin("one"), begin("two"), done()]);
-    assert_eq!(left(&lines, "b"), []);
-}
-
-#[test]
-fn a_simulated_run_says_nothing_of_the_real_machine() {
-    let simulated = run("b").replace("live", "sim:rpi5");
-    assert_eq!(left(&[simulated.clone(), begin("two")], "c"), []);
-    let lines = [run("a"), begin("two"), simulated, begin("two"), done()];
-    assert_eq!(left(&lines, "b"), [("two".into(), true)]);
+fn earlier_runs_leave_what_they_did_not_get_past() {
+    #[rustfmt::skip]
+    let cases = [
+        // A kill is told from a reboot, and is reported once.
+        ("A one two",                               "A", Some(("two", false))),
+        ("A one two",                               "B", Some(("two", true))),
+        ("A one done",                              "B", None),
+        ("A two A one done",                        "B", None),
+        // A suspect step stays until a run survives its stage. One that is killed in it has not.
+        ("A two B one done",                        "B", Some(("two", true))),
+        ("A two B one done B two",                  "B", Some(("two", true))),
+        ("A two B one done B two done",             "C", None),
+        // A hang is remembered through later runs of the same boot.
+        ("A two hung A one done",                   "A", Some(("two", false))),
+        ("A two hung A one done",                   "B", Some(("two", true))),
+        ("A two hung A one done A two done",        "B", None),
+        // A death in teardown needs a run with as much to tear down.
+        ("A one two one B one done",                "B", Some(("one", true))),
+        ("A one two one B one done B one two done", "B", None),
+        // A simulated run says nothing of the real machine.
+        ("SIM two",                                 "C", None),
+        ("A two SIM two done",                      "B", Some(("two", true))),
+    ];
+    for (words, boot_now, expected) in cases {
+        let expected = expected.map(|(step, rebooted)| (step.to_owned(), rebooted));
+        let found = left(&journal(words), boot_now);
+        assert_eq!(found, expected.as_slice(), "{words}, in boot {boot_now}");
+    }
 }
 
 #[test]
 fn a_journal_cut_anywhere_still_reads() {
-    let whole = [run("a"), begin("one"), begin("two")].join("\n");
+    let whole = journal("A one two");
     let first_step_ends = whole.rfind('\n').unwrap();
     for length in 0..whole.len() {
         let expected = (length >= first_step_ends).then(|| ("one".to_owned(), true));
         let cut = format!("{}\0\0\0", &whole[..length]);
-        assert_eq!(left(&[cut], "b"), expected.as_slice());
+        assert_eq!(left(&cut, "B"), expected.as_slice());
     }
 }
 
@@ -102,10 +75,8 @@ fn format_1_still_opens() {
     let [unfinished] = &replay(&records, "sim:orion-o6", Some("later"))[..] else {
         panic!()
     };
-    assert_eq!(
-        unfinished.step.to_string(),
-        "\"create an AQL queue\" (CREATE_QUEUE)"
-    );
+    let step = unfinished.step.to_string();
+    assert_eq!(step, "\"create an AQL queue\" (CREATE_QUEUE)");
     assert!(unfinished.how.is_some() && unfinished.is_suspect());
     assert!(unfinished.found[0].starts_with("cwsr-size-mismatch: "));
 }

@@ -42,14 +42,9 @@ pub(crate) struct Name {
 fn is_vocabulary(name: &str, vocabulary: &HashSet<String>) -> bool {
     let name = name.to_lowercase();
     let has_digit = name.contains(|c: char| c.is_ascii_digit());
-    let is_hex = name
-        .trim_start_matches("0x")
-        .chars()
-        .all(|c| c.is_ascii_hexdigit());
-    let is_part = |part: &&str| {
-        let number = name.strip_prefix(*part);
-        number.is_some_and(|number| number.chars().all(|c| c.is_ascii_hexdigit()))
-    };
+    let is_all_hex = |text: &str| text.chars().all(|c| c.is_ascii_hexdigit());
+    let is_hex = is_all_hex(name.trim_start_matches("0x"));
+    let is_part = |part: &&str| name.strip_prefix(*part).is_some_and(is_all_hex);
     name.len() < 3
         || !name.contains(char::is_alphabetic)
         || is_hex && (has_digit || name.len().is_power_of_two())
@@ -64,13 +59,9 @@ pub(crate) fn names(
     variable: impl Fn(&str) -> Option<String>,
     prose: &[&str],
 ) -> Vec<Name> {
-    let (mut users, mut hosts, mut serials) = (Vec::new(), Vec::new(), Vec::new());
-    users.extend(
-        ["USER", "LOGNAME", "SUDO_USER"]
-            .into_iter()
-            .filter_map(&variable),
-    );
-    hosts.extend(variable("HOSTNAME"));
+    let user_variables = ["USER", "LOGNAME", "SUDO_USER"].into_iter();
+    let mut users = Vec::from_iter(user_variables.filter_map(&variable));
+    let (mut hosts, mut serials) = (Vec::from_iter(variable("HOSTNAME")), Vec::new());
     let mut homes = Vec::from_iter(variable("HOME"));
     for files in machines {
         for account in files.line("/etc/passwd").unwrap_or_default().lines() {
@@ -88,26 +79,21 @@ pub(crate) fn names(
         serials.extend(dmi.iter().filter_map(|path| files.line(path)));
         serials.extend(files.line("/sys/firmware/devicetree/base/serial-number"));
     }
-    let labels = hosts
-        .iter()
-        .filter_map(|host| Some(host.split_once('.')?.0.to_owned()));
-    hosts.extend(labels.collect::<Vec<_>>());
+    let label = |host: &String| Some(host.split_once('.')?.0.to_owned());
+    hosts.extend(Vec::from_iter(hosts.iter().filter_map(label)));
     // Firmware fills a blank with words, or with zeros.
     serials.retain(|serial| serial.len() >= 6 && serial.contains(|c| matches!(c, '1'..='9')));
     // A home that is not under /home is a place where even a user called `gpu` is known for one.
     homes.retain(|home| {
         let home = Path::new(home);
-        home.components().count() > 2
-            && users
-                .iter()
-                .any(|user| !user.is_empty() && home.ends_with(user))
+        let is_named_after = |user: &String| !user.is_empty() && home.ends_with(user);
+        home.components().count() > 2 && users.iter().any(is_named_after)
     });
 
     let (mut names, vocabulary) = (BTreeMap::new(), vocabulary(prose));
+    let is_telling = |text: &String| !is_vocabulary(text, &vocabulary);
     for (texts, placeholder) in [(hosts, HOST), (users, USER), (homes, "/home/<user>")] {
-        let telling = texts
-            .into_iter()
-            .filter(|text| !is_vocabulary(text, &vocabulary));
+        let telling = texts.into_iter().filter(is_telling);
         names.extend(telling.map(|text| (text, placeholder)));
     }
     names.extend(serials.into_iter().map(|text| (text, SERIAL)));

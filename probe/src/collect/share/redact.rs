@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use itertools::{Itertools, iproduct};
 use kfd_thunk::topology::PciAddress;
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -107,18 +108,16 @@ impl Redactor {
     }
 
     pub(crate) fn text(&mut self, text: &str) -> String {
-        let lines: Vec<_> = text.split('\n').map(|line| self.line(line)).collect();
-        lines.join("\n")
+        let line = |line| {
+            let line = self.apply(line, |_| true);
+            self.only_names(&line)
+        };
+        text.split('\n').map(line).join("\n")
     }
 
     /// For paths in sysfs, which under Hyper-V have UUIDs in them, and otherwise nothing private.
     pub(crate) fn only_uuids(&mut self, text: &str) -> String {
         self.apply(text, |kind| kind == Kind::Uuid)
-    }
-
-    fn line(&mut self, line: &str) -> String {
-        let line = self.apply(line, |_| true);
-        self.only_names(&line)
     }
 
     pub(crate) fn only_names(&self, line: &str) -> String {
@@ -192,10 +191,8 @@ fn ipv6(line: &str, span: Range<usize>) -> Option<String> {
     let found = &line[span.clone()];
     let after_label = found.find(':').map_or(0, |colon| colon + 1);
     let ends = [found.len(), found.strip_suffix(':').unwrap_or(found).len()];
-    let mut parts = [0, after_label]
-        .into_iter()
-        .flat_map(|start| ends.map(|end| start..end));
-    let part = parts.find(|part| {
+    let spans = iproduct!([0, after_label], ends);
+    let part = spans.map(|(start, end)| start..end).find(|part| {
         let Some(text) = found.get(part.clone()) else {
             return false;
         };

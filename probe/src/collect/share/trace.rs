@@ -71,9 +71,7 @@ fn a_call_keeps_only_the_drivers_lines_and_no_folder() {
     let (mut record, mut privacy) = (serde_json::from_str(call).unwrap(), Privacy::new(&[]));
     privacy.record(&mut record);
     let saved = serde_json::to_string(&record).unwrap();
-    assert!(
-        saved.contains("amdgpu: no VM") && !saved.contains("private"),
-        "{saved}"
-    );
+    assert!(saved.contains("amdgpu: no VM"), "{saved}");
+    assert!(!saved.contains("private"), "{saved}");
     assert_eq!(privacy.left_out.log_lines, 1);
 }
