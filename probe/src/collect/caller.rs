@@ -17,19 +17,21 @@ const MOST_ANCESTORS: usize = 64;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
-/// What `/proc/PID/environ` holds.
+/// A file of `/proc/PID`, or nothing if it cannot be read. Names and arguments need not be UTF-8.
+pub(crate) fn proc_file(pid: i32, name: &str) -> String {
+    let bytes = fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 pub(crate) fn environment_of(pid: i32) -> Environment {
-    let bytes = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
+    let text = proc_file(pid, "environ");
     let settings = text.split('\0').filter_map(|text| text.split_once('='));
     (settings.map(|(name, value)| (name.into(), value.into()))).collect()
 }
 
 /// One field of `/proc/PID/status`.
 pub(crate) fn status(pid: i32, key: &str) -> Option<String> {
-    let bytes = fs::read(format!("/proc/{pid}/status")).ok()?;
-    // A program's name need not be UTF-8.
-    let text = String::from_utf8_lossy(&bytes);
+    let text = proc_file(pid, "status");
     let value = text.lines().find_map(|line| line.strip_prefix(key))?;
     Some(value.trim().to_owned())
 }
@@ -48,12 +50,10 @@ fn switchers() -> impl Iterator<Item = i32> {
 /// It is empty in a root shell, whose own variables are those that its programs get.
 pub(crate) fn variables() -> Environment {
     let of_caller = |pid| {
-        let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        let command = String::from_utf8_lossy(&command);
-        let own_name = PathBuf::from(env::args_os().next()?);
-        command
-            .contains(own_name.file_name()?.to_str()?)
-            .then_some(())?;
+        let command = proc_file(pid, "cmdline");
+        let own_path = PathBuf::from(env::args_os().next()?);
+        let own_name = own_path.file_name()?.to_str()?;
+        command.contains(own_name).then_some(())?;
         let mut environment = environment_of(pid);
         // One that the command names, as `env -u NAME` does, is as the user wants it.
         environment.retain(|name, _| !command.split(['\0', ' ', '=']).any(|word| word == name));

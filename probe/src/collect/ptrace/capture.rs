@@ -98,11 +98,8 @@ impl Capture {
                     _ => return None,
                 };
                 let path = tracee.path(address)?;
-                (
-                    Device::named(&path)?,
-                    None,
-                    Raw::Open { path, access: None },
-                )
+                let device = Device::named(&path)?;
+                (device, None, Raw::Open { path, access: None })
             }
         };
         Some(Call {
@@ -130,9 +127,8 @@ impl Capture {
             Raw::Ioctl(_) if unchanged => Self::follow_pointers(tracee, call),
             Raw::Ioctl(ioctl) => {
                 let returned = tracee.read(ioctl.address, Request(ioctl.request).size());
-                ioctl.returned = returned
-                    .map(Bytes)
-                    .filter(|now| Some(now) != ioctl.sent.as_ref());
+                let is_changed = |now: &Bytes| Some(now) != ioctl.sent.as_ref();
+                ioctl.returned = returned.map(Bytes).filter(is_changed);
                 Self::follow_pointers(tracee, call);
             }
             Raw::Open { path, access } if result == -i64::from(libc::EACCES) => {
@@ -147,9 +143,7 @@ impl Capture {
         if let Raw::Ioctl(ioctl) = &mut call.raw {
             for pointee in pointees {
                 let bytes = tracee.read(pointee.address, pointee.bytes_to_read());
-                ioctl
-                    .pointed
-                    .insert(pointee.name.to_owned(), bytes.map(Bytes));
+                ioctl.pointed.insert(pointee.name.into(), bytes.map(Bytes));
             }
         }
     }

@@ -100,11 +100,9 @@ impl<'a> Engine<'a> {
             if stops.all_served() && signals::ticked() {
                 self.observer.flush();
                 self.pass_on();
+                let is_late = timeout.is_some_and(|limit| started.elapsed() >= limit);
                 match self.killed {
-                    None if self.threads.is_empty() => {}
-                    None if timeout.is_some_and(|limit| started.elapsed() >= limit) => {
-                        self.expire()
-                    }
+                    None if is_late && !self.threads.is_empty() => self.expire(),
                     Some(when) if when.elapsed() >= TIME_TO_DIE => break,
                     _ => {}
                 }
@@ -265,10 +263,8 @@ impl<'a> Engine<'a> {
     }
 
     fn interrupt(&mut self) {
-        if self
-            .interrupted
-            .is_none_or(|when| when.elapsed() > SAME_INTERRUPT)
-        {
+        let is_new = |last: Instant| last.elapsed() > SAME_INTERRUPT;
+        if self.interrupted.is_none_or(is_new) {
             self.snapshot(Cause::Interrupt);
             self.interrupted = Some(Instant::now());
         }
@@ -304,15 +300,11 @@ impl<'a> Engine<'a> {
             queue.moving = queue.read != before.read || before.read == before.write;
         }
         let now = self.capture.now();
-        let calls = self
-            .threads
-            .values()
-            .filter_map(|thread| thread.call.as_ref());
+        let calls = self.threads.values().filter_map(|t| t.call.as_ref());
         let blocked = calls.map(|(call, _)| call.blocked(now)).collect();
-        let watched_ms = WATCH.as_millis() as u64;
         self.observer.record(Record::Snapshot(Snapshot {
             cause,
-            watched_ms,
+            watched_ms: WATCH.as_millis() as u64,
             queues,
             blocked,
         }));

@@ -64,13 +64,8 @@ pub(crate) fn program() -> Option<Vec<sock_filter>> {
 }
 
 fn instruction(code: u32, k: u32) -> sock_filter {
-    let code = code as u16;
-    sock_filter {
-        code,
-        jt: 0,
-        jf: 0,
-        k,
-    }
+    let (code, jt, jf) = (code as u16, 0, 0);
+    sock_filter { code, jt, jf, k }
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -79,11 +74,8 @@ fn load(offset: u32) -> sock_filter {
 
 /// Skips `jt` instructions if the loaded word is `value`, and otherwise `jf`.
 fn equal(value: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter {
-        jt,
-        jf,
-        ..instruction(BPF_JMP | BPF_JEQ | BPF_K, value)
-    }
+    let (code, k) = ((BPF_JMP | BPF_JEQ | BPF_K) as u16, value);
+    sock_filter { code, jt, jf, k }
 }
 
 fn ret(verdict: u32) -> sock_filter {

@@ -34,11 +34,8 @@ pub(crate) fn launch(command: &[OsString]) -> Result<Child, Fatal> {
         filter::program().ok_or_else(|| fatal(&"tracing works only on x86-64 and aarch64"))?;
     let words: Result<Vec<_>, _> = command.iter().map(|w| CString::new(w.as_bytes())).collect();
     let words = words.map_err(|error| fatal(&error))?;
-    let argv: Vec<_> = words
-        .iter()
-        .map(|w| w.as_ptr())
-        .chain([ptr::null()])
-        .collect();
+    let mut argv = Vec::from_iter(words.iter().map(|word| word.as_ptr()));
+    argv.push(ptr::null());
     let (gate, mut gate_writer) = io::pipe().map_err(|error| fatal(&error))?;
     let (exec_error, error_writer) = io::pipe().map_err(|error| fatal(&error))?;
 
@@ -88,10 +85,8 @@ fn become_program(
             filter: filter.as_mut_ptr(),
         };
         // Without this flag, some kernels turn on a Spectre mitigation that slows the program.
-        let (mode, flags) = (
-            libc::SECCOMP_SET_MODE_FILTER,
-            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-        );
+        let mode = libc::SECCOMP_SET_MODE_FILTER;
+        let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: `program` describes `filter`, and both outlive the call.
         let install = || unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) } == 0;
         // Only root may have a filter and still gain privileges.

@@ -17,32 +17,27 @@ pub(crate) fn read(tracee: Tracee, pid: i32, queue: &CreateQueue) -> QueueState 
     let write = tracee.peek::<u64>(queue.write_pointer_address);
     // The pointers count packets, dwords or bytes, and the ring's size is a power of two.
     let place = |position: u64, unit: u64| {
-        let offset = position
-            .wrapping_mul(unit)
-            .checked_rem(queue.ring_size.into())?;
+        let bytes = position.wrapping_mul(unit);
+        let offset = bytes.checked_rem(queue.ring_size.into())?;
         Some(queue.ring_base_address.wrapping_add(offset))
     };
     let words = |first: u64| {
         let word = |index| tracee.peek::<u32>(place(first.wrapping_add(index), 4)?);
-        let words: Option<Vec<_>> = (0..WORDS)
-            .map(|i| Some(format!("{:08x}", word(i)?)))
-            .collect();
+        let hex = |index| Some(format!("{:08x}", word(index)?));
+        let words: Option<Vec<_>> = (0..WORDS).map(hex).collect();
         Some(words?.join(" "))
     };
-    let packet = read
-        .filter(|_| read != write)
-        .and_then(|read| match queue.queue_type {
-            QueueType::COMPUTE_AQL => {
-                Some(aql(tracee, tracee.peek(place(read, PACKET_BYTES as u64)?)?))
-            }
-            QueueType::COMPUTE => words(read),
-            _ => words(read / 4),
-        });
+    let packet_at = |read| match queue.queue_type {
+        QueueType::COMPUTE_AQL => {
+            Some(aql(tracee, tracee.peek(place(read, PACKET_BYTES as u64)?)?))
+        }
+        QueueType::COMPUTE => words(read),
+        _ => words(read / 4),
+    };
+    let ring_words = u64::from(queue.ring_size) / 4;
     // The GPU wraps a PM4 queue's read pointer, and the program need not wrap the other.
     let wrap = |pointer: u64| match queue.queue_type {
-        QueueType::COMPUTE => pointer
-            .checked_rem(u64::from(queue.ring_size) / 4)
-            .unwrap_or(pointer),
+        QueueType::COMPUTE if ring_words != 0 => pointer % ring_words,
         _ => pointer,
     };
     QueueState {
@@ -53,7 +48,7 @@ pub(crate) fn read(tracee: Tracee, pid: i32, queue: &CreateQueue) -> QueueState 
         read: read.map(wrap),
         write: write.map(wrap),
         moving: false,
-        packet,
+        packet: read.filter(|_| read != write).and_then(packet_at),
     }
 }
 

@@ -93,15 +93,9 @@ pub(crate) fn listen() {
         it_interval: TICK,
         it_value: TICK,
     };
+    let old = ptr::null::<libc::itimerval>();
     // SAFETY: `timer` outlives the call, and the old value may be null.
-    unsafe {
-        libc::syscall(
-            libc::SYS_setitimer,
-            libc::ITIMER_REAL,
-            &timer,
-            ptr::null::<u8>(),
-        )
-    };
+    unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, old) };
 }
 
 pub(crate) fn ticked() -> bool {

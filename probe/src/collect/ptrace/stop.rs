@@ -139,13 +139,8 @@ fn system_call(tid: Pid) -> Result<Stop, Errno> {
     // union. The kernel writes no more than the size that it is given.
     unsafe {
         let mut info: libc::ptrace_syscall_info = mem::zeroed();
-        let size = size_of_val(&info);
-        let result = libc::ptrace(
-            libc::PTRACE_GET_SYSCALL_INFO,
-            tid.as_raw(),
-            size,
-            &raw mut info,
-        );
+        let (request, size) = (libc::PTRACE_GET_SYSCALL_INFO, size_of_val(&info));
+        let result = libc::ptrace(request, tid.as_raw(), size, &raw mut info);
         if Errno::result(result) == Err(Errno::EIO) {
             return Err(Errno::EIO);
         }

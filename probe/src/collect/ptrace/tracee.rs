@@ -64,10 +64,8 @@ impl Tracee {
         let bytes = self.read(address, size_of::<T>()).or_else(|| {
             let mut bytes = vec![0; size_of::<T>()];
             let memory = File::open(format!("/proc/{}/mem", self.0)).ok()?;
-            memory
-                .read_exact_at(&mut bytes, address)
-                .ok()
-                .map(|()| bytes)
+            memory.read_exact_at(&mut bytes, address).ok()?;
+            Some(bytes)
         })?;
         Some(T::from_bytes(&bytes))
     }
@@ -78,24 +76,20 @@ impl Tracee {
         Some(String::from_utf8_lossy(&bytes[..end]).into_owned())
     }
 
-    fn file(self, name: &str) -> String {
-        let bytes = fs::read(format!("/proc/{}/{name}", self.0)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
-    }
-
     pub(crate) fn process_id(self) -> i32 {
         let group = caller::status(self.0.as_raw(), "Tgid:").and_then(|id| id.parse().ok());
         group.unwrap_or(self.0.as_raw())
     }
 
     pub(crate) fn describe(self, pid: i32, runtimes: &mut Runtimes) -> Process {
+        let file = |name| caller::proc_file(self.0.as_raw(), name);
         let mut environment = rocm_variables(caller::environment_of(self.0.as_raw()));
         environment.retain(|name, _| name.starts_with("HSA_"));
         Process {
             pid,
-            program: self.file("comm").trim_end().to_owned(),
+            program: file("comm").trim_end().to_owned(),
             environment,
-            runtime: runtimes.of(rocm_libraries(&self.file("maps"))),
+            runtime: runtimes.of(rocm_libraries(&file("maps"))),
         }
     }
 }
@@ -108,14 +102,13 @@ fn rocm_libraries(maps: &str) -> Vec<String> {
 
 impl Descriptors {
     pub(crate) fn new() -> Self {
-        let kfd_number = fs::read_to_string("/sys/class/kfd/kfd/dev")
-            .ok()
-            .and_then(|text| {
-                let (major, minor) = text.trim().split_once(':')?;
-                Some(libc::makedev(major.parse().ok()?, minor.parse().ok()?))
-            });
+        let kfd_number = || {
+            let text = fs::read_to_string("/sys/class/kfd/kfd/dev").ok()?;
+            let (major, minor) = text.trim().split_once(':')?;
+            Some(libc::makedev(major.parse().ok()?, minor.parse().ok()?))
+        };
         Self {
-            kfd_number,
+            kfd_number: kfd_number(),
             links: BTreeMap::new(),
         }
     }
@@ -138,11 +131,9 @@ impl Descriptors {
             target
         });
         let by_number = || {
-            let node = fs::metadata(path()).ok();
-            match node
-                .filter(|node| node.file_type().is_char_device())?
-                .rdev()
-            {
+            let node = fs::metadata(path()).ok()?;
+            node.file_type().is_char_device().then_some(())?;
+            match node.rdev() {
                 number if Some(number) == self.kfd_number => Some(Device::Kfd),
                 number => (libc::major(number) == DRM_MAJOR).then_some(Device::Render),
             }
@@ -165,9 +156,7 @@ impl Runtimes {
         let runtime = Runtime {
             thunk: found.as_ref().and_then(Rocm::thunk_name),
             swap: found.as_ref().map(Rocm::swap),
-            rocr: found
-                .as_ref()
-                .and_then(|rocm| Some(rocm.runtime?.to_string())),
+            rocr: (found.as_ref()).and_then(|rocm| Some(rocm.runtime?.to_string())),
             library: found.and_then(|rocm| rocm.library).unwrap_or(first),
         };
         self.0 = Some((mapped, runtime.clone()));

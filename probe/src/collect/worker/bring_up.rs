@@ -4,6 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
+use kfd_thunk::topology::Node;
 use kfd_thunk::{Buffer, Errno, Error, Kfd, Memory};
 
 use super::copies::{pattern, read};
@@ -32,11 +34,8 @@ impl Worker {
         let door = earlier(&self.machine.door)?.clone();
         step(Stage::Open, "open /dev/kfd");
         let kfd = Kfd::with_door(Arc::new(JournalledDoor(door)))?;
-        let found = kfd
-            .gpus()
-            .enumerate()
-            .find(|(_, node)| Some(node.index) == self.job.node);
-        let Some((index, node)) = found else {
+        let is_ours = |node: &&Node| Some(node.index) == self.job.node;
+        let Some((index, node)) = kfd.gpus().find_position(is_ours) else {
             let message = "the driver gives this process no aperture on this GPU";
             return Err(Failure::new(FailureKind::Other, message));
         };
@@ -77,10 +76,8 @@ impl Worker {
             step(Stage::Memory, format!("allocate {name} memory"));
             let buffer = gpu.alloc(memory.dedicated(), BUFFER_BYTES)?;
             if memory.is_cpu_visible() {
-                step(
-                    Stage::Memory,
-                    format!("write and read {name} memory from the CPU"),
-                );
+                let action = format!("write and read {name} memory from the CPU");
+                step(Stage::Memory, action);
                 keeps_a_pattern(&buffer, name)?;
             }
             step(Stage::Memory, format!("free {name} memory"));
@@ -109,10 +106,8 @@ impl Worker {
             Err(Error::Timeout(_)) => {}
             Err(error) => return Err(error.into()),
             Ok(()) => {
-                return Err(Failure::new(
-                    FailureKind::Other,
-                    "an event fired without being set",
-                ));
+                let message = "an event fired without being set";
+                return Err(Failure::new(FailureKind::Other, message));
             }
         }
         step(Stage::Events, "set the event, and wait for it");

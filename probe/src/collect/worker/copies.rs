@@ -164,7 +164,6 @@ impl CopyTest<'_> {
     /// so its DMA works, and whatever is stale is on the CPU's side. `None` if the reference buffer
     /// is itself unreliable, for the CPU caches that too.
     fn gpu_round_trip(&mut self, memory: Memory) -> Result<Option<bool>, Failure> {
-        let [control, subject] = [Memory::VRAM, memory];
         let mut returns_from = |memory: Memory| {
             let buffer = self.alloc(memory)?;
             let (sent, other) = (self.fresh(), self.fresh());
@@ -174,9 +173,8 @@ impl CopyTest<'_> {
             self.through_vram(&self.reference, &buffer)?;
             Ok::<_, Failure>(read(&self.reference)? == sent)
         };
-        returns_from(control)?
-            .then(|| returns_from(subject))
-            .transpose()
+        let is_reliable = returns_from(Memory::VRAM)?;
+        is_reliable.then(|| returns_from(memory)).transpose()
     }
 
     fn alloc(&self, memory: Memory) -> Result<Buffer, Error> {
@@ -199,12 +197,8 @@ impl CopyTest<'_> {
 
     /// Whether each word is one that has been written at its place, or the zero of a new page.
     fn is_old_or_new(&self, words: &[u64]) -> bool {
-        (words.iter().enumerate()).all(|(index, &found)| {
-            found == 0
-                || (1..=self.patterns)
-                    .rev()
-                    .any(|number| found == word(number, index))
-        })
+        let was_written = |index, found| (1..=self.patterns).rev().any(|n| found == word(n, index));
+        (words.iter().enumerate()).all(|(index, &found)| found == 0 || was_written(index, found))
     }
 }
 

@@ -39,14 +39,10 @@ impl Child {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
-        let pipes = (
-            process.stdin.take(),
-            process.stdout.take(),
-            process.stderr.take(),
-        );
-        let (Some(mut commands), Some(stdout), Some(stderr)) = pipes else {
-            return Err(io::Error::other("it has no pipes"));
-        };
+        let no_pipes = || io::Error::other("it has no pipes");
+        let mut commands = process.stdin.take().ok_or_else(no_pipes)?;
+        let stdout = process.stdout.take().ok_or_else(no_pipes)?;
+        let stderr = process.stderr.take().ok_or_else(no_pipes)?;
         protocol::send(&mut commands, job)?;
 
         let (sender, messages) = mpsc::sync_channel(64);
@@ -84,9 +80,8 @@ impl Child {
         let mut deadline = Instant::now() + STEP_LIMIT;
         let observation = loop {
             let left = deadline.checked_duration_since(Instant::now());
-            match left.map_or(Err(RecvTimeoutError::Timeout), |l| {
-                self.messages.recv_timeout(l)
-            }) {
+            let left = left.ok_or(RecvTimeoutError::Timeout);
+            match left.and_then(|left| self.messages.recv_timeout(left)) {
                 Ok(Message::Step(next)) => {
                     before(&next);
                     step = Some(next);
@@ -135,15 +130,13 @@ impl Child {
     }
 
     fn post_mortem(&mut self, deadline: Instant) -> Observation {
-        match self.exit_by(deadline) {
-            Some(status) => Observation::Crashed {
-                status: status.to_string(),
-                stderr: self
-                    .stderr
-                    .recv_timeout(Duration::from_secs(1))
-                    .unwrap_or_default(),
-            },
-            None => Observation::Hung(STEP_LIMIT),
+        let Some(status) = self.exit_by(deadline) else {
+            return Observation::Hung(STEP_LIMIT);
+        };
+        let stderr = self.stderr.recv_timeout(Duration::from_secs(1));
+        Observation::Crashed {
+            status: status.to_string(),
+            stderr: stderr.unwrap_or_default(),
         }
     }
 }

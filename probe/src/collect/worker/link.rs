@@ -57,13 +57,12 @@ pub(super) fn orphaned() -> ! {
 /// Says what is about to be done, and returns once that is on the disk.
 pub(super) fn step(stage: Stage, action: impl Into<String>) {
     TOUCHES_CARD.store(false, Ordering::Relaxed);
-    journal(|_| {
-        Some(Step {
-            stage: stage.to_string(),
-            action: action.into(),
-            call: None,
-        })
-    });
+    let step = Step {
+        stage: stage.to_string(),
+        action: action.into(),
+        call: None,
+    };
+    journal(|_| Some(step));
 }
 
 /// A step in which the CPU touches the card. The journal also has the end of each of its calls,
@@ -79,12 +78,8 @@ pub(super) fn take_failed_release() -> Option<Error> {
 
 fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
     let at = |call: Option<&str>| {
-        journal(|step| {
-            Some(Step {
-                call: call.map(str::to_owned),
-                ..step?.clone()
-            })
-        });
+        let call = call.map(str::to_owned);
+        journal(|step| step.cloned().map(|step| Step { call, ..step }));
     };
     at(Some(name));
     let result = make();
@@ -160,14 +155,13 @@ unsafe impl Door for JournalledDoor {
     }
 
     unsafe fn ioctl(&self, fd: RawFd, request: Request, args: *mut c_void) -> Result<(), Errno> {
-        let name_of = if request.kind() == b'K' {
-            kfd::name_of
-        } else {
-            drm::name_of
+        let name = match request.kind() {
+            kfd::IOCTL_KIND => kfd::name_of(request.number()),
+            _ => drm::name_of(request.number()),
         };
         // SAFETY: the caller has the same duty.
         let make = || unsafe { self.0.ioctl(fd, request, args) };
-        call(name_of(request.number()).unwrap_or("ioctl"), make)
+        call(name.unwrap_or("ioctl"), make)
     }
 
     fn reserve(&self, hint: usize, bytes: usize) -> Result<usize, Errno> {
@@ -186,9 +180,8 @@ unsafe impl Door for JournalledDoor {
         backing: Backing,
     ) -> Result<(), Errno> {
         // SAFETY: the caller has the same duty.
-        call("mmap", || unsafe {
-            self.0.map_inaccessible(address, bytes, backing)
-        })
+        let make = || unsafe { self.0.map_inaccessible(address, bytes, backing) };
+        call("mmap", make)
     }
 
     fn advise(&self, address: usize, bytes: usize, advice: Advice) -> Result<(), Errno> {

@@ -38,10 +38,11 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
         link::receive().ok_or(Fatal("a worker is for `kfdprobe check` to start".into()))?;
     start_tracing(job.verbose);
     let machine = job.source.connect()?;
-    let log = LogRelay::start(match job.source {
+    let follower = match job.source {
         Source::Live => Follower::of_this_kernel(),
         _ => Follower::of(machine.files.clone()),
-    });
+    };
+    let log = follower.map(start_forwarding);
     let mut worker = Worker {
         job,
         machine,
@@ -58,10 +59,11 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
             (Ok(seen), Some(error)) if seen.is_success() => Err(error.into()),
             (outcome, _) => outcome,
         };
-        log.flush();
-        link::send(&Message::Done(Box::new(
-            outcome.unwrap_or_else(Observation::Failed),
-        )));
+        if let Some(log) = &log {
+            forward(log);
+        }
+        let observation = outcome.unwrap_or_else(Observation::Failed);
+        link::send(&Message::Done(observation.into()));
         if last {
             return Ok(());
         }
@@ -120,28 +122,23 @@ impl Worker {
 }
 
 /// Forwards the kernel log from a thread of its own, which goes on if the main one hangs.
-struct LogRelay(Option<Mutex<Follower>>);
-
-impl LogRelay {
-    fn start(follower: Option<Follower>) -> Arc<Self> {
-        let relay = Arc::new(Self(follower.map(Mutex::new)));
-        let background = relay.clone();
-        // Without the thread, the log still arrives at the end of each stage.
-        _ = thread::Builder::new().spawn(move || {
-            while background.0.is_some() {
-                thread::sleep(LOG_INTERVAL);
-                background.flush();
-            }
-        });
-        relay
-    }
-
-    fn flush(&self) {
-        let Some(follower) = &self.0 else { return };
-        let mut follower = link::lock(follower);
-        let lines = follower.new_lines();
-        if !lines.is_empty() {
-            link::send(&Message::Log(lines));
+fn start_forwarding(follower: Follower) -> Arc<Mutex<Follower>> {
+    let log = Arc::new(Mutex::new(follower));
+    let background = log.clone();
+    // Without the thread, the log still arrives at the end of each stage.
+    _ = thread::Builder::new().spawn(move || {
+        loop {
+            thread::sleep(LOG_INTERVAL);
+            forward(&background);
         }
+    });
+    log
+}
+
+fn forward(log: &Mutex<Follower>) {
+    let mut follower = link::lock(log);
+    let lines = follower.new_lines();
+    if !lines.is_empty() {
+        link::send(&Message::Log(lines));
     }
 }

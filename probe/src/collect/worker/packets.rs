@@ -153,9 +153,8 @@ impl Worker {
 
     fn signal_in_vram(&mut self, stage: Stage, first: &Sent) -> Result<VramSignal, Failure> {
         if !self.job.may_write_vram {
-            return Ok(VramSignal::Unavailable(
-                "on this board, writing to VRAM needs --force".into(),
-            ));
+            let why = "on this board, writing to VRAM needs --force";
+            return Ok(VramSignal::Unavailable(why.into()));
         }
         card_step(stage, "create a signal in VRAM");
         let gpu = self.gpu()?;

@@ -79,11 +79,8 @@ fn ask_driver(gpu: &Gpu, thunk: &Release, posing_as: Option<Gfx>) -> Result<Rocm
     let formula = thunk.formula(gpu.gfx(), posing_as, page_size);
     let plain = thunk.formula(gpu.gfx(), None, page_size);
     let ours = gpu.queue_sizes();
-    let (Some(sizes), Some(plain_sizes), Some(needed)) = (
-        thunk.sizes(node, &formula),
-        thunk.sizes(node, &plain),
-        ours.first(),
-    ) else {
+    let (sizes, plain_sizes) = (thunk.sizes(node, &formula), thunk.sizes(node, &plain));
+    let (Some(sizes), Some(plain_sizes), Some(needed)) = (sizes, plain_sizes, ours.first()) else {
         return Ok(RocmAnswer::Unknown);
     };
     let area = SaveArea {
@@ -125,10 +122,9 @@ fn ask_driver(gpu: &Gpu, thunk: &Release, posing_as: Option<Gfx>) -> Result<Rocm
         }
         break;
     }
-    let refusal = refusal.into();
     Ok(RocmAnswer::Refused {
         area,
-        refusal,
+        refusal: refusal.into(),
         wrong,
     })
 }

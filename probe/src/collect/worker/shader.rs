@@ -59,10 +59,8 @@ impl Worker {
         step(Stage::Shader, "load a kernel");
         let gpu = self.gpu()?;
         let Some(kernel) = StoreIndex::load(&gpu)? else {
-            return Ok(Observation::NotApplicable(format!(
-                "no built-in kernel for {}",
-                gpu.gfx()
-            )));
+            let why = format!("no built-in kernel for {}", gpu.gfx());
+            return Ok(Observation::NotApplicable(why));
         };
         card_step(Stage::Shader, "ring the doorbell for a kernel");
         self.complete(&kernel.submit(self.running_queue()?)?)?;
