@@ -33,12 +33,25 @@ enum Sign {
     Model(&'static str),
     /// A core that only this family has.
     Core(u16),
-    /// An Arm core, with a PCIe root port from this vendor.
-    CoreAndPort { part: u16, vendor: u16 },
+    /// An Arm core's part number, and the vendor of a PCIe root port.
+    CoreAndPort(u16, u16),
 }
 
-const GRUB: &str = "/etc/default/grub";
 const NO_SNOOPING: &str = "its PCIe does not snoop the CPU's caches, which stock amdgpu relies on";
+
+/// What a row leaves out.
+const UNKNOWN: Board = Board {
+    id: "",
+    name: "",
+    signs: &[],
+    coherent: None,
+    corrupts_write_combining: false,
+    errata: &[],
+    boot_arguments: "/etc/default/grub",
+    pages: None,
+    window: None,
+    advice: None,
+};
 
 pub(crate) const BOARDS: &[Board] = &[
     Board {
@@ -46,10 +59,8 @@ pub(crate) const BOARDS: &[Board] = &[
         name: "Orion O6",
         signs: &[Sign::Compatible("cix,sky1"), Sign::Model("Orion O6")],
         coherent: Some(true),
-        corrupts_write_combining: false,
         errata: &["SMMU events from other devices are reported, under ACPI and with ASPM on"],
         boot_arguments: "/etc/default/grub, or /etc/kernel/cmdline on Radxa's images",
-        pages: None,
         window: Some("16 GiB on the x8 port, by the device tree"),
         advice: Some(
             "ROCm is reported to enumerate and allocate. Its \"Queue create failed\" under an \
@@ -57,6 +68,7 @@ pub(crate) const BOARDS: &[Board] = &[
              unexplained, so let kfdprobe take the first steps. Mainline's device tree lacks \
              dma-coherent, and has no SMMU.",
         ),
+        ..UNKNOWN
     },
     Board {
         id: "rpi5",
@@ -88,95 +100,69 @@ pub(crate) const BOARDS: &[Board] = &[
             Sign::Model("Orange Pi 5"),
         ],
         coherent: Some(false),
-        corrupts_write_combining: false,
         errata: &[
             NO_SNOOPING,
             "mainline's PCIe window of 1 GiB is too small for a BAR over all VRAM",
             "write-combined mappings of a BAR are reported to misbehave",
         ],
         boot_arguments: "/boot/armbianEnv.txt or /boot/extlinux/extlinux.conf",
-        pages: None,
         window: Some("1 GiB"),
         advice: Some(
             "Expect a small BAR, which is no fault, and stale memory, which is: the stock driver \
              is likely to fail its first ring test.",
         ),
+        ..UNKNOWN
     },
     Board {
         id: "altra",
         name: "Ampere Altra",
         // Its DMI names vary with the maker of the board: look for a Neoverse N1 made by Ampere.
-        signs: &[
-            Sign::CoreAndPort {
-                part: 0xd0c,
-                vendor: 0x1def,
-            },
-            Sign::Model("Altra"),
-        ],
-        coherent: None,
+        signs: &[Sign::CoreAndPort(0xd0c, 0x1def), Sign::Model("Altra")],
         corrupts_write_combining: true,
         errata: &[
             "82288 (PCIE_65): write-combined stores to the card can land at the wrong address",
         ],
-        boot_arguments: GRUB,
         pages: Some("4K or 64K"),
-        window: None,
         advice: Some(
             "kfdprobe writes to VRAM only with --force, since it cannot see whether the kernel \
              works around the erratum. With 64K pages, build ROCr with cross/rocm.",
         ),
+        ..UNKNOWN
     },
     Board {
         id: "ampereone",
         name: "AmpereOne",
         signs: &[Sign::Core(0xac3), Sign::Core(0xac4)],
-        coherent: None,
-        corrupts_write_combining: false,
         errata: &["whether it shares the Altra's erratum 82288 is unknown"],
-        boot_arguments: GRUB,
         pages: Some("4K or 64K"),
-        window: None,
-        advice: None,
+        ..UNKNOWN
     },
     Board {
         id: "grace",
         name: "Grace",
         // A Neoverse V2 made by NVIDIA.
-        signs: &[Sign::CoreAndPort {
-            part: 0xd4f,
-            vendor: 0x10de,
-        }],
-        coherent: None,
-        corrupts_write_combining: false,
-        errata: &[],
-        boot_arguments: GRUB,
+        signs: &[Sign::CoreAndPort(0xd4f, 0x10de)],
         pages: Some("64K is advised"),
-        window: None,
-        advice: None,
+        ..UNKNOWN
     },
     Board {
         id: "jetson-orin",
         name: "Jetson Orin",
         signs: &[Sign::Compatible("nvidia,tegra234")],
         coherent: Some(true),
-        corrupts_write_combining: false,
-        errata: &[],
         boot_arguments: "/boot/extlinux/extlinux.conf",
-        pages: None,
         window: Some("12.6 GiB on controller C5"),
-        advice: None,
+        ..UNKNOWN
     },
     Board {
         id: "honeycomb",
         name: "HoneyComb LX2",
         signs: &[Sign::Compatible("fsl,lx2160a"), Sign::Model("LX2160A")],
         coherent: Some(true),
-        corrupts_write_combining: false,
         errata: &["corrupted writes to the card's memory are reported, as on an Ampere Altra"],
         boot_arguments: "/etc/default/grub or /boot/extlinux/extlinux.conf",
-        pages: None,
         window: Some("1 GiB; 16 GiB more on revision 2 of the chip"),
-        advice: None,
+        ..UNKNOWN
     },
 ];
 
@@ -187,7 +173,7 @@ impl Board {
             Sign::Model(part) => (platform.model.as_ref())
                 .is_some_and(|model| model.to_lowercase().contains(&part.to_lowercase())),
             Sign::Core(part) => platform.arm_core == Some(part),
-            Sign::CoreAndPort { part, vendor } => {
+            Sign::CoreAndPort(part, vendor) => {
                 platform.arm_core == Some(part) && platform.bridge_vendors.contains(&vendor)
             }
         };
@@ -198,13 +184,12 @@ impl Board {
 #[test]
 fn an_altra_needs_both_its_core_and_its_root_port() {
     let name = |arm_core, vendor| {
-        let (arm_core, bridge_vendors) = (Some(arm_core), vec![vendor]);
-        Board::of(&Platform {
-            arm_core,
-            bridge_vendors,
+        let platform = Platform {
+            arm_core: Some(arm_core),
+            bridge_vendors: vec![vendor],
             ..Platform::default()
-        })
-        .map(|b| b.name)
+        };
+        Board::of(&platform).map(|board| board.name)
     };
     assert_eq!(name(0xd0c, 0x1def), Some("Ampere Altra"));
     assert_eq!(name(0xd0c, 0x1d0f), None, "a Graviton 2");

@@ -280,11 +280,7 @@ impl Override {
 
 impl fmt::Display for Safety {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Safe => "safe",
-            Self::Risky => "risky",
-            Self::Impossible => "impossible",
-        })
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -354,19 +350,11 @@ mod tests {
 
     #[test]
     fn the_context_save_trap_ends_with_6_2() {
-        for (thunk, trapped) in [
-            ("", true),
-            ("5.7", true),
-            ("6.2.4", true),
-            ("6.3", false),
-            ("9.0", false),
-        ] {
+        for thunk in ["", "5.7", "6.2.4", "6.3", "9.0"] {
+            let trapped = !matches!(thunk, "6.3" | "9.0");
+            let safety = if trapped { Risky } else { Safe };
             let smaller = judged("gfx1100", "gfx1102", thunk);
-            assert_eq!(
-                smaller.safety,
-                if trapped { Risky } else { Safe },
-                "{thunk}"
-            );
+            assert_eq!(smaller.safety, safety, "{thunk}");
             let larger = judged("gfx1102", "gfx1100", thunk);
             assert_eq!(larger.why.contains("context-save"), trapped, "{thunk}");
         }

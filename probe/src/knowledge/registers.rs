@@ -5,7 +5,7 @@ fn bits(value: u64, lowest: u32, width: u32) -> u64 {
 }
 
 /// The status of a GPU page fault.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct FaultStatus {
     pub client_id: u64,
     pub is_write: bool,
@@ -42,10 +42,7 @@ impl FaultStatus {
             client_id: bits(status, 12, 9),
             is_write: bits(status, 24, 1) != 0,
             vmid: bits(status, 25, 4),
-            permission_faults: None,
-            more_faults: None,
-            walker_error: None,
-            mapping_error: None,
+            ..Self::default()
         })
     }
 
@@ -67,7 +64,7 @@ impl FaultStatus {
 /// The name of a client of the graphics hub, as far as it is the same from gfx9 to gfx12. The
 /// SDMA engines joined this hub with gfx10, whose registers start with `GC`.
 pub(crate) fn gfxhub_client(id: u64, is_gfx10_or_later: bool) -> Option<&'static str> {
-    let name = match id {
+    Some(match id {
         4 => "CPF",
         5 => "CPC",
         6 => "CPG",
@@ -80,25 +77,22 @@ pub(crate) fn gfxhub_client(id: u64, is_gfx10_or_later: bool) -> Option<&'static
         14 if is_gfx10_or_later => "SDMA1",
         15 if is_gfx10_or_later => "GCR",
         _ => return None,
-    };
-    Some(name)
+    })
 }
 
 /// What a client does, by the start of its name. `TC` is also gfx8's.
 pub(crate) fn client_role(name: &str) -> Option<&'static str> {
+    #[rustfmt::skip]
     const ROLES: [(&str, &str); 9] = [
         ("SQC (inst)", "a shader's instruction fetch"),
-        (
-            "SQC (data)",
-            "a shader's scalar access, as to its arguments",
-        ),
-        ("TC", "a shader's vector access"),
-        ("CPF", "the command processor's fetch from a ring"),
-        ("CPC", "the compute command processor"),
-        ("CPG", "the graphics command processor"),
-        ("SDM", "a copy engine"),
-        ("CB", "the rendering of colour or depth"),
-        ("VCN", "the video engine"),
+        ("SQC (data)", "a shader's scalar access, as to its arguments"),
+        ("TC",         "a shader's vector access"),
+        ("CPF",        "the command processor's fetch from a ring"),
+        ("CPC",        "the compute command processor"),
+        ("CPG",        "the graphics command processor"),
+        ("SDM",        "a copy engine"),
+        ("CB",         "the rendering of colour or depth"),
+        ("VCN",        "the video engine"),
     ];
     let role = ROLES.iter().find(|(start, _)| name.starts_with(start));
     role.map(|&(_, role)| role)
@@ -150,12 +144,11 @@ impl Esr {
             0x35 => "an atomic access that this memory does not support",
             _ => "a rare fault",
         });
-        let access = self
-            .is_write()
-            .map(|w| [" on a read", " on a write"][usize::from(w)]);
-        match status {
-            Some(status) => format!("{class}: {status}{}", access.unwrap_or_default()),
-            None => class.into(),
+        match (status, self.is_write()) {
+            (Some(status), Some(true)) => format!("{class}: {status} on a write"),
+            (Some(status), Some(false)) => format!("{class}: {status} on a read"),
+            (Some(status), None) => format!("{class}: {status}"),
+            (None, _) => class.into(),
         }
     }
 
@@ -173,15 +166,8 @@ impl Esr {
 fn a_gfx8_status_agrees_with_the_kernels_own_words() {
     // "VM fault (0x02, vmid 1, pasid 0) at page 1568768, read from 'TC0' (0x54433000) (72)"
     let status = FaultStatus::from_gfx8(0x0204_8002).unwrap();
-    assert_eq!(
-        (
-            status.protections,
-            status.vmid,
-            status.is_write,
-            status.client_id
-        ),
-        (Some(2), 1, false, 72)
-    );
+    assert_eq!((status.protections, status.vmid), (Some(2), 1));
+    assert_eq!((status.is_write, status.client_id), (false, 72));
     assert_eq!(FaultStatus::from_gfx9(0), None);
 }
 

@@ -102,7 +102,7 @@ impl Version {
             true => rows.next_back(),
             false => rows.next(),
         };
-        row.map(Release::version)
+        row.map(|row| Self::series(row.series.0, row.series.1))
     }
 
     /// The series of a `libhsakmt.so.1` that does not state it. Only up to 6.2 is the thunk a
@@ -118,10 +118,6 @@ impl Version {
 impl Release {
     pub(crate) fn of(version: Version) -> Option<&'static Self> {
         RELEASES.iter().find(|row| row.series == version.series)
-    }
-
-    fn version(&self) -> Version {
-        Version::series(self.series.0, self.series.1)
     }
 
     /// The calculation that its thunk makes for a chip, under this override.
@@ -261,11 +257,9 @@ mod tests {
             let mut node = Node::default();
             node.properties = Properties::parse(&format!("simd_count 80\nsimd_per_cu 2\n{stated}"));
             let thunk = Release::of(version.parse().unwrap()).unwrap();
-            let sizes = thunk.sizes(&node, &thunk.formula(GFX1151, None, 4096));
-            (
-                sizes.unwrap().context_save,
-                thunk.underestimates(&node, GFX1151),
-            )
+            let formula = thunk.formula(GFX1151, None, 4096);
+            let sizes = thunk.sizes(&node, &formula).unwrap();
+            (sizes.context_save, thunk.underestimates(&node, GFX1151))
         };
         let stated = format!("cwsr_size {}", 0x124c000);
         assert_eq!(sent("7.2.4", &stated), (0x124c000, false));
