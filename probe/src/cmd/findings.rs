@@ -1,12 +1,13 @@
 //! `kfdprobe findings`.
 
-use anstyle::Style;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::options::{self, OutputOptions};
 use crate::findings::catalogue::{SECTIONS, entries};
 use crate::model::Fatal;
 use crate::render::SCHEMA;
+use crate::render::findings::{BOLD, PLAIN};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
@@ -22,43 +23,35 @@ pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
         .filter(|entry| id.is_none_or(|id| id == entry.id))
         .collect();
     if let (Some(id), []) = (id, &chosen[..]) {
-        let similar: Vec<_> = entries()
-            .map(|entry| entry.id)
-            .filter(|known| known.contains(id))
-            .collect();
-        return Err(Fatal(match similar[..] {
-            [] => format!("there is no finding {id:?}; `kfdprobe findings` lists them"),
-            _ => format!(
-                "there is no finding {id:?}; did you mean {}?",
-                similar.join(" or ")
-            ),
-        }));
+        let ids = entries().map(|entry| entry.id);
+        let hint = match &*ids.filter(|known| known.contains(id)).join(" or ") {
+            "" => "`kfdprobe findings` lists them".into(),
+            similar => format!("did you mean {similar}?"),
+        };
+        return Err(Fatal(format!("there is no finding {id:?}; {hint}")));
     }
 
-    let (mut page, bold) = (
-        options.output.open(&options::protected())?,
-        Style::new().bold(),
-    );
+    let mut page = options.output.open(&options::protected())?;
     match (id, &chosen[..]) {
         _ if options.output.json => page.json(&json!({"schema": SCHEMA, "findings": chosen})),
         (Some(_), [entry]) => {
-            page.hanging(bold, &format!("{}: ", entry.id), 2, entry.title);
+            page.hanging(BOLD, &format!("{}: ", entry.id), 2, entry.title);
             page.blank();
-            page.item(bold, "", entry.explanation);
+            page.item(BOLD, "", entry.explanation);
             page.blank();
-            page.item(bold, "Remedy:  ", entry.remedy);
+            page.item(BOLD, "Remedy:  ", entry.remedy);
             if let Some(example) = entry.example {
-                page.item(bold, "Example: ", example);
+                page.item(BOLD, "Example: ", example);
             }
         }
         _ => {
             let width = chosen.iter().map(|entry| entry.id.len()).max().unwrap_or(0);
             for section in SECTIONS {
                 page.gap();
-                page.item(bold, section.title, "");
+                page.item(BOLD, section.title, "");
                 for entry in section.entries() {
                     let label = format!("  {:width$}  ", entry.id);
-                    page.item(Style::new(), &label, entry.title);
+                    page.item(PLAIN, &label, entry.title);
                 }
             }
         }

@@ -15,14 +15,8 @@ use crate::render::pages;
 /// The name for no board in particular.
 const GENERIC: &str = "generic";
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Options {
-    #[command(subcommand)]
-    what: What,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum What {
+pub(crate) enum What {
     /// Man pages, shell completions and a board's notes, laid out as in /usr/share
     Share {
         #[arg(long, default_value = GENERIC, value_parser = board_ids())]
@@ -37,8 +31,8 @@ fn board_ids() -> PossibleValuesParser {
     BOARDS.iter().map(|board| board.id).chain([GENERIC]).into()
 }
 
-pub(crate) fn run(options: &Options, cli: clap::Command) -> Result<(), Fatal> {
-    let (folder, written) = match &options.what {
+pub(crate) fn run(what: &What, cli: clap::Command) -> Result<(), Fatal> {
+    let (folder, written) = match what {
         What::Share { board, folder } => (folder, share(folder, board, &cli)),
         What::Docs { folder } => (folder, docs(folder)),
     };
@@ -64,18 +58,11 @@ fn share(folder: &Path, board: &str, cli: &clap::Command) -> io::Result<()> {
         (Shell::Fish, "fish/vendor_completions.d/kfdprobe.fish"),
     ] {
         // clap_complete panics if it cannot write.
-        let mut script = Vec::new();
-        clap_complete::generate(
-            shell,
-            &mut without_hidden_commands(cli),
-            "kfdprobe",
-            &mut script,
-        );
+        let (mut script, mut shown) = (Vec::new(), without_hidden_commands(cli));
+        clap_complete::generate(shell, &mut shown, "kfdprobe", &mut script);
         write(folder, name, &script)?;
     }
-    let boards = BOARDS
-        .iter()
-        .filter(|known| board == GENERIC || board == known.id);
+    let boards = (BOARDS.iter()).filter(|known| board == GENERIC || board == known.id);
     write(folder, "doc/kfdprobe/BOARD.md", pages::boards(boards))
 }
 

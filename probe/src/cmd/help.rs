@@ -18,9 +18,8 @@ pub(super) fn shortened(whole: Command) -> Command {
 fn one_page(command: Command) -> Command {
     let description = command.get_long_about().map(ToString::to_string);
     let details = description.and_then(|text| Some(text.split_once("\n\n")?.1.to_owned()));
-    let has_values = |option: &Arg| option.get_action().takes_values();
     let command = command.long_about(None).mut_args(|option| {
-        let hide = has_values(&option);
+        let hide = option.get_action().takes_values();
         option.hide_possible_values(hide)
     });
     match details {

@@ -124,31 +124,20 @@ impl Options {
     ) -> Outcome<'a> {
         let lists = self.lists_kernels() && self.against.is_none();
         // Output that comes as the files are read would tear the bar.
-        let has_bar = !(page.is_terminal() && (lists || json.is_some()));
-        let bytes = inputs
-            .files()
-            .chain(old.files())
-            .map(|file| file.bytes)
-            .sum();
+        let has_bar = !(page.is_terminal && (lists || json.is_some()));
+        let files = inputs.files().chain(old.files());
+        let bytes = files.map(|file| file.bytes).sum();
         let mut reader = Reader::new(gpus, self.kernel.as_deref(), has_bar.then_some(bytes));
 
         // A library that both builds load, such as the system's, is no part of either.
         let shared = &inputs.libraries() & &old.libraries();
         let (mut worst, mut new_build, mut old_build) = Default::default();
         let surveys = reader.read(inputs, |found| {
-            let Found {
-                file,
-                bundle,
-                object,
-                loaded_on,
-            } = found;
-            let matters = gpus.is_empty() || !loaded_on.is_empty();
+            let matters = gpus.is_empty() || !found.loaded_on.is_empty();
             match &mut json {
-                Some(json) => json.object(page, &file.path, bundle, object, loaded_on),
-                None if matters && lists => {
-                    text::object(page, &file.path, bundle.member.as_deref(), object)
-                }
-                None if matters => Worst::add(&mut worst, &file.path, object),
+                Some(json) => json.object(page, &found),
+                None if matters && lists => text::object(page, &found),
+                None if matters => Worst::add(&mut worst, &found.file.path, found.object),
                 None => {}
             }
             if self.against.is_some() {
@@ -179,22 +168,17 @@ impl Options {
         let unreadable = |(file, why): &(PathBuf, String)| {
             printable(&format!("cannot read {}: {why}", file.display()))
         };
-        let mut totals = outcome
-            .surveys
-            .iter()
-            .flat_map(|survey| survey.totals.values());
+        let mut totals = outcome.surveys.iter().flat_map(|s| s.totals.values());
         let message = if !outcome.errors.is_empty() {
-            Vec::from_iter(outcome.errors.iter().map(unreadable)).join("\nkfdprobe: ")
+            outcome.errors.iter().map(unreadable).join("\nkfdprobe: ")
         } else if outcome.surveys.is_empty() {
             // The code may be in the library that was not found.
             (self.gfx.is_empty() || !judge::lacks_a_library(outcome.inputs)).then_some(())?;
             self.no_code(outcome.inputs)
         } else if outcome.findings.iter().any(Finding::is_error) {
             return None;
-        } else if let Some(text) = self
-            .kernel
-            .as_ref()
-            .filter(|_| totals.all(|totals| totals.kernels == 0))
+        } else if let Some(text) = &self.kernel
+            && totals.all(|totals| totals.kernels == 0)
         {
             format!("no kernel has {text:?} in its name")
         } else if outcome.comparison.as_ref()?.compared == 0 {
@@ -206,14 +190,14 @@ impl Options {
     }
 
     fn no_code(&self, inputs: &Inputs) -> String {
-        let names = Vec::from_iter(self.files.iter().map(|path| path.to_string_lossy()));
-        let mut message = format!("there is no AMD GPU code in {}", names.join(", "));
+        let names = self.files.iter().map(|path| path.display()).join(", ");
+        let mut message = format!("there is no AMD GPU code in {names}");
         if !inputs.libraries().is_empty() {
             message += ", nor in the libraries that are needed. If one is loaded with dlopen, name it or its folder";
         }
         if !inputs.missing.is_empty() {
-            let missing = Vec::from_iter(inputs.missing.iter().map(|name| &**name));
-            message += &format!(". Not found, so not read: {}", missing.join(", "));
+            let missing = inputs.missing.iter().join(", ");
+            message += &format!(". Not found, so not read: {missing}");
         }
         printable(&message)
     }

@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use itertools::Itertools;
 
 use crate::collect::worker;
 use crate::model::{Fatal, Suite};
@@ -68,12 +69,16 @@ enum Command {
     ///
     /// It runs the check, writes a bundle, and prints Markdown for an issue. User and host names,
     /// serial numbers, UUIDs and network addresses are removed from both.
-    Report(report::Options),
+    #[command(
+        mut_arg("from", |from| from.help("Only print the Markdown of this bundle")),
+        mut_arg("file", |file| file.help("The bundle [default: kfdprobe-report.tar.gz]"))
+    )]
+    Report(check::Options),
     /// List what kfdprobe can find, or explain one finding at length
     Findings(findings::Options),
     /// Write the files that a package ships
-    #[command(hide = true)]
-    Generate(generate::Options),
+    #[command(hide = true, subcommand)]
+    Generate(generate::What),
     /// The child in which `check` runs its stages
     #[command(hide = true)]
     Worker,
@@ -92,7 +97,7 @@ pub(crate) fn run(words: Vec<OsString>) -> Result<ExitCode, Fatal> {
         Command::Isa(options) => isa::run(&options)?.map_or(ExitCode::SUCCESS, Into::into),
         Command::Report(options) => report::run(&options)?.into(),
         Command::Findings(options) => findings::run(&options).map(done)?,
-        Command::Generate(options) => generate::run(&options, Cli::command()).map(done)?,
+        Command::Generate(what) => generate::run(&what, Cli::command()).map(done)?,
         Command::Worker => {
             let start_tracing = |verbose| verbosity::install(verbose, || worker::TraceWriter);
             worker::run(start_tracing).map(done)?
@@ -130,7 +135,7 @@ fn misplaced_option(command: &str, error: &clap::Error) -> Option<Fatal> {
     };
     let cli = Cli::command();
     let takers = (cli.get_subcommands()).filter(|other| other.get_arguments().any(is_it));
-    let takers = Vec::from_iter(takers.map(|other| format!("`{other}`"))).join(", ");
+    let takers = takers.map(|other| format!("`{other}`")).join(", ");
     let refusal = format!("`{command}` does not take {option}, which is an option of {takers}");
     (!takers.is_empty() && !takers.contains(&format!("`{command}`"))).then_some(Fatal(refusal))
 }

@@ -1,6 +1,7 @@
 //! The groups of options that several commands take. A group's doc comment would become the help
 //! of those commands, so they have plain comments.
 
+use std::iter::chain;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -109,10 +110,7 @@ impl MachineOptions {
             .file(paths::STDERR, "the file that is standard error")
             .file("/proc/self/exe", "kfdprobe itself")
             .machine(self.root.as_deref().unwrap_or(Path::new("/")));
-        for journal in [Journal::default_path(), Journal::own_path()]
-            .into_iter()
-            .flatten()
-        {
+        for journal in chain(Journal::default_path(), Journal::own_path()) {
             protected.file(journal, "the journal");
         }
         if let Some(bundle) = &self.from {
@@ -123,12 +121,11 @@ impl MachineOptions {
 
     /// The machine to look at. A simulation is never chosen unless it is asked for.
     pub(crate) fn source(&self) -> Result<Source, Fatal> {
-        if self.sim.is_none() && !self.inject.is_empty() {
-            return Err(Fatal(
-                "--inject works only on a simulated board: add --sim BOARD".into(),
-            ));
-        }
+        let refuse = |why: &str| Err(Fatal(why.into()));
         match (&self.sim, &self.root, &self.from) {
+            (None, ..) if !self.inject.is_empty() => {
+                refuse("--inject works only on a simulated board: add --sim BOARD")
+            }
             (None, None, None) => Ok(Source::Live),
             (Some(board), None, None) => Ok(Source::Simulated {
                 board: board.clone(),
@@ -136,9 +133,7 @@ impl MachineOptions {
             }),
             (None, Some(folder), None) => Ok(Source::Folder(folder.clone().into())),
             (None, None, Some(file)) => Ok(Source::Bundle(file.clone().into())),
-            _ => Err(Fatal(
-                "--sim, --root and --from each name a machine: give one".into(),
-            )),
+            _ => refuse("--sim, --root and --from each name a machine: give one"),
         }
     }
 }

@@ -4,7 +4,6 @@
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -66,8 +65,8 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     }
     doubt.iter().for_each(|doubt| say(doubt));
 
-    let words = c_strings(&options.command);
-    let variables = c_strings(&environment.settings());
+    let words = Vec::from_iter(options.command.iter().map(c_string));
+    let variables = Vec::from_iter(environment.settings().iter().map(c_string));
     signals::restore_pipe();
     let Err(errno) = execvpe(&c_string(name), &words, &variables);
     Err(cannot_run(&Errno(errno as i32)))
@@ -99,12 +98,7 @@ fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
     text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
     let left = queue_size::without_our_thunk(rocm.runtime);
     for (id, remedies) in left.iter().filter(|(_, remedies)| !remedies.is_empty()) {
-        _ = write!(
-            text,
-            "\nFor {}:\n  - {}",
-            id.name(),
-            remedies.join("\n  - ")
-        );
+        text += &format!("\nFor {}:\n  - {}", id.name(), remedies.join("\n  - "));
     }
     Some(text)
 }
@@ -124,10 +118,6 @@ fn doubt(program: &Path, rocm: &Rocm) -> Option<String> {
 }
 
 /// Arguments and variables came to this process as C strings, so none has a NUL.
-fn c_string(word: &OsStr) -> CString {
-    CString::new(word.as_bytes()).unwrap_or_default()
-}
-
-fn c_strings(words: &[OsString]) -> Vec<CString> {
-    words.iter().map(|word| c_string(word)).collect()
+fn c_string(word: impl AsRef<OsStr>) -> CString {
+    CString::new(word.as_ref().as_bytes()).unwrap_or_default()
 }

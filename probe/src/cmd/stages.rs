@@ -12,7 +12,7 @@ use crate::collect::worker::handle::Child;
 use crate::collect::worker::protocol::{Command, Job};
 use crate::findings::Cause;
 use crate::knowledge::context::{Context, Host};
-use crate::model::journal::{Record, Step, Subject, Unfinished};
+use crate::model::journal::{Record, Subject, Unfinished};
 use crate::model::{
     Attempt, Fatal, Finding, Gpu, Id, Observation, Stage, Status, Suite, Transcript, units,
 };
@@ -154,9 +154,8 @@ impl<'a> Check<'a> {
     }
 
     fn will_try(&self, identity: &str) -> bool {
-        self.chosen_gpus()
-            .iter()
-            .any(|(_, gpu)| gpu.identity() == identity)
+        let chosen = self.chosen_gpus();
+        chosen.iter().any(|(_, gpu)| gpu.identity() == identity)
     }
 
     fn report_journal_trouble(&mut self) {
@@ -170,18 +169,9 @@ impl<'a> Check<'a> {
     fn look_at_host(&mut self) -> Result<Option<String>, Fatal> {
         let mut pass = Pass::default();
         for stage in Stage::of_host() {
-            // Later stages go by these facts, so skipping one only keeps it from being judged.
-            let only_facts = self.options.skip.contains(&stage);
-            let verdict = match self.obstacle(&mut pass, stage, only_facts) {
-                Some(verdict) => verdict,
-                None => match self.take(&mut pass, stage)? {
-                    _ if only_facts && pass.child.is_some() => StageResult::skipped("--skip"),
-                    verdict => verdict,
-                },
-            };
-            self.conclude(&mut pass, stage, verdict);
+            self.run_stage(&mut pass, stage)?;
         }
-        if self.job.copy_files && !self.report.knows(Stage::Topology) {
+        if self.job.copy_files && !self.report.known.contains(&Stage::Topology) {
             self.copy_topology(&mut pass);
         }
         self.tear_down(&mut pass);
@@ -215,64 +205,58 @@ impl<'a> Check<'a> {
         self.job.may_write_vram =
             self.options.device.force || !self.host.corrupts_write_combining();
         for (index, gpu) in self.chosen_gpus() {
-            self.try_gpu(index, &gpu)?;
+            let context = Context::new(&self.host, Some(index));
+            self.report.gpu(index, context);
+            self.job.node = Some(gpu.node);
+            self.pass(Pass {
+                gpu: Some(index),
+                subject: Some(gpu.identity()),
+                ..Pass::default()
+            })?;
         }
         Ok(())
     }
 
-    fn try_gpu(&mut self, index: usize, gpu: &Gpu) -> Result<(), Fatal> {
-        self.report
-            .gpu(index, Context::new(&self.host, Some(index)));
-        self.job.node = Some(gpu.node);
-        self.pass(Pass {
-            gpu: Some(index),
-            subject: Some(gpu.identity()),
-            ..Pass::default()
-        })
-    }
-
     fn pass(&mut self, mut pass: Pass<'a>) -> Result<(), Fatal> {
         for stage in self.suite.stages() {
-            let verdict = match self.obstacle(&mut pass, stage, false) {
-                Some(verdict) => verdict,
-                None => self.take(&mut pass, stage)?,
-            };
-            self.conclude(&mut pass, stage, verdict);
+            self.run_stage(&mut pass, stage)?;
         }
         self.tear_down(&mut pass);
         if pass.gpu.is_some() {
             let context = Context::new(&self.host, pass.gpu);
             let seen_coherent = pass.passed.contains(&Stage::Coherence);
-            let said = self.report.said_of(pass.gpu);
+            let said = Vec::from_iter(self.report.findings().iter().filter(|f| f.gpu == pass.gpu));
             let doubts = remarks::unsettled(context, &said, seen_coherent);
             self.announce(&pass, doubts);
         }
         Ok(())
     }
 
-    fn is_wanted(&self, stage: Stage) -> bool {
-        let skipped = stage >= Stage::Open && self.options.skip.contains(&stage);
-        !skipped && self.options.until.is_none_or(|last| stage <= last)
+    fn run_stage(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Result<(), Fatal> {
+        let only_facts = self.options.skip.contains(&stage);
+        let verdict = match self.obstacle(pass, stage) {
+            Some(verdict) => verdict,
+            None => match self.take(pass, stage)? {
+                _ if only_facts && pass.child.is_some() => StageResult::skipped("--skip"),
+                verdict => verdict,
+            },
+        };
+        self.conclude(pass, stage, verdict);
+        Ok(())
     }
 
-    /// The whole stage is held back, since an object cannot be made without being torn down.
+    /// Later stages go by the host's facts, so skipping one of its stages only keeps that from
+    /// being judged.
+    fn is_left_out(&self, stage: Stage) -> bool {
+        stage >= Stage::Open && self.options.skip.contains(&stage)
+    }
+
+    fn is_wanted(&self, stage: Stage) -> bool {
+        !self.is_left_out(stage) && self.options.until.is_none_or(|last| stage <= last)
+    }
+
     fn bars(&self, unfinished: &Unfinished, stage: Stage) -> bool {
-        let Step {
-            stage: died_in,
-            call,
-            ..
-        } = &unfinished.step;
-        let repeats = match stage {
-            _ if *died_in == stage.to_string() => true,
-            // It makes the same calls as `rocm`, and in earnest.
-            Stage::Queue => *died_in == Stage::Rocm.to_string() && call.is_some(),
-            // These repeat an earlier stage's work, which `--skip` alone would let them do.
-            Stage::Interrupt | Stage::Shader => *died_in == Stage::Signal.to_string(),
-            Stage::Coherence => *died_in == Stage::Dma.to_string(),
-            // A measurement does much of what any stage does, many times over.
-            _ => stage.is_measurement(),
-        };
-        !self.options.device.force && unfinished.is_suspect() && repeats
+        !self.options.device.force && unfinished.holds_back(stage)
     }
 
     fn is_barred(&self, pass: &Pass<'a>, stage: Stage) -> bool {
@@ -281,16 +265,11 @@ impl<'a> Check<'a> {
     }
 
     /// The verdict on a stage that is not to be run.
-    fn obstacle(
-        &self,
-        pass: &mut Pass<'a>,
-        stage: Stage,
-        despite_skip: bool,
-    ) -> Option<StageResult> {
+    fn obstacle(&self, pass: &mut Pass<'a>, stage: Stage) -> Option<StageResult> {
         if self.options.until.is_some_and(|last| stage > last) {
             return Some(StageResult::skipped("--until"));
         }
-        if self.options.skip.contains(&stage) && !despite_skip {
+        if self.is_left_out(stage) {
             return Some(StageResult::skipped("--skip"));
         }
         if stage >= Stage::Open && !self.has_devices {
@@ -317,7 +296,7 @@ impl<'a> Check<'a> {
         let attempt = self.ask(pass, child, Command::Run(stage));
         check::learn(&mut self.host, &attempt.observation);
         if attempt.observation.is_of_host() {
-            self.report.has_facts_of(stage);
+            self.report.known.push(stage);
         }
         if let Observation::Measured(measurements, _) = &attempt.observation {
             self.report.measured(pass.gpu, measurements);
@@ -343,10 +322,8 @@ impl<'a> Check<'a> {
         let attempt = match &mut child {
             Executor::Replay(bundle) => bundle.answer(pass.gpu, stage),
             Executor::Worker(worker) => worker.ask(command, &mut self.copies, |step| {
-                self.recorder.write(&Record::Begin {
-                    gpu: gpu(),
-                    step: step.clone(),
-                });
+                let (gpu, step) = (gpu(), step.clone());
+                self.recorder.write(&Record::Begin { gpu, step });
             }),
         };
         if self.job.copy_files {
@@ -375,16 +352,14 @@ impl<'a> Check<'a> {
     }
 
     fn announce(&mut self, pass: &Pass<'a>, findings: Vec<Finding>) {
-        for finding in findings {
+        for mut finding in findings {
             // The loss of a worker has a record of its own.
             if finding.is_error() && !matches!(finding.id, Id::StepHung | Id::StepCrashed) {
                 let (id, summary) = (finding.id.name().to_owned(), finding.summary.clone());
                 self.recorder.write(&Record::Found { id, summary });
             }
-            self.report.finding(Finding {
-                gpu: pass.gpu,
-                ..finding
-            });
+            finding.gpu = pass.gpu;
+            self.report.finding(finding);
         }
     }
 
@@ -394,9 +369,8 @@ impl<'a> Check<'a> {
         };
         let attempt = self.ask(pass, child, Command::Finish);
         if pass.child.take().is_some() {
-            self.recorder.write(&Record::Done {
-                gpu: pass.subject.clone(),
-            });
+            let gpu = pass.subject.clone();
+            self.recorder.write(&Record::Done { gpu });
         }
         // The stage that made an object answers for its teardown.
         let owner = attempt.step.as_ref().map(|step| step.stage.as_str());

@@ -3,7 +3,7 @@
 use std::io;
 
 use kfd_thunk::topology::Topology;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::options::{MachineOptions, OutputOptions};
 use super::verbosity;
@@ -34,16 +34,12 @@ pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
 
     let mut page = options.output.open(&options.machine.protected())?;
     if options.output.json {
-        let nodes: Vec<_> = topology
-            .nodes
-            .iter()
-            .map(|node| node_json(&topology, node))
-            .collect();
-        let missing: Vec<_> = topology.gaps.iter().map(ToString::to_string).collect();
-        let simulated = machine.origin.is_simulated();
-        page.json(&plain(
-            json!({"schema": SCHEMA, "simulated": simulated, "nodes": nodes, "missing": missing}),
-        ));
+        page.json(&plain(json!({
+            "schema": SCHEMA,
+            "simulated": machine.origin.is_simulated(),
+            "nodes": Value::from_iter(topology.nodes.iter().map(|node| node_json(&topology, node))),
+            "missing": Value::from_iter(topology.gaps.iter().map(ToString::to_string)),
+        })));
     } else {
         if let Some(caveat) = &machine.caveat {
             page.line(caveat);

@@ -7,7 +7,7 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{process, ptr};
 
@@ -22,35 +22,19 @@ use crate::collect::ptrace::engine::Engine;
 use crate::collect::ptrace::{launch, signals};
 use crate::model::Fatal;
 use crate::model::trace::{GpuNode, Header, Outcome, SCHEMA};
-use crate::render;
-use crate::render::trace::Output;
+use crate::render::trace::{Output, OutputOptions};
 
 /// As `timeout` exits.
 const TIMED_OUT: i32 = 124;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
-    /// Show only the calls that were refused, or report a fault
-    #[arg(long)]
-    failed: bool,
-    /// Show counts, times and peak memory instead of the calls
-    #[arg(long)]
-    summary: bool,
-    /// Also write a timeline, which ui.perfetto.dev opens
-    #[arg(long, value_name = "FILE")]
-    timeline: Option<PathBuf>,
-    /// Write each call to disk before it is made, for a program that locks the machine
-    #[arg(long, conflicts_with_all = ["failed", "summary"])]
-    sync: bool,
+    #[command(flatten)]
+    output: OutputOptions,
     /// After this long, show where each queue stands and kill the program
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    // The help lists it after --sync, which is also for a program that hangs.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, display_order = 3)]
     timeout: Option<Duration>,
-    /// Write JSON Lines, which `explain` reads
-    #[arg(long)]
-    json: bool,
-    /// Write to this file instead of standard error
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -67,7 +51,11 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     let capture = Capture::new();
     let header = header(options, capture.reads_log());
-    let mut output = open_output(options, header)?;
+    let mut protected = options::protected();
+    protected.command(&options.command);
+    let stdout = "the file that is the program's standard output";
+    protected.file(paths::STDOUT, stdout);
+    let mut output = Output::open(options.output.clone(), protected, header)?;
 
     let child = launch::launch(&options.command)?;
     let outcome = Engine::new(child.pid, capture, &mut output).run(options.timeout)?;
@@ -82,47 +70,21 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     }
 }
 
-fn open_output(options: &Options, header: Header) -> Result<Output, Fatal> {
-    if options.sync && options.output.is_none() {
-        return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
-    }
-    let mut protected = options::protected();
-    protected.command(&options.command);
-    protected.file(
-        paths::STDOUT,
-        "the file that is the program's standard output",
-    );
-    let options = render::trace::Options {
-        output: options.output.as_deref(),
-        timeline: options.timeline.as_deref(),
-        json: options.json,
-        sync: options.sync,
-        failed: options.failed,
-        summary: options.summary,
-    };
-    Output::open(&options, protected, header)
-}
-
 fn header(options: &Options, kernel_log: bool) -> Header {
     let platform = platform::read(&Linux, None);
     let gpu = |node: &Node| GpuNode {
         node: node.index,
         gpu_id: node.gpu_id.map(|id| id.0),
         large_bar: node.has_large_bar(),
-        properties: node
-            .properties
-            .iter()
+        properties: (node.properties.iter())
             .map(|(key, value)| (key.to_owned(), value))
             .collect(),
     };
+    let words = options.command.iter();
     Header {
         schema: SCHEMA,
         kfdprobe: env!("CARGO_PKG_VERSION").into(),
-        command: options
-            .command
-            .iter()
-            .map(|word| word.display().to_string())
-            .collect(),
+        command: words.map(|word| word.display().to_string()).collect(),
         // The stack is at the top of user space.
         address_bits: usize::BITS - ptr::from_ref(&platform).addr().leading_zeros(),
         arch: platform.arch,

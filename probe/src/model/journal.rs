@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::stage::Stage;
+
 /// XDG's state folder in a home folder, and the journal in that.
 pub(crate) const STATE_FOLDER: &str = ".local/state";
 pub(crate) const IN_STATE_FOLDER: &str = "kfdprobe/journal.jsonl";
@@ -74,6 +76,23 @@ impl Unfinished {
     /// Whether the step may have taken the machine down.
     pub(crate) fn is_suspect(&self) -> bool {
         self.rebooted != Some(false)
+    }
+
+    /// Whether `stage` could take the machine down again. The whole stage is held back, since an
+    /// object cannot be made without being torn down.
+    pub(crate) fn holds_back(&self, stage: Stage) -> bool {
+        let died_in = |stage: Stage| self.step.stage == stage.to_string();
+        let repeats = match stage {
+            _ if died_in(stage) => true,
+            // It makes the same calls as `rocm`, and in earnest.
+            Stage::Queue => died_in(Stage::Rocm) && self.step.call.is_some(),
+            // These repeat an earlier stage's work, which `--skip` alone would let them do.
+            Stage::Interrupt | Stage::Shader => died_in(Stage::Signal),
+            Stage::Coherence => died_in(Stage::Dma),
+            // A measurement does much of what any stage does, many times over.
+            _ => stage.is_measurement(),
+        };
+        self.is_suspect() && repeats
     }
 }
 

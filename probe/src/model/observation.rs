@@ -66,10 +66,8 @@ impl From<Observation> for Attempt {
 
 impl Observation {
     pub(crate) fn is_of_host(&self) -> bool {
-        matches!(
-            self,
-            Self::Platform(..) | Self::Driver(_) | Self::Topology(_)
-        )
+        use Observation::{Driver, Platform, Topology};
+        matches!(self, Platform(..) | Driver(_) | Topology(_))
     }
 
     pub(crate) fn is_success(&self) -> bool {
@@ -141,10 +139,9 @@ impl BrokenRule {
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        let (message, errno) = (message.into(), None);
         Self {
-            message,
-            errno,
+            message: message.into(),
+            errno: None,
             kind,
         }
     }
@@ -170,10 +167,9 @@ impl From<Error> for Failure {
             Error::MemoryFault(fault) => FailureKind::MemoryFault {
                 address: fault.address,
             },
-            Error::Call {
-                name: DestroyQueue::NAME,
-                ..
-            } => FailureKind::QueueNotDestroyed,
+            Error::Call { name, .. } if *name == DestroyQueue::NAME => {
+                FailureKind::QueueNotDestroyed
+            }
             Error::GpuReset(_) => FailureKind::GpuReset,
             Error::QueueFault(_) => FailureKind::QueueFault,
             Error::Timeout(_) | Error::QueueFull => FailureKind::Timeout,

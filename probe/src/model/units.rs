@@ -29,14 +29,6 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 #[test]
 fn sizes_are_exact_where_that_is_short() {
     let shown = [0, 1023, 32768, 8573157376, 48 << 30, 46206824448, u64::MAX].map(bytes);
-    let expected = [
-        "0 B",
-        "1023 B",
-        "32 KiB",
-        "8176 MiB",
-        "48 GiB",
-        "43.0 GiB",
-        "16777216.0 TiB",
-    ];
-    assert_eq!(shown, expected);
+    let expected = "0 B, 1023 B, 32 KiB, 8176 MiB, 48 GiB, 43.0 GiB, 16777216.0 TiB";
+    assert_eq!(shown.join(", "), expected);
 }

@@ -41,11 +41,8 @@ impl Judgement {
     /// The caller answers for the evidence: where there is none, that is one of the `doubts`.
     pub(crate) fn new(findings: &[Finding], doubts: impl IntoIterator<Item = String>) -> Self {
         let faults = ids(findings.iter().filter(|finding| finding.is_error()));
-        let doubts = doubts
-            .into_iter()
-            .filter(|_| faults.is_empty())
-            .unique()
-            .collect_vec();
+        let doubts = doubts.into_iter().filter(|_| faults.is_empty());
+        let doubts = doubts.unique().collect_vec();
         let verdict = match (faults.len(), doubts.len()) {
             (0, 0) => Verdict::Healthy,
             (0, _) => Verdict::Undecided,
@@ -60,16 +57,11 @@ impl Judgement {
 
     /// The last line of a diagnosis: its first words, with a `qualifier`, and the rest.
     pub(crate) fn words(&self, qualifier: &str) -> (String, String) {
+        let (faults, doubts) = (self.faults.join(", "), self.doubts.join(" "));
         match self.verdict {
             Verdict::Healthy => (format!("No fault found{qualifier}."), String::new()),
-            Verdict::Fault => (
-                format!("Fault found{qualifier}:"),
-                format!(" {}.", self.faults.join(", ")),
-            ),
-            Verdict::Undecided => (
-                format!("Undecided{qualifier}."),
-                format!(" {}", self.doubts.join(" ")),
-            ),
+            Verdict::Fault => (format!("Fault found{qualifier}:"), format!(" {faults}.")),
+            Verdict::Undecided => (format!("Undecided{qualifier}."), format!(" {doubts}")),
         }
     }
 

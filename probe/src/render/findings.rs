@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::page::Page;
-use crate::model::{Finding, Judgement, Severity, Verdict};
+use crate::model::{Finding, Severity, Verdict};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -55,12 +55,6 @@ pub(crate) fn write_chain(page: &mut Page, chain: &[Finding]) {
         }
     }
     page.gap();
-}
-
-/// The last line of a diagnosis.
-pub(crate) fn write_verdict(page: &mut Page, judgement: &Judgement) {
-    let (start, rest) = judgement.words("");
-    page.hanging(style_of(judgement.verdict), &start, 2, &rest);
 }
 
 pub(crate) fn style_of(verdict: Verdict) -> Style {

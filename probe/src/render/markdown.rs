@@ -12,10 +12,8 @@ const MOST_LINE_BYTES: usize = 240;
 
 /// All that comes from the machine is inside a fence.
 pub(crate) fn of(bundle: &Bundle, outcome: &Outcome) -> String {
-    let errors = outcome.json["findings"].as_array().into_iter().flatten();
-    let cause = errors
-        .filter(|f| f["severity"] == "error")
-        .find_map(|f| f["id"].as_str());
+    let mut findings = outcome.json["findings"].as_array().into_iter().flatten();
+    let cause = findings.find_map(|f| f["id"].as_str().filter(|_| f["severity"] == "error"));
     let verdict = match (cause, outcome.verdict) {
         (Some(id), _) => format!("`{id}`"),
         (None, Verdict::Healthy) => "no fault found".into(),
@@ -36,9 +34,7 @@ pub(crate) fn of(bundle: &Bundle, outcome: &Outcome) -> String {
     let log: Vec<_> = log.iter().filter(|line| is_on_gpu(line)).collect();
     if !log.is_empty() {
         let last = &log[log.len().saturating_sub(MOST_LOG_LINES)..];
-        let lines = last
-            .iter()
-            .map(|line| &line[..line.floor_char_boundary(MOST_LINE_BYTES)]);
+        let lines = (last.iter()).map(|line| &line[..line.floor_char_boundary(MOST_LINE_BYTES)]);
         text += &format!(
             "\n<details><summary>Kernel log: the last {} of {} lines on the GPU and the IOMMU</summary>\n\n{}\n</details>\n",
             last.len(),

@@ -24,6 +24,7 @@ enum Destination {
 
 pub(crate) struct Page {
     destination: Destination,
+    pub is_terminal: bool,
     colour: bool,
     /// Lines are wrapped only for a person: a terminal, or wherever `COLUMNS` is exported.
     columns: Option<usize>,
@@ -33,17 +34,21 @@ pub(crate) struct Page {
     trouble: Option<io::Error>,
 }
 
-impl Destination {
-    fn is_terminal(&self) -> bool {
-        matches!(self, Self::StandardOutput) && io::stdout().is_terminal()
-    }
-}
-
 /// Lines break only between words, so that paths and options stay whole.
 pub(super) fn wrapping<'a>(columns: usize) -> textwrap::Options<'a> {
     textwrap::Options::new(columns)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .break_words(false)
+}
+
+impl Default for Page {
+    /// In memory, for text that is to be pasted whatever this terminal's width.
+    fn default() -> Self {
+        Self {
+            columns: Some(MOST_COLUMNS),
+            ..Self::new(Destination::Memory(String::new()))
+        }
+    }
 }
 
 impl Page {
@@ -58,20 +63,12 @@ impl Page {
         Self::new(Destination::StandardOutput)
     }
 
-    /// For text that is to be pasted, whatever this terminal's width.
-    pub(crate) fn in_memory() -> Self {
-        Self {
-            columns: Some(MOST_COLUMNS),
-            ..Self::new(Destination::Memory(String::new()))
-        }
-    }
-
     fn new(destination: Destination) -> Self {
-        let terminal = destination.is_terminal();
-        let columns = env::var("COLUMNS")
-            .ok()
-            .and_then(|columns| columns.parse().ok());
+        let terminal =
+            matches!(destination, Destination::StandardOutput) && io::stdout().is_terminal();
+        let columns = env::var("COLUMNS").ok().and_then(|text| text.parse().ok());
         Self {
+            is_terminal: terminal,
             colour: terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             columns: (columns.or(terminal.then(textwrap::termwidth)))
                 .map(|c| c.clamp(40, MOST_COLUMNS)),
@@ -79,10 +76,6 @@ impl Page {
             spaced: true,
             trouble: None,
         }
-    }
-
-    pub(crate) fn is_terminal(&self) -> bool {
-        self.destination.is_terminal()
     }
 
     pub(crate) fn blank(&mut self) {

@@ -22,11 +22,9 @@ pub(crate) fn boards<'a>(boards: impl Iterator<Item = &'a Board>) -> String {
     );
     for board in boards {
         let coherent = board.coherent.map(|is| if is { "yes" } else { "**no**" });
+        let package = format!("`cross/package --board {}`", board.id);
         let rows = [
-            (
-                "Package",
-                Some(&*format!("`cross/package --board {}`", board.id)),
-            ),
+            ("Package", Some(&*package)),
             ("Usual page size", board.pages),
             ("PCIe is cache-coherent", coherent),
             ("PCIe window for BARs", board.window),
@@ -58,11 +56,9 @@ pub(crate) fn findings() -> String {
             page += &format!("\n### `{}`\n", entry.id);
             page += &paragraph(&format!("**{}.** {}", entry.title, entry.explanation));
             page += &paragraph(&format!("*Remedy:* {}", entry.remedy));
-            page.extend(
-                entry
-                    .example
-                    .map(|example| format!("\n*Example:* `{example}`\n")),
-            );
+            if let Some(example) = entry.example {
+                page += &format!("\n*Example:* `{example}`\n");
+            }
         }
     }
     page

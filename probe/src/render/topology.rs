@@ -17,10 +17,7 @@ fn gpu_number(topology: &Topology, node: &Node) -> Option<usize> {
 }
 
 fn caches<'a>(topology: &'a Topology, node: &Node) -> impl Iterator<Item = &'a Cache> {
-    topology
-        .caches
-        .iter()
-        .filter(|cache| cache.node == node.index)
+    (topology.caches.iter()).filter(|cache| cache.node == node.index)
 }
 
 fn links<'a>(topology: &'a Topology, node: &Node) -> impl Iterator<Item = &'a Link> {
@@ -32,10 +29,8 @@ pub(crate) fn node_json(topology: &Topology, node: &Node) -> Value {
     let cache = |cache: &Cache| json!({"level": cache.level, "kind": cache_kind(cache), "bytes": cache.bytes});
     let link = |link: &Link| json!({"to": link.to, "kind": link_kind(link), "indirect": link.indirect, "atomics": link.has_atomics(), "weight": link.properties.get("weight")});
     // The two ids are serial numbers, which have no place in a bug report.
-    let properties = node
-        .properties
-        .iter()
-        .filter(|(key, _)| !matches!(*key, "unique_id" | "hive_id"));
+    let is_serial = |key: &str| matches!(key, "unique_id" | "hive_id");
+    let properties = node.properties.iter().filter(|(key, _)| !is_serial(key));
     json!({
         "index": node.index,
         "kind": if node.is_gpu() { "gpu" } else { "cpu" },
@@ -61,14 +56,11 @@ pub(crate) fn node_text(page: &mut Page, topology: &Topology, node: &Node) {
     let label = format!("node {}: ", node.index);
     page.item(BOLD, &label, &heading(topology, node));
 
-    let banks = node
-        .banks
-        .iter()
-        .map(|bank| format!("{} {}", units::bytes(bank.bytes), heap_name(bank)));
+    let bank = |bank: &Bank| format!("{} {}", units::bytes(bank.bytes), heap_name(bank));
     let gaps = (topology.gaps.iter().filter(|gap| gap.node == node.index))
         .map(|gap| format!("{} ({} of {} read)", gap.part, gap.found, gap.promised));
     for (label, items) in [
-        ("  memory   ", banks.collect()),
+        ("  memory   ", node.banks.iter().map(bank).collect()),
         ("  caches   ", cache_groups(caches(topology, node))),
         ("  links    ", link_groups(links(topology, node))),
         ("  missing  ", gaps.collect()),
@@ -83,10 +75,8 @@ fn heading(topology: &Topology, node: &Node) -> String {
     let parts = match gpu_number(topology, node) {
         None => {
             let cores = node.properties.get("cpu_cores_count");
-            vec![
-                Some("CPU".to_owned()),
-                cores.map(|count| units::count(count as usize, "core")),
-            ]
+            let cores = cores.map(|count| units::count(count as usize, "core"));
+            vec![Some("CPU".to_owned()), cores]
         }
         Some(number) if node.hidden => return format!("GPU {number}, hidden by a device cgroup"),
         Some(number) => {
@@ -141,10 +131,8 @@ fn heap_name(bank: &Bank) -> &'static str {
 }
 
 fn cache_kind(cache: &Cache) -> &'static str {
-    match (
-        cache.kind.contains(CacheType::DATA),
-        cache.kind.contains(CacheType::INSTRUCTION),
-    ) {
+    let holds = |kind| cache.kind.contains(kind);
+    match (holds(CacheType::DATA), holds(CacheType::INSTRUCTION)) {
         (true, false) => "data",
         (false, true) => "instruction",
         _ => "unified",

@@ -85,22 +85,18 @@ pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
         (open(path, options.output.file.as_deref()).and_then(|file| inputs.read(&name, file)))
             .map_err(|error| Fatal(format!("cannot explain {name}: {error}")))?;
     }
-    let Explanation {
-        findings: found,
-        harmless,
-        doubts,
-    } = inputs.diagnose();
-    let judgement = Judgement::new(&found, doubts);
+    let found = inputs.diagnose();
+    let judgement = Judgement::new(&found.findings, found.doubts);
 
-    match options.output.json {
-        true => page.json(&plain(json!({
+    if options.output.json {
+        page.json(&plain(json!({
             "schema": SCHEMA, "verdict": judgement.verdict, "doubts": judgement.doubts,
-            "findings": found, "harmless": harmless, "gaps": inputs.gaps,
-        }))),
-        false => {
-            write(&mut page, &found, &harmless, &inputs.gaps);
-            findings::write_verdict(&mut page, &judgement);
-        }
+            "findings": found.findings, "harmless": found.harmless, "gaps": inputs.gaps,
+        })));
+    } else {
+        write(&mut page, &found.findings, &found.harmless, &inputs.gaps);
+        let (start, rest) = judgement.words("");
+        page.hanging(findings::style_of(judgement.verdict), &start, 2, &rest);
     }
     page.close().map(|()| judgement.verdict)
 }
@@ -139,7 +135,8 @@ impl Inputs {
             false => Vec::new(),
         };
         if let Some(header) = saved_trace::header(&start) {
-            saved_trace::diagnose(header, &mut text, &mut self.findings, &mut self.doubts)?;
+            let found = saved_trace::diagnose(header, &mut text, &mut self.doubts)?;
+            self.findings.extend(found);
         } else if let Some(result) = SavedResult::read(&mut start, &mut text)? {
             self.take(name, result);
         } else {
@@ -160,9 +157,8 @@ impl Inputs {
         };
         let is_settled = result.verdict == Some(Verdict::Healthy);
         if !is_settled && result.doubts.is_empty() {
-            (self.doubts).push(format!(
-                "The result in {name} does not say that all is well."
-            ));
+            let doubt = format!("The result in {name} does not say that all is well.");
+            self.doubts.push(doubt);
         }
         self.doubts.extend(result.doubts);
         let findings = result.findings.into_iter();
@@ -207,6 +203,7 @@ fn write(page: &mut Page, found: &[Finding], harmless: &[Harmless], gaps: &[Stri
 mod tests {
     use std::fs;
 
+    use itertools::Itertools;
     use proptest::prelude::*;
     use proptest::sample::select;
     use proptest::test_runner::{Config, RngSeed};
@@ -216,40 +213,25 @@ mod tests {
     /// The lines of every field report and of an SMMU's events in the lab.
     fn real_lines() -> Vec<Vec<u8>> {
         let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
-        let mut paths: Vec<_> = (fs::read_dir(data.join("field-reports")).unwrap())
+        let reports = (fs::read_dir(data.join("field-reports")).unwrap())
             .map(|entry| entry.unwrap().path())
-            .filter(|path| path.extension().unwrap() == "log")
-            .collect();
-        paths.sort();
-        paths.push(data.join("edu-7.3.log"));
-        let text: Vec<_> = paths
-            .iter()
-            .flat_map(|path| fs::read(path).unwrap())
-            .collect();
-        text.split_inclusive(|&byte| byte == b'\n')
-            .map(<[u8]>::to_vec)
-            .collect()
+            .filter(|path| path.extension().unwrap() == "log");
+        let paths = reports.sorted().chain([data.join("edu-7.3.log")]);
+        let text = paths.map(|path| fs::read(path).unwrap()).concat();
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        lines.map(<[u8]>::to_vec).collect()
     }
 
     /// A real line, often with a piece of it replaced.
     fn damaged_line() -> impl Strategy<Value = Vec<u8>> {
-        let odd = select(vec![
-            &b""[..],
-            b"\n",
-            b"\xff",
-            b"\x1b[",
-            b"99999999999999999999",
-            b"-",
-            "é".as_bytes(),
-        ]);
-        (select(real_lines()), 0..200usize, 0..8usize, odd).prop_map(
-            |(mut line, at, length, odd)| {
-                if at + length < line.len() {
-                    line.splice(at..at + length, odd.iter().copied());
-                }
-                line
-            },
-        )
+        let odd = b"|\n|\xff|\x1b[|99999999999999999999|-|\xc3\xa9".split(|&byte| byte == b'|');
+        let (line, odd) = (select(real_lines()), select(odd.collect_vec()));
+        (line, 0..200usize, 0..8usize, odd).prop_map(|(mut line, at, length, odd)| {
+            if at + length < line.len() {
+                line.splice(at..at + length, odd.iter().copied());
+            }
+            line
+        })
     }
 
     proptest! {

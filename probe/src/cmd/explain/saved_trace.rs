@@ -31,16 +31,14 @@ pub(crate) fn header(line: &[u8]) -> Option<Header> {
 pub(crate) fn diagnose(
     header: Header,
     input: &mut dyn BufRead,
-    findings: &mut Vec<Finding>,
     doubts: &mut Vec<String>,
-) -> io::Result<()> {
+) -> io::Result<Vec<Finding>> {
     let (mut found, mut next) = (Vec::new(), Some(header));
     while let Some(header) = next {
         next = one_trace(header, input, &mut found, doubts)?;
     }
     found.sort_by_key(|finding| finding.severity);
-    findings.extend(found);
-    Ok(())
+    Ok(found)
 }
 
 /// A trace's last line. One from before there were verdicts has no `doubts`.

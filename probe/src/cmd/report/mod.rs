@@ -18,8 +18,8 @@ use std::time::SystemTime;
 
 use kfd_thunk::door::Linux;
 
-use super::check;
-use super::options::{CheckOptions, MachineOptions, OutputOptions};
+use super::check::{self, Options};
+use super::options::CheckOptions;
 use crate::collect::bundle::archive::{self, Bundle, Manifest};
 use crate::collect::bundle::recording::Recording;
 use crate::collect::bundle::snapshot::{Entry, NOT_READ};
@@ -38,27 +38,13 @@ use crate::rules::log::findings_in;
 /// About a hundred runs.
 const MOST_JOURNAL_RECORDS: usize = 20_000;
 
-#[derive(Debug, clap::Args)]
-#[command(
-    mut_arg("from", |from| from.help("Only print the Markdown of this bundle")),
-    mut_arg("file", |file| file.help("The bundle [default: kfdprobe-report.tar.gz]"))
-)]
-pub(crate) struct Options {
-    #[command(flatten)]
-    check: CheckOptions,
-    #[command(flatten)]
-    machine: MachineOptions,
-    #[command(flatten)]
-    output: OutputOptions,
-}
-
 /// A bundle's diagnosis, and that as Markdown.
 struct Summary {
     outcome: Outcome,
     markdown: String,
 }
 
-pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
+pub(super) fn run(options: &Options) -> Result<Verdict, Fatal> {
     let machine = options.machine.source()?.connect()?;
     let mut protected = options.check.device.protected(&options.machine);
     if let Some(bundle) = &machine.bundle {
@@ -76,7 +62,10 @@ pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
     }
     protected.file(paths::STDOUT, "the file that gets the Markdown");
     let mut file = OutputFile::open("-o", &path, &protected)?;
-    tell("Running the check. If it locks the machine, run this again after the reboot.");
+    if io::stderr().is_terminal() {
+        let notice = "Running the check. If it locks the machine, run this again after the reboot.";
+        _ = writeln!(io::stderr(), "{notice}");
+    }
     let recording = check::record(&options.machine, &options.check)?;
 
     let variable = |name: &str| env::var(name).ok();
@@ -100,12 +89,6 @@ pub(crate) fn run(options: &Options) -> Result<Verdict, Fatal> {
         );
     }
     Ok(verdict)
-}
-
-fn tell(text: &str) {
-    if io::stderr().is_terminal() {
-        _ = writeln!(io::stderr(), "{text}");
-    }
 }
 
 fn pack(
@@ -160,10 +143,10 @@ impl Summary {
     fn print(
         mut self,
         mut page: Page,
-        as_json: bool,
+        json: bool,
         bundle: Option<&Path>,
     ) -> Result<Verdict, Fatal> {
-        if as_json {
+        if json {
             self.outcome.json["bundle"] = bundle.map(|path| path.display().to_string()).into();
             self.outcome.json["markdown"] = self.markdown.into();
             page.json(&self.outcome.json);

@@ -125,10 +125,8 @@ pub(crate) enum Atomics {
 
 impl Atomics {
     pub(crate) fn blocks(self) -> bool {
-        matches!(
-            self,
-            Self::DoesNotComplete | Self::DoesNotRoute | Self::BlocksEgress
-        )
+        use Atomics::*;
+        matches!(self, DoesNotComplete | DoesNotRoute | BlocksEgress)
     }
 
     /// What to say after the hop's name.

@@ -6,6 +6,8 @@ use std::fmt;
 use cpp_demangle::{DemangleOptions, Symbol};
 use kfd_thunk::Gfx;
 use kfd_thunk::code::{CodeError, KernelInfo, Processor, Target};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::occupancy::Occupancy;
 
@@ -52,8 +54,8 @@ pub(crate) struct Kernel {
     pub generic: Option<Box<KernelInfo>>,
 }
 
-/// The fields mean what they do in [`KernelInfo`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// The fields mean what they do in [`KernelInfo`]. Their names are keys of the JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Usage {
     pub vgprs: u32,
     pub agprs: u32,
@@ -65,7 +67,15 @@ pub(crate) struct Usage {
     pub lds_bytes: u32,
     pub wave_size: u32,
     pub code_bytes: u64,
+    #[serde(flatten, serialize_with = "occupancy_keys")]
     pub occupancy: Option<Occupancy>,
+}
+
+/// Each is `null` if the occupancy is not known.
+fn occupancy_keys<S: Serializer>(it: &Option<Occupancy>, to: S) -> Result<S::Ok, S::Error> {
+    let (waves, most) = it.map(|it| (it.waves, it.most)).unzip();
+    let limit = it.and_then(|it| Some(it.limit?.name()));
+    json!({"occupancy": waves, "max_occupancy": most, "limited_by": limit}).serialize(to)
 }
 
 impl Built {
@@ -158,9 +168,8 @@ fn demangle(symbol: &str, options: DemangleOptions) -> Option<String> {
     impl fmt::Write for Bounded {
         fn write_str(&mut self, text: &str) -> fmt::Result {
             self.0.push_str(text);
-            (self.0.len() <= LONGEST_NAME)
-                .then_some(())
-                .ok_or(fmt::Error)
+            let fits = self.0.len() <= LONGEST_NAME;
+            if fits { Ok(()) } else { Err(fmt::Error) }
         }
     }
 
@@ -195,10 +204,8 @@ mod tests {
         let parameters = kernel(&format!("_Z4fillIfEv{}", "Pj".repeat(20)));
         assert_eq!(parameters.short_name(), "fill<float>");
         let short = kernel(&format!("start{}end", "é".repeat(200))).short_name();
-        assert!(
-            short.len() <= SHORT_NAME && short.contains("é...é"),
-            "{short}"
-        );
+        assert!(short.len() <= SHORT_NAME, "{short}");
+        assert!(short.contains("é...é"), "{short}");
         assert!(short.starts_with("start") && short.ends_with("end"));
     }
 

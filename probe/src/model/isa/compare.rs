@@ -46,10 +46,8 @@ impl Loss {
     pub(crate) fn between(old: &Usage, new: &Usage) -> Self {
         // Half as many waves of twice the size are no loss.
         let lost = |width: fn(&Usage) -> u32| {
-            let (was, is) = (
-                old.occupancy?.waves * width(old),
-                new.occupancy?.waves * width(new),
-            );
+            let was = old.occupancy?.waves * width(old);
+            let is = new.occupancy?.waves * width(new);
             (100 * was.saturating_sub(is)).checked_div(was)
         };
         let growth = new.code_bytes.saturating_sub(old.code_bytes);
@@ -83,23 +81,17 @@ impl Change {
 
     pub(crate) fn describe(&self) -> String {
         let loss = self.loss();
-        let part = |what, is_lost: bool, figure: fn(&Usage) -> u64| {
-            let (old, new) = (figure(&self.old), figure(&self.kernel.usage));
-            is_lost.then(|| format!("{what} {old} to {new}"))
-        };
-        let waves = |usage: &Usage| usage.occupancy.map_or(0, |o| o.waves.into());
+        let (old, new) = (&self.old, &self.kernel.usage);
+        let waves = |usage: &Usage| usage.occupancy.map_or(0, |o| o.waves);
+        let part = |what, old: u32, new: u32| (new > old).then(|| format!("{what} {old} to {new}"));
         let parts = [
-            part("occupancy", loss.occupancy_percent > 0, waves),
-            part("VGPR spills", loss.vgpr_spills > 0, |u| {
-                u.vgpr_spills.into()
-            }),
-            part("scratch bytes", loss.scratch_bytes > 0, |u| {
-                u.scratch_bytes.into()
-            }),
-            part("SGPR spills", loss.sgpr_spills > 0, |u| {
-                u.sgpr_spills.into()
-            }),
-            part("code bytes", loss.code_bytes > 0, |u| u.code_bytes),
+            (loss.occupancy_percent > 0)
+                .then(|| format!("occupancy {} to {}", waves(old), waves(new))),
+            part("VGPR spills", old.vgpr_spills, new.vgpr_spills),
+            part("scratch bytes", old.scratch_bytes, new.scratch_bytes),
+            part("SGPR spills", old.sgpr_spills, new.sgpr_spills),
+            (loss.code_bytes > 0)
+                .then(|| format!("code bytes {} to {}", old.code_bytes, new.code_bytes)),
         ];
         let (name, parts) = (self.kernel.short_name(), parts.iter().flatten().join(", "));
         format!("{name} on {}: {parts}.", self.gfx)

@@ -46,11 +46,8 @@ impl Gpu {
     /// All that it may be taken for as `chip`. The usual modes come first.
     pub(crate) fn targets_as(&self, chip: Gfx) -> [Target; 4] {
         [(true, false), (false, false), (true, true), (false, true)].map(|(sramecc, xnack)| {
-            Target::of_gpu(
-                chip,
-                self.sramecc.unwrap_or(sramecc),
-                self.xnack.unwrap_or(xnack),
-            )
+            let sramecc = self.sramecc.unwrap_or(sramecc);
+            Target::of_gpu(chip, sramecc, self.xnack.unwrap_or(xnack))
         })
     }
 

@@ -54,10 +54,8 @@ impl Inputs {
     /// The files that are read only because another loads them.
     pub(crate) fn libraries(&self) -> HashSet<Identity> {
         let units = self.units.iter().filter(|unit| unit.needed_by.is_some());
-        units
-            .flat_map(|unit| &unit.files)
-            .map(|file| file.identity)
-            .collect()
+        let files = units.flat_map(|unit| &unit.files);
+        files.map(|file| file.identity).collect()
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Input> {

@@ -5,7 +5,6 @@ mod compare;
 mod gpus;
 mod inputs;
 mod occupancy;
-mod outcome;
 mod survey;
 
 pub(crate) use code::{Built, Bundle, Kernel, Object, SPIRV, Usage};
@@ -13,5 +12,4 @@ pub(crate) use compare::{Change, Comparison, Loss};
 pub(crate) use gpus::Gpu;
 pub(crate) use inputs::{Identity, Input, Inputs, Kind, Owner, Unit};
 pub(crate) use occupancy::{Limit, Occupancy};
-pub(crate) use outcome::Outcome;
-pub(crate) use survey::{Offer, RANKED, Ranked, Survey, Totals, Worst};
+pub(crate) use survey::{Offer, Outcome, RANKED, Ranked, Survey, Totals, Worst};

@@ -5,11 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::code::{Built, Bundle, Kernel, Object};
-use super::inputs::{Kind, Unit};
+use super::compare::Comparison;
+use super::inputs::{Inputs, Kind, Unit};
 use super::occupancy::Occupancy;
+use crate::model::finding::Finding;
 
 /// How many kernels a ranking shows.
 pub(crate) const RANKED: usize = 10;
+
+/// All that is known once the files have been read.
+pub(crate) struct Outcome<'a> {
+    pub inputs: &'a Inputs,
+    pub surveys: Vec<Survey<'a>>,
+    pub worst: Worst,
+    pub comparison: Option<Comparison>,
+    pub findings: Vec<Finding>,
+    pub errors: Vec<(PathBuf, String)>,
+}
 
 /// The code in one [`Unit`].
 #[derive(Debug)]

@@ -152,9 +152,8 @@ impl Event {
         let stream_id = hex_after(text, " sid: ").map(|id| id as u32);
         self.stream_id = stream_id.or(self.stream_id);
         self.address = hex_after(text, " iova: ").or(self.address);
-        let client = text
-            .split_once(" client: ")
-            .and_then(|(_, rest)| rest.split_once(" sid: "));
+        let rest = text.split_once(" client: ");
+        let client = rest.and_then(|(_, rest)| rest.split_once(" sid: "));
         self.client = client.map(|(client, _)| client.to_owned());
     }
 
@@ -203,10 +202,7 @@ impl Events {
     /// The latest event of this SMMU, if the line can continue it, or else a new one. Several
     /// SMMUs may be logging at once.
     fn continuing(&mut self, smmu: Option<&str>, fits: impl Fn(&Event) -> bool) -> usize {
-        let latest = self
-            .events
-            .iter()
-            .rposition(|event| event.smmu.as_deref() == smmu);
+        let latest = (self.events.iter()).rposition(|event| event.smmu.as_deref() == smmu);
         let is_open = |event: &Event| fits(event) && event.lines.len() < MOST_LINES;
         (latest.filter(|&index| is_open(&self.events[index])))
             .unwrap_or_else(|| self.push(Event::new(Unit::SmmuV3, smmu)))
@@ -267,10 +263,8 @@ fn x86(line: &str) -> Option<Event> {
         event.write = flags.map(|flags| flags & 0x20 != 0);
         (event.domain, event.flags) = (hex_after(text, "domain="), flags);
         // If the driver can find the device, it logs the event in that device's name.
-        let speaker = before
-            .trim_end()
-            .strip_suffix(':')
-            .and_then(|text| text.rsplit(' ').next());
+        let prefix = before.trim_end().strip_suffix(':');
+        let speaker = prefix.and_then(|text| text.rsplit(' ').next());
         word_after(text, "device=").or(speaker)
     } else {
         let (_, text) = line.split_once("DMAR: [DMA ")?;
@@ -291,9 +285,8 @@ fn x86(line: &str) -> Option<Event> {
 /// What follows `key`, up to the next space, comma or bracket.
 fn word_after<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let (_, rest) = line.split_once(key)?;
-    rest.split([' ', ',', ']', ';'])
-        .next()
-        .filter(|word| !word.is_empty())
+    let word = rest.split([' ', ',', ']', ';']).next();
+    word.filter(|word| !word.is_empty())
 }
 
 fn hex_after(line: &str, key: &str) -> Option<u64> {
@@ -323,17 +316,9 @@ mod tests {
              [ 1.5] arm-smmu-v3 arm-smmu-v3.2.auto:  0x000002088000007f
              [ 1.6] arm-smmu-v3 arm-smmu-v3.2.auto:  0x0000000000abc000",
         );
-        let [translation, forbidden] = &log.events[..] else {
-            panic!("{log:?}")
-        };
-        assert_eq!(
-            access(translation),
-            (Some(0x3102), Some(0xabc000), Some(false))
-        );
-        assert_eq!(
-            (translation.stage, translation.stall),
-            (Some(1), Some(true))
-        );
+        let [read, forbidden] = log.events.as_array().unwrap();
+        assert_eq!(access(read), (Some(0x3102), Some(0xabc000), Some(false)));
+        assert_eq!((read.stage, read.stall), (Some(1), Some(true)));
         assert_eq!(access(forbidden), (Some(0x100), None, None));
         assert_eq!(forbidden.meaning().unwrap().0, "F_TRANSL_FORBIDDEN");
         assert_eq!(log.other_lines.len(), 1);
@@ -351,14 +336,10 @@ mod tests {
             "arm-smmu-v3 s: event: F_PERMISSION client: (unassigned sid) sid: 0x8 ssid: 0x0 iova: 0x5000 ipa: 0x0
              arm-smmu-v3 s: unpriv data write s2 \"Input address caused fault\" ttd_read stall stag: 0x1",
         );
-        let [event] = &log.events[..] else {
-            panic!("{log:?}")
-        };
+        let [event] = log.events.as_array().unwrap();
         assert_eq!(access(event), (Some(8), Some(0x5000), Some(true)));
-        assert_eq!(
-            (event.code, event.stage, event.stall),
-            (Some(0x13), Some(2), Some(true))
-        );
+        assert_eq!(event.code, Some(0x13));
+        assert_eq!((event.stage, event.stall), (Some(2), Some(true)));
         assert_eq!(event.client.as_deref(), Some("(unassigned sid)"));
     }
 
@@ -370,9 +351,7 @@ mod tests {
              DMAR: [DMA Read NO_PASID] Request device [04:00.1] fault addr 0x7000 [fault reason 0x06]
              arm-smmu-v3 9050000.smmuv3: ias 44-bit, oas 44-bit (features 0x00008305)",
         );
-        let [v2, amd, intel] = &log.events[..] else {
-            panic!("{log:?}")
-        };
+        let [v2, amd, intel] = log.events.as_array().unwrap();
         assert_eq!(access(v2), (Some(0x1c01), Some(0x1000), Some(true)));
         assert_eq!(access(amd), (None, Some(0xf000), Some(true)));
         assert_eq!(access(intel), (None, Some(0x7000), Some(false)));

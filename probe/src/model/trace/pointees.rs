@@ -48,10 +48,9 @@ impl Element {
 impl Pointee {
     pub(crate) fn bytes_to_read(&self) -> usize {
         let size = self.element.size() as u64;
-        let most = if size == 1 {
-            MOST_OPAQUE_BYTES
-        } else {
-            MOST_BYTES
+        let most = match size {
+            1 => MOST_OPAQUE_BYTES,
+            _ => MOST_BYTES,
         };
         (self.count.min(most / size) * size) as usize
     }
@@ -59,13 +58,8 @@ impl Pointee {
 
 /// An argument's type, the name of what it points to, the field with the address, the field with the
 /// count or the size, and what is there.
-type Pointer = (
-    &'static str,
-    &'static str,
-    &'static str,
-    &'static str,
-    Element,
-);
+type Pointer = (Name, Name, Name, Name, Element);
+type Name = &'static str;
 
 #[rustfmt::skip]
 const INPUTS: &[Pointer] = &[
@@ -108,9 +102,8 @@ pub(crate) fn of(call: &Call) -> Vec<Pointee> {
     let (layout, start) = union(call).map_or((known.layout, 0), |(_, at, layout)| (layout, at));
     let field = |bytes: &[u8], name: &str| {
         let field = layout.fields.iter().find(|field| field.name == name);
-        field
-            .and_then(|field| field.integer(bytes.get(start..)?))
-            .unwrap_or(0) as u64
+        let value = field.and_then(|field| field.integer(bytes.get(start..)?));
+        value.unwrap_or(0) as u64
     };
     let pointee = |&(_, name, pointer, counter, element): &Pointer| {
         // Where the driver writes a count back, it has filled no more than there was room for.
@@ -179,8 +172,7 @@ pub(crate) fn union(call: &Call) -> Option<(&'static str, usize, Layout)> {
 /// The attributes that follow an SVM call's argument.
 pub(crate) fn svm_attributes(argument: &[u8]) -> impl Iterator<Item = SvmAttribute> {
     let tail = argument.get(size_of::<Svm>()..).unwrap_or_default();
-    let attributes = tail
-        .chunks_exact(size_of::<SvmAttribute>())
-        .map(SvmAttribute::from_bytes);
-    attributes.take(Svm::from_bytes(argument).nattr as usize)
+    let count = Svm::from_bytes(argument).nattr as usize;
+    let attributes = tail.chunks_exact(size_of::<SvmAttribute>());
+    attributes.map(SvmAttribute::from_bytes).take(count)
 }

@@ -265,9 +265,7 @@ impl Call {
 
     /// The elements of an array that the argument points to.
     pub(crate) fn array<T: Plain>(&self, name: &str) -> impl Iterator<Item = T> {
-        let bytes = self
-            .ioctl()
-            .and_then(|ioctl| ioctl.pointed.get(name)?.as_ref());
+        let bytes = (self.ioctl()).and_then(|ioctl| ioctl.pointed.get(name)?.as_ref());
         let bytes = bytes.map_or(&[][..], |bytes| &bytes.0);
         bytes.chunks_exact(size_of::<T>()).map(T::from_bytes)
     }
@@ -277,9 +275,8 @@ impl Call {
     }
 
     pub(crate) fn error(&self) -> Option<Errno> {
-        self.errno
-            .filter(|&errno| errno != 0)
-            .map(|errno| Errno(errno.saturating_abs()))
+        let errno = self.errno.filter(|&errno| errno != 0)?;
+        Some(Errno(errno.saturating_abs()))
     }
 
     /// Its error, unless that only asks for the ioctl to be made again.
@@ -298,11 +295,10 @@ impl Call {
     }
 
     pub(crate) fn blocked(&self, now_ns: u64) -> Blocked {
-        let for_ms = now_ns.saturating_sub(self.time_ns) / 1_000_000;
         Blocked {
             tid: self.tid,
             call: self.name().into_owned(),
-            for_ms,
+            for_ms: now_ns.saturating_sub(self.time_ns) / 1_000_000,
         }
     }
 }

@@ -128,10 +128,7 @@ impl Space {
             self.last_dmabuf = Some(args);
         } else if let Some(args) = call.returned::<ImportDmabuf>() {
             // Only an earlier query tells the size.
-            let info = self
-                .last_dmabuf
-                .take()
-                .filter(|info| info.dmabuf_fd == args.dmabuf_fd);
+            let info = (self.last_dmabuf.take()).filter(|info| info.dmabuf_fd == args.dmabuf_fd);
             self.incomplete |= info.is_none();
             let GetDmabufInfo { size, flags, .. } = info.unwrap_or_default();
             let mut new = buffer(args.handle, args.va_addr, size, args.gpu_id, flags);
@@ -223,11 +220,7 @@ impl Space {
             }
         }
         while at < end {
-            let next = self
-                .svm
-                .range(at..end)
-                .next()
-                .map_or(end, |(&start, _)| start);
+            let next = (self.svm.range(at..end).next()).map_or(end, |(&start, _)| start);
             let range = (self.svm.entry(at)).or_insert(SvmRange {
                 end: next,
                 ..SvmRange::default()

@@ -40,6 +40,7 @@ pub(crate) struct Outcome {
     pub text: String,
 }
 
+#[derive(Default)]
 pub(crate) struct Report {
     /// For the text. It is in memory unless the text is to be shown.
     page: Page,
@@ -49,7 +50,7 @@ pub(crate) struct Report {
     /// The steps were taken earlier, so none is about to lock this machine.
     past: bool,
     /// The host's stages that have read their facts.
-    known: Vec<Stage>,
+    pub known: Vec<Stage>,
     /// The cards that have been drawn. Each of a card's partitions is a GPU.
     drawn: Vec<String>,
     gpus: Vec<Value>,
@@ -68,7 +69,7 @@ impl Report {
     ) -> Self {
         let (mut page, json_page) = match page {
             Some((page, false)) => (page, None),
-            other => (Page::in_memory(), other.map(|(page, _)| page)),
+            other => (Page::default(), other.map(|(page, _)| page)),
         };
         if let Some(caveat) = caveat {
             page.item(PLAIN, "", &caveat);
@@ -78,14 +79,7 @@ impl Report {
             page,
             json_page,
             simulated: origin.is_simulated(),
-            past: false,
-            known: Vec::new(),
-            drawn: Vec::new(),
-            gpus: Vec::new(),
-            stages: Vec::new(),
-            measurements: Vec::new(),
-            findings: Vec::new(),
-            headlines: HashSet::new(),
+            ..Self::default()
         }
     }
 
@@ -94,17 +88,9 @@ impl Report {
         Self { past: true, ..self }
     }
 
-    pub(crate) fn has_facts_of(&mut self, stage: Stage) {
-        self.known.push(stage);
-    }
-
-    pub(crate) fn knows(&self, stage: Stage) -> bool {
-        self.known.contains(&stage)
-    }
-
     pub(crate) fn facts_of(&mut self, stage: Stage, host: &Host) {
         match stage {
-            _ if !self.knows(stage) => {}
+            _ if !self.known.contains(&stage) => {}
             Stage::Platform => self.rows(rows::platform(host)),
             Stage::Driver => self.rows(rows::driver(host)),
             _ => {}
@@ -153,12 +139,11 @@ impl Report {
 
     pub(crate) fn stage(&mut self, name: Stage, gpu: Option<usize>, status: Status, detail: &str) {
         self.stage_line(status, &name.to_string(), detail);
-        let detail = detail.to_owned();
         self.stages.push(StageLine {
             name,
             gpu,
             status,
-            detail,
+            detail: detail.to_owned(),
         });
     }
 
@@ -198,14 +183,10 @@ impl Report {
             return;
         }
         findings::write(&mut self.page, &finding);
-        if finding.is_error() && self.page.is_terminal() && !self.past {
+        if finding.is_error() && self.page.is_terminal && !self.past {
             thread::sleep(TIME_TO_DRAW);
         }
         self.findings.push(finding);
-    }
-
-    pub(crate) fn said_of(&self, gpu: Option<usize>) -> Vec<&Finding> {
-        self.findings.iter().filter(|f| f.gpu == gpu).collect()
     }
 
     pub(crate) fn findings(&self) -> &[Finding] {
@@ -223,7 +204,7 @@ impl Report {
         let judgement = Judgement::new(&self.findings, doubts);
         let log_unreadable = host.driver.log_unreadable.as_ref();
         let history = history::unreported(&host.logged, &self.findings);
-        let if_known = |stage, keys: fn(&Host) -> Value| self.knows(stage).then(|| keys(host));
+        let knows = |stage| self.known.contains(&stage);
         let cards = host.driver.cards.as_ref();
         let json = plain(json!({
             "schema": SCHEMA,
@@ -232,9 +213,9 @@ impl Report {
             "simulated": self.simulated,
             "journal": journal,
             "kernel_log": if host.driver.log_readable { "watched" } else { "unknown" },
-            "platform": if_known(Stage::Platform, keys::platform),
-            "rocm": if_known(Stage::Platform, keys::rocm),
-            "driver": if_known(Stage::Driver, keys::driver),
+            "platform": knows(Stage::Platform).then(|| keys::platform(host)),
+            "rocm": knows(Stage::Platform).then(|| keys::rocm(host)),
+            "driver": knows(Stage::Driver).then(|| keys::driver(host)),
             "cards": cards.map(|cards| cards.iter().map(|card| keys::card(host, card)).collect::<Value>()),
             "gpus": self.gpus,
             "stages": self.stages,
@@ -252,9 +233,9 @@ impl Report {
             let caveat = "These may be long past, and do not count as faults of this check.";
             self.page
                 .hanging(BOLD, "Earlier in the kernel log. ", 2, caveat);
-            history
-                .iter()
-                .for_each(|finding| findings::write(&mut self.page, finding));
+            for finding in &history {
+                findings::write(&mut self.page, finding);
+            }
         }
         self.page.gap();
         let mut rest = self.tally();

@@ -34,15 +34,13 @@ fn spaced(words: impl IntoIterator<Item = String>) -> Option<String> {
 pub(crate) fn platform(host: &Host) -> Rows {
     let (platform, process, mut rows) = (&host.platform, &host.process, Rows::default());
     let tree = spaced(platform.compatible.clone()).map(|names| format!("device tree {names}"));
-    rows.add(
-        "board",
-        [
-            host.board().map(|board| format!("{} family", board.name)),
-            tree.or(platform.has_acpi.then(|| "ACPI".into())),
-            (platform.bios.as_ref()).map(|version| format!("firmware {version}")),
-            (platform.memory_bytes).map(|bytes| format!("{} RAM", units::bytes(bytes))),
-        ],
-    );
+    let board = [
+        host.board().map(|board| format!("{} family", board.name)),
+        tree.or(platform.has_acpi.then(|| "ACPI".into())),
+        (platform.bios.as_ref()).map(|version| format!("firmware {version}")),
+        (platform.memory_bytes).map(|bytes| format!("{} RAM", units::bytes(bytes))),
+    ];
+    rows.add("board", board);
     let errata = host.board().map_or(&[][..], |board| board.errata);
     rows.add("errata", errata.iter().map(|&line| Some(line.into())));
     rows.add("boot", [spaced(platform.arguments.clone())]);
@@ -83,10 +81,7 @@ pub(crate) fn driver(host: &Host) -> Rows {
         Some(false) => "no /lib/firmware/amdgpu",
         None => "firmware files unknown",
     };
-    rows.add(
-        "amdgpu",
-        [&*loaded, config, firmware].map(|part| Some(part.into())),
-    );
+    rows.add("amdgpu", [Some(format!("{loaded}; {config}; {firmware}"))]);
 
     // A server has dozens of render nodes, and all alike.
     let alike = |a: &DeviceNode, b: &DeviceNode| access(a) == access(b);
@@ -131,10 +126,8 @@ pub(crate) fn card(context: Context<'_>, card: &Card) -> Rows {
         Some(bars) => rows.add("BARs", bars.iter().map(|each| Some(bar(each)))),
     }
     rows.add("atomics", [Some(atomics(context, card))]);
-    rows.add(
-        "DMA",
-        [Some(coherence(context.host, card)), Some(iommu(card))],
-    );
+    let dma = [coherence(context.host, card), iommu(card)];
+    rows.add("DMA", dma.map(Some));
     let versions = (card.firmware.iter()).map(|(name, v)| format!("{} {v}", name.to_uppercase()));
     rows.add("firmware", versions.map(Some));
     rows
@@ -210,10 +203,8 @@ fn atomics(context: Context<'_>, card: &Card) -> String {
         true => "needs root",
         false => "is unknown",
     };
-    match (
-        context.gpu.and_then(|gpu| gpu.atomics),
-        card.atomics_blocker(),
-    ) {
+    let by_kfd = context.gpu.and_then(|gpu| gpu.atomics);
+    match (by_kfd, card.atomics_blocker()) {
         (Some(true), _) => "yes".into(),
         (_, Some(hop)) => format!("no: they stop at {}", hop.address),
         (Some(false), None) => format!("no; which hop stops them {which}"),

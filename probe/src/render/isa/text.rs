@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::iter::zip;
-use std::path::Path;
 
 use itertools::Itertools;
 
+use crate::collect::binary::reader::Found;
 use crate::model::isa::{
-    Built, Change, Comparison, Gpu, Kernel, Kind, Object, Occupancy, Outcome, RANKED, Ranked,
-    Survey, Totals, Usage,
+    Built, Change, Comparison, Gpu, Kernel, Kind, Occupancy, Outcome, RANKED, Ranked, Survey,
+    Totals, Usage,
 };
 use crate::model::{Judgement, printable, units};
 use crate::render::findings::{self, BOLD, PLAIN};
@@ -30,11 +30,12 @@ const RANKING: [&str; 10] = [
 ];
 
 /// Every kernel of one code object.
-pub(crate) fn object(page: &mut Page, file: &Path, member: Option<&str>, object: &Object) {
+pub(crate) fn object(page: &mut Page, found: &Found<'_>) {
+    let (file, object) = (&found.file.path, found.object);
     if object.kernels.is_empty() {
         return;
     }
-    let member = member.map_or(String::new(), |name| format!("({name})"));
+    let member = (found.bundle.member.as_ref()).map_or(String::new(), |name| format!("({name})"));
     let title = format!("{}{member}, {}", file.display(), object.built.name);
     heading(page, &title);
     let row = |kernel: &Kernel| [usage(&kernel.usage), vec![kernel.name()]].concat();
@@ -103,10 +104,8 @@ fn survey(page: &mut Page, survey: &Survey<'_>, gpus: &[Gpu]) {
     let shown = || (survey.totals.iter()).filter(|(_, totals)| gpus.is_empty() || totals.loaded);
     let row = |(built, totals): (&Built, &Totals)| {
         let counts = [totals.kernels, totals.spilling, totals.with_scratch].map(|n| n.to_string());
-        let rest = [
-            size(totals.code_bytes, units::bytes),
-            occupancy(totals.lowest),
-        ];
+        let code = size(totals.code_bytes, units::bytes);
+        let rest = [code, occupancy(totals.lowest)];
         [&[built.name.clone()][..], &counts, &rest].concat()
     };
     let columns = [
@@ -152,10 +151,8 @@ fn worst(page: &mut Page, worst: &[Ranked], name_files: bool) {
 }
 
 fn comparison(page: &mut Page, comparison: &Comparison, all: bool) {
-    let (compared, worse) = (
-        units::count(comparison.compared, "kernel"),
-        &comparison.worse,
-    );
+    let compared = units::count(comparison.compared, "kernel");
+    let worse = &comparison.worse;
     let title = format!(
         "{compared} in both builds: {} worse, {} better. {} added, {} removed",
         worse.len(),

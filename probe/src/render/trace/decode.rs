@@ -148,10 +148,8 @@ fn svm_attributes(argument: &[u8]) -> Item<'static> {
             }
             _ => Item::Decimal(value.into()),
         };
-        Item::Struct(vec![
-            ("type", Item::Text(format!("{kind:?}"))),
-            ("value", value),
-        ])
+        let kind = Item::Text(format!("{kind:?}"));
+        Item::Struct(vec![("type", kind), ("value", value)])
     };
     Item::List(pointees::svm_attributes(argument).map(attribute).collect())
 }

@@ -7,7 +7,7 @@ mod text;
 mod timeline;
 
 use std::mem;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kfd_thunk::sys::kfd::CreateQueue;
 use serde::Serialize;
@@ -31,11 +31,7 @@ pub(crate) struct Output {
     analysis: Analysis,
     sink: Sink,
     begun: bool,
-    as_json: bool,
-    synchronous: bool,
-    /// Which calls get a line.
-    shows_refused: bool,
-    shows_others: bool,
+    options: OutputOptions,
     summary: Option<Summary>,
     timeline: Option<Timeline>,
     /// There is none for text that only goes to standard error.
@@ -54,33 +50,46 @@ struct CallLine<'a> {
     reason: Option<&'a Reason>,
 }
 
-/// What is to be written, and where.
-pub(crate) struct Options<'a> {
-    /// In place of standard error.
-    pub output: Option<&'a Path>,
-    pub timeline: Option<&'a Path>,
-    pub json: bool,
-    /// Each call is on the disk before it is made.
-    pub sync: bool,
-    /// Only the calls that were refused.
-    pub failed: bool,
-    pub summary: bool,
+// What is to be written, and where. A doc comment would become the command's help.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct OutputOptions {
+    /// Show only the calls that were refused, or report a fault
+    #[arg(long)]
+    failed: bool,
+    /// Show counts, times and peak memory instead of the calls
+    #[arg(long)]
+    summary: bool,
+    /// Also write a timeline, which ui.perfetto.dev opens
+    #[arg(long, value_name = "FILE")]
+    timeline: Option<PathBuf>,
+    /// Write each call to disk before it is made, for a program that locks the machine
+    #[arg(long, conflicts_with_all = ["failed", "summary"])]
+    sync: bool,
+    /// Write JSON Lines, which `explain` reads
+    #[arg(long)]
+    json: bool,
+    /// Write to this file instead of standard error
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
 impl Output {
     pub(crate) fn open(
-        options: &Options<'_>,
+        options: OutputOptions,
         mut protected: Protected,
         header: Header,
     ) -> Result<Self, Fatal> {
+        if options.sync && options.output.is_none() {
+            return Err(Fatal("--sync needs a file on a disk: add -o FILE".into()));
+        }
         let mut open = |option, path: &Path| {
             let file = OutputFile::open(option, path, &protected);
             protected.file(path, "the trace, since -o names the same file");
             file
         };
-        let file = options.output.map(|path| open("-o", path));
+        let file = options.output.as_ref().map(|path| open("-o", path));
         let sink = Sink::new(file.transpose()?, options.sync);
-        let timeline = options.timeline.map(|path| open("--timeline", path));
+        let timeline = (options.timeline.as_ref()).map(|path| open("--timeline", path));
         let timeline = (timeline.transpose()?).map(|file| Sink::new(Some(file), false));
         let is_saved = options.json || options.output.is_some() || timeline.is_some();
         Ok(Self {
@@ -88,20 +97,21 @@ impl Output {
             sink,
             privacy: is_saved.then(|| Privacy::new(&findings::prose())),
             begun: false,
-            as_json: options.json,
-            synchronous: options.sync,
-            shows_refused: options.failed || !options.summary,
-            shows_others: !options.failed && !options.summary,
             summary: options.summary.then(Summary::default),
             timeline: timeline.map(Timeline::new),
             calls: 0,
             refused: 0,
+            options,
         })
+    }
+
+    fn shows_all(&self) -> bool {
+        !self.options.failed && !self.options.summary
     }
 
     fn call(&mut self, call: &Call, reason: Option<&Reason>, begun: bool) {
         let args = decode::arguments(call, self.analysis.space(call.pid));
-        if !self.as_json {
+        if !self.options.json {
             return self.sink.line(text::call(call, &args, reason, begun));
         }
         let line = CallLine {
@@ -121,7 +131,7 @@ impl Output {
         let findings = self.analysis.findings();
         let judgement = Judgement::new(&findings, self.analysis.doubts(&findings));
         let left_out = self.privacy.map(|privacy| privacy.left_out);
-        if self.as_json {
+        if self.options.json {
             if let Some(summary) = &self.summary {
                 self.sink.json(&json!({"summary": summary.json()}));
             }
@@ -156,13 +166,11 @@ impl Observer for Output {
             return;
         }
         self.sink.begin();
-        let shared = self
-            .privacy
-            .as_mut()
-            .map(|privacy| privacy.header(self.analysis.header()));
-        if let Some(header) = shared.filter(|_| self.as_json) {
+        let header = self.analysis.header();
+        let shared = self.privacy.as_mut().map(|privacy| privacy.header(header));
+        if let Some(header) = shared.filter(|_| self.options.json) {
             self.sink.json(&header);
-            if !self.shows_others {
+            if !self.shows_all() {
                 self.sink.json(&Record::Abridged(true));
             }
         }
@@ -191,7 +199,7 @@ impl Observer for Output {
                     summary.count(call, &self.analysis);
                 }
                 let notable = call.refusal().is_some() || reason.is_some();
-                if self.shows_others || self.shows_refused && notable {
+                if self.shows_all() || self.options.failed && notable {
                     self.call(call, reason, false);
                 }
             }
@@ -199,8 +207,8 @@ impl Observer for Output {
                 self.call(call, None, true);
                 self.sink.flush();
             }
-            _ if self.as_json => self.sink.json(record),
-            Record::Process(process) if self.shows_others => self.sink.line(text::process(process)),
+            _ if self.options.json => self.sink.json(record),
+            Record::Process(process) if self.shows_all() => self.sink.line(text::process(process)),
             // The program may not end: Python cannot act on Ctrl-C while it waits for the GPU.
             Record::Snapshot(snapshot) if snapshot.cause == Cause::Interrupt => {
                 for line in positions(snapshot) {
@@ -217,7 +225,7 @@ impl Observer for Output {
     }
 
     fn is_synchronous(&self) -> bool {
-        self.synchronous
+        self.options.sync
     }
 
     fn is_shared(&self) -> bool {

@@ -62,9 +62,7 @@ impl Summary {
             text += &format!("{name:28}{count:9}{refused:9}{total:13.3}{longest:13.3}\n");
         }
         let peak = |(kind, bytes)| format!("{kind} {}", units::bytes(bytes));
-        format!(
-            "{text}\nPeak memory: {}.",
-            self.peaks().map(peak).join(", ")
-        )
+        let peaks = self.peaks().map(peak).join(", ");
+        format!("{text}\nPeak memory: {peaks}.")
     }
 }

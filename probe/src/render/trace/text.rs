@@ -29,13 +29,8 @@ pub(crate) fn call(
     fmt::from_fn(move |f| {
         let micros = call.time_ns / 1000;
         let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
-        write!(
-            f,
-            "{seconds:3}.{micros:06} {} {}({})",
-            call.tid,
-            call.name(),
-            decode::listed(args)
-        )?;
+        let (tid, name, args) = (call.tid, call.name(), decode::listed(args));
+        write!(f, "{seconds:3}.{micros:06} {tid} {name}({args})")?;
         match (call.error(), call.result, &call.raw) {
             _ if begun => f.write_str(" ...")?,
             (Some(errno), ..) => write!(f, " = {errno:?}")?,

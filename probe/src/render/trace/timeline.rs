@@ -35,10 +35,9 @@ impl Timeline {
         let call = match record {
             Record::Call(call) => call,
             Record::Process(process) => {
-                let args = json!({"name": process.program});
-                return self.event(
-                    json!({"ph": "M", "name": "process_name", "pid": process.pid, "args": args}),
-                );
+                let (pid, args) = (process.pid, json!({"name": process.program}));
+                let name = json!({"ph": "M", "name": "process_name", "pid": pid, "args": args});
+                return self.event(name);
             }
             _ => return,
         };
@@ -64,9 +63,8 @@ impl Timeline {
                 || call.sent::<FreeMemoryOfGpu>().is_some())
         {
             let bytes: BTreeMap<_, _> = KINDS.iter().map(|kind| kind.1).zip(space.in_use).collect();
-            self.event(
-                json!({"ph": "C", "name": "bytes", "pid": call.pid, "ts": start, "args": bytes}),
-            );
+            let pid = call.pid;
+            self.event(json!({"ph": "C", "name": "bytes", "pid": pid, "ts": start, "args": bytes}));
         }
     }
 

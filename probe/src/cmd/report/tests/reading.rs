@@ -23,14 +23,16 @@ const MANIFEST: &str =
 /// A name, and the contents of a file or the target of a link.
 type Member = (String, EntryType, Vec<u8>);
 
+fn member(kind: EntryType, name: &str, contents: impl Into<Vec<u8>>) -> Member {
+    (format!("kfdprobe-report/{name}"), kind, contents.into())
+}
+
 fn file(name: &str, contents: impl Into<Vec<u8>>) -> Member {
-    let name = format!("kfdprobe-report/{name}");
-    (name, EntryType::Regular, contents.into())
+    member(EntryType::Regular, name, contents)
 }
 
 fn link(name: &str, target: &str) -> Member {
-    let (name, _, target) = file(name, target);
-    (name, EntryType::Symlink, target)
+    member(EntryType::Symlink, name, target)
 }
 
 /// An empty bundle with these members too.
@@ -44,11 +46,8 @@ fn tar_with(members: impl IntoIterator<Item = Member>) -> Vec<u8> {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(kind);
         header.set_mode(0o644);
-        header.set_size(if kind.is_file() {
-            bytes.len() as u64
-        } else {
-            0
-        });
+        let size = if kind.is_file() { bytes.len() } else { 0 };
+        header.set_size(size as u64);
         if name.starts_with('/') || name.contains("..") {
             // The library would refuse to write it.
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -79,46 +78,28 @@ fn diagnose(bundle: &Bundle) {
     assert!(!summary.markdown.contains(is_control));
     assert!(!summary.outcome.json.to_string().contains(is_control));
     let fences = summary.markdown.lines().filter(|line| line.contains("```"));
-    assert!(
-        fences
-            .zip(["```text", "```"].iter().cycle())
-            .all(|(a, b)| a == *b)
-    );
+    let expected = ["```text", "```"].into_iter().cycle();
+    assert!(fences.zip(expected).all(|(a, b)| a == b));
 }
 
 #[test]
 fn each_kind_of_bad_bundle_is_refused_by_name() {
     Bundle::read(&tar_with([])).unwrap();
-    let (regular, no) = (EntryType::Regular, Vec::new);
+    let newer = file("manifest.json", r#"{"kfdprobe_bundle":2}"#);
+    let nested = file("observations.json", "[".repeat(9999));
+    let absolute = ("/etc/passwd".into(), EntryType::Regular, Vec::new());
+    let hard_link = member(EntryType::Link, "files/a", "/etc/passwd");
+    let big = file("files/big", vec![0; (16 << 20) + 1]);
     let cases = [
-        (
-            file("manifest.json", r#"{"kfdprobe_bundle":2}"#),
-            "format 2",
-        ),
+        (newer, "format 2"),
         (file("manifest.json", "[]"), "manifest.json is damaged"),
-        (
-            file("observations.json", "[".repeat(9999)),
-            "observations.json is damaged",
-        ),
+        (nested, "observations.json is damaged"),
         (file("files/../../escape", ""), "leads out"),
-        (("/etc/passwd".into(), regular, no()), "leads out"),
-        (
-            (file("files/dev/kmsg", "").0, EntryType::Char, no()),
-            "is no file",
-        ),
-        (
-            (
-                file("files/a", "").0,
-                EntryType::Link,
-                b"/etc/passwd".into(),
-            ),
-            "is no file",
-        ),
+        (absolute, "leads out"),
+        (member(EntryType::Char, "files/dev/kmsg", ""), "is no file"),
+        (hard_link, "is no file"),
         (file(&"a/".repeat(300), ""), "512 bytes for a path"),
-        (
-            file("files/big", vec![0; (16 << 20) + 1]),
-            "16 MiB for a member",
-        ),
+        (big, "16 MiB for a member"),
     ];
     for (member, cause) in cases {
         assert_refused(&tar_with([member]), cause);
@@ -165,10 +146,8 @@ fn no_link_leads_to_this_machine() {
 
 #[test]
 fn a_fence_in_the_text_does_not_close_ours() {
-    assert_eq!(
-        markdown::fenced(["```", "a\r````\x1b[2J\u{9b}"].into_iter()),
-        "```text\n'''\na '''` [2J \n```\n"
-    );
+    let fenced = markdown::fenced(["```", "a\r````\x1b[2J\u{9b}"].into_iter());
+    assert_eq!(fenced, "```text\n'''\na '''` [2J \n```\n");
 }
 
 /// Numbers at their limits, and the words of the files that are parsed.

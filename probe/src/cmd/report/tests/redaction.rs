@@ -18,10 +18,8 @@ fn redactor(user: &str, host: &str) -> Redactor {
         _ => None,
     };
     let kept = ["6.17.0-8-generic", "radxa,orion-o6", "Radxa Orion O6"];
-    Redactor::new(
-        identity::names(&[], variable, &findings::prose()),
-        kept.map(String::from).into(),
-    )
+    let names = identity::names(&[], variable, &findings::prose());
+    Redactor::new(names, kept.map(String::from).into())
 }
 
 /// Lines that must come through as they are.
