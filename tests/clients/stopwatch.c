@@ -1,19 +1,12 @@
 /* Runs a program, and prints `time: NANOSECONDS` from its start to its line `barrier: ...`. */
+#include "timing.h"
+
 #include <err.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
-
-static double nanoseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e9 + now.tv_nsec;
-}
 
 int main(int argc, char **argv)
 {

@@ -5,13 +5,13 @@
  * GPU can use. With LIVE, it does so among that many, in an order that leaves holes.
  */
 #include "../runtime.h"
+#include "../timing.h"
 
 #include <hsakmt/linux/kfd_ioctl.h>
 #include <hsakmt/hsakmt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define BURSTS 7
 /* A prime, so that stepping by it visits every live buffer. */
@@ -89,14 +89,6 @@ static void start_thunk(bool is_paged)
 
 static void **buffers;
 static size_t live;
-
-static double nanoseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e9 + now.tv_nsec;
-}
 
 static double time_burst(int length)
 {

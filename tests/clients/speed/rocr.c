@@ -1,10 +1,10 @@
 /* Does with AMD's runtime what thunk.rs does with ours, which describes the arguments. */
 #include "../runtime.h"
+#include "../timing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define BURSTS 15
@@ -55,14 +55,6 @@ static void cycle_signal(void)
 
 	TRY(hsa_signal_create(1, 0, NULL, &signal));
 	TRY(hsa_signal_destroy(signal));
-}
-
-static double nanoseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
 static double time_burst(int length, void (*operation)(void))
