@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::{Error, Result, anyhow};
 
 use crate::test::NotRun;
-use crate::{Machine, Run, cache, checkout, cmd, lab_cache, work};
+use crate::{Machine, Run, cache, checkout, cmd, work};
 
 /// Where a Debian root or package has its arm64 libraries.
 pub const LIBRARIES: &str = "usr/lib/aarch64-linux-gnu";
@@ -49,16 +49,17 @@ pub fn bash(libraries: &[&str], script: &str) -> Command {
 }
 
 /// Installs those of these Debian packages that the host lacks.
-pub fn host_packages(packages: &[&str]) -> Result<()> {
-    let mut install = bash(&[], r#"install_packages "$@""#);
-    install.args(packages).succeed().map(drop)
+pub fn host_packages(packages: &str) -> Result<()> {
+    let mut install = bash(&[], &format!("install_packages {packages}"));
+    install.succeed().map(drop)
 }
 
 /// A folder with these arm64 packages of a Debian suite unpacked, without their dependencies.
-pub fn debian_packages(name: &str, suite: &str, packages: &[&str]) -> Result<PathBuf> {
+pub fn debian_packages(name: &str, suite: &str, packages: &str) -> Result<PathBuf> {
     once(&format!("{name} of {suite}"), || {
         let folder = cache().join("packages").join(format!("{name}-{suite}"));
         let mut unpack = bash(&["debian"], r#"unpack_debian_packages "$@""#);
+        let packages = packages.split(' ');
         unpack.arg(&folder).arg(suite).args(packages).succeed()?;
         Ok(folder)
     })
@@ -101,11 +102,10 @@ pub fn release_kfdprobe() -> Result<PathBuf> {
 /// The root file system of a guest with this suite's ROCm, for its headers and libraries.
 pub fn rocm_root(suite: &str) -> Result<PathBuf> {
     once(&format!("the ROCm of {suite}"), || {
-        let root = lab_cache().join(format!("root-rocm-{suite}"));
+        let root = cache().with_file_name(format!("kfd-kernel-lab/root-rocm-{suite}"));
         if !root.join("stamp").exists() {
-            Machine::default()
-                .rocm(suite)
-                .boot(|guest| guest.succeed("true"))?;
+            let machine = Machine::default().rocm(suite);
+            machine.boot(|guest| guest.succeed("true"))?;
         }
         Ok(root.join("tree"))
     })
@@ -114,7 +114,7 @@ pub fn rocm_root(suite: &str) -> Result<PathBuf> {
 /// Compiles C for aarch64. `arguments` are gcc's, with paths from the top of the checkout.
 pub fn c_client(name: &str, arguments: &[impl AsRef<OsStr>]) -> Result<PathBuf> {
     built(name, |program| {
-        host_packages(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+        host_packages("gcc-aarch64-linux-gnu libc6-dev-arm64-cross")?;
         cmd!("aarch64-linux-gnu-gcc -O2 -Wall -Wextra -D_GNU_SOURCE {arguments...} -o {program}")
             .succeed()
             .map(drop)

@@ -45,15 +45,12 @@ impl Guest {
     }
 
     fn booted(&mut self) -> Result<&mut Boot> {
-        let boot = match self.boot.take() {
-            Some(boot) => boot,
-            None => {
-                let (boot, first) = Boot::start(&self.machine)?;
-                (self.judge(first.complaints()))
-                    .with_context(|| format!("in the boot: {first}"))?;
-                boot
-            }
-        };
+        if let Some(boot) = self.boot.take() {
+            return Ok(self.boot.insert(boot));
+        }
+        let (boot, first) = Boot::start(&self.machine)?;
+        let verdict = self.judge(first.complaints());
+        verdict.with_context(|| format!("in the boot: {first}"))?;
         Ok(self.boot.insert(boot))
     }
 
@@ -125,10 +122,8 @@ impl Guest {
     pub fn judge<'a>(&self, complaints: impl IntoIterator<Item = &'a str>) -> Result<()> {
         for line in complaints {
             let announced = self.provoked.iter().any(|words| line.contains(words));
-            ensure!(
-                announced && !is_kernel_warning(line),
-                "the guest's kernel complained: {line}"
-            );
+            let is_excused = announced && !is_kernel_warning(line);
+            ensure!(is_excused, "the guest's kernel complained: {line}");
         }
         Ok(())
     }

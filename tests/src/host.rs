@@ -32,11 +32,6 @@ pub fn cache() -> PathBuf {
     caches.join("kfdprobe")
 }
 
-/// Where the lab keeps its kernels and root file systems.
-pub fn lab_cache() -> PathBuf {
-    cache().with_file_name("kfd-kernel-lab")
-}
-
 /// A path as one word of a guest's command line.
 pub fn quote(path: impl AsRef<Path>) -> String {
     let path = path.as_ref().to_string_lossy();

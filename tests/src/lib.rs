@@ -25,7 +25,7 @@ mod test;
 mod transcript;
 
 pub use guest::Guest;
-pub use host::{Run, cache, checkout, command, lab_cache, quote, test_folder, work};
+pub use host::{Run, cache, checkout, command, quote, test_folder, work};
 pub use machine::{Kernel, Machine};
 pub use output::Output;
 pub use runner::main;

@@ -43,10 +43,8 @@ impl Output {
             "`{command}` exited with {found}, not {status}"
         );
         let regex = RegexBuilder::new(pattern).multi_line(true).build()?;
-        ensure!(
-            regex.is_match(&self.text()),
-            "`{command}` printed nothing like /{pattern}/"
-        );
+        let matches = regex.is_match(&self.text());
+        ensure!(matches, "`{command}` printed nothing like /{pattern}/");
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use regex::Regex;
 
 use crate::{Guest, fixture};
 
-/// Installs `stopwatch`, which times a client's start.
-pub fn steady(guest: &mut Guest) -> Result<()> {
+/// `stopwatch` times a client's start.
+pub fn install_stopwatch(guest: &mut Guest) -> Result<()> {
     let source = ["tests/clients/stopwatch.c"];
     guest.install(fixture::c_client("stopwatch", &source)?)
 }

@@ -73,9 +73,6 @@ fn print(title: &str, [ours, theirs]: [f64; 2], peer: &str, target: &str) {
 fn quartiles(samples: &[f64]) -> [f64; 2] {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
-    [
-        &sorted[..sorted.len().div_ceil(2)],
-        &sorted[sorted.len() / 2..],
-    ]
-    .map(median)
+    let count = sorted.len();
+    [&sorted[..count.div_ceil(2)], &sorted[count / 2..]].map(median)
 }

@@ -33,11 +33,8 @@ impl Test {
         name: impl Into<String>,
         body: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Self {
-        Self {
-            name: name.into(),
-            suite: Suite::Ci,
-            body: Body::Host(Box::new(body)),
-        }
+        let (name, suite, body) = (name.into(), Suite::Ci, Body::Host(Box::new(body)));
+        Self { name, suite, body }
     }
 
     /// A test that shares a boot with the others on an equal machine. It is in the slow suite if
@@ -48,12 +45,8 @@ impl Test {
         body: impl FnOnce(&mut Guest) -> Result<()> + Send + 'static,
     ) -> Self {
         let is_slow = !machine.is_built_in_ci();
-        let test = Self {
-            name: name.into(),
-            suite: Suite::Ci,
-            body: Body::Guest(machine, Box::new(body)),
-        };
-        test.slow_if(is_slow)
+        let (name, suite, body) = (name.into(), Suite::Ci, Body::Guest(machine, Box::new(body)));
+        Self { name, suite, body }.slow_if(is_slow)
     }
 
     /// Moves it to the slow suite.

@@ -58,10 +58,8 @@ fn code_of(name: &str) -> Result<Vec<Instruction>> {
 fn register_store(bits: &str, register: &str) -> Result<()> {
     let code = code_of(&format!("kfd_thunk::barrier::store_register{bits}"))?;
     let start = Vec::from_iter(code.iter().take(3).map(|instruction| &instruction.text));
-    assert_eq!(
-        start,
-        ["dmb oshst", &format!("str {register}1, [x0]"), "ret"]
-    );
+    let store = format!("str {register}1, [x0]");
+    assert_eq!(start, ["dmb oshst", &store, "ret"]);
     Ok(())
 }
 
@@ -102,31 +100,23 @@ fn publish() -> Result<()> {
             Ok(())
         };
         if text == "dmb oshld" {
-            require(
-                ends_with_load(&code[..index]),
-                "no load of the read index comes before",
-            )?;
+            let is_after_load = ends_with_load(&code[..index]);
+            require(is_after_load, "no load of the read index comes before")?;
             stage = Stage::LoadBarrier;
         } else if claim.is_match(text) {
-            require(
-                stage == Stage::LoadBarrier,
-                "no dmb oshld comes before the claim of a slot",
-            )?;
+            let is_ordered = stage == Stage::LoadBarrier;
+            require(is_ordered, "no dmb oshld comes before the claim of a slot")?;
             (claims, stage) = (true, Stage::Claim);
         } else if text == "dmb oshst" && stage == Stage::Claim {
             stage = Stage::StoreBarrier;
         } else if text.starts_with("st") && !is_on_stack(text) && stage == Stage::StoreBarrier {
             // A header is the one 32-bit store.
-            require(
-                text.starts_with("str w"),
-                "a packet's body is stored after dmb oshst",
-            )?;
+            let is_header = text.starts_with("str w");
+            require(is_header, "a packet's body is stored after dmb oshst")?;
             stores_header = true;
         } else if doorbell.is_match(text) {
-            require(
-                stage == Stage::StoreBarrier,
-                "no dmb oshst comes between a packet's body and its header",
-            )?;
+            let is_ordered = stage == Stage::StoreBarrier;
+            require(is_ordered, "no dmb oshst parts a body from its header")?;
             rings |= text.contains("store_register64");
             continue;
         } else if let Some(to) = branch.captures(text) {

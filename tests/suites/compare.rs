@@ -95,10 +95,7 @@ fn compare(guest: &mut Guest, suite: &str, dispatches: &str) -> Result<()> {
         }
     }
     fs::write(test_folder().join("fields"), report)?;
-    ensure!(
-        unexplained.is_empty(),
-        "no reason is stated for:\n{unexplained}"
-    );
+    ensure!(unexplained.is_empty(), "unexplained:\n{unexplained}");
     Ok(())
 }
 

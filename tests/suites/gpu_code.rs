@@ -24,7 +24,7 @@ pub(crate) fn tests() -> Vec<Test> {
 
 /// The simulator's decoder is tested on each distinct instruction of `extra.s` and of our kernels.
 fn listing_is_current() -> Result<()> {
-    host_packages(&["clang-tools-22", "llvm-22"])?;
+    host_packages("clang-tools-22 llvm-22")?;
     let (mut lines, extra) = (BTreeSet::new(), test_folder().join("extra.o"));
     for lanes in ["32", "64"] {
         let mut assembler = cmd!(
@@ -38,13 +38,9 @@ fn listing_is_current() -> Result<()> {
         let notes = cmd!("{LLVM}/llvm-readelf --notes {object}").succeed()?;
         if notes.contains("amdhsa--gfx11") {
             let mut words = notes.split_whitespace();
-            let lanes = words
-                .find(|&word| word == ".wavefront_size:")
-                .and(words.next());
-            lines.extend(instructions(
-                &object,
-                lanes.context("it has no wave size")?,
-            )?);
+            words.find(|&word| word == ".wavefront_size:");
+            let lanes = words.next().context("it has no wave size")?;
+            lines.extend(instructions(&object, lanes)?);
         }
     }
     let (listing, new) = (String::from_iter(lines), test_folder().join("listing"));

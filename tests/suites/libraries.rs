@@ -72,12 +72,8 @@ pub(crate) fn tests() -> Vec<Test> {
     let mut tests = Vec::new();
     for kernel in Kernel::ALL {
         tests.extend(ON_EVERY_KERNEL.map(|row| on_driver(kernel, "", row)));
-        tests.push(whole(
-            kernel,
-            "all_crates",
-            LIBRARY_TESTS,
-            NOT_LIBRARY_TESTS,
-        ));
+        let all_crates = whole(kernel, "all_crates", LIBRARY_TESTS, NOT_LIBRARY_TESTS);
+        tests.push(all_crates);
     }
     let kernel = Kernel::DEFAULT;
     tests.extend(ON_OTHER_MACHINES.map(|(options, row)| on_driver(kernel, options, row)));
@@ -137,7 +133,6 @@ fn run(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<()> {
     said("provokes: ").for_each(|words| guest.provokes(words));
     guest.judge(output.complaints())?;
     output.expect(0, "^test result: ok. [1-9]")?;
-    said("skipped: ")
-        .next()
-        .map_or(Ok(()), |why| Err(skip(why)))
+    let skipped = said("skipped: ").next();
+    skipped.map_or(Ok(()), |why| Err(skip(why)))
 }

@@ -15,18 +15,11 @@ const NAME: &str = concat!("kfdprobe-", env!("CARGO_PKG_VERSION"), "-orion-o6-aa
 pub(crate) fn tests() -> Vec<Test> {
     let mut tests = Vec::new();
     for kernel in [4, 16, 64].map(|kib| Kernel::new("6.12", kib)) {
-        let (name, machine) = (format!("packages::{kernel}"), Machine::new(kernel));
+        let name = |what| format!("packages::{kernel}::{what}");
+        let (plain, rocm) = (Machine::new(kernel), Machine::new(kernel).rocm("trixie"));
         tests.extend([
-            Test::in_guest(
-                format!("{name}::the_deb_checks"),
-                machine.clone(),
-                the_deb_checks,
-            ),
-            Test::in_guest(
-                format!("{name}::run_cures"),
-                machine.rocm("trixie"),
-                run_cures,
-            ),
+            Test::in_guest(name("the_deb_checks"), plain, the_deb_checks),
+            Test::in_guest(name("run_cures"), rocm, run_cures),
         ]);
     }
     tests.extend([
@@ -41,9 +34,7 @@ fn packages() -> Result<PathBuf> {
     fixture::once("the packages", || {
         let dist = checkout().join("dist");
         cmd!("cross/package --board orion-o6 --locked").succeed()?;
-        cmd!("sha256sum --check {NAME}.sha256")
-            .current_dir(&dist)
-            .succeed()?;
+        cmd!("env -C {dist} sha256sum --check {NAME}.sha256").succeed()?;
         Ok(dist)
     })
 }
@@ -51,9 +42,8 @@ fn packages() -> Result<PathBuf> {
 /// Returns the `kfdprobe` of the .deb, and that of the tarball.
 fn unpack(guest: &mut Guest) -> Result<[String; 2]> {
     let stem = quote(packages()?.join(NAME));
-    guest.succeed(format!(
-        "dpkg-deb -x {stem}.deb /tmp/deb && tar -C /tmp -xzf {stem}.tar.gz"
-    ))?;
+    guest.succeed(format!("dpkg-deb -x {stem}.deb /tmp/deb"))?;
+    guest.succeed(format!("tar -C /tmp -xzf {stem}.tar.gz"))?;
     Ok(["deb/usr", NAME].map(|home| format!("/tmp/{home}/bin/kfdprobe")))
 }
 
@@ -98,9 +88,7 @@ fn cargo_install() -> Result<()> {
         cmd!("cargo install --debug --force --root {root} --target-dir target {arguments...}")
             .current_dir(folder)
             .succeed()?;
-        cmd!("{root}/bin/kfdprobe --sim orion-o6")
-            .current_dir("/")
-            .succeed()
+        cmd!("env -C / {root}/bin/kfdprobe --sim orion-o6").succeed()
     };
     let url = format!("--git=file://{}", checkout.display());
     let commit = format!("--rev={}", cmd!("git rev-parse HEAD").succeed()?.trim());

@@ -2,7 +2,7 @@
 //!
 //! It is a release build, unless `KFD_BENCH_PROBE` names another binary.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, iter};
@@ -111,7 +111,7 @@ fn quiet_log() -> Result<String> {
 
 /// Beside `grep -c amdgpu`, on a log of 1 GB that repeats `piece`.
 fn explain(piece: &str, rounds: usize) -> Result<()> {
-    fixture::host_packages(&["time"])?;
+    fixture::host_packages("time")?;
     let (probe, folder) = (probe()?, tempfile::tempdir_in(test_folder())?);
     let log = folder.path().join("log");
     fs::write(&log, piece.repeat(1_000_000_000 / piece.len() + 1))?;
@@ -137,20 +137,21 @@ fn explain(piece: &str, rounds: usize) -> Result<()> {
 /// `KFD_BENCH_LIBRARY` names another.
 fn isa() -> Result<()> {
     let library = chosen("KFD_BENCH_LIBRARY").unwrap_or_else(|| {
-        let package = fixture::debian_packages("librocrand1", "sid", &["librocrand1"])?;
+        let package = fixture::debian_packages("librocrand1", "sid", "librocrand1")?;
         Ok(package.join(fixture::LIBRARIES).join("librocrand.so.1"))
     })?;
     let (probe, llvm) = (probe()?, Llvm::find()?);
-    let bundles = split_bundles(&llvm, &library)?;
+    std::os::unix::fs::symlink(&library, test_folder().join("library"))?;
+    // Splitting the section for the bundler is left out of its time.
+    let bundles = llvm.split_bundles("library");
+    let largest = bundles.iter().map(|bundle| llvm.read(bundle).len()).max();
+    let largest = largest.context("it has no bundle")?;
+    let (size, count) = (library.metadata()?.len(), bundles.len());
+    print!("\n{size} bytes in {count} bundles, the largest of {largest}");
     let with_llvm = || {
-        for bundle in 0..bundles {
-            let bundler = format!("clang-offload-bundler --type=o --input=bundle-{bundle}");
-            let listed = llvm.run(&format!("{bundler} --list"));
-            let ids = Vec::from_iter(listed.lines().filter(|id| !id.starts_with("host-")));
-            let (targets, outputs) = (ids.join(","), ids.join(" --output="));
-            let outputs = format!("--targets={targets} --output={outputs}");
-            llvm.run(&format!("{bundler} --unbundle {outputs}"));
-            llvm.run(&format!("llvm-readelf --notes {}", ids.join(" ")));
+        for bundle in &bundles {
+            let objects = llvm.unbundle(bundle).join(" ");
+            llvm.run(&format!("llvm-readelf --notes {objects}"));
         }
         Ok(())
     };
@@ -178,27 +179,9 @@ fn isa() -> Result<()> {
     table.finish()
 }
 
-/// The bundler reads one bundle at a time. Splitting the section for it is left out of its time.
-fn split_bundles(llvm: &Llvm, library: &Path) -> Result<usize> {
-    std::os::unix::fs::symlink(library, test_folder().join("library"))?;
-    llvm.run("llvm-objcopy --dump-section .hip_fatbin=section library /dev/null");
-    let section = llvm.read("section");
-    let found = finish(cmd!("grep -abo __CLANG_OFFLOAD_BUNDLE__ section"))?.stdout;
-    let starts = found.split([':', '\n']).flat_map(str::parse);
-    let edges = Vec::from_iter(starts.chain([section.len()]));
-    for (index, edges) in edges.windows(2).enumerate() {
-        llvm.write(&format!("bundle-{index}"), &section[edges[0]..edges[1]]);
-    }
-    let (size, bundles) = (library.metadata()?.len(), edges.len() - 1);
-    let largest = edges.windows(2).map(|edges| edges[1] - edges[0]).max();
-    let largest = largest.context("it has no plain bundle")?;
-    print!("\n{size} bytes in {bundles} bundles, the largest of {largest}");
-    Ok(bundles)
-}
-
 /// Beside strace, on a program that makes calls that are traced, and on one that makes others.
 fn trace() -> Result<()> {
-    fixture::host_packages(&["strace"])?;
+    fixture::host_packages("strace")?;
     let (probe, subject) = (probe()?, test_folder().join("subject"));
     cmd!("cc -O2 -pthread -o {subject} probe/tests/data/subject.c").succeed()?;
     let mut table = Table::new("kfdprobe");

@@ -16,10 +16,8 @@ pub(crate) fn tests() -> Vec<Test> {
 
 fn own_output(guest: &mut Guest) -> Result<()> {
     let first = guest.run("sleep 99 & echo out; echo err >&2; echo logged >/dev/kmsg; exit 7")?;
-    assert_eq!(
-        (first.status, &*first.stdout, &*first.stderr),
-        (7, "out\n", "err\n")
-    );
+    assert_eq!(first.status, 7);
+    assert_eq!([&first.stdout, &first.stderr], ["out\n", "err\n"]);
     let second = guest.run("pidof sleep")?;
     ensure!(first.log.contains("logged") && !second.log.contains("logged"));
     second.expect(1, r"\A\z")

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use harness::speed::{median, steady, system_calls, times};
+use harness::speed::{install_stopwatch, median, system_calls, times};
 use harness::table::{Table, rounds};
 use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
 
@@ -35,23 +35,14 @@ fn install_peers(guest: &mut Guest) -> Result<()> {
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
     let macros = format!("-L{}", built.join("../../release/deps").display());
-    let thunk = [
+    let (source, library) = (
         "tests/clients/speed/thunk.rs",
-        "-Copt-level=3",
-        "-Clto=thin",
-        &deps,
-        &macros,
-    ];
-    guest.install(thunk_client(
-        "thunk",
-        &built.join("libkfd_thunk.rlib"),
-        &thunk,
-    )?)?;
-    guest.install(fixture::rocr_client(
-        "rocr",
-        "trixie",
-        &["tests/clients/speed/rocr.c"],
-    )?)
+        built.join("libkfd_thunk.rlib"),
+    );
+    let thunk = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
+    guest.install(thunk_client("thunk", &library, &thunk)?)?;
+    let rocr = ["tests/clients/speed/rocr.c"];
+    guest.install(fixture::rocr_client("rocr", "trixie", &rocr)?)
 }
 
 /// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
@@ -80,11 +71,8 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
         for line in turns.repeat(3) {
             add(line.into(), times(guest, &format!("stopwatch {line}"))?);
         }
-        for line in OPERATIONS
-            .into_iter()
-            .flat_map(both)
-            .chain(LIVE.map(String::from))
-        {
+        let operations = OPERATIONS.into_iter().flat_map(both);
+        for line in operations.chain(LIVE.map(String::from)) {
             add(line.clone(), times(guest, &line)?);
         }
         for peer in ["rocr", "thunk"] {
@@ -95,7 +83,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
 }
 
 fn bench(guest: &mut Guest) -> Result<()> {
-    steady(guest)?;
+    install_stopwatch(guest)?;
     install_peers(guest)?;
     let samples = measure(guest)?;
     let of = |line: &str| median(&samples[line]);

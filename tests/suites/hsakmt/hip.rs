@@ -23,11 +23,8 @@ const NO_SVM: Omitted = (
 );
 
 pub(super) fn tests() -> Vec<Test> {
-    let mut tests = vec![test(
-        "gfx1102",
-        "hip::orion_o6_case_fails_on_amds",
-        orion_o6_fails,
-    )];
+    let fails = "hip::orion_o6_case_fails_on_amds";
+    let mut tests = vec![test("gfx1102", fails, orion_o6_fails)];
     for (on, name, side, omitted) in [
         ("gfx1102", "hip::on_amds", AMDS, Some(TOO_HIGH)),
         ("gfx1102", "hip::on_ours", OURS, None),
@@ -45,18 +42,15 @@ pub(super) fn tests() -> Vec<Test> {
             add(test(on, &name, move |_| Err(inapplicable(why))));
         }
         if side == OURS {
-            add(test(
-                on,
-                "hip::orion_o6_case_passes_on_ours",
-                orion_o6_passes,
-            ));
+            let name = "hip::orion_o6_case_passes_on_ours";
+            add(test(on, name, orion_o6_passes));
         }
     }
     tests
 }
 
 fn run(guest: &mut Guest, side: Side, variables: &str, arguments: &str) -> Result<Output> {
-    let packages = fixture::debian_packages("hip", SUITE, &Vec::from_iter(PACKAGES.split(' ')))?;
+    let packages = fixture::debian_packages("hip", SUITE, PACKAGES)?;
     let build = [
         format!("{CLIENTS}/hip-test.c").into(),
         "-idirafter".into(),

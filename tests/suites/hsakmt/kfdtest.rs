@@ -149,9 +149,9 @@ fn end(name: &str, output: &Output) -> Result<End> {
 fn install(guest: &mut Guest) -> Result<()> {
     let size = guest.machine.kernel.page_kib << 10;
     let program = fixture::once(&format!("kfdtest for pages of {size}"), || {
-        fixture::host_packages(&["g++-aarch64-linux-gnu", "make"])?;
-        let packages = ["googletest", "libdrm-dev", "libnuma-dev"];
-        let root = fixture::debian_packages("kfdtest", SUITE, &packages)?;
+        fixture::host_packages("g++-aarch64-linux-gnu make")?;
+        let packages = "googletest libdrm-dev libnuma-dev";
+        let root = fixture::debian_packages("kfdtest", SUITE, packages)?;
         let (thunk, libraries) = (thunk_source()?, guest_libraries()?);
         let (shift, size) = (size.ilog2().to_string(), size.to_string());
         let release = thunk.file_name().unwrap_or_default();

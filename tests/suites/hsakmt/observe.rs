@@ -79,11 +79,10 @@ fn transcripts(guest: &mut Guest, (on, name, groups): Scenario) -> Result<[Strin
                 guest.set("lab_hide_cwsr_size", 1)?;
             }
             fs::create_dir_all(folder)?;
-            fs::write(folder.join("amd"), observe(guest, AMDS, &line)?)?;
-            Ok(fs::write(
-                folder.join("ours"),
-                observe(guest, OURS, &line)?,
-            )?)
+            for (file, side) in [("amd", AMDS), ("ours", OURS)] {
+                fs::write(folder.join(file), observe(guest, side, &line)?)?;
+            }
+            Ok(())
         };
         match guest.machine == machine(on) {
             true => record(guest),

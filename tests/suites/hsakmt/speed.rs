@@ -8,7 +8,7 @@
 //! of system calls carry over to a board.
 
 use anyhow::Result;
-use harness::speed::{steady, system_calls, times};
+use harness::speed::{install_stopwatch, system_calls, times};
 use harness::table::{Table, rounds};
 use harness::{Guest, Test, fixture};
 
@@ -40,7 +40,7 @@ pub(super) fn tests() -> Vec<Test> {
 
 fn bench(guest: &mut Guest) -> Result<()> {
     let rounds = rounds(5)?;
-    steady(guest)?;
+    install_stopwatch(guest)?;
     let allocate = with_thunk(vec![format!("{CLIENTS}/allocate.c").into()])?;
     let rocr = ["tests/clients/speed/rocr.c"];
     guest.install(fixture::rocr_client("allocate", SUITE, &allocate)?)?;

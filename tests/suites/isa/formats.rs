@@ -22,11 +22,8 @@ pub(super) fn libraries_for_both_hosts_agree_with_the_bundler(llvm: &Llvm) {
     for host in ["x86_64", "aarch64"] {
         let host = format!("--target={host}-unknown-linux-gnu");
         compile(llvm, "tile", &format!("{host} --offload-compress"));
-        compile(
-            llvm,
-            "stage",
-            &format!("{host} --offload-arch=gfx90a:xnack+,gfx11-generic"),
-        );
+        let more = "--offload-arch=gfx90a:xnack+,gfx11-generic";
+        compile(llvm, "stage", &format!("{host} {more}"));
         llvm.run("ld.lld -shared tile.o stage.o -o both.so");
         let json = llvm.assert_agrees_on_host_file("both.so");
         assert_eq!(objects(&json).len(), 6);
@@ -39,20 +36,14 @@ pub(super) fn libraries_for_both_hosts_agree_with_the_bundler(llvm: &Llvm) {
 pub(super) fn each_compressed_header_agrees_with_the_bundler(llvm: &Llvm) {
     compile(llvm, "stage", "--cuda-device-only");
     let plain = llvm.read("stage.o");
-    let ids = TARGETS
-        .map(|gfx| format!("hipv4-amdgcn-amd-amdhsa--{gfx}"))
-        .join(",");
-    let bundler =
-        format!("clang-offload-bundler --type=o --targets=host-x86_64-unknown-linux-gnu-,{ids}");
-    llvm.run(&format!(
-        "{bundler} --unbundle --input=stage.o --output=h --output=a --output=b"
-    ));
-    llvm.run(&format!(
-        "/usr/lib/llvm-19/bin/{bundler} --compress --input=h --input=a --input=b --output=2"
-    ));
-    llvm.run(&format!(
-        "{bundler} --compress --input=h --input=a --input=b --output=3"
-    ));
+    let ids = TARGETS.map(|gfx| format!("hipv4-amdgcn-amd-amdhsa--{gfx}"));
+    let targets = format!("--targets=host-x86_64-unknown-linux-gnu-,{}", ids.join(","));
+    let bundler = format!("clang-offload-bundler --type=o {targets}");
+    let unpack = format!("{bundler} --unbundle --input=stage.o --output=h --output=a --output=b");
+    let pack = format!("{bundler} --compress --input=h --input=a --input=b");
+    llvm.run(&unpack);
+    llvm.run(&format!("/usr/lib/llvm-19/bin/{pack} --output=2"));
+    llvm.run(&format!("{pack} --output=3"));
     // No LLVM here writes version 1 or zlib. That the bundler reads ours shows them to be right.
     let second = llvm.read("2");
     let size = u32::from_le_bytes(*second[12..].first_chunk().unwrap());
@@ -62,10 +53,8 @@ pub(super) fn each_compressed_header_agrees_with_the_bundler(llvm: &Llvm) {
     for (name, version) in [("1", 1), ("2", 2), ("3", 3), ("3-zlib", 3)] {
         assert_eq!(llvm.read(name)[..6], [b"CCOB", &[version, 0][..]].concat());
         let json = llvm.isa(name).json;
-        assert!(
-            llvm.assert_starts_with_bundle(name, objects(&json))
-                .is_empty()
-        );
+        let rest = llvm.assert_starts_with_bundle(name, objects(&json));
+        assert!(rest.is_empty());
     }
 }
 
@@ -73,20 +62,12 @@ pub(super) fn code_that_is_yet_to_be_linked_gives_its_targets(llvm: &Llvm) {
     for driver in ["--no-offload-new-driver", "--offload-new-driver"] {
         compile(llvm, "tile", &format!("-fgpu-rdc {driver}"));
         let checked = llvm.isa("tile.o --gfx gfx1201");
-        assert_eq!(
-            (checked.status, targets(&checked.json)),
-            (0, TARGETS.to_vec())
-        );
-        assert!(
-            objects(&checked.json)[0]["unread"]
-                .as_str()
-                .unwrap()
-                .contains("bitcode")
-        );
-        assert_eq!(
-            llvm.isa("tile.o --gfx gfx1200").ids("error"),
-            ["isa-mismatch"]
-        );
+        assert_eq!(checked.status, 0);
+        assert_eq!(targets(&checked.json), TARGETS);
+        let unread = &objects(&checked.json)[0]["unread"];
+        assert!(unread.as_str().unwrap().contains("bitcode"));
+        let other = llvm.isa("tile.o --gfx gfx1200");
+        assert_eq!(other.ids("error"), ["isa-mismatch"]);
     }
 }
 
@@ -108,35 +89,22 @@ pub(super) fn no_override_is_called_safe_where_the_assembler_lacks_an_instructio
     let chips = "803 900 904 906 908 90a 90c 942 950 1010 1012 1013 1030 1035 1100 1101 1102 1103 1150 1151 1200 1201 1250 1251";
     let chips: Vec<_> = chips.split(' ').map(|chip| format!("gfx{chip}")).collect();
     llvm.write("some.s", INSTRUCTIONS);
-    let assemble = |chip| {
-        llvm.attempt(&format!(
-            "llvm-mc -triple=amdgcn-amd-amdhsa -mcpu={chip} -show-encoding some.s"
-        ))
-        .stdout
-    };
+    let assembler = "llvm-mc -triple=amdgcn-amd-amdhsa -show-encoding some.s";
+    let assemble = |chip| llvm.attempt(&format!("{assembler} -mcpu={chip}")).stdout;
     let encodings: Vec<_> = chips.iter().map(assemble).collect();
 
     let mut safe = 0;
     for (code, assumed) in chips.iter().zip(&encodings) {
         let id = format!("hip-amdgcn-amd-amdhsa--{code}");
         llvm.write("code", super::bundles::bundle(&[(&id, b"BC\xc0\xde")]));
-        let json = llvm.isa(&format!("code --gfx {}", chips.join(","))).json;
-        for facts in json["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|finding| &finding["facts"])
-        {
-            let real = chips
-                .iter()
-                .position(|chip| facts["gfx"] == **chip)
-                .unwrap();
+        let checked = llvm.isa(&format!("code --gfx {}", chips.join(",")));
+        for finding in checked.list("findings") {
+            let facts = &finding["facts"];
+            let real = chips.iter().position(|chip| facts["gfx"] == **chip);
+            let real = &encodings[real.unwrap()];
             if facts["override"] == "safe" {
-                assert!(
-                    (assumed.lines().filter(|line| line.contains("encoding:")))
-                        .all(|line| encodings[real].contains(line)),
-                    "{facts}"
-                );
+                let mut needed = assumed.lines().filter(|line| line.contains("encoding:"));
+                assert!(needed.all(|line| real.contains(line)), "{facts}");
                 safe += 1;
             }
         }

@@ -31,14 +31,8 @@ impl Llvm {
     /// Debian's LLVM 22, unless `KFD_LLVM` names another's folder.
     pub(crate) fn find() -> Result<Self> {
         let debians = fixture::once("LLVM", || {
-            let packages = [
-                "clang-22",
-                "clang-tools-22",
-                "lld-22",
-                "llvm-22",
-                "clang-tools-19",
-            ];
-            fixture::host_packages(&packages).map(|()| "/usr/lib/llvm-22/bin".into())
+            let packages = "clang-22 clang-tools-22 lld-22 llvm-22 clang-tools-19";
+            fixture::host_packages(packages).map(|()| "/usr/lib/llvm-22/bin".into())
         })?;
         Ok(Self(env::var_os("KFD_LLVM").map_or(debians, PathBuf::from)))
     }
@@ -70,49 +64,55 @@ impl Llvm {
         let help = self.run("llvm-mc -triple=amdgcn-amd-amdhsa -mcpu=help /dev/null");
         let lines = help.lines().filter(|line| line.ends_with(" processor."));
         let names = lines.filter_map(|line| line.split_whitespace().next());
-        names
-            .filter(|name| name.starts_with("gfx"))
-            .map(String::from)
-            .collect()
+        let chips = names.filter(|name| name.starts_with("gfx"));
+        chips.map(String::from).collect()
     }
 
     pub(crate) fn isa(&self, arguments: &str) -> Checked {
         on_host(&format!("isa --no-deps {arguments}")).unwrap()
     }
 
-    /// Returns our JSON. The bundler reads one bundle, so the section is split for it.
-    pub(crate) fn assert_agrees_on_host_file(&self, file: &str) -> Value {
-        self.run(&format!(
-            "llvm-objcopy --dump-section .hip_fatbin=section {file} /dev/null"
-        ));
-        let section = self.read("section");
-        let starts_bundle = |&at: &usize| {
-            [MAGIC, b"CCOB"]
-                .iter()
-                .any(|m| section[at..].starts_with(m))
-        };
-        let mut starts: Vec<_> = (0..section.len())
-            .step_by(4096)
-            .filter(starts_bundle)
-            .collect();
-        starts.push(section.len());
-
-        let json = self.isa(file).json;
-        let mut ours = objects(&json);
-        for range in starts.windows(2) {
+    /// Splits a host file's section into files, since the bundler reads one bundle at a time.
+    pub(crate) fn split_bundles(&self, file: &str) -> Vec<String> {
+        let dump = format!("llvm-objcopy --dump-section .hip_fatbin=section {file} /dev/null");
+        self.run(&dump);
+        let (section, magics) = (self.read("section"), [MAGIC, b"CCOB"]);
+        let starts_bundle = |&at: &usize| magics.iter().any(|m| section[at..].starts_with(m));
+        let starts = (0..section.len()).step_by(4096).filter(starts_bundle);
+        let edges = Vec::from_iter(starts.chain([section.len()]));
+        let save = |range: &[usize]| {
             let mut bundle = &section[range[0]..range[1]];
             // It takes the padding for part of a compressed stream.
             if let Some(total) = bundle.strip_prefix(b"CCOB\x03\0\x01\0") {
                 bundle = &bundle[..u64::from_le_bytes(*total.first_chunk().unwrap()) as usize];
             }
-            self.write("bundle", bundle);
-            ours = self.assert_starts_with_bundle("bundle", ours);
+            let name = format!("bundle-{}", range[0]);
+            self.write(&name, bundle);
+            name
+        };
+        edges.windows(2).map(save).collect()
+    }
+
+    /// Writes each code object of a bundle to a file named for its chip. Returns those, sorted.
+    pub(crate) fn unbundle(&self, bundle: &str) -> Vec<String> {
+        let bundler = format!("clang-offload-bundler --type=o --input={bundle}");
+        let listed = self.run(&format!("{bundler} --list"));
+        let ids = listed.lines().filter(|id| !id.starts_with("host-"));
+        let ids: BTreeMap<_, _> = ids.map(|id| (id.split_once("--").unwrap().1, id)).collect();
+        let outputs = String::from_iter(ids.keys().map(|gfx| format!(" --output={gfx}")));
+        let list = Vec::from_iter(ids.values().copied()).join(",");
+        self.run(&format!("{bundler} --unbundle --targets={list}{outputs}"));
+        ids.into_keys().map(String::from).collect()
+    }
+
+    /// Returns our JSON.
+    pub(crate) fn assert_agrees_on_host_file(&self, file: &str) -> Value {
+        let json = self.isa(file).json;
+        let mut ours = objects(&json);
+        for bundle in self.split_bundles(file) {
+            ours = self.assert_starts_with_bundle(&bundle, ours);
         }
-        assert_eq!(
-            ours.len(),
-            0,
-            "{file} has more code objects than LLVM finds"
-        );
+        assert_eq!(ours.len(), 0, "LLVM finds fewer code objects in {file}");
         json
     }
 
@@ -122,22 +122,10 @@ impl Llvm {
         bundle: &str,
         ours: &'a [Value],
     ) -> &'a [Value] {
-        let bundler = format!("clang-offload-bundler --type=o --input={bundle}");
-        let listed = self.run(&format!("{bundler} --list"));
-        let ids = listed.lines().filter(|id| !id.starts_with("host-"));
-        let ids: BTreeMap<_, _> = ids.map(|id| (id.split_once("--").unwrap().1, id)).collect();
-        let (ours, rest) = ours.split_at(ids.len());
-        let ours: BTreeMap<_, _> = ours
-            .iter()
-            .map(|o| (o["gfx"].as_str().unwrap(), o))
-            .collect();
-        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(ids.keys()));
-
-        let outputs = String::from_iter(ids.keys().map(|gfx| format!(" --output={gfx}")));
-        let targets = Vec::from_iter(ids.into_values()).join(",");
-        self.run(&format!(
-            "{bundler} --unbundle --targets={targets}{outputs}"
-        ));
+        let chips = self.unbundle(bundle);
+        let (ours, rest) = ours.split_at(chips.len());
+        let ours = BTreeMap::from_iter(ours.iter().map(|o| (o["gfx"].as_str().unwrap(), o)));
+        assert_eq!(Vec::from_iter(ours.keys().copied()), chips);
         for (gfx, object) in ours {
             self.assert_agrees_on_object(gfx, object);
         }
@@ -168,11 +156,8 @@ impl Llvm {
             assert_eq!(ours["code_bytes"].to_string(), sizes[name], "{name}");
             for (our_key, key) in FIGURES {
                 let figure = theirs.get(key).unwrap_or(&"0");
-                assert_eq!(
-                    &ours[our_key].to_string(),
-                    figure,
-                    "{key} of {name} in {file}"
-                );
+                let our_figure = ours[our_key].to_string();
+                assert_eq!(&our_figure, figure, "{key} of {name} in {file}");
             }
         }
     }

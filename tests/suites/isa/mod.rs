@@ -18,7 +18,7 @@ type Check = fn(&Llvm);
 #[rustfmt::skip]
 const CHECKS: [(&str, Check); 6] = [
     ("occupancy",          occupancy::resources_and_occupancy_are_the_compilers),
-    ("processors",         occupancy::every_processor_of_the_compilers_is_named_and_from_gfx8_to_gfx12_has_a_shape),
+    ("processors",         occupancy::every_processor_of_the_compilers_is_named),
     ("hip_libraries",      formats::libraries_for_both_hosts_agree_with_the_bundler),
     ("compressed_bundles", formats::each_compressed_header_agrees_with_the_bundler),
     ("relocatable_code",   formats::code_that_is_yet_to_be_linked_gives_its_targets),
@@ -52,7 +52,7 @@ fn debians_libraries(suite: &str) -> Result<()> {
     let (llvm, mut total) = (Llvm::find()?, 0);
     // rocFFT has code objects and no kernels: it compiles them as it runs.
     for package in ["librocrand1", "librocfft0"] {
-        let folder = fixture::debian_packages(package, suite, &[package])?;
+        let folder = fixture::debian_packages(package, suite, package)?;
         let library = fs::read_dir(folder.join(fixture::LIBRARIES))?
             .flatten()
             .find(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))

@@ -6,50 +6,24 @@ use super::bundles::{kernels, objects};
 use super::llvm::Llvm;
 
 /// At least one chip for each shape of compute unit, and the modes that change it.
+#[rustfmt::skip]
 const BUILDS: &[&str] = &[
-    "gfx803",
-    "gfx805",
-    "gfx900",
-    "gfx906:xnack-",
-    "gfx908",
-    "gfx90a:sramecc+:xnack+",
-    "gfx90c",
-    "gfx942",
-    "gfx950",
-    "gfx1010",
-    "gfx1012 -mwavefrontsize64",
-    "gfx1030",
-    "gfx1036 -mcumode",
-    "gfx1031 -mwavefrontsize64",
-    "gfx1100",
-    "gfx1101 -mwavefrontsize64 -mcumode",
-    "gfx1102",
-    "gfx1103",
-    "gfx1150",
-    "gfx1151",
-    "gfx1152",
-    "gfx1153",
-    "gfx1200 -mcumode",
-    "gfx1200 -mwavefrontsize64",
-    "gfx1201",
-    "gfx1250",
-    "gfx1251",
-    "gfx9-generic",
-    "gfx9-4-generic",
-    "gfx10-1-generic",
-    "gfx10-3-generic",
-    "gfx11-generic",
-    "gfx12-generic",
+    "gfx803", "gfx805",
+    "gfx900", "gfx906:xnack-", "gfx908", "gfx90a:sramecc+:xnack+", "gfx90c", "gfx942", "gfx950",
+    "gfx1010", "gfx1012 -mwavefrontsize64",
+    "gfx1030", "gfx1036 -mcumode", "gfx1031 -mwavefrontsize64",
+    "gfx1100", "gfx1101 -mwavefrontsize64 -mcumode", "gfx1102", "gfx1103",
+    "gfx1150", "gfx1151", "gfx1152", "gfx1153",
+    "gfx1200 -mcumode", "gfx1200 -mwavefrontsize64", "gfx1201", "gfx1250", "gfx1251",
+    "gfx9-generic", "gfx9-4-generic", "gfx10-1-generic", "gfx10-3-generic",
+    "gfx11-generic", "gfx12-generic",
 ];
 
 /// These need LLVM 23, which counts waves in another way on gfx8 to gfx10.1.
+#[rustfmt::skip]
 const NEWER_BUILDS: &[&str] = &[
-    "gfx1154",
-    "gfx1170",
-    "gfx1171 -mwavefrontsize64",
-    "gfx1172 -mcumode",
-    "gfx11-7-generic",
-    "gfx12-5-generic",
+    "gfx1154", "gfx1170", "gfx1171 -mwavefrontsize64", "gfx1172 -mcumode",
+    "gfx11-7-generic", "gfx12-5-generic",
 ];
 
 /// Each kernel names its highest registers in an empty `asm`, which makes them count as used.
@@ -78,25 +52,16 @@ fn source() -> String {
         kernel(small_groups, 0, &uses(format!("s{highest}")));
     }
     for items in [32, 64, 96, 128, 192, 320, 448, 704, 1024] {
+        let exact = format!("reqd_work_group_size({}, 2, 1)", items / 2);
+        let at_most = format!("amdgpu_flat_work_group_size(1, {items})");
         for lds_bytes in [0, 1700, 3000, 9000, 22000, 65536] {
-            kernel(
-                &format!("reqd_work_group_size({}, 2, 1)", items / 2),
-                lds_bytes,
-                "",
-            );
-            kernel(
-                &format!("amdgpu_flat_work_group_size(1, {items})"),
-                lds_bytes,
-                "",
-            );
+            kernel(&exact, lds_bytes, "");
+            kernel(&at_most, lds_bytes, "");
         }
     }
     for waves in 1..=8 {
-        kernel(
-            &format!("{small_groups}, amdgpu_waves_per_eu(1, {waves})"),
-            0,
-            "",
-        );
+        let limited = format!("{small_groups}, amdgpu_waves_per_eu(1, {waves})");
+        kernel(&limited, 0, "");
         kernel("", waves * 5000, &uses(format!("v{}", waves * 15)));
     }
     let reverse = "int t[72]; _Pragma(\"unroll\") for (int i = 0; i < 72; i++) t[i] = data[i];
@@ -104,58 +69,38 @@ fn source() -> String {
     kernel("", 0, reverse);
     kernel("amdgpu_num_vgpr(24)", 0, reverse);
     kernel("", 0, "volatile int t[300]; t[*data] = 1;");
+    let uses_if = |chips, register| format!("\n#if {chips}\n{}\n#endif\n", uses(register));
+    let has_accumulators = "__gfx908__ || __gfx90a__ || __gfx942__ || __gfx950__";
     for count in [40, 130] {
-        let accumulators = uses(format!("a{count}"));
-        kernel(
-            "",
-            0,
-            &format!(
-                "\n#if __gfx908__ || __gfx90a__ || __gfx942__ || __gfx950__\n{accumulators}\n#endif\n"
-            ),
-        );
+        kernel("", 0, &uses_if(has_accumulators, format!("a{count}")));
     }
     for highest in [93, 94, 95, 98, 99] {
         // On gfx805, a hardware bug leaves fewer.
-        kernel(
-            "",
-            0,
-            &format!(
-                "\n#if !__gfx805__\n{}\n#endif\n",
-                uses(format!("s{highest}"))
-            ),
-        );
+        kernel("", 0, &uses_if("!__gfx805__", format!("s{highest}")));
     }
     source
 }
 
 /// Each kernel's waves for each SIMD.
 fn reported(remarks: &str) -> HashMap<&str, u64> {
-    let values = |label| {
-        let lines = remarks
-            .lines()
-            .filter_map(move |line| line.split_once(label));
-        lines.map(|(_, rest)| rest.split(' ').next().unwrap())
+    let values = |label: &'static str| {
+        let rests = remarks.split(label).skip(1);
+        rests.map(|rest| rest.split_whitespace().next().unwrap())
     };
     let waves = values("Occupancy [waves/SIMD]: ").map(|waves| waves.parse().unwrap());
     values("Function Name: ").zip(waves).collect()
 }
 
 pub(super) fn resources_and_occupancy_are_the_compilers(llvm: &Llvm) {
-    assert_eq!(
-        Vec::from_iter(assert_agrees(llvm, BUILDS)),
-        ["group-size", "lds", "reserved", "sgprs", "vgprs"]
-    );
+    assert_agrees(llvm, BUILDS, "group-size lds reserved sgprs vgprs");
 }
 
 pub(super) fn so_are_those_of_newer_chips(llvm: &Llvm) {
-    assert_eq!(
-        Vec::from_iter(assert_agrees(llvm, NEWER_BUILDS)),
-        ["group-size", "lds", "reserved", "vgprs"]
-    );
+    assert_agrees(llvm, NEWER_BUILDS, "group-size lds reserved vgprs");
 }
 
-/// Returns what limited the kernels.
-fn assert_agrees(llvm: &Llvm, builds: &[&str]) -> BTreeSet<String> {
+/// Each of `all_limits` must limit some kernel, and nothing else may.
+fn assert_agrees(llvm: &Llvm, builds: &[&str], all_limits: &str) {
     llvm.write("varied.cl", source());
     let (mut limits, mut wrong, mut spilling) = (BTreeSet::new(), Vec::new(), 0);
     for build in builds {
@@ -179,12 +124,11 @@ fn assert_agrees(llvm: &Llvm, builds: &[&str]) -> BTreeSet<String> {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(spilling > 0);
-    limits
+    assert_eq!(Vec::from_iter(limits).join(" "), all_limits);
 }
 
-pub(super) fn every_processor_of_the_compilers_is_named_and_from_gfx8_to_gfx12_has_a_shape(
-    llvm: &Llvm,
-) {
+/// Those from gfx8 to gfx12 also have a shape.
+pub(super) fn every_processor_of_the_compilers_is_named(llvm: &Llvm) {
     llvm.write("empty.cl", "kernel void k(void) {}");
     let processors = llvm.processors();
     assert!(processors.len() > 50, "{processors:?}");
@@ -195,9 +139,8 @@ pub(super) fn every_processor_of_the_compilers_is_named_and_from_gfx8_to_gfx12_h
         let json = llvm.isa("empty.co").json;
         let object = &objects(&json)[0];
         assert_eq!(object["gfx"], name);
-        let unknown = ["gfx6", "gfx7", "gfx13"]
-            .iter()
-            .any(|series| name.starts_with(series));
+        let shapeless = ["gfx6", "gfx7", "gfx13"];
+        let unknown = shapeless.iter().any(|series| name.starts_with(series));
         assert_eq!(kernels(object)[0]["occupancy"].is_null(), unknown, "{name}");
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn tests(patch: Source) -> Vec<Test> {
 
 /// Returns CLR's tree, and a HIP installation with the portable headers of Debian's package.
 fn check_out(source: Source) -> Result<(PathBuf, PathBuf)> {
-    host_packages(&["clang-19", "llvm-19", "g++"])?;
+    host_packages("clang-19 llvm-19 g++")?;
     let (version, hip) = (source.version(), test_folder().join("hip"));
     let package = pristine(&format!("hip-{version}"))?;
     let hsa = match version {

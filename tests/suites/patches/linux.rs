@@ -65,15 +65,7 @@ fn loses_range(source: Source) -> Result<()> {
 
 /// Gives `body` the source with arm64's defconfig, and removes it afterwards, since it is large.
 fn with_defconfig(series: &str, body: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    host_packages(&[
-        "make",
-        "gcc",
-        "libc6-dev",
-        "flex",
-        "bison",
-        "bc",
-        "libssl-dev",
-    ])?;
+    host_packages("make gcc libc6-dev flex bison bc libssl-dev")?;
     let tree = unpack(series, "linux")?;
     make(&tree, &["defconfig"])?;
     body(&tree)?;

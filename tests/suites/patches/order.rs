@@ -28,10 +28,8 @@ pub(super) fn has_order(assembly: &str, function: &str, pattern: &str) -> Result
     while lines.any(opens) {
         let body = lines.by_ref().take_while(|line| !line.contains("\t.size"));
         let order = String::from_iter(body.filter_map(barrier_or_store));
-        ensure!(
-            wanted.is_match(&order),
-            "wrong order in {function}: {order}"
-        );
+        let is_right = wanted.is_match(&order);
+        ensure!(is_right, "wrong order in {function}: {order}");
         found = true;
     }
     ensure!(found, "there is no function {function}");

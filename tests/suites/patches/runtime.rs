@@ -122,10 +122,8 @@ pub(super) fn run(machine: &Machine, rocm: &Path, line: &str) -> Result<String> 
 
 /// Thunk 6.1.2 needs 6.2.4's series too, before or after its own.
 fn in_either_order() -> Result<()> {
-    let (mut order, diff) = (
-        ["thunk-6.1.2", "thunk-6.2.4"],
-        checkout().join(OLD_DOORBELLS),
-    );
+    let mut order = ["thunk-6.1.2", "thunk-6.2.4"];
+    let diff = checkout().join(OLD_DOORBELLS);
     let trees = [unpack("thunk-6.2.4", "a")?, unpack("thunk-6.2.4", "b")?];
     for tree in &trees {
         cmd!("patch -s -d {tree} -p1 -i {diff}").succeed()?;

@@ -27,12 +27,10 @@ fn tests_of(release: &'static str, kernel: Kernel) -> Vec<Test> {
         let machine = Machine::new(kernel).rocm("trixie");
         Test::in_guest(name, machine, move |guest| body(guest, &unpacked(release)?)).slow()
     };
+    let runs_plainly = |guest: &mut Guest, rocm: &str| runs(guest, rocm, "", "1102");
     let mut tests = vec![
         test("is_what_programs_load", Box::new(is_loaded)),
-        test(
-            "runs",
-            Box::new(|guest, rocm| runs(guest, rocm, "", "1102")),
-        ),
+        test("runs", Box::new(runs_plainly)),
         test("orion_o6", Box::new(orion_o6)),
     ];
     // 6.1.2 shares memory only through ioctls that mainline Linux lacks.

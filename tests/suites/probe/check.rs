@@ -4,53 +4,34 @@ use anyhow::Result;
 use harness::{Guest, Machine, Run, cmd, fixture};
 use serde_json::json;
 
+use super::Pages::{Any, RocmIf4k};
 use super::{
-    CHECK, Cases, Checked, REPORT, assert_same_on_the_host, check, check_as, checks_in, on_host,
+    CHECK, Case, Checked, REPORT, assert_same_on_the_host, check, check_as, checks_in, on_host,
     read,
 };
 
-/// A name, the lab's options, the chip and its IOMMU domain.
 #[rustfmt::skip]
-const HEALTHY: [(&str, &str, &str, &str); 6] = [
-    ("gfx1102",     "",                                              "gfx1102", "none"),
-    ("gfx1100",     "--param lab_gpu=gfx1100 --param lab_atomics=1", "gfx1100", "none"),
-    ("gfx1201",     "--param lab_gpu=gfx1201",                       "gfx1201", "none"),
-    ("smmu",        "--iommu",                                       "gfx1102", "DMA"),
-    ("passthrough", "--iommu --append iommu.passthrough=1",          "gfx1102", "identity"),
-    ("small_bar",   "--param lab_bar_mib=256",                       "gfx1102", "none"),
+pub(super) const CASES: &[Case] = &[
+    ("the_log_is_healthy", RocmIf4k, "--iommu", the_log_is_healthy),
+    ("healthy::gfx1102", RocmIf4k, "", |g| healthy(g, "gfx1102", "none")),
+    ("healthy::gfx1100", RocmIf4k, "--param lab_gpu=gfx1100 --param lab_atomics=1",
+        |g| healthy(g, "gfx1100", "none")),
+    ("healthy::gfx1201", RocmIf4k, "--param lab_gpu=gfx1201", |g| healthy(g, "gfx1201", "none")),
+    ("healthy::smmu", RocmIf4k, "--iommu", |g| healthy(g, "gfx1102", "DMA")),
+    ("healthy::passthrough", RocmIf4k, "--iommu --append iommu.passthrough=1",
+        |g| healthy(g, "gfx1102", "identity")),
+    ("healthy::small_bar", RocmIf4k, "--param lab_bar_mib=256", |g| healthy(g, "gfx1102", "none")),
+    ("no_shader_runs", Any, "", no_shader_runs),
+    ("no_gpu", Any, "--param lab_gpu=none", no_gpu),
+    ("no_atomics", Any, "--param lab_mec_version=500", no_atomics),
 ];
-
-pub(super) fn add(cases: &mut Cases) {
-    // With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
-    let rocm = if cases.kernel.has_4k_pages() {
-        "--rocm=sid"
-    } else {
-        ""
-    };
-    cases.add(
-        "the_log_is_healthy",
-        &format!("{rocm} --iommu"),
-        the_log_is_healthy,
-    );
-    for (name, options, gfx, domain) in HEALTHY {
-        let (name, options) = (format!("healthy::{name}"), format!("{rocm} {options}"));
-        cases.add(&name, &options, move |guest| healthy(guest, gfx, domain));
-    }
-    cases.add("no_shader_runs", "", no_shader_runs);
-    cases.add("no_gpu", "--param lab_gpu=none", |guest| {
-        check(guest, CHECK).map(|none| none.assert_fault("topology", &["kfd-no-gpu"]))
-    });
-    cases.add("no_atomics", "--param lab_mec_version=500", no_atomics);
-}
 
 fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
     assert_same_on_the_host(&direct, &reported)?;
     let topology = on_host("topology --from bundle")?.json;
-    assert_eq!(
-        format!("{topology:#}\n"),
-        guest.succeed("kfdprobe topology --json")?
-    );
+    let there = guest.succeed("kfdprobe topology --json")?;
+    assert_eq!(format!("{topology:#}\n"), there);
 
     let user = check_as(guest, "user")?;
     guest.set("lab_hide_cwsr_size", 1)?;
@@ -58,12 +39,8 @@ fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     let older = check(guest, CHECK)?;
 
     let machine = &guest.machine;
-    for (checked, is_root) in [
-        (direct, true),
-        (reported, true),
-        (user, false),
-        (older, true),
-    ] {
+    let as_root = [direct, reported, older].map(|checked| (checked, true));
+    for (checked, is_root) in as_root.into_iter().chain([(user, false)]) {
         match machine.has("--rocm") {
             true => checked.assert_healthy(&["shader"]),
             false => checked.assert_healthy(&["rocm", "shader"]),
@@ -72,10 +49,8 @@ fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
         assert_eq!(checked.json["gpus"][0]["iommu_domain"], domain);
         assert_eq!(checked.json["simulated"], false);
         assert_eq!(checked.ids("warning"), ["journal-volatile"]);
-        assert_eq!(
-            checked.ids("note") == ["small-bar"],
-            machine.has("lab_bar_mib")
-        );
+        let notes_small_bar = checked.ids("note") == ["small-bar"];
+        assert_eq!(notes_small_bar, machine.has("lab_bar_mib"));
         assert_facts_match(machine, &checked, is_root);
     }
     Ok(())
@@ -128,23 +103,23 @@ fn the_log_is_healthy(guest: &mut Guest) -> Result<()> {
 fn no_shader_runs(guest: &mut Guest) -> Result<()> {
     let checked = check(guest, "kfdprobe --json")?;
     checked.assert_fault("shader", &["shader-wrong-result"]);
-    assert_eq!(
-        checked.detail("shader"),
-        "the packet completed and nothing was written"
-    );
+    let detail = "the packet completed and nothing was written";
+    assert_eq!(checked.detail("shader"), detail);
     let bench = check(guest, "kfdprobe bench --json")?;
     bench.assert_healthy(&[]);
-    assert_eq!(
-        bench.measured(),
-        ["barrier", "barriers", "to VRAM", "from VRAM", "within VRAM"]
-    );
+    let figures = ["barrier", "barriers", "to VRAM", "from VRAM", "within VRAM"];
+    assert_eq!(bench.measured(), figures);
     Ok(())
+}
+
+fn no_gpu(guest: &mut Guest) -> Result<()> {
+    check(guest, CHECK).map(|none| none.assert_fault("topology", &["kfd-no-gpu"]))
 }
 
 fn no_atomics(guest: &mut Guest) -> Result<()> {
     let skipped = check(guest, CHECK)?;
     skipped.assert_fault("topology", &["pcie-atomics-missing"]);
-    let facts = &skipped.finding("pcie-atomics-missing")["facts"];
+    let facts = skipped.facts("pcie-atomics-missing");
     assert_eq!(facts["blocked_at"], "0000:00:01.0");
     assert_same_on_the_host(&skipped, &check(guest, REPORT)?)
 }

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use harness::Guest;
 
+use super::Pages::Any;
 use super::common::mentions;
-use super::{CHECK, Cases, check, check_as, checks_in};
+use super::{CHECK, Case, check, check_as, checks_in};
 
 /// The lab's parameter, the stage that it stops, and the finding.
 const FAULTS: [(&str, &str, &str); 4] = [
@@ -14,21 +15,14 @@ const FAULTS: [(&str, &str, &str); 4] = [
     ("lab_dead_interrupt", "interrupt", "interrupt-lost"),
 ];
 
-pub(super) fn add(cases: &mut Cases) {
-    cases.add("each_fault", "", each_fault);
-    cases.add(
-        "each_fault_through_a_small_bar",
-        "--iommu --param lab_bar_mib=256",
-        each_fault,
-    );
-    cases.add("an_unreadable_log_is_unknown", "", unreadable_log);
-    cases.add("a_denied_gpu", "", denied_gpu);
-    cases.add(
-        "another_devices_smmu_storm",
-        "--iommu --device edu",
-        smmu_storm,
-    );
-}
+#[rustfmt::skip]
+pub(super) const CASES: &[Case] = &[
+    ("each_fault", Any, "", each_fault),
+    ("each_fault_through_a_small_bar", Any, "--iommu --param lab_bar_mib=256", each_fault),
+    ("an_unreadable_log_is_unknown", Any, "", unreadable_log),
+    ("a_denied_gpu", Any, "", denied_gpu),
+    ("another_devices_smmu_storm", Any, "--iommu --device edu", smmu_storm),
+];
 
 fn each_fault(guest: &mut Guest) -> Result<()> {
     for (parameter, stage, id) in FAULTS {
@@ -36,17 +30,13 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
         let checked = check(guest, CHECK)?;
         checked.assert_fault(stage, &[id]);
         if id == "mes-timeout" {
-            assert!(mentions(
-                checked.finding(id),
-                "evidence",
-                "MES failed to respond"
-            ));
+            checked.assert_says(id, "evidence", "MES failed to respond");
         }
         guest.set(parameter, 0)?;
     }
     let healed = check(guest, CHECK)?;
     healed.assert_healthy(&["rocm", "shader"]);
-    let mut history = healed.json["log_findings"].as_array().unwrap().iter();
+    let mut history = healed.list("log_findings").iter();
     assert!(history.any(|finding| finding["id"] == "mes-timeout"));
     Ok(())
 }
@@ -60,11 +50,7 @@ fn unreadable_log(guest: &mut Guest) -> Result<()> {
     guest.set("lab_mes_timeout", 1)?;
     let faulty = check_as(guest, "user")?;
     faulty.assert_fault("queue", &["mes-timeout"]);
-    assert!(mentions(
-        faulty.finding("mes-timeout"),
-        "evidence",
-        "unknown (needs root)"
-    ));
+    faulty.assert_says("mes-timeout", "evidence", "unknown (needs root)");
     Ok(())
 }
 
@@ -97,9 +83,8 @@ fn smmu_storm(guest: &mut Guest) -> Result<()> {
     }
     assert_eq!(runs[0].json["gpus"][0]["stream_id"], "0x100");
     let noted = runs.iter().find(|run| run.ids("note") == ["smmu-fault"]);
-    let facts = &noted
-        .context("no run notes the storm")?
-        .finding("smmu-fault")["facts"];
+    let noted = noted.context("no run notes the storm")?;
+    let facts = noted.facts("smmu-fault");
     assert_eq!(facts["stream_id"], "0x10");
     assert_eq!(facts["is_gpu"], false);
     assert_eq!(facts["event_name"], "F_TRANSLATION");

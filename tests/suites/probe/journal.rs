@@ -3,17 +3,15 @@
 use anyhow::{Result, bail};
 use harness::{Guest, fixture};
 
-use super::{CHECK, Cases, REPORT, assert_same_on_the_host, check, check_as, read};
+use super::Pages::Any;
+use super::{CHECK, Case, REPORT, assert_same_on_the_host, check, check_as, read};
 
-pub(super) fn add(cases: &mut Cases) {
-    cases.add("root_and_user_share_a_journal", "", shared_journal);
-    cases.add(
-        "a_death_under_sudo_holds_the_user_back",
-        "",
-        death_under_sudo,
-    );
-    cases.add("a_kill_is_told_from_a_reboot", "", kill_and_reboot);
-}
+#[rustfmt::skip]
+pub(super) const CASES: &[Case] = &[
+    ("root_and_user_share_a_journal", Any, "", shared_journal),
+    ("a_death_under_sudo_holds_the_user_back", Any, "", death_under_sudo),
+    ("a_kill_is_told_from_a_reboot", Any, "", kill_and_reboot),
+];
 
 /// A command that prints a journal as if its run had died at this call, before a reboot.
 fn died_at(call: &str) -> String {
@@ -32,9 +30,8 @@ fn shared_journal(guest: &mut Guest) -> Result<()> {
 
     // This also makes the journal root's.
     let cut = died_at("ACQUIRE_VM");
-    guest.succeed(format!(
-        "cd /tmp/state/kfdprobe && {cut} >cut && mv cut journal.jsonl"
-    ))?;
+    let replace = format!("cd /tmp/state/kfdprobe && {cut} >cut && mv cut journal.jsonl");
+    guest.succeed(replace)?;
     let read_only = check(guest, as_user)?;
     assert_eq!(read_only.ids("warning"), ["journal-unavailable"]);
     assert_eq!(read_only.ids("error"), ["previous-run-died"]);
@@ -49,9 +46,8 @@ fn death_under_sudo(guest: &mut Guest) -> Result<()> {
     assert_eq!(root.verdict(), "healthy");
 
     let (folder, cut) = ("/tmp/home/.local/state/kfdprobe", died_at("CREATE_QUEUE"));
-    guest.succeed(format!(
-        "cd {folder} && {cut} >cut && cat cut >journal.jsonl"
-    ))?;
+    let overwrite = format!("cd {folder} && {cut} >cut && cat cut >journal.jsonl");
+    guest.succeed(overwrite)?;
     let user = check_as(guest, "user")?;
     assert_eq!(user.ids("error"), ["previous-run-died"]);
     assert_eq!(user.stages("not-run")[0], "queue");
@@ -79,7 +75,7 @@ fn kill_and_reboot(guest: &mut Guest) -> Result<()> {
     kill_while_ringing(guest)?;
     let killed = check(guest, &line)?;
     killed.assert_healthy(&["rocm", "shader"]);
-    let facts = &killed.finding("previous-run-died")["facts"];
+    let facts = killed.facts("previous-run-died");
     assert_eq!(facts["stage"], "doorbell");
     assert_eq!(facts["rebooted"], false);
     kill_while_ringing(guest)?;
@@ -91,10 +87,7 @@ fn kill_and_reboot(guest: &mut Guest) -> Result<()> {
     let reported = check(guest, format!("{REPORT} --journal journal"))?;
     let held = check(guest, &line)?;
     assert_same_on_the_host(&held, &reported)?;
-    assert_eq!(
-        (held.status, held.ids("error")),
-        (1, vec!["previous-run-died"])
-    );
+    held.assert_ids(1, "error", &["previous-run-died"]);
     assert_eq!(held.stages("not-run")[0], "doorbell");
     check(guest, format!("{line} --force"))?.assert_healthy(&["rocm", "shader"]);
     let cleared = check(guest, &line)?;

@@ -24,48 +24,48 @@ const REPORT: &str = "kfdprobe report --json --skip shader -o bundle";
 /// A gfx1102 then poses as gfx1100.
 const POSE: &str = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
 
+/// What a case makes of the page size.
+#[derive(Clone, Copy)]
+enum Pages {
+    Any,
+    /// The founding case has 4K pages. With larger ones, trixie's runtime does not get so far.
+    Only4k,
+    /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
+    RocmIf4k,
+}
+
+/// A name, the page sizes, the lab's options, and a test of a guest that has `kfdprobe`.
+type Case = (&'static str, Pages, &'static str, Body);
+type Body = fn(&mut Guest) -> Result<()>;
+
 pub(crate) fn tests() -> Vec<Test> {
-    let mut tests = vec![Test::new(
-        "probe::debians_own_kernel",
-        check::debians_own_kernel,
-    )];
+    let stock = Test::new("probe::debians_own_kernel", check::debians_own_kernel);
+    // Those that leave faults in the kernel's log come last.
+    let first = [check::CASES, rocm::CASES, trace::CASES].concat();
+    let cases = [&first, journal::CASES, faults::CASES].concat();
+    let mut tests = vec![stock];
     for kernel in Kernel::ALL {
-        let mut cases = Cases { kernel, tests };
-        // Those that leave faults in the kernel's log come last.
-        for add in [check::add, rocm::add, trace::add, journal::add, faults::add] {
-            add(&mut cases);
-        }
-        tests = cases.tests;
+        tests.extend(cases.iter().filter_map(|&case| test(kernel, case)));
     }
     tests
 }
 
-/// Collects the tests on one kernel.
-struct Cases {
-    kernel: Kernel,
-    tests: Vec<Test>,
-}
-
-impl Cases {
-    /// `options` are the lab's. The guest has `kfdprobe`.
-    fn add(
-        &mut self,
-        name: &str,
-        options: &str,
-        body: impl FnOnce(&mut Guest) -> Result<()> + Send + 'static,
-    ) {
-        let mut machine = Machine::new(self.kernel).with(options);
-        // AMD's thunk puts a save area in SVM, which with large pages can crash Linux 6.12.
-        // Only sid's runtime gets so far.
-        if !self.kernel.has_4k_pages() && machine.has("--rocm=sid") {
-            machine = machine.with("--env HSA_USE_SVM=0");
-        }
-        let name = format!("probe::{}::{name}", self.kernel);
-        self.tests.push(Test::in_guest(name, machine, |guest| {
-            guest.install(fixture::kfdprobe()?)?;
-            body(guest)
-        }));
+fn test(kernel: Kernel, (name, pages, options, body): Case) -> Option<Test> {
+    let mut machine = match (pages, kernel.has_4k_pages()) {
+        (Pages::Only4k, false) => return None,
+        (Pages::RocmIf4k, true) => Machine::new(kernel).rocm("sid").with(options),
+        _ => Machine::new(kernel).with(options),
+    };
+    // AMD's thunk puts a save area in SVM, which with large pages can crash Linux 6.12.
+    // Only sid's runtime gets so far.
+    if !kernel.has_4k_pages() && machine.has("--rocm=sid") {
+        machine = machine.with("--env HSA_USE_SVM=0");
     }
+    let name = format!("probe::{kernel}::{name}");
+    Some(Test::in_guest(name, machine, move |guest| {
+        guest.install(fixture::kfdprobe()?)?;
+        body(guest)
+    }))
 }
 
 /// Runs a line that prints one check's JSON.

@@ -3,34 +3,23 @@
 use anyhow::Result;
 use harness::{Guest, fixture};
 
+use super::Pages::{Any, Only4k};
 use super::common::{OVERRIDE, mentions};
-use super::{CHECK, Cases, POSE, REPORT, assert_same_on_the_host, check, read};
+use super::{CHECK, Case, POSE, REPORT, assert_same_on_the_host, check, read};
 
 const REFUSED: &str = "Queue create failed at hsaKmtCreateQueue";
 
-pub(super) fn add(cases: &mut Cases) {
-    for suite in ["trixie", "sid"] {
-        for (gfx, options) in [("gfx1102", ""), ("gfx1100", "--param lab_gpu=gfx1100")] {
-            let name = format!("foretells::{suite}::{gfx}");
-            cases.add(&name, &format!("--rocm={suite} {options}"), foretells);
-        }
-    }
-    // The report that it comes from has 4K pages.
-    if cases.kernel.has_4k_pages() {
-        cases.add("the_founding_case", "--rocm=trixie", founding_case);
-    }
-    cases.add("run_cures_trixies_runtime", "--rocm=trixie", run_cures);
-    cases.add(
-        "run_cannot_help_sids_runtime",
-        "--rocm=sid",
-        run_cannot_help,
-    );
-    cases.add(
-        "a_runtime_older_than_the_chip",
-        "--rocm=trixie --param lab_gpu=gfx1201",
-        too_old,
-    );
-}
+#[rustfmt::skip]
+pub(super) const CASES: &[Case] = &[
+    ("foretells::trixie::gfx1102", Any, "--rocm=trixie", foretells),
+    ("foretells::trixie::gfx1100", Any, "--rocm=trixie --param lab_gpu=gfx1100", foretells),
+    ("foretells::sid::gfx1102", Any, "--rocm=sid", foretells),
+    ("foretells::sid::gfx1100", Any, "--rocm=sid --param lab_gpu=gfx1100", foretells),
+    ("the_founding_case", Only4k, "--rocm=trixie", founding_case),
+    ("run_cures_trixies_runtime", Any, "--rocm=trixie", run_cures),
+    ("run_cannot_help_sids_runtime", Any, "--rocm=sid", run_cannot_help),
+    ("a_runtime_older_than_the_chip", Any, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
+];
 
 fn foretells(guest: &mut Guest) -> Result<()> {
     for strict in [0, 1] {
@@ -67,14 +56,11 @@ fn founding_case(guest: &mut Guest) -> Result<()> {
     assert_same_on_the_host(&both, &reported)?;
     guest.succeed("dmesg >log")?;
     assert!(read("log")?.contains("drop_caches"));
-    let [both, reported] = [&both, &reported].map(|run| run.finding("cwsr-size-mismatch"));
-    assert!(!mentions(both, "evidence", "drop_caches"), "{both:#}");
-    assert!(
-        !mentions(reported, "evidence", "drop_caches"),
-        "{reported:#}"
-    );
+    for found in [&both, &reported].map(|run| run.finding("cwsr-size-mismatch")) {
+        assert!(!mentions(found, "evidence", "drop_caches"), "{found:#}");
+    }
     let thunk = "thunk 6.2 (/usr/lib/aarch64-linux-gnu/libhsakmt.so";
-    assert!(mentions(both, "evidence", thunk), "{both:#}");
+    both.assert_says("cwsr-size-mismatch", "evidence", thunk);
 
     check(guest, CHECK)?.assert_healthy(&["shader"]);
     guest.set("lab_strict_cwsr", 0)?;
@@ -105,26 +91,21 @@ fn run_cures(guest: &mut Guest) -> Result<()> {
     guest.run(both)?.expect(0, "thunk kfd-hsakmt")?;
     assert_cured(guest, "kfdprobe run --")?;
     let installed = "/usr/lib/aarch64-linux-gnu/libhsakmt.so.1";
-    guest.succeed(format!(
-        "cp {installed} /tmp/amds && cp /usr/local/bin/libhsakmt.so.1 {installed}"
-    ))?;
+    let swap = format!("cp {installed} /tmp/amds && cp /usr/local/bin/libhsakmt.so.1 {installed}");
+    guest.succeed(swap)?;
     assert_cured(guest, "")?;
     guest.succeed(format!("cp /tmp/amds {installed}")).map(drop)
 }
 
 fn assert_cured(guest: &mut Guest, wrapper: &str) -> Result<()> {
-    guest
-        .run(format!("{POSE} {wrapper} hsa-test"))?
-        .expect(0, "comes back")?;
+    let program = guest.run(format!("{POSE} {wrapper} hsa-test"))?;
+    program.expect(0, "comes back")?;
     let checked = check(guest, format!("{POSE} {wrapper} {CHECK}"))?;
     checked.assert_healthy(&["rocm", "shader"]);
     assert!(checked.detail("rocm").contains("thunk kfd-hsakmt"));
     assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
-    assert!(
-        !checked.json["findings"]
-            .to_string()
-            .contains("context-save")
-    );
+    let findings = checked.json["findings"].to_string();
+    assert!(!findings.contains("context-save"));
     Ok(())
 }
 
@@ -133,9 +114,8 @@ fn run_cannot_help(guest: &mut Guest) -> Result<()> {
     let needed = guest.run("kfdprobe run -- hsa-test")?;
     needed.expect(2, "cannot help")?;
     needed.expect(2, "has its thunk linked in")?;
-    guest
-        .run("kfdprobe run -- sh -c 'exit 7'")?
-        .expect(7, "may not help")?;
+    let later = guest.run("kfdprobe run -- sh -c 'exit 7'")?;
+    later.expect(7, "may not help")?;
     let checked = check(guest, "kfdprobe --json --until rocm")?;
     assert!(!checked.json.to_string().contains("kfdprobe run"));
     Ok(())

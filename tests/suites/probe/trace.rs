@@ -6,47 +6,32 @@ use anyhow::{Result, bail};
 use harness::{Guest, fixture, quote};
 use serde_json::Value;
 
+use super::Pages::{Any, Only4k};
 use super::common::{OVERRIDE, mentions};
 use super::saved::Trace;
-use super::{Cases, POSE, read};
+use super::{Case, POSE, read};
 use crate::libraries::built_for_the_lab;
 
 /// SET_EVENT and WAIT_EVENTS. How often a runtime's threads wake each other depends on timing.
 const UNSTEADY: [u64; 2] = [0x4b0a, 0x4b0c];
 
-pub(super) fn add(cases: &mut Cases) {
-    for suite in ["trixie", "sid"] {
-        for program in ["rocminfo", "hsa-test"] {
-            let (name, rocm) = (
-                format!("trace::{suite}::{program}"),
-                format!("--rocm={suite}"),
-            );
-            cases.add(&name, &rocm, move |guest| amds_runtime(guest, program));
-        }
-    }
-    // With larger pages, trixie's runtime does not get so far.
-    if cases.kernel.has_4k_pages() {
-        cases.add(
-            "trace::the_founding_case_and_a_denial",
-            "--rocm=trixie",
-            refusals,
-        );
-        cases.add(
-            "trace::an_interrupted_hang",
-            "--rocm=trixie",
-            interrupted_hang,
-        );
-    }
-    cases.add("trace::a_fault_and_its_buffer", "", faults);
-    cases.add("trace::a_timeout_and_its_packet", "", timeout);
-    cases.add("trace::rules_as_the_driver_logs_them", "--debug", rules);
-}
+#[rustfmt::skip]
+pub(super) const CASES: &[Case] = &[
+    ("trace::trixie::rocminfo", Any, "--rocm=trixie", |g| amds_runtime(g, "rocminfo")),
+    ("trace::trixie::hsa-test", Any, "--rocm=trixie", |g| amds_runtime(g, "hsa-test")),
+    ("trace::sid::rocminfo", Any, "--rocm=sid", |g| amds_runtime(g, "rocminfo")),
+    ("trace::sid::hsa-test", Any, "--rocm=sid", |g| amds_runtime(g, "hsa-test")),
+    ("trace::the_founding_case_and_a_denial", Only4k, "--rocm=trixie", refusals),
+    ("trace::an_interrupted_hang", Only4k, "--rocm=trixie", interrupted_hang),
+    ("trace::a_fault_and_its_buffer", Any, "", faults),
+    ("trace::a_timeout_and_its_packet", Any, "", timeout),
+    ("trace::rules_as_the_driver_logs_them", Any, "--debug", rules),
+];
 
 /// Runs `kfdprobe trace` with these arguments, and reads what it saved.
 fn traced(guest: &mut Guest, arguments: &str) -> Result<Trace> {
-    guest.run(format!(
-        "rm -f trace; kfdprobe trace --json -o trace {arguments}"
-    ))?;
+    let line = format!("rm -f trace; kfdprobe trace --json -o trace {arguments}");
+    guest.run(line)?;
     Ok(Trace::parse(&read("trace")?))
 }
 
@@ -64,10 +49,8 @@ fn tally(requests: impl Iterator<Item = u64>) -> BTreeMap<u64, usize> {
 fn amds_runtime(guest: &mut Guest, program: &str) -> Result<()> {
     let plain = guest.run(program)?;
     let watched = guest.run(format!("kfdprobe trace --json -o trace -- {program}"))?;
-    assert_eq!(
-        (watched.status, watched.stdout),
-        (plain.status, plain.stdout)
-    );
+    assert_eq!(watched.status, plain.status);
+    assert_eq!(watched.stdout, plain.stdout);
     let trace = Trace::parse(&read("trace")?);
 
     let strace = format!("strace -f --seccomp-bpf -X raw -e trace=ioctl -o /tmp/ioctls {program}");
@@ -88,11 +71,8 @@ fn amds_runtime(guest: &mut Guest, program: &str) -> Result<()> {
         assert!(call["device"] != "other", "{call}");
         let is_refusal = |errno| (-511..0).contains(&errno) && errno != -4 && errno != -11;
         if call["device"] == "kfd" && call["errno"].as_i64().is_some_and(is_refusal) {
-            let why = call["why"].as_str();
-            assert!(
-                why.is_some_and(|why| !why.contains("no known rule")),
-                "{call}"
-            );
+            let why = call["why"].as_str().unwrap_or_else(|| panic!("{call}"));
+            assert!(!why.contains("no known rule"), "{call}");
         }
     }
     let mut errors = trace.errors();
@@ -110,9 +90,8 @@ fn refusals(guest: &mut Guest) -> Result<()> {
     guest.set("lab_strict_cwsr", 1)?;
     let mut traced_as = |user, variables| {
         let trace = format!("/usr/local/bin/kfdprobe trace --json -o /tmp/{user}.trace");
-        guest.run(format!(
-            "su {user} -c '{variables} {trace} -- /usr/local/bin/hsa-test'"
-        ))?;
+        let line = format!("su {user} -c '{variables} {trace} -- /usr/local/bin/hsa-test'");
+        guest.run(line)?;
         guest.succeed(format!("cat /tmp/{user}.trace"))
     };
     let founding = Trace::parse(&traced_as("user", POSE)?);
@@ -121,10 +100,8 @@ fn refusals(guest: &mut Guest) -> Result<()> {
     assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
     assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
     assert!(mentions(finding, "inference", OVERRIDE));
-    assert_eq!(
-        Trace::parse(&traced_as("nobody", "")?).errors(),
-        ["kfd-permission"]
-    );
+    let denied = Trace::parse(&traced_as("nobody", "")?);
+    assert_eq!(denied.errors(), ["kfd-permission"]);
     Ok(())
 }
 
@@ -167,10 +144,8 @@ fn faults(guest: &mut Guest) -> Result<()> {
         let trace = traced(guest, &format!("--summary fault {mode}"))?;
         assert_eq!(trace.errors(), ["gpu-page-fault"], "{mode}");
         let facts = &trace.findings()[0]["facts"];
-        assert_eq!(
-            [&facts["relation"], &facts["address"], &facts["buffer"]],
-            [relation, address, "0x30000000"]
-        );
+        let found = [&facts["relation"], &facts["address"], &facts["buffer"]];
+        assert_eq!(found, [relation, address, "0x30000000"]);
         // Two buffers of 64 KiB, and a page.
         let summary = trace.0.iter().find_map(|line| line.get("summary")).unwrap();
         let page = trace.0[0]["page_size"].as_u64().unwrap();
@@ -243,9 +218,6 @@ fn rules(guest: &mut Guest) -> Result<()> {
         }
         logged += 1;
     }
-    assert!(
-        logged >= 40,
-        "only {logged} refusals have a rule in the log"
-    );
+    assert!(logged >= 40, "the log has only {logged} rules");
     Ok(())
 }
