@@ -58,7 +58,10 @@ const CASES: [(&str, &str, &str, &str, i32, &str); 25] = [
 
 pub(crate) fn tests() -> Vec<Test> {
     // `lab test` gives its kernel options here, one on each line, and asks for the slow suite.
-    let kernel = env::var("KFD_LAB_KERNEL").unwrap_or_default();
+    // `cross/cargo` reads the variable too, and one that is set for it must not empty CI's list.
+    let is_slow = env::args().any(|argument| argument == "--slow");
+    let kernel = env::var("KFD_LAB_KERNEL").ok().filter(|_| is_slow);
+    let kernel = kernel.unwrap_or_default();
     let base = kernel.lines().fold(Machine::default(), |machine, option| {
         match option.strip_prefix("--patch ") {
             Some(file) => machine.patch(file),

@@ -133,11 +133,11 @@ fn layouts_constants_and_prototypes_are_amds_on_x86_64() {
 
 #[test]
 fn the_manual_lists_every_unsupported_function() {
-    let Ok(manual) = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/hsakmt.md"))
-    else {
-        return io::stderr()
-            .write_all(b"\nskipped: the manual is not here\n")
-            .unwrap();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/hsakmt.md");
+    let Ok(manual) = fs::read_to_string(path) else {
+        assert!(env::var_os("KFD_REQUIRE_ALL").is_none(), "no {path}");
+        let line = b"\nskipped: the manual is not here\n";
+        return io::stderr().write_all(line).unwrap();
     };
     for name in UNSUPPORTED {
         let short = name.trim_start_matches("hsaKmt");

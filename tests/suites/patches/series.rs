@@ -26,6 +26,7 @@ pub(super) fn tests(series: &'static str) -> Vec<Test> {
 /// Git reads each patch, and each says who is affected and where upstream stands.
 fn is_well_formed(series: &str) -> Result<()> {
     let (files, message) = (patch_files(series), test_folder().join("message"));
+    ensure!(!files.is_empty(), "it has no patch");
     for (number, file) in (1..).zip(&files) {
         let mut mailinfo = cmd!("git mailinfo {message} /dev/null");
         let header = mailinfo.stdin(File::open(file)?).succeed()?;

@@ -14,8 +14,8 @@ pub(super) fn is_stable(name: &str) -> bool {
 }
 
 fn listing(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
+    let entries = fs::read_dir(folder).expect("the checkout has its patches");
+    let mut paths = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
     paths.sort();
     paths
 }
