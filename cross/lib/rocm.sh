@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Cross-builds the thunk and ROCr with their own CMake files, and runs the result in the lab.
+# Cross-builds the thunk and ROCr with their own CMake files.
 # Source sources.sh first.
 
 : "${cross:?}" "${patches:?}" "${rocm_cache:?}"

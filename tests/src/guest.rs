@@ -29,7 +29,6 @@ pub struct Guest {
     provoked: Vec<String>,
     /// Commands that take back what this test has set and installed.
     undo: Vec<String>,
-    spoiled: bool,
 }
 
 impl Guest {
@@ -40,7 +39,6 @@ impl Guest {
             boot: None,
             provoked: Vec::new(),
             undo: Vec::new(),
-            spoiled: false,
         }
     }
 
@@ -105,16 +103,12 @@ impl Guest {
     }
 
     /// Ends this boot, and judges what the kernel logged last. The next command gets a new boot, in
-    /// which only the shares have kept their files.
+    /// which only the shares have kept their files. A test that leaves the guest unfit for another
+    /// ends with this.
     pub fn power_off(&mut self) -> Result<()> {
         self.undo.clear();
         let late = self.boot.take().map_or(Ok(Vec::new()), Boot::power_off)?;
         self.judge(late.iter().map(String::as_str))
-    }
-
-    /// Says that this test leaves the guest unfit for another, which then gets a new boot.
-    pub fn spoil(&mut self) {
-        self.spoiled = true;
     }
 
     /// Fails on the first of these lines of the log that the test has not announced. Nothing
@@ -130,7 +124,7 @@ impl Guest {
 
     /// Ends a test, and returns the guest as the next should find it.
     pub(crate) fn hand_on(mut self, is_wanted: bool) -> Result<Self> {
-        if self.spoiled || !is_wanted {
+        if !is_wanted {
             self.power_off()?;
         }
         let mut undo = mem::take(&mut self.undo);

@@ -6,10 +6,14 @@ use regex::Regex;
 
 use crate::{Guest, fixture};
 
-/// `stopwatch` times a client's start.
-pub fn install_stopwatch(guest: &mut Guest) -> Result<()> {
-    let source = ["tests/clients/stopwatch.c"];
-    guest.install(fixture::c_client("stopwatch", &source)?)
+/// Installs `stopwatch`, which times a client's start, and `rocr`, a client of trixie's ROCr.
+pub fn install_clients(guest: &mut Guest) -> Result<()> {
+    let (stopwatch, rocr) = (
+        ["tests/clients/stopwatch.c"],
+        ["tests/clients/speed/rocr.c"],
+    );
+    guest.install(fixture::c_client("stopwatch", &stopwatch)?)?;
+    guest.install(fixture::rocr_client("rocr", "trixie", &rocr)?)
 }
 
 /// Each time that a command line prints.

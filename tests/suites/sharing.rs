@@ -24,13 +24,12 @@ fn own_output(guest: &mut Guest) -> Result<()> {
 }
 
 fn complaints(guest: &mut Guest) -> Result<()> {
-    guest.spoil();
     let complain = "echo 'amdgpu lab: only a test' >/dev/kmsg";
     ensure!(guest.run(complain).is_err());
     guest.provokes("only a test");
     guest.run(complain)?;
     ensure!(guest.run("echo 'WARNING: only a test' >/dev/kmsg").is_err());
-    Ok(())
+    guest.power_off()
 }
 
 fn hang(guest: &mut Guest) -> Result<()> {

@@ -8,9 +8,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use harness::speed::{install_stopwatch, median, system_calls, times};
+use harness::speed::{install_clients, median, system_calls, times};
 use harness::table::{Table, rounds};
-use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
+use harness::{Guest, Machine, Run, Test, cmd, work};
 
 use crate::compare::thunk_client;
 
@@ -30,7 +30,7 @@ pub(crate) fn tests() -> Vec<Test> {
     vec![Test::in_guest("thunk::against_rocr", machine, bench).bench()]
 }
 
-fn install_peers(guest: &mut Guest) -> Result<()> {
+fn install_ours(guest: &mut Guest) -> Result<()> {
     cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
@@ -40,9 +40,7 @@ fn install_peers(guest: &mut Guest) -> Result<()> {
         built.join("libkfd_thunk.rlib"),
     );
     let thunk = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
-    guest.install(thunk_client("thunk", &library, &thunk)?)?;
-    let rocr = ["tests/clients/speed/rocr.c"];
-    guest.install(fixture::rocr_client("rocr", "trixie", &rocr)?)
+    guest.install(thunk_client("thunk", &library, &thunk)?)
 }
 
 /// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
@@ -83,8 +81,8 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
 }
 
 fn bench(guest: &mut Guest) -> Result<()> {
-    install_stopwatch(guest)?;
-    install_peers(guest)?;
+    install_clients(guest)?;
+    install_ours(guest)?;
     let samples = measure(guest)?;
     let of = |line: &str| median(&samples[line]);
     let mut calls = |line: &str| system_calls(guest, line);

@@ -8,7 +8,7 @@
 //! of system calls carry over to a board.
 
 use anyhow::Result;
-use harness::speed::{install_stopwatch, system_calls, times};
+use harness::speed::{install_clients, system_calls, times};
 use harness::table::{Table, rounds};
 use harness::{Guest, Test, fixture};
 
@@ -40,11 +40,9 @@ pub(super) fn tests() -> Vec<Test> {
 
 fn bench(guest: &mut Guest) -> Result<()> {
     let rounds = rounds(5)?;
-    install_stopwatch(guest)?;
+    install_clients(guest)?;
     let allocate = with_thunk(vec![format!("{CLIENTS}/allocate.c").into()])?;
-    let rocr = ["tests/clients/speed/rocr.c"];
     guest.install(fixture::rocr_client("allocate", SUITE, &allocate)?)?;
-    guest.install(fixture::rocr_client("rocr", SUITE, &rocr)?)?;
     guest.install(fixture::libhsakmt()?)?;
     // The proof of which library is loaded takes time of its own, so it comes first.
     for side in [AMDS, OURS] {

@@ -55,7 +55,6 @@ fn unreadable_log(guest: &mut Guest) -> Result<()> {
 }
 
 fn denied_gpu(guest: &mut Guest) -> Result<()> {
-    guest.spoil();
     for path in ["/dev/kfd", "/dev/dri/renderD128"] {
         let checked = check_as(guest, "nobody")?;
         checked.assert_fault("open", &["kfd-permission"]);
@@ -68,12 +67,11 @@ fn denied_gpu(guest: &mut Guest) -> Result<()> {
     }
     guest.succeed("rm /dev/kfd")?;
     check(guest, CHECK)?.assert_fault("driver", &["kfd-device-missing"]);
-    Ok(())
+    guest.power_off()
 }
 
 /// It is not taken for the GPU's.
 fn smmu_storm(guest: &mut Guest) -> Result<()> {
-    guest.spoil();
     guest.set("lab_dead_doorbell", 1)?;
     // The driver logs ten events in five seconds at most, so one run may not be long enough.
     let line = format!("edu-fault --storm >/dev/null & {CHECK}; echo $?; {CHECK}; echo $?");
@@ -90,5 +88,5 @@ fn smmu_storm(guest: &mut Guest) -> Result<()> {
     assert_eq!(facts["event_name"], "F_TRANSLATION");
     let mut lost = runs.iter().map(|run| run.finding("doorbell-lost"));
     assert!(lost.any(|finding| mentions(finding, "inference", "is unknown")));
-    Ok(())
+    guest.power_off()
 }
