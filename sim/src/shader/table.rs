@@ -1,6 +1,6 @@
 //! Every instruction that the interpreter knows: its number, its operands and what it does.
 //!
-//! To add one, add its row and run `tests/data/update-listing`. If none of the project's kernels
+//! To add one, add its row and run `cargo lab gpu_code::listing`. If none of our kernels
 //! uses it, it needs a line in `tests/data/extra.s` too.
 
 use kfd_sys::kfd::ExceptionCode;
