@@ -125,21 +125,14 @@ fn allow_devices(cx: Context<'_>) -> &'static str {
 fn denied(cx: Context<'_>, path: &str, access: Option<&Access>) -> Finding {
     let platform = &cx.host.platform;
     let finding = Id::KfdPermission.error(format!("This user may not open {path}."));
-    let Some(
-        access @ &Access {
-            mode,
-            group_id,
-            user_id,
-            ..
-        },
-    ) = access
-    else {
+    let Some(access) = access else {
         // A log need not show its container.
         let may_be_contained = platform.in_container || cx.source == Source::Log;
         return finding
             .remedies((!platform.in_container).then(|| format!("Join the group that `ls -l {path}` shows, usually render, and log in again.")))
             .remedies(may_be_contained.then_some("In a container, add the node's group by the host's number, with --group-add; with rootless Podman, --group-add keep-groups."));
     };
+    let (mode, group_id, user_id) = (access.mode, access.group_id, access.user_id);
     let group = access.group_name.clone().unwrap_or(group_id.to_string());
     let is = if access.in_group { "is" } else { "is not" };
     let finding = finding

@@ -54,24 +54,14 @@ impl Cause for DmaRefused<'_> {
         let names = event.client.clone().into_iter().chain(stream);
         let who = (names.reduce(|client, stream| format!("{client}, {stream}")))
             .unwrap_or("a device that the log does not name".into());
-        let (finding, is_gpu) = match owner {
-            Owner::Gpu => (
-                id.error(format!("The {unit} refused the GPU's DMA ({who}).")),
-                Some(true),
-            ),
-            Owner::Other => (
-                id.error(format!(
-                    "The {unit} refused DMA from another device ({who}), not from the GPU."
-                )),
-                Some(false),
-            ),
-            _ => (
-                id.error(format!(
-                    "The {unit} refused DMA from {who}; whether that is the GPU is unknown."
-                )),
-                None,
-            ),
-        };
+        let finding = id.error(match owner {
+            Owner::Gpu => format!("The {unit} refused the GPU's DMA ({who})."),
+            Owner::Other => {
+                format!("The {unit} refused DMA from another device ({who}), not from the GPU.")
+            }
+            _ => format!("The {unit} refused DMA from {who}; whether that is the GPU is unknown."),
+        });
+        let is_gpu = matches!(owner, Owner::Gpu | Owner::Other).then_some(owner == Owner::Gpu);
         let look_up = "Find the device before blaming the GPU: `kfdprobe` on the machine knows the GPU's stream id, and `lspci` the rest.";
         let needs_root = cx.iommu().is_some_and(|iommu| iommu.stream_id_needs_root);
         let finding = match owner {

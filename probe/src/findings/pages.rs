@@ -71,12 +71,8 @@ pub(crate) enum LargePages<'a> {
     TrapArea,
     TrapAreaOops,
     Eop,
-    /// `user` starts the summary, as in `The program uses`. HSA_USE_SVM cannot avoid a program's own calls.
-    Svm {
-        user: &'a str,
-        hazard: Hazard,
-        can_avoid: bool,
-    },
+    /// With who uses it, as in `The program uses`, and whether HSA_USE_SVM can stop that.
+    Svm(Hazard, &'a str, bool),
     /// This ROCr allocates in units of 4096 bytes.
     FixedUnit(Version),
     FixedUnitAbort(Version),
@@ -101,7 +97,7 @@ impl Cause for LargePages<'_> {
                 .inferred("It wants an EOP buffer of exactly 4096 bytes, and cannot allocate one that small.")
                 .caution_untried(cx)
                 .remedy(or_4k(kernels::EOP_BUFFER)),
-            Self::Svm { user, hazard, can_avoid } => id.warning(format!("{user} SVM, which this kernel is likely to get wrong with {pages}."))
+            Self::Svm(hazard, user, can_avoid) => id.warning(format!("{user} SVM, which this kernel is likely to get wrong with {pages}."))
                 .inferred(format!("Unless 7.0's fix has been backported: {hazard}."))
                 .svm_remedies(can_avoid),
             Self::FixedUnit(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_init."))

@@ -85,12 +85,5 @@ pub(super) fn argument(size: Size) -> &'static str {
 /// A warning, if this kernel gets SVM wrong with its pages.
 pub(super) fn svm_hazard(cx: Context<'_>, user: &str, can_avoid: bool) -> Option<Finding> {
     let hazard = Hazard::of_svm(cx.page_size()?, Some(KernelVersion::parse(cx.kernel()?)?))?;
-    Some(
-        LargePages::Svm {
-            user,
-            hazard,
-            can_avoid,
-        }
-        .finding(cx),
-    )
+    Some(LargePages::Svm(hazard, user, can_avoid).finding(cx))
 }

@@ -194,15 +194,8 @@ fn a_simulation_never_touches_the_real_journal() {
     let variable = format!("XDG_STATE_HOME={}", state.path("").display());
     let simulated = format!("{variable} --sim orion-o6");
     state.check(&simulated).assert_healthy(&[]);
-    assert_eq!(
-        state
-            .run(&format!(
-                "{simulated} --journal {}",
-                state.path(real).display()
-            ))
-            .0,
-        2
-    );
+    let line = format!("{simulated} --journal {}", state.path(real).display());
+    assert_eq!(state.run(&line).0, 2);
     assert!(!state.path(real).exists());
 
     state.check(&format!("{variable} --until platform"));

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Captures, Regex};
 use walkdir::WalkDir;
 
 /// Each imports only from those before it.
@@ -23,24 +23,21 @@ fn name(path: &str) -> Name {
 
 fn module_of(file: &str) -> Name {
     let parts = file.trim_end_matches(".rs").split('/');
-    parts
-        .filter(|&part| part != "mod")
-        .map(String::from)
-        .collect()
+    Vec::from_iter(parts.filter(|&part| part != "mod").map(String::from))
 }
 
 type Pattern = LazyLock<Regex>;
 static COMMENT_OR_STRING: Pattern =
     LazyLock::new(|| regex(r##"//.*|'\\?"'|(?s:r#".*?"#|"(\\.|[^"\\])*")"##));
 static LIST: Pattern = LazyLock::new(|| regex(r"(pub\(\w+\) use |)([\w:]+)::\{([^{}]*)\}"));
-static PATH: Pattern = LazyLock::new(|| regex(r"(pub\(\w+\) use |)(\w+(?:::\w+)+)"));
+static PATH: Pattern = LazyLock::new(|| regex(r"(pub\(\w+\) use |)(\w+(?:::[\w*]+)+)"));
 
 /// The probe's `regex` is built without Unicode's tables.
 fn regex(pattern: &str) -> Regex {
     Regex::new(&pattern.replace(r"\w", "[[:word:]]")).unwrap()
 }
 
-/// The paths in some code, each with whether it is re-exported. `a::{b, c}` gives two.
+/// The paths in some code, each with whether it is re-exported by name. `a::{b, c}` gives two.
 fn paths_in(source: &str) -> Vec<(Name, bool)> {
     let code = COMMENT_OR_STRING.replace_all(source, "");
     // Inside an inline module, the first `super` leads only as far as the file's own.
@@ -54,9 +51,8 @@ fn paths_in(source: &str) -> Vec<(Name, bool)> {
         code = code.replacen(list, &each.join(", "), 1);
     }
     let found = PATH.captures_iter(&code);
-    found
-        .map(|found| (name(&found[2]), !found[1].is_empty()))
-        .collect()
+    let is_export = |found: &Captures<'_>| !found[1].is_empty() && !found[2].ends_with('*');
+    Vec::from_iter(found.map(|found| (name(&found[2]), is_export(&found))))
 }
 
 /// `path` as seen from `module`, from the crate's root.

@@ -98,24 +98,15 @@ fn the_hop_that_blocks_atomics_is_named() {
     looped[0x49] = 0x48;
     let (weak_root, closed) = (port(4, 0x80, 0), port(6, 0, 0));
     let [no_egress_up, no_egress_down] = [5, 6].map(|kind| port(kind, 0x40, 0x80));
-    for (configs, expected) in [
-        ([&root[..], &up, &down], "completes routes routes"),
-        (
-            [&root[..64], &up[..64], &down[..64]],
-            "needs-root needs-root needs-root",
-        ),
-        ([&looped, &up[..100], &[]], "unknown unknown unknown"),
-        (
-            [&weak_root, &up, &closed],
-            "does-not-complete routes does-not-route",
-        ),
-        (
-            [&root, &no_egress_up, &no_egress_down],
-            "completes blocks-egress routes",
-        ),
-    ] {
-        assert_eq!(verdicts(configs), expected);
-    }
+    let gives = |configs, expected: &str| assert_eq!(verdicts(configs), expected);
+    gives([&root, &up, &down], "completes routes routes");
+    let unprivileged = [&root[..64], &up[..64], &down[..64]];
+    gives(unprivileged, "needs-root needs-root needs-root");
+    gives([&looped, &up[..100], &[]], "unknown unknown unknown");
+    let lacking: [&[u8]; 3] = [&weak_root, &up, &closed];
+    gives(lacking, "does-not-complete routes does-not-route");
+    let blocking: [&[u8]; 3] = [&root, &no_egress_up, &no_egress_down];
+    gives(blocking, "completes blocks-egress routes");
 
     let drawing = r"
              path     0000:00:01.0 root port 1022:14db, up to 16 GT/s x16
@@ -240,31 +231,23 @@ fn what_keeps_amdgpu_from_loading_is_named() {
     let directives = "# blacklist amdgpu\nblacklist amdgpu_x\nblacklist amdgpu\n";
     folder.write("/etc/modprobe.d/gpu.conf", directives);
     let says = |key, text| folder.check("").assert_says("driver-not-loaded", key, text);
-    says(
-        "evidence",
-        "/etc/modprobe.d/gpu.conf has `blacklist amdgpu`",
-    );
+    let banned = "/etc/modprobe.d/gpu.conf has `blacklist amdgpu`";
+    says("evidence", banned);
     folder.write("/proc/cmdline", "ro nomodeset");
-    says(
-        "remedy",
-        "Remove `nomodeset` (usually set in /boot/armbianEnv.txt)",
-    );
+    let remedy = "Remove `nomodeset` (usually set in /boot/armbianEnv.txt)";
+    says("remedy", remedy);
 }
 
 #[test]
 fn each_container_gets_its_own_remedy() {
     let folder = Folder::of("x86-desktop");
     folder.remove("/dev/kfd");
+    let secret = "/run/secrets/kubernetes.io/x";
     for (marker, contents, kind, remedy) in [
         ("/run/systemd/container", "lxc\n", "LXC", "dev0:"),
         ("/.dockerenv", "", "Docker", "--device /dev/kfd"),
         ("/run/.containerenv", "", "Podman", "--device /dev/kfd"),
-        (
-            "/run/secrets/kubernetes.io/x",
-            "",
-            "Kubernetes",
-            "amd.com/gpu",
-        ),
+        (secret, "", "Kubernetes", "amd.com/gpu"),
     ] {
         let checked = folder.write(marker, contents).check("");
         assert_eq!(checked.json["platform"]["container"], kind);
@@ -342,10 +325,8 @@ fn an_apus_half_of_ram_is_explained() {
     let checked = folder.check("");
     let summary = checked.finding("apu-memory-shared")["summary"].to_string();
     assert_contains(&summary, "24 GiB for this APU. That is half of RAM");
-    assert_eq!(
-        checked.facts("apu-memory-shared")["carve_out_bytes"],
-        512 << 20
-    );
+    let facts = checked.facts("apu-memory-shared");
+    assert_eq!(facts["carve_out_bytes"], 512 << 20);
 }
 
 #[test]

@@ -94,14 +94,8 @@ fn so_is_a_file_that_is_piped_in() {
         ("cat", "wide"),
         ("zcat", "a.log.gz"),
     ] {
-        assert_refused(
-            shell(
-                &desk,
-                &format!("{filter} {file} |"),
-                &format!("explain -o {file}"),
-            ),
-            "would overwrite",
-        );
+        let (pipe, line) = (format!("{filter} {file} |"), format!("explain -o {file}"));
+        assert_refused(shell(&desk, &pipe, &line), "would overwrite");
         assert!(files(&desk) == before, "{filter}");
     }
     // An older output only quotes the log.

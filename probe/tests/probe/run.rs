@@ -147,12 +147,9 @@ fn a_rocr_keeps_the_libdrm_that_it_had_through_amds_thunk() {
     let beside = format!("-Lrocm/lib {RPATH},$ORIGIN -Wl,--no-as-needed,-z,now");
     let rocr =
         format!("int amdgpu_query(void); int query(void) {{ return amdgpu_query(); }} {ROCR}");
+    let libdrm = "int amdgpu_query(void) { return 0; }";
     for (name, source, needs) in [
-        (
-            "libdrm_amdgpu.so.1",
-            "int amdgpu_query(void) { return 0; }",
-            "",
-        ),
+        ("libdrm_amdgpu.so.1", libdrm, ""),
         ("libhsakmt.so.1", AMDS, "-l:libdrm_amdgpu.so.1"),
         ("libhsa-runtime64.so.1", &rocr, "-l:libhsakmt.so.1"),
     ] {
@@ -314,12 +311,8 @@ fn a_file_that_would_not_do_is_refused() {
 #[test]
 fn a_thunk_that_is_linked_in_cannot_be_helped() {
     let machine = Machine::with_rocr("1.15.0", ROCR_WITH_THUNK);
-    let parts = [
-        "cannot help",
-        "ROCr 6.4 (",
-        "linked in",
-        "queue-sizes-from-sysfs.patch",
-    ];
+    let patch = "queue-sizes-from-sysfs.patch";
+    let parts = ["cannot help", "ROCr 6.4 (", "linked in", patch];
     let errors = assert_not_started(&mut machine.ours("./app"), &parts);
     assert!(!errors.contains(OVERRIDE), "{errors}");
 
@@ -333,13 +326,8 @@ fn a_thunk_that_is_linked_in_cannot_be_helped() {
 
     // AMD's own package.
     let machine = Machine::with_rocr("1.13.60102", ROCR_WITH_THUNK);
-    let parts = [
-        "cannot help",
-        "ROCr 6.1.2 (",
-        "linked in",
-        OVERRIDE,
-        "4K pages",
-    ];
+    let (rocr, pages) = ("ROCr 6.1.2 (", "4K pages");
+    let parts = ["cannot help", rocr, "linked in", OVERRIDE, pages];
     assert_not_started(&mut machine.ours("./app"), &parts);
 
     // It is the program's ROCr that counts, and not the machine's.
@@ -516,20 +504,10 @@ fn the_remedies_offer_it_only_where_it_can_help() {
     }
 
     let explained = |text: &str, id| offer(explain(text), id);
-    for (line, id) in [
-        (
-            "queue cwsr size 0xea4000 not equal to node cwsr size 0xaa4000",
-            area,
-        ),
-        (
-            "queue ctl stack size 0xc000 not equal to node ctl stack size 0xa000",
-            pages,
-        ),
-        (
-            "expected size 0x1000 not equal to mapping addr 0x7f0000 size 0x4000",
-            pages,
-        ),
-    ] {
+    let save_area = "queue cwsr size 0xea4000 not equal to node cwsr size 0xaa4000";
+    let stack = "queue ctl stack size 0xc000 not equal to node ctl stack size 0xa000";
+    let ring = "expected size 0x1000 not equal to mapping addr 0x7f0000 size 0x4000";
+    for (line, id) in [(save_area, area), (stack, pages), (ring, pages)] {
         for (rocm, expected) in [
             ("", Some(true)),
             ("ROCm 6.2.4", Some(true)),

@@ -50,7 +50,7 @@ pub(super) fn put_first(
     iommu: Vec<Finding>,
 ) {
     let (mut causes, bystanders): (Vec<_>, Vec<_>) = iommu.into_iter().partition(Finding::is_error);
-    let first = result.findings.first().filter(|finding| finding.is_error());
+    let first = result.findings.first().filter(|first| first.is_error());
     let symptom = first.map_or(Symptom::Unrelated, |first| {
         Symptom::of(first.id, observation)
     });
@@ -72,17 +72,10 @@ pub(super) fn put_first(
         }
         _ => {}
     }
-    let at = if symptom == Symptom::Unrelated {
-        result.findings.len()
-    } else {
-        0
-    };
+    let is_related = symptom != Symptom::Unrelated;
+    let at = if is_related { 0 } else { result.findings.len() };
     result.findings.splice(at..at, causes);
-    if let Some(first) = result
-        .findings
-        .first_mut()
-        .filter(|_| crowded_out && symptom != Symptom::Unrelated)
-    {
+    if let Some(first) = (result.findings.first_mut()).filter(|_| crowded_out && is_related) {
         first.inference.push(
             "Whether the IOMMU refused the GPU too is unknown: the kernel logs only ten events in five seconds, and another device was causing some.".into(),
         );

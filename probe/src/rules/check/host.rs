@@ -177,28 +177,24 @@ mod tests {
             ("/sys/class/kfd/kfd/dev", &b""[..]),
         );
         let config = |text: &'static [u8]| ("/boot/config-6.12.1", text);
-        let cases: [(&[_], Id); 7] = [
-            (&[], Id::DriverNotLoaded),
+        let (linux, wsl) = (
+            release(b"6.12.1"),
+            release(b"6.6.87.2-microsoft-standard-WSL2"),
+        );
+        let (with, without) = (
+            config(b"CONFIG_HSA_AMD=y\n"),
+            config(b"# CONFIG_HSA_AMD is not set\n"),
+        );
+        let docker = ("/.dockerenv", &b""[..]);
+        for (files, id) in [
+            (&[][..], Id::DriverNotLoaded),
             (&[amdgpu], Id::KfdNotBuilt),
-            (
-                &[release(b"6.12.1"), config(b"# CONFIG_HSA_AMD is not set\n")],
-                Id::KfdNotBuilt,
-            ),
-            (
-                &[release(b"6.12.1"), config(b"CONFIG_HSA_AMD=y\n"), amdgpu],
-                Id::KfdDeviceMissing,
-            ),
+            (&[linux, without], Id::KfdNotBuilt),
+            (&[linux, with, amdgpu], Id::KfdDeviceMissing),
             (&[amdgpu, kfd], Id::KfdDeviceMissing),
-            (
-                &[amdgpu, kfd, ("/.dockerenv", b"")],
-                Id::ContainerDeviceMissing,
-            ),
-            (
-                &[release(b"6.6.87.2-microsoft-standard-WSL2")],
-                Id::WslNoGpu,
-            ),
-        ];
-        for (files, id) in cases {
+            (&[amdgpu, kfd, docker], Id::ContainerDeviceMissing),
+            (&[wsl], Id::WslNoGpu),
+        ] {
             let finding = missing_because(files);
             assert_eq!(finding.id, id, "{files:?}");
             assert!(finding.remedy.last().unwrap().contains("--sim"));

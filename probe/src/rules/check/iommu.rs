@@ -16,10 +16,7 @@ pub(super) fn findings(cx: Context<'_>, events: &[Event]) -> Vec<Finding> {
     };
     let mut groups: Vec<(_, Vec<&Event>)> = Vec::new();
     // An event that was cut off before it named its source says nothing.
-    for (source, event) in events
-        .iter()
-        .filter_map(|event| Some((source(event)?, event)))
-    {
+    for (source, event) in events.iter().filter_map(|it| Some((source(it)?, it))) {
         match groups.iter_mut().find(|(known, _)| *known == source) {
             Some((_, group)) => group.push(event),
             None => groups.push((source, vec![event])),
@@ -29,10 +26,7 @@ pub(super) fn findings(cx: Context<'_>, events: &[Event]) -> Vec<Finding> {
         let event = group.iter().rev().max_by_key(|event| event.lines.len())?;
         Some(judge(cx, event, group.len()))
     };
-    groups
-        .iter()
-        .filter_map(|(_, group)| fullest(group))
-        .collect()
+    Vec::from_iter(groups.iter().filter_map(|(_, group)| fullest(group)))
 }
 
 fn gpu_address(cx: Context<'_>) -> Option<&str> {
@@ -141,17 +135,12 @@ mod tests {
         for log in [RAW, WORDED] {
             let events = Events::decode(&log.lines().map(str::to_owned).collect::<Vec<_>>()).events;
             let accesses: Vec<_> = events.iter().map(|event| event.write).collect();
-            assert_eq!(
-                (accesses[0], accesses[accesses.len() - 1]),
-                (Some(false), Some(true))
-            );
+            assert!(matches!(accesses[..], [Some(false), .., Some(true)]));
             let facts = &judge(log, "0000:01:00.0", Some(("9050000.smmuv3", Some(0x100))))[0].facts;
             let found =
                 ["event_name", "stream_id", "access", "stage", "is_gpu"].map(|key| &facts[key]);
-            assert_eq!(
-                json!(found),
-                json!(["F_TRANSLATION", "0x10", "read", 1, false])
-            );
+            let expected = json!(["F_TRANSLATION", "0x10", "read", 1, false]);
+            assert_eq!(json!(found), expected);
         }
     }
 
@@ -159,22 +148,14 @@ mod tests {
     fn the_gpu_is_blamed_only_for_its_own_stream() {
         let smmu = "9050000.smmuv3";
         for log in [RAW, WORDED] {
-            assert_eq!(
-                severity(log, "0000:01:00.0", Some((smmu, Some(0x100)))),
-                Severity::Note
-            );
-            assert_eq!(
-                severity(log, "0000:00:02.0", Some((smmu, Some(0x10)))),
-                Severity::Error
-            );
+            let with_stream = |address, id| severity(log, address, Some((smmu, Some(id))));
+            assert_eq!(with_stream("0000:01:00.0", 0x100), Severity::Note);
+            assert_eq!(with_stream("0000:00:02.0", 0x10), Severity::Error);
         }
         let same_number = Some(("another.smmu", Some(0x10)));
         assert_eq!(severity(RAW, "0000:00:02.0", same_number), Severity::Note);
-        assert_eq!(
-            severity(RAW, "0000:00:02.0", None),
-            Severity::Note,
-            "behind no IOMMU"
-        );
+        // Behind no IOMMU.
+        assert_eq!(severity(RAW, "0000:00:02.0", None), Severity::Note);
     }
 
     #[test]

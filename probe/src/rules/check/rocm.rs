@@ -53,41 +53,29 @@ pub(super) fn result(cx: Context<'_>, trial: &RocmTrial) -> StageResult {
 /// What the driver said to its request.
 fn answer(cx: Context<'_>, trial: &RocmTrial) -> StageResult {
     let assumed = assumptions(trial);
-    let (status, line, findings) = match &trial.answer {
-        RocmAnswer::Unknown => (Status::Skipped, why_unknown(&trial.rocm), Vec::new()),
+    let result = |status, what: &str| StageResult::new(status, format!("{assumed}: {what}"));
+    let assumption = || [format!("Assumed: {assumed}.")];
+    match &trial.answer {
+        RocmAnswer::Unknown => result(Status::Skipped, why_unknown(&trial.rocm)),
         RocmAnswer::BadOverride => {
             let value = trial.gfx_override.as_deref().unwrap_or_default();
             let finding = (BadOverride(&trial.variable, Flaw::NoVersion).finding(cx))
                 .observed(format!("Its value is {value:?}."));
-            (Status::Fail, "not a version", vec![finding])
+            result(Status::Fail, "not a version").with([finding])
         }
-        RocmAnswer::Accepted(area) => {
-            let finding = undersized(cx, area).map(|f| f.observed(format!("Assumed: {assumed}.")));
-            (
-                Status::Pass,
-                "the driver accepts its queue",
-                Vec::from_iter(finding),
-            )
-        }
+        RocmAnswer::Accepted(area) => result(Status::Pass, "the driver accepts its queue")
+            .with(undersized(cx, area).map(|finding| finding.observed_all(assumption()))),
         RocmAnswer::Refused {
             area,
             refusal,
             wrong,
         } => {
-            let findings = refused(cx, area, refusal, wrong)
-                .into_iter()
-                .map(|finding| {
-                    (finding.observed_first([format!("Assumed: {assumed}.")]))
-                        .fact("errno", refusal.errno.map(|errno| -errno))
-                });
-            (
-                Status::Fail,
-                "the driver refuses its queue",
-                findings.collect(),
-            )
+            let errno = refusal.errno.map(|errno| -errno);
+            let complete = |found: Finding| found.observed_first(assumption()).fact("errno", errno);
+            let findings = refused(cx, area, refusal, wrong).into_iter().map(complete);
+            result(Status::Fail, "the driver refuses its queue").with(findings)
         }
-    };
-    StageResult::new(status, format!("{assumed}: {line}")).with(findings)
+    }
 }
 
 /// The library and the variable that the answer holds for.

@@ -1,5 +1,7 @@
 //! What became of the probe's work: where it was lost, what was wrong with it, or how fast it was.
 
+use itertools::Itertools;
+
 use super::result::StageResult;
 use crate::findings::Cause;
 use crate::findings::coherence::NotCoherent;
@@ -109,9 +111,7 @@ fn describe(miscopy: &Miscopy) -> String {
         (miscopy.corrupt_rounds, "data that was never there"),
     ];
     let counts = counts.iter().filter(|(count, _)| *count > 0);
-    let counts: Vec<_> = counts
-        .map(|(count, what)| format!("{what} in {count}"))
-        .collect();
+    let mut counts = counts.map(|(count, what)| format!("{what} in {count}"));
     format!(
         "{reader} {memory} memory, got {} of {rounds} rounds. First at offset {offset:#x}: {found:#x} for {expected:#x}.",
         counts.join(" and ")
@@ -127,7 +127,7 @@ pub(super) fn wrong_result(cx: Context<'_>, output: &ShaderOutput) -> StageResul
         .filter(|(_, (found, expected))| found != expected)
         .map(|(index, (found, expected))| format!("word {index} is {found:#x}, not {expected:#x}"));
     let (wrong, all) = (words.clone().count(), output.found.len());
-    let first = Vec::from_iter(words.take(4)).join("; ");
+    let first = words.take(4).join("; ");
     let finding = (WrongResult::WrongWords.finding(cx))
         .observed(format!("{wrong} of {all} words are wrong: {first}."));
     StageResult::fail("the kernel's output is wrong", finding)
@@ -138,11 +138,7 @@ pub(super) fn measured(figures: &[Measurement], remark: Option<&str>) -> StageRe
         let decimals = if *value < 100.0 { 2 } else { 0 };
         format!("{name} {value:.decimals$} {unit}")
     };
-    let parts: Vec<_> = figures
-        .iter()
-        .map(show)
-        .chain(remark.map(str::to_owned))
-        .collect();
+    let mut parts = figures.iter().map(show).chain(remark.map(str::to_owned));
     StageResult::pass(parts.join(", "))
 }
 
@@ -177,20 +173,12 @@ mod tests {
             assert_eq!(id(direction, [2, 0, 0], Some(true)), Id::PcieNotCoherent);
             assert_eq!(id(direction, [8, 0, 0], None), Id::PcieNotCoherent);
             for rounds in [[1, 0, 0], [0, 8, 0], [7, 0, 1]] {
-                assert_eq!(
-                    id(direction, rounds, Some(true)),
-                    Id::DmaMismatch,
-                    "{rounds:?}"
-                );
+                let found = id(direction, rounds, Some(true));
+                assert_eq!(found, Id::DmaMismatch, "{rounds:?}");
             }
         }
-        assert_eq!(
-            id(Direction::ToGpu, [8, 0, 0], Some(false)),
-            Id::DmaMismatch
-        );
-        assert_eq!(
-            id(Direction::FromGpu, [8, 0, 0], Some(false)),
-            Id::DmaWritesLost
-        );
+        let without_round_trip = |direction| id(direction, [8, 0, 0], Some(false));
+        assert_eq!(without_round_trip(Direction::ToGpu), Id::DmaMismatch);
+        assert_eq!(without_round_trip(Direction::FromGpu), Id::DmaWritesLost);
     }
 }

@@ -14,21 +14,15 @@ pub(crate) fn judge(
     masked: Option<&str>,
     has_failed: bool,
 ) -> Option<Judgement> {
-    let Outcome {
-        inputs,
-        comparison,
-        findings,
-        errors,
-        ..
-    } = outcome;
+    let (comparison, findings) = (&outcome.comparison, &outcome.findings);
     (!gpus.is_empty() || masked.is_some() || comparison.is_some()).then_some(())?;
     let failure = match comparison {
-        _ if !errors.is_empty() => "Not every file could be read.",
+        _ if !outcome.errors.is_empty() => "Not every file could be read.",
         Some(comparison) if comparison.compared == 0 => "Nothing was compared.",
         _ => "No kernel was looked at.",
     };
     // A comparison leaves out the libraries that both builds load.
-    let is_incomplete = !gpus.is_empty() && lacks_a_library(inputs);
+    let is_incomplete = !gpus.is_empty() && lacks_a_library(outcome.inputs);
     let doubts = [
         has_failed.then(|| failure.into()),
         masked.map(|name| format!("{name} hides every GPU: unset it, or name one with --gfx.")),

@@ -84,9 +84,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn page_size(&self) -> Option<u64> {
-        let size = self
-            .number("page_kib")
-            .and_then(|kib| kib.checked_mul(1024));
+        let size = (self.number("page_kib")).and_then(|kib| kib.checked_mul(1024));
         (size.or(self.number("page_size")))
             .or_else(|| self.page_size_by_gart())
             .filter(|size| [4, 16, 64].map(|k| k << 10).contains(size))
@@ -134,14 +132,12 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn quote(&self, quote: &Quote) -> String {
-        let (place, Quote { text, count, .. }) = (self.place(quote.place), quote);
+        let (place, last) = (self.place(quote.place), self.place(quote.last));
+        let Quote { text, count, .. } = quote;
         match (count, self.naming) {
             (1, _) => format!("{place}: {text}"),
             (_, Naming::KernelLog) => format!("{place}, {count} times: {text}"),
-            _ => format!(
-                "{place}, {count} times until {}: {text}",
-                self.place(quote.last)
-            ),
+            _ => format!("{place}, {count} times until {last}: {text}"),
         }
     }
 
@@ -167,11 +163,8 @@ impl<'a> Case<'a> {
             address.is_none() && [Id::SmmuFault, Id::IommuFault].contains(&finding.id);
         if let Some(card) = self.digest.cards.find(address).filter(|_| !is_anothers) {
             let names = ["pci_id", "vram_mib", "bar_mib", "cu_count"];
-            finding = facts(
-                finding.or_fact("bdf", card.address.clone()),
-                &card.fields,
-                &names,
-            );
+            let on_card = finding.or_fact("bdf", card.address.clone());
+            finding = facts(on_card, &card.fields, &names);
         }
         finding
             .or_fact("gfx", self.real_chip.as_deref())

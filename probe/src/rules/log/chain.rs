@@ -175,9 +175,7 @@ fn parent(items: &[Item<'_>], at: usize) -> Option<usize> {
     let by_time = || find(&|other| item.comes_after(other) && !is_named_by(items, other, item));
     let by_name = || find(&|other| is_named_by(items, item, other));
     let by_table = || {
-        let mut rows = EFFECTS
-            .iter()
-            .filter(|row| row.0.contains(&item.finding.id));
+        let mut rows = (EFFECTS.iter()).filter(|row| row.0.contains(&item.finding.id));
         rows.find_map(|row| {
             find(&|other| {
                 // Between two of the kernel's own lines, only their order counts.

@@ -38,11 +38,8 @@ pub(super) fn missing(case: &Case<'_>, Record { topic, fields, .. }: &Record) ->
     let real = chip.and_then(|name| name.parse::<Gfx>().ok());
     let choice = (real.zip(available.as_ref())).filter(|_| case.posing_as().is_none());
     let stand_in = choice.map(|(real, names)| {
-        chips::stand_in(
-            real,
-            names.iter().flat_map(|name| name.parse()),
-            case.rocm(),
-        )
+        let others = names.iter().flat_map(|name| name.parse());
+        chips::stand_in(real, others, case.rocm())
     });
     let remark = match (case.posing_as(), &stand_in) {
         (Some(other), _) => Some(format!(

@@ -11,10 +11,7 @@ use crate::model::{Finding, Severity};
 pub(super) fn finding(case: &Case<'_>, record: &Record) -> Option<Finding> {
     let event = record.event.as_ref()?;
     let has_source = |event: &Event| event.stream_id.is_some() || event.client.is_some();
-    let mut events = case
-        .digest
-        .of(Topic::Iommu)
-        .filter_map(|record| record.event.as_ref());
+    let mut events = (case.digest.of(Topic::Iommu)).filter_map(|record| record.event.as_ref());
     // Every event starts out with no source.
     if !has_source(event) && events.any(has_source) {
         return None;

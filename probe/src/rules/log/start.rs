@@ -14,22 +14,17 @@ const SMALLEST_VRAM_BAR: u64 = 128 << 20;
 
 /// Why a failure to load a file or to place a BAR did not matter, if it did not.
 pub(super) fn excuse(case: &Case<'_>, record: &Record) -> Option<&'static str> {
+    let text = |name| record.fields.text(name);
     let went_on = record.was_overcome && !record.was_fatal;
     match record.topic {
-        Topic::Firmware if record.fields.text("firmware").is_some_and(is_optional) => {
+        Topic::Firmware if text("firmware").is_some_and(is_optional) => {
             Some("the driver tries this optional file, and does without it")
         }
-        Topic::Firmware
-            if !record.was_fatal
-                && record.fields.text("firmware").is_some_and(is_seldom_needed) =>
-        {
+        Topic::Firmware if !record.was_fatal && text("firmware").is_some_and(is_seldom_needed) => {
             Some("most kernels start the GPU without this file")
         }
-        Topic::PspRefusal => (record
-            .fields
-            .text("component")?
-            .starts_with("RLC_RESTORE_LIST"))
-        .then_some("many healthy APUs refuse it, and the driver goes on"),
+        Topic::PspRefusal => (text("component")?.starts_with("RLC_RESTORE_LIST"))
+            .then_some("many healthy APUs refuse it, and the driver goes on"),
         Topic::Firmware => went_on.then_some("the driver went on without it"),
         Topic::BarFailed if went_on => Some("the BAR got an address afterwards"),
         Topic::BarFailed => match case.digest.cards.is_gpu(record.device.as_deref()?) {
@@ -44,19 +39,9 @@ pub(super) fn excuse(case: &Case<'_>, record: &Record) -> Option<&'static str> {
 
 /// The digits of an IP version also end in `_2`: `vcn_4_0_2.bin` is required.
 fn is_optional(file: &str) -> bool {
-    let ends = [
-        "pfp_2",
-        "me_2",
-        "ce_2",
-        "mec_2",
-        "mec2_2",
-        "mes_2",
-        "mec2",
-        "cap",
-        "ip_discovery",
-    ];
+    const ENDS: &str = "pfp_2 me_2 ce_2 mec_2 mec2_2 mes_2 mec2 cap ip_discovery";
     let name = file.strip_suffix(".bin").unwrap_or(file);
-    ends.iter().any(|end| name.ends_with(end))
+    ENDS.split(' ').any(|end| name.ends_with(end))
 }
 
 /// An older chip's trusted applications, the backlight's controller, and the camera's.

@@ -72,10 +72,7 @@ fn scheduler_timeout(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Fi
 pub(super) fn refusal(caller: Caller<'_>, call: &Call, errno: Errno) -> Explained {
     let name = call.name();
     let look_up = |table: &[(&str, Errno, &'static str)]| {
-        table
-            .iter()
-            .find(|row| (row.0, row.1) == (&name, errno))
-            .map(|row| row.2)
+        (table.iter()).find_map(|&(call, code, why)| (call == name && code == errno).then_some(why))
     };
     if let Raw::Open { .. } = call.raw {
         return open(caller, call, errno);
@@ -115,19 +112,16 @@ pub(super) fn refusal(caller: Caller<'_>, call: &Call, errno: Errno) -> Explaine
             None => "No known rule explains it.".into(),
         })
     });
-    let weight = if name == "ACQUIRE_VM" {
-        Weight::Vital
-    } else {
-        Weight::Ordinary
+    let weight = match &*name {
+        "ACQUIRE_VM" => Weight::Vital,
+        _ => Weight::Ordinary,
     };
     Explained::new(weight, why, finding.observed(failed(call, errno)))
 }
 
 fn failed(call: &Call, errno: Errno) -> String {
-    match call
-        .known()
-        .zip(call.ioctl().and_then(|ioctl| ioctl.sent.as_ref()))
-    {
+    let sent = call.ioctl().and_then(|ioctl| ioctl.sent.as_ref());
+    match call.known().zip(sent) {
         Some((known, sent)) => format!("{} failed with {errno}.", known.layout.display(&sent.0)),
         None => format!("{} failed with {errno}.", call.name()),
     }
@@ -139,9 +133,7 @@ fn open(caller: Caller<'_>, call: &Call, errno: Errno) -> Explained {
     };
     if call.device == Device::Render {
         // Runtimes try every render node, and those of other GPUs are not theirs to have.
-        let minor = path
-            .rsplit_once("renderD")
-            .and_then(|(_, minor)| minor.parse().ok());
+        let minor = (path.rsplit_once("renderD")).and_then(|(_, minor)| minor.parse().ok());
         let mut gpus = caller.header.gpus.iter();
         if !gpus.any(|gpu| gpu.properties.get("drm_render_minor") == minor.as_ref()) {
             return Explained::expected("it is the node of no GPU that KFD shows");
@@ -213,9 +205,7 @@ fn page_size(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Explained>
 
 /// An allocation that is well formed, and that this machine cannot give.
 fn memory(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Explained> {
-    let args = call
-        .sent::<AllocMemoryOfGpu>()
-        .filter(|args| args.size != 0)?;
+    let args = (call.sent::<AllocMemoryOfGpu>()).filter(|args| args.size != 0)?;
     let kind = kind_of(args.flags)?;
     let (flag, name) = KINDS[kind];
     let cx = caller.context(Some(args.gpu_id));
@@ -245,10 +235,8 @@ fn memory(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<Explained> {
 /// A cause that the arguments or the earlier calls show.
 fn evident(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<String> {
     let (space, ioctl, name) = (caller.space, call.ioctl()?, call.name());
-    let mut gpus = field(call, "gpu_id")
-        .map(|id| id as u32)
-        .into_iter()
-        .chain(call.array("device_ids"));
+    let own = field(call, "gpu_id").map(|id| id as u32);
+    let mut gpus = own.into_iter().chain(call.array("device_ids"));
     let handle = field(call, "handle")
         .filter(|_| !["ALLOC_MEMORY_OF_GPU", "IMPORT_DMABUF"].contains(&&*name));
     let buffer = handle.and_then(|handle| space.buffers.get(&handle));
@@ -260,15 +248,13 @@ fn evident(caller: Caller<'_>, call: &Call, errno: Errno) -> Option<String> {
         Errno::EFAULT if ioctl.sent.is_none() => {
             format!("the argument at {:#x} cannot be read", ioctl.address)
         }
-        Errno::EFAULT => format!(
-            "{} cannot be read",
-            ioctl.pointed.iter().find(|(_, bytes)| bytes.is_none())?.0
-        ),
+        Errno::EFAULT => {
+            let (name, _) = ioctl.pointed.iter().find(|(_, bytes)| bytes.is_none())?;
+            format!("{name} cannot be read")
+        }
         Errno::ESRCH | Errno::ENODEV if sure => {
-            format!(
-                "GPU {} has not had ACQUIRE_VM",
-                gpus.find(|gpu| !space.acquired.contains(gpu))?
-            )
+            let gpu = gpus.find(|gpu| !space.acquired.contains(gpu))?;
+            format!("GPU {gpu} has not had ACQUIRE_VM")
         }
         Errno::EPERM if handle.is_some() && handle == space.event_page => {
             "the event page can never be freed".into()

@@ -104,34 +104,21 @@ impl Ledger {
             entry.weight <= Weight::Vital && entry.finding.is_error() && !entry.recovered()
         });
         let judge = |entry: &Entry| {
+            let recovered = "A later call of the same kind succeeded.".to_owned();
+            let unknown =
+                "Calls are missing from the trace, so a later success may not show.".to_owned();
+            let later = outcome.map(|outcome| format!("Later, the program {outcome}."));
             let (severity, remark) = match entry.weight {
                 Weight::Settled => (entry.finding.severity, None),
                 Weight::Expected => (Note, None),
-                _ if entry.recovered() => (
-                    if failed { Warning } else { Note },
-                    Some("A later call of the same kind succeeded.".into()),
-                ),
-                _ if lossy => (
-                    Warning,
-                    Some(
-                        "Calls are missing from the trace, so a later success may not show.".into(),
-                    ),
-                ),
+                _ if entry.recovered() => (if failed { Warning } else { Note }, Some(recovered)),
+                _ if lossy => (Warning, Some(unknown)),
                 Weight::Vital => (Error, None),
-                Weight::Ordinary => (
-                    if failed && !accounted_for {
-                        Error
-                    } else {
-                        Warning
-                    },
-                    outcome.map(|outcome| format!("Later, the program {outcome}.")),
-                ),
+                Weight::Ordinary if failed && !accounted_for => (Error, later),
+                Weight::Ordinary => (Warning, later),
             };
             let again = (entry.times > 1).then(|| format!("This happened {} times.", entry.times));
-            let finding = Finding {
-                severity,
-                ..entry.finding.clone()
-            };
+            let finding = entry.finding.clone().with_severity(severity);
             finding.observed_all(again).observed_all(remark)
         };
         self.0.iter().map(judge).collect()
@@ -160,11 +147,6 @@ fn request(call: &Call) -> Request {
 
 /// An integer argument, by its name.
 pub(super) fn field(call: &Call, name: &str) -> Option<u64> {
-    let field = call
-        .known()?
-        .layout
-        .fields
-        .iter()
-        .find(|field| field.name == name)?;
+    let field = (call.known()?.layout.fields.iter()).find(|field| field.name == name)?;
     Some(field.integer(&call.ioctl()?.sent.as_ref()?.0)? as u64)
 }

@@ -64,10 +64,7 @@ impl Analysis {
         host.driver.log_unreadable = (!header.kernel_log).then(|| "needs root".into());
         let mut nodes = Vec::new();
         for gpu in &header.gpus {
-            let lines = gpu
-                .properties
-                .iter()
-                .map(|(key, value)| format!("{key} {value}\n"));
+            let lines = (gpu.properties.iter()).map(|(key, value)| format!("{key} {value}\n"));
             let mut node = Node::default();
             node.gpu_id = gpu.gpu_id.map(GpuId);
             node.properties = Properties::parse(&lines.collect::<String>());
@@ -282,9 +279,7 @@ impl Analysis {
     }
 
     fn svm_use(&self, call: &Call) -> Option<SvmUse> {
-        let args = call
-            .sent::<Svm>()
-            .filter(|args| args.op == SvmOp::SET_ATTR)?;
+        let args = (call.sent::<Svm>()).filter(|args| args.op == SvmOp::SET_ATTR)?;
         let variable =
             (self.space(call.pid)).and_then(|space| space.process.environment.get(USE_SVM));
         let is_own = variable.is_some_and(|value| value == "0");
@@ -294,11 +289,8 @@ impl Analysis {
     fn cut_off(&self) -> Option<Finding> {
         self.outcome.is_none().then_some(())?;
         let open = |call: &Call| {
-            format!(
-                "Thread {} had begun {}, and no result follows.",
-                call.tid,
-                call.name()
-            )
+            let (tid, name) = (call.tid, call.name());
+            format!("Thread {tid} had begun {name}, and no result follows.")
         };
         let last = self.begun.values().max_by_key(|call| call.time_ns);
         let finding = (InTrace::CutOff(self.begun.len()).finding(self.context()))

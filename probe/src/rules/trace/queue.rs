@@ -72,12 +72,8 @@ pub(super) fn refusal(
 fn broken_rules(caller: Caller<'_>, args: &CreateQueue, errno: Errno) -> Vec<Violation> {
     let (space, mappings) = (caller.space, caller.space.mappings(args));
     let rules = caller.kernel().map(RuleSet::of_kernel).unwrap_or_default();
-    let mut context = rules::Context::new(
-        caller.node(args.gpu_id),
-        &mappings,
-        caller.header.page_size,
-        rules,
-    );
+    let node = caller.node(args.gpu_id);
+    let mut context = rules::Context::new(node, &mappings, caller.header.page_size, rules);
     context.address_bits = caller.header.address_bits;
     context.vm_acquired = space.acquired.contains(&args.gpu_id) || !caller.saw_everything();
     let on_gpu = |queue: &&CreateQueue| queue.gpu_id == args.gpu_id;

@@ -210,10 +210,8 @@ fn the_output_never_replaces_an_input() {
         "isa .",
         "isa spilling.hsaco --against tile.hsaco",
     ] {
-        assert_refused(
-            folder.run(&format!("{line} -o ./tile.hsaco")),
-            "would overwrite",
-        );
+        let outcome = folder.run(&format!("{line} -o ./tile.hsaco"));
+        assert_refused(outcome, "would overwrite");
     }
     assert_eq!(fs::read(folder.path("tile.hsaco")).unwrap(), TILE);
     for _ in 0..2 {

@@ -46,12 +46,8 @@ impl Folder {
     /// The files of a simulated board, out of its bundle. Commands take them for the machine.
     pub(crate) fn of(board: &str) -> Self {
         let scratch = Self::new();
-        assert_eq!(
-            scratch
-                .run(&format!("report --sim {board} --until topology -o bundle"))
-                .0,
-            0
-        );
+        let line = format!("report --sim {board} --until topology -o bundle");
+        assert_eq!(scratch.run(&line).0, 0);
         let mut folder = Self::unpack(&scratch.path("bundle"));
         folder.top.push("kfdprobe-report/files");
         folder.root = Some(folder.top.clone());
