@@ -113,9 +113,9 @@ impl Machine {
                 .map(acquire)
                 .transpose()
                 .map_err(|error| {
-                    let cure = "if this kernel has the fix all the same, set HSAKMT_FORCE=1";
-                    let cure = matches!(error, Error::Hazard(_)).then_some(cure);
-                    Failure::of(Status::ERROR, &error, cure)
+                    let remedy = "if this kernel has the fix all the same, set HSAKMT_FORCE=1";
+                    let remedy = matches!(error, Error::Hazard(_)).then_some(remedy);
+                    Failure::of(Status::ERROR, &error, remedy)
                 })?;
             gpus.extend(gpu.map(|gpu| (number, gpu)));
         }

@@ -41,7 +41,7 @@
 //!
 //! Memory is coherent unless the board or a fault says otherwise. Under the faults from
 //! [`Fault::StaleReads`] to [`Fault::StaleHdp`], queues and signals in `UNCACHED` GTT still work,
-//! while the CPU and the GPU disagree about other buffers. Each has its own scope and cure, so that
+//! while the CPU and the GPU disagree about other buffers. Each has its own scope and remedy, so that
 //! a diagnosis can be made to tell the bus from the GPU's caches and from the HDP buffer. None
 //! touches an SVM range.
 //!

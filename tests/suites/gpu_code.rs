@@ -12,7 +12,7 @@ use harness::{Run, Test, checkout, cmd, test_folder};
 const LLVM: &str = "/usr/lib/llvm-22/bin";
 const LISTING: &str = "sim/tests/data/gfx11.listing";
 const HEADING: &str =
-    "# Lanes, words and text, from llvm-objdump 22. `cargo lab gpu_code::listing` makes it anew.\n";
+    "# Lanes, words and text, from llvm-objdump 22. `cargo lab gpu_code::listing` checks it.\n";
 
 pub(crate) fn tests() -> Vec<Test> {
     let kernels = || cmd!("cross/kernels --check").succeed().map(drop);

@@ -5,7 +5,7 @@ use super::options::{CheckOptions, DeviceOptions, MachineOptions, OutputOptions}
 use crate::model::{Fatal, Suite, Verdict};
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("from", |from| from.hide(true)))]
+#[command(mut_arg("from", |it| it.hide(true)), mut_arg("root", |it| it.hide(true)))]
 pub(crate) struct Options {
     #[command(flatten)]
     device: DeviceOptions,

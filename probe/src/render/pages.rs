@@ -47,7 +47,7 @@ pub(crate) fn boards<'a>(boards: impl Iterator<Item = &'a Board>) -> String {
 pub(crate) fn findings() -> String {
     let mut page = heading("Findings", "probe/src/findings/");
     page += &paragraph(
-        "An id never changes its meaning. `kfdprobe findings ID` prints one entry. The cures here are \
+        "An id never changes its meaning. `kfdprobe findings ID` prints one entry. The remedies here are \
          general; a run fits its remedies to the machine.",
     );
     for section in SECTIONS {

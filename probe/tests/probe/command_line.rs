@@ -77,7 +77,7 @@ fn help_fits_a_screen_and_that_of_check_lists_the_values() {
 #[test]
 fn without_kfd_it_says_why_and_offers_the_simulator() {
     if Path::new("/dev/kfd").exists() {
-        return skip("a machine without /dev/kfd: this one has it");
+        return inapplicable("this machine has /dev/kfd");
     }
     let checked = check("");
     assert_eq!(checked.status, 1);

@@ -10,7 +10,8 @@ use kfd_thunk::sys::kfd::ExceptionCode;
 use kfd_thunk::{Error, Gpu, Memory, MemoryFault, Packet, Queue};
 
 use crate::harness::{
-    MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, everywhere_alone, provokes,
+    MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, everywhere_alone, in_lab,
+    provokes,
 };
 use crate::machines::KIB;
 use crate::queues::decrement;
@@ -89,7 +90,8 @@ fn a_queue_fault_wakes_whoever_waits_for_its_work_however_indirectly() {
     everywhere(|rig| {
         let gpu = rig.gpu();
         if !rig.audit.calls().contains(&"RUNTIME_ENABLE") {
-            return;
+            // Only a simulated board's driver is older than that call.
+            return assert!(!in_lab());
         }
         let (first, second) = (gpu.queue().unwrap(), gpu.copy_queue().unwrap());
         let (gate, last) = (gpu.signal(1).unwrap(), gpu.signal(1).unwrap());
