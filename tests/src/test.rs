@@ -8,7 +8,8 @@ use crate::{Guest, Machine};
 
 /// One check or benchmark. It fails by returning an error, or by a panic.
 pub struct Test {
-    pub(crate) name: String,
+    /// Such as `probe::6.12-4k::the_founding_case`.
+    pub name: String,
     pub(crate) suite: Suite,
     pub(crate) body: Body,
 }
