@@ -65,8 +65,8 @@ impl Table {
 }
 
 fn print(title: &str, [ours, theirs]: [f64; 2], peer: &str, target: &str) {
-    let ratio = ours / theirs;
-    println!("{title:48} {ours:11.1} {theirs:11.1} {peer:7} {ratio:8.4}  {target}");
+    let ratio = format!("{:.4}", ours / theirs).replace("NaN", "-");
+    println!("{title:48} {ours:11.1} {theirs:11.1} {peer:7} {ratio:>8}  {target}");
 }
 
 /// The medians of the lower and the upper half.
