@@ -31,6 +31,13 @@ pub(crate) enum Flaw<'a> {
     UnknownChip(Gfx),
 }
 
+impl BadOverride<'_> {
+    /// For a value that was read from the environment. A log's own line is quoted instead.
+    pub(crate) fn set_to(self, value: &str, cx: Context<'_>) -> Finding {
+        (self.finding(cx)).observed(format!("Its value is {value:?}."))
+    }
+}
+
 impl Cause for BadOverride<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
         let (Self(variable, flaw), id) = (self, Id::GfxOverrideMismatch);

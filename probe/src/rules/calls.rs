@@ -37,11 +37,12 @@ pub(super) fn scheduler_timeout(
     on_queue: bool,
     log: &[String],
 ) -> Option<Finding> {
+    matches!(errno, Errno::ETIME | Errno::ETIMEDOUT).then_some(())?;
     let digest = collect::log::digest(log);
     let message = (digest.of(Topic::Mes)).find_map(|record| record.fields.text("message"));
     let has_mes = cx.gfx.and_then(|gfx| gfx.parse().ok()).map(Gfx::has_mes);
     let scheduler = match (errno, has_mes) {
-        (Errno::ETIME | Errno::ETIMEDOUT, _) if message.is_some() => SchedulerTimeout::Mes,
+        _ if message.is_some() => SchedulerTimeout::Mes,
         (Errno::ETIMEDOUT, Some(true)) if on_queue => SchedulerTimeout::Mes,
         (Errno::ETIME, Some(false)) if on_queue => SchedulerTimeout::Hiq,
         _ => return None,

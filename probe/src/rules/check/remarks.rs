@@ -51,9 +51,8 @@ fn doubtful_override(cx: Context<'_>) -> Option<Finding> {
         Some(judged) if judged.safety == Safety::Safe => return None,
         Some(judged) => Flaw::Doubtful(judged),
     };
-    let finding = (BadOverride(&name, flaw).finding(cx))
+    let finding = (BadOverride(&name, flaw).set_to(value, cx))
         .with_severity(Severity::Warning)
-        .observed(format!("Its value is {value:?}."))
         .fact("gfx", real)
         .fact("override", value);
     Some(finding.fact("safety", judged.map(|judged| judged.safety.to_string())))

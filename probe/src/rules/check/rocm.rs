@@ -59,8 +59,7 @@ fn answer(cx: Context<'_>, trial: &RocmTrial) -> StageResult {
         RocmAnswer::Unknown => result(Status::Skipped, why_unknown(&trial.rocm)),
         RocmAnswer::BadOverride => {
             let value = trial.gfx_override.as_deref().unwrap_or_default();
-            let finding = (BadOverride(&trial.variable, Flaw::NoVersion).finding(cx))
-                .observed(format!("Its value is {value:?}."));
+            let finding = BadOverride(&trial.variable, Flaw::NoVersion).set_to(value, cx);
             result(Status::Fail, "not a version").with([finding])
         }
         RocmAnswer::Accepted(area) => result(Status::Pass, "the driver accepts its queue")
@@ -167,10 +166,8 @@ fn hazardous_svm(cx: Context<'_>, rocm: &Rocm) -> Option<Finding> {
 fn impossible_override(cx: Context<'_>, trial: &RocmTrial) -> Option<Finding> {
     let value = trial.gfx_override.as_deref()?;
     let judged = chips::judge(cx.gpu?.chip()?, Gfx::from_override(value)?, cx.thunk);
-    (judged.safety == Safety::Impossible).then(|| {
-        let finding = BadOverride(&trial.variable, Flaw::Hopeless(&judged)).finding(cx);
-        finding.observed(format!("Its value is {value}."))
-    })
+    (judged.safety == Safety::Impossible)
+        .then(|| BadOverride(&trial.variable, Flaw::Hopeless(&judged)).set_to(value, cx))
 }
 
 fn unknown_chip(cx: Context<'_>, trial: &RocmTrial) -> Option<Finding> {

@@ -50,8 +50,7 @@ fn override_in_force(gpu: &Gpu) -> Option<Finding> {
         ..Context::unknown()
     };
     if let Some((variable, value)) = &gpu.bad_override {
-        let finding = BadOverride(variable, Flaw::NoVersion).finding(cx);
-        return Some(finding.observed(format!("Its value is {value:?}.")));
+        return Some(BadOverride(variable, Flaw::NoVersion).set_to(value, cx));
     }
     let (variable, chip) = gpu.posing.as_ref()?;
     let judged = chips::judge(gpu.real, *chip, gpu.thunk);
