@@ -71,12 +71,16 @@ pub(crate) fn tests() -> Vec<Test> {
     };
     let mut tests = Vec::new();
     for kernel in Kernel::ALL {
-        tests.extend(ON_EVERY_KERNEL.map(|row| on_driver(kernel, "", row)));
+        tests.extend(ON_EVERY_KERNEL.map(|row @ (name, ..)| {
+            on_driver(kernel, "", row).slow_if(name == "failing_calls" && !kernel.has_4k_pages())
+        }));
         let all_crates = whole(kernel, "all_crates", LIBRARY_TESTS, NOT_LIBRARY_TESTS);
         tests.push(all_crates);
     }
     let kernel = Kernel::DEFAULT;
-    tests.extend(ON_OTHER_MACHINES.map(|(options, row)| on_driver(kernel, options, row)));
+    tests.extend(ON_OTHER_MACHINES.map(|(options, row @ (.., arguments))| {
+        on_driver(kernel, options, row).slow_if(arguments == THUNK)
+    }));
     tests.push(whole(kernel, "kfdprobe", PROBE_TESTS, NOT_PROBE_TESTS));
     tests
 }

@@ -27,6 +27,9 @@ const POSE: &str = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
 /// What a case makes of the page size.
 #[derive(Clone, Copy)]
 enum Pages {
+    /// It may make a difference, so CI tries both 4K and 16K.
+    Each,
+    /// It should make no difference, so only the slow suite tries large pages.
     Any,
     /// The founding case has 4K pages. With larger ones, trixie's runtime does not get so far.
     Only4k,
@@ -62,10 +65,11 @@ fn test(kernel: Kernel, (name, pages, options, body): Case) -> Option<Test> {
         machine = machine.with("--env HSA_USE_SVM=0");
     }
     let name = format!("probe::{kernel}::{name}");
-    Some(Test::in_guest(name, machine, move |guest| {
+    let test = Test::in_guest(name, machine, move |guest| {
         guest.install(fixture::kfdprobe()?)?;
         body(guest)
-    }))
+    });
+    Some(test.slow_if(!kernel.has_4k_pages() && matches!(pages, Pages::Any)))
 }
 
 /// Runs a line that prints one check's JSON.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use harness::{Guest, fixture};
 
-use super::Pages::{Any, Only4k};
+use super::Pages::{Any, Each, Only4k};
 use super::common::{OVERRIDE, mentions};
 use super::{CHECK, Case, POSE, REPORT, assert_same_on_the_host, check, read};
 
@@ -11,13 +11,13 @@ const REFUSED: &str = "Queue create failed at hsaKmtCreateQueue";
 
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
-    ("foretells::trixie::gfx1102", Any, "--rocm=trixie", foretells),
+    ("foretells::trixie::gfx1102", Each, "--rocm=trixie", foretells),
     ("foretells::trixie::gfx1100", Any, "--rocm=trixie --param lab_gpu=gfx1100", foretells),
-    ("foretells::sid::gfx1102", Any, "--rocm=sid", foretells),
+    ("foretells::sid::gfx1102", Each, "--rocm=sid", foretells),
     ("foretells::sid::gfx1100", Any, "--rocm=sid --param lab_gpu=gfx1100", foretells),
     ("the_founding_case", Only4k, "--rocm=trixie", founding_case),
-    ("run_cures_trixies_runtime", Any, "--rocm=trixie", run_cures),
-    ("run_cannot_help_sids_runtime", Any, "--rocm=sid", run_cannot_help),
+    ("run_cures_trixies_runtime", Each, "--rocm=trixie", run_cures),
+    ("run_cannot_help_sids_runtime", Each, "--rocm=sid", run_cannot_help),
     ("a_runtime_older_than_the_chip", Any, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
 ];
 

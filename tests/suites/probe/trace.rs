@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use harness::{Guest, fixture, quote};
 use serde_json::Value;
 
-use super::Pages::{Any, Only4k};
+use super::Pages::{Any, Each, Only4k};
 use super::common::{OVERRIDE, mentions};
 use super::saved::Trace;
 use super::{Case, POSE, read};
@@ -18,12 +18,12 @@ const UNSTEADY: [u64; 2] = [0x4b0a, 0x4b0c];
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
     ("trace::trixie::rocminfo", Any, "--rocm=trixie", |g| amds_runtime(g, "rocminfo")),
-    ("trace::trixie::hsa-test", Any, "--rocm=trixie", |g| amds_runtime(g, "hsa-test")),
+    ("trace::trixie::hsa-test", Each, "--rocm=trixie", |g| amds_runtime(g, "hsa-test")),
     ("trace::sid::rocminfo", Any, "--rocm=sid", |g| amds_runtime(g, "rocminfo")),
-    ("trace::sid::hsa-test", Any, "--rocm=sid", |g| amds_runtime(g, "hsa-test")),
+    ("trace::sid::hsa-test", Each, "--rocm=sid", |g| amds_runtime(g, "hsa-test")),
     ("trace::the_founding_case_and_a_denial", Only4k, "--rocm=trixie", refusals),
     ("trace::an_interrupted_hang", Only4k, "--rocm=trixie", interrupted_hang),
-    ("trace::a_fault_and_its_buffer", Any, "", faults),
+    ("trace::a_fault_and_its_buffer", Each, "", faults),
     ("trace::a_timeout_and_its_packet", Any, "", timeout),
     ("trace::rules_as_the_driver_logs_them", Any, "--debug", rules),
 ];
