@@ -25,65 +25,75 @@ pub(crate) const SRAMECC: u8 = 1;
 pub(crate) const XNACK: u8 = 2;
 /// AMD's runtime does not use its SDMA queues.
 pub(crate) const NO_SDMA: u8 = 4;
+/// An SDMA poll can end early.
+pub(crate) const EARLY_POLL: u8 = 8;
+/// SDMA can hang on a short submission.
+pub(crate) const SHORT_HANGS: u8 = 16;
+/// An erratum of its TLB: it needs a larger EOP buffer, and cannot map doorbells.
+pub(crate) const TLB_ERRATUM: u8 = 32;
+/// A save area has room for the LDS that its node states, and not for 64 KiB.
+pub(crate) const LARGE_LDS: u8 = 64;
+/// Both of SDMA's errata.
+const VEGA_SDMA: u8 = EARLY_POLL | SHORT_HANGS;
 
 /// As of LLVM 23, which has dropped gfx940 and gfx941.
 #[rustfmt::skip]
 pub(crate) const CHIPS: &[Chip] = &[
-    //   version     mach  family           VGPRs  flags            device ids
-    chip((6, 0, 0),  0x20, "",                256, 0,               &[]),
-    chip((6, 0, 1),  0x21, "",                256, 0,               &[]),
-    chip((6, 0, 2),  0x3a, "",                256, 0,               &[]),
-    chip((7, 0, 0),  0x22, "",                256, 0,               &[]),
-    chip((7, 0, 1),  0x23, "",                256, 0,               &[]),
-    chip((7, 0, 2),  0x24, "",                256, 0,               &[]),
-    chip((7, 0, 3),  0x25, "",                256, 0,               &[]),
-    chip((7, 0, 4),  0x26, "",                256, 0,               &[]),
-    chip((7, 0, 5),  0x3b, "",                256, 0,               &[]),
-    chip((8, 0, 1),  0x28, "",                256, NO_SDMA | XNACK, &[0x9870..=0x9877]), // Carrizo
-    chip((8, 0, 2),  0x29, "",                256, NO_SDMA,         &[0x6920..=0x6939]), // Tonga
-    chip((8, 0, 3),  0x2a, "",                256, NO_SDMA,         FIJI_POLARIS_VEGA_M),
-    chip((8, 0, 5),  0x3c, "",                256, NO_SDMA,         &[]),
-    chip((8, 1, 0),  0x2b, "",                256, NO_SDMA | XNACK, &[]),
-    chip((9, 0, 0),  0x2c, "gfx9-generic",    256, XNACK,           &[0x6860..=0x687f]), // Vega 10
-    chip((9, 0, 2),  0x2d, "gfx9-generic",    256, XNACK,           &[0x15d8..=0x15dd]), // Raven, Picasso
-    chip((9, 0, 4),  0x2e, "gfx9-generic",    256, XNACK,           &[0x69a0..=0x69af]), // Vega 12
-    chip((9, 0, 6),  0x2f, "gfx9-generic",    256, XNACK | SRAMECC, &[0x66a0..=0x66af]), // Vega 20
-    chip((9, 0, 8),  0x30, "",                512, XNACK | SRAMECC, &[0x7388..=0x7390]), // Arcturus
-    chip((9, 0, 9),  0x31, "gfx9-generic",    256, XNACK,           &[]),
-    chip((9, 0, 10), 0x3f, "",                512, XNACK | SRAMECC, &[]),
-    chip((9, 0, 12), 0x32, "gfx9-generic",    256, XNACK,           &[0x1636..=0x1638]), // Renoir, Cezanne
-    chip((9, 4, 0),  0x40, "gfx9-4-generic",  512, XNACK | SRAMECC, &[]),
-    chip((9, 4, 1),  0x4b, "gfx9-4-generic",  512, XNACK | SRAMECC, &[]),
-    chip((9, 4, 2),  0x4c, "gfx9-4-generic",  512, XNACK | SRAMECC, &[]),
-    chip((9, 5, 0),  0x4f, "gfx9-4-generic",  512, XNACK | SRAMECC, &[]),
-    chip((10, 1, 0), 0x33, "gfx10-1-generic", 256, XNACK,           &[0x7310..=0x731f]), // Navi 10
-    chip((10, 1, 1), 0x34, "gfx10-1-generic", 256, XNACK,           &[0x7360..=0x7362]), // Navi 12
-    chip((10, 1, 2), 0x35, "gfx10-1-generic", 256, XNACK,           &[0x7340..=0x734f]), // Navi 14
-    chip((10, 1, 3), 0x42, "gfx10-1-generic", 256, NO_SDMA | XNACK, &[]),
-    chip((10, 3, 0), 0x36, "gfx10-3-generic", 256, 0,               &[0x73a0..=0x73bf]), // Navi 21
-    chip((10, 3, 1), 0x37, "gfx10-3-generic", 256, 0,               &[0x73c0..=0x73df]), // Navi 22
-    chip((10, 3, 2), 0x38, "gfx10-3-generic", 256, 0,               &[0x73e0..=0x73ff]), // Navi 23
-    chip((10, 3, 3), 0x39, "gfx10-3-generic", 256, 0,               &[]),
-    chip((10, 3, 4), 0x3e, "gfx10-3-generic", 256, 0,               &[]),
-    chip((10, 3, 5), 0x3d, "gfx10-3-generic", 256, 0,               &[]),
-    chip((10, 3, 6), 0x45, "gfx10-3-generic", 256, 0,               &[]),
-    chip((11, 0, 0), 0x41, "gfx11-generic",   384, 0,               &[]),
-    chip((11, 0, 1), 0x46, "gfx11-generic",   384, 0,               &[]),
-    chip((11, 0, 2), 0x47, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 0, 3), 0x44, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 5, 0), 0x43, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 5, 1), 0x4a, "gfx11-generic",   384, 0,               &[]),
-    chip((11, 5, 2), 0x55, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 5, 3), 0x58, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 5, 4), 0x57, "gfx11-generic",   256, 0,               &[]),
-    chip((11, 7, 0), 0x5d, "gfx11-7-generic", 256, 0,               &[]),
-    chip((11, 7, 1), 0x5e, "gfx11-7-generic", 256, 0,               &[]),
-    chip((11, 7, 2), 0x5c, "gfx11-7-generic", 256, 0,               &[]),
-    chip((12, 0, 0), 0x48, "gfx12-generic",   384, 0,               &[]),
-    chip((12, 0, 1), 0x4e, "gfx12-generic",   384, 0,               &[]),
-    chip((12, 5, 0), 0x49, "gfx12-5-generic", 512, XNACK | SRAMECC, &[]),
-    chip((12, 5, 1), 0x5a, "gfx12-5-generic", 512, XNACK | SRAMECC, &[]),
-    chip((13, 1, 0), 0x50, "gfx13-generic",   256, 0,               &[]),
+    //   version     mach  family           VGPRs  flags                         device ids
+    chip((6, 0, 0),  0x20, "",                256, 0,                            &[]),
+    chip((6, 0, 1),  0x21, "",                256, 0,                            &[]),
+    chip((6, 0, 2),  0x3a, "",                256, 0,                            &[]),
+    chip((7, 0, 0),  0x22, "",                256, 0,                            &[]),
+    chip((7, 0, 1),  0x23, "",                256, 0,                            &[]),
+    chip((7, 0, 2),  0x24, "",                256, 0,                            &[]),
+    chip((7, 0, 3),  0x25, "",                256, 0,                            &[]),
+    chip((7, 0, 4),  0x26, "",                256, 0,                            &[]),
+    chip((7, 0, 5),  0x3b, "",                256, 0,                            &[]),
+    chip((8, 0, 1),  0x28, "",                256, NO_SDMA | XNACK,              &[0x9870..=0x9877]), // Carrizo
+    chip((8, 0, 2),  0x29, "",                256, NO_SDMA | TLB_ERRATUM,        &[0x6920..=0x6939]), // Tonga
+    chip((8, 0, 3),  0x2a, "",                256, NO_SDMA,                      FIJI_POLARIS_VEGA_M),
+    chip((8, 0, 5),  0x3c, "",                256, NO_SDMA,                      &[]),
+    chip((8, 1, 0),  0x2b, "",                256, NO_SDMA | XNACK,              &[]),
+    chip((9, 0, 0),  0x2c, "gfx9-generic",    256, XNACK | VEGA_SDMA,            &[0x6860..=0x687f]), // Vega 10
+    chip((9, 0, 2),  0x2d, "gfx9-generic",    256, XNACK | VEGA_SDMA,            &[0x15d8..=0x15dd]), // Raven, Picasso
+    chip((9, 0, 4),  0x2e, "gfx9-generic",    256, XNACK | VEGA_SDMA,            &[0x69a0..=0x69af]), // Vega 12
+    chip((9, 0, 6),  0x2f, "gfx9-generic",    256, XNACK | SRAMECC | EARLY_POLL, &[0x66a0..=0x66af]), // Vega 20
+    chip((9, 0, 8),  0x30, "",                512, XNACK | SRAMECC | EARLY_POLL, &[0x7388..=0x7390]), // Arcturus
+    chip((9, 0, 9),  0x31, "gfx9-generic",    256, XNACK | EARLY_POLL,           &[]),
+    chip((9, 0, 10), 0x3f, "",                512, XNACK | SRAMECC,              &[]),
+    chip((9, 0, 12), 0x32, "gfx9-generic",    256, XNACK | VEGA_SDMA,            &[0x1636..=0x1638]), // Renoir, Cezanne
+    chip((9, 4, 0),  0x40, "gfx9-4-generic",  512, XNACK | SRAMECC,              &[]),
+    chip((9, 4, 1),  0x4b, "gfx9-4-generic",  512, XNACK | SRAMECC,              &[]),
+    chip((9, 4, 2),  0x4c, "gfx9-4-generic",  512, XNACK | SRAMECC,              &[]),
+    chip((9, 5, 0),  0x4f, "gfx9-4-generic",  512, XNACK | SRAMECC | LARGE_LDS,  &[]),
+    chip((10, 1, 0), 0x33, "gfx10-1-generic", 256, XNACK,                        &[0x7310..=0x731f]), // Navi 10
+    chip((10, 1, 1), 0x34, "gfx10-1-generic", 256, XNACK,                        &[0x7360..=0x7362]), // Navi 12
+    chip((10, 1, 2), 0x35, "gfx10-1-generic", 256, XNACK,                        &[0x7340..=0x734f]), // Navi 14
+    chip((10, 1, 3), 0x42, "gfx10-1-generic", 256, NO_SDMA | XNACK,              &[]),
+    chip((10, 3, 0), 0x36, "gfx10-3-generic", 256, 0,                            &[0x73a0..=0x73bf]), // Navi 21
+    chip((10, 3, 1), 0x37, "gfx10-3-generic", 256, 0,                            &[0x73c0..=0x73df]), // Navi 22
+    chip((10, 3, 2), 0x38, "gfx10-3-generic", 256, 0,                            &[0x73e0..=0x73ff]), // Navi 23
+    chip((10, 3, 3), 0x39, "gfx10-3-generic", 256, 0,                            &[]),
+    chip((10, 3, 4), 0x3e, "gfx10-3-generic", 256, 0,                            &[]),
+    chip((10, 3, 5), 0x3d, "gfx10-3-generic", 256, 0,                            &[]),
+    chip((10, 3, 6), 0x45, "gfx10-3-generic", 256, 0,                            &[]),
+    chip((11, 0, 0), 0x41, "gfx11-generic",   384, 0,                            &[]),
+    chip((11, 0, 1), 0x46, "gfx11-generic",   384, 0,                            &[]),
+    chip((11, 0, 2), 0x47, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 0, 3), 0x44, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 5, 0), 0x43, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 5, 1), 0x4a, "gfx11-generic",   384, 0,                            &[]),
+    chip((11, 5, 2), 0x55, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 5, 3), 0x58, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 5, 4), 0x57, "gfx11-generic",   256, 0,                            &[]),
+    chip((11, 7, 0), 0x5d, "gfx11-7-generic", 256, 0,                            &[]),
+    chip((11, 7, 1), 0x5e, "gfx11-7-generic", 256, 0,                            &[]),
+    chip((11, 7, 2), 0x5c, "gfx11-7-generic", 256, 0,                            &[]),
+    chip((12, 0, 0), 0x48, "gfx12-generic",   384, 0,                            &[]),
+    chip((12, 0, 1), 0x4e, "gfx12-generic",   384, 0,                            &[]),
+    chip((12, 5, 0), 0x49, "gfx12-5-generic", 512, XNACK | SRAMECC,              &[]),
+    chip((12, 5, 1), 0x5a, "gfx12-5-generic", 512, XNACK | SRAMECC,              &[]),
+    chip((13, 1, 0), 0x50, "gfx13-generic",   256, 0,                            &[]),
 ];
 
 const FIJI_POLARIS_VEGA_M: &[RangeInclusive<u16>] = &[
@@ -142,6 +152,7 @@ impl Chip {
         let (vgpr_kib, flags) = match (gfx.major, gfx.minor) {
             (8, 1) => (256, NO_SDMA | XNACK),
             (8, _) => (256, NO_SDMA),
+            (9, 0) => (256, XNACK | EARLY_POLL),
             (9, 4 | 5) | (12, 5) => (512, XNACK | SRAMECC),
             (9, _) | (10, 1) => (256, XNACK),
             _ => (256, 0),

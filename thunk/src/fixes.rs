@@ -46,3 +46,18 @@ pub const SIZES_IN_SYSFS: KernelChange = KernelChange::new((6, 19), &[V(6, 12, 6
 /// gfx1151 is known to have the large register file.
 pub const GFX1151_REGISTERS: KernelChange =
     KernelChange::new((6, 19), &[V(6, 12, 64), V(6, 18, 4)]);
+
+/// The trap handler's area became two CPU pages. This is the fault that [`TRAP_AREA`] mends.
+pub const TRAP_AREA_OVERRUN: KernelChange = KernelChange::new((6, 9), &[]);
+
+/// A queue's buffers are checked when it is created, and stay mapped while it exists.
+pub const BUFFERS_CHECKED: KernelChange = KernelChange::new((6, 12), &[]);
+
+/// Only the low byte of `queue_percentage` is the percentage.
+pub const PERCENTAGE_IN_LOW_BYTE: KernelChange = KernelChange::new((6, 12), &[]);
+
+/// An SDMA queue can be asked for on a given engine.
+pub const SDMA_BY_ENGINE: KernelChange = KernelChange::new((6, 12), &[]);
+
+/// A queue can have a metadata ring.
+pub const METADATA_RING: KernelChange = KernelChange::new((7, 0), &[]);

@@ -39,7 +39,7 @@ impl fmt::Display for KernelVersion {
     }
 }
 
-/// A change to the driver, by the kernels that have it. [`fixes`] has those that matter most.
+/// A change to the driver, by the kernels that have it. [`fixes`] has them all.
 ///
 /// It displays as advice would name them: `Linux 6.12.64, 6.18.4, 6.19 or later`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,11 @@ impl KernelChange {
         }
     }
 
+    /// The first series in which every kernel has it, such as `6.19`.
+    pub fn series(self) -> String {
+        format!("{}.{}", self.mainline.0, self.mainline.1)
+    }
+
     /// Whether an unpatched kernel of this version has it.
     pub fn is_in(self, kernel: KernelVersion) -> bool {
         let series = |version: KernelVersion| (version.0, version.1);
@@ -71,7 +76,7 @@ impl fmt::Display for KernelChange {
         for version in self.backports {
             write!(f, "{version}, ")?;
         }
-        write!(f, "{}.{} or later", self.mainline.0, self.mainline.1)
+        write!(f, "{} or later", self.series())
     }
 }
 
@@ -79,8 +84,8 @@ impl fmt::Display for KernelChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Hazard {
-    /// ACQUIRE_VM puts two CPU pages of trap handler into an 8 KiB reservation. It began in 6.9,
-    /// and [`fixes::TRAP_AREA`] ends it.
+    /// ACQUIRE_VM puts two CPU pages of trap handler into an 8 KiB reservation. It begins with
+    /// [`fixes::TRAP_AREA_OVERRUN`], and [`fixes::TRAP_AREA`] ends it.
     #[error(
         "with {} KiB pages, ACQUIRE_VM overruns the driver's 8 KiB trap area on {}, \
          which can oops the kernel",
@@ -115,8 +120,8 @@ fn kernel_name(kernel: Option<KernelVersion>) -> String {
 impl Hazard {
     /// What acquiring this GPU would risk. An unknown kernel is not given the benefit of the doubt.
     pub fn of_acquiring(gfx: Gfx, page_size: usize, kernel: Option<KernelVersion>) -> Option<Self> {
-        let sound = kernel.is_some_and(|k| k < KernelVersion(6, 9, 0) || fixes::TRAP_AREA.is_in(k));
-        (page_size > 4096 && gfx.major >= 9 && !sound)
+        let is_sound = |k| !fixes::TRAP_AREA_OVERRUN.is_in(k) || fixes::TRAP_AREA.is_in(k);
+        (page_size > 4096 && gfx.major >= 9 && !kernel.is_some_and(is_sound))
             .then_some(Self::TrapAreaOverrun { kernel, page_size })
     }
 

@@ -69,7 +69,10 @@ fn check(arch: &str) {
             .collect::<Vec<_>>()
             .join(" "),
         Err(error) => {
-            assert!(env::var_os("KFD_REQUIRE_ALL").is_none(), "{error}");
+            assert!(
+                env::var_os("KFD_REQUIRE_ALL") != Some("1".into()),
+                "{error}"
+            );
             // Past libtest's capture.
             let line =
                 format!("\nskipped: no compiler for {arch}, or no hsakmt.h; see cross/headers\n");
@@ -135,7 +138,10 @@ fn layouts_constants_and_prototypes_are_amds_on_x86_64() {
 fn the_manual_lists_every_unsupported_function() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/hsakmt.md");
     let Ok(manual) = fs::read_to_string(path) else {
-        assert!(env::var_os("KFD_REQUIRE_ALL").is_none(), "no {path}");
+        assert!(
+            env::var_os("KFD_REQUIRE_ALL") != Some("1".into()),
+            "no {path}"
+        );
         let line = b"\nskipped: the manual is not here\n";
         return io::stderr().write_all(line).unwrap();
     };

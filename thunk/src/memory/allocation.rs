@@ -13,6 +13,7 @@ use kfd_sys::kfd::{
 
 use super::address::Reservation;
 use super::{BufferInfo, Memory, Window};
+use crate::chips::{Chip, TLB_ERRATUM};
 use crate::door::Backing;
 use crate::driver::{Driver, lock, report_leak, user_pointer};
 use crate::error::ensure;
@@ -134,8 +135,8 @@ impl Allocation {
     pub(crate) fn doorbells(gpu: &Gpu, offset: u64, bytes: usize) -> Result<Self> {
         let mut this = Self::reserve(gpu, registers(AllocFlags::DOORBELL), bytes)?;
         let fd = gpu.driver().fd;
-        // Mapping them on the GPU lets a shader ring one. On gfx802 that trips a TLB erratum.
-        if gpu.gfx() != crate::Gfx::new(8, 0, 2) {
+        // Mapping them on the GPU lets a shader ring one.
+        if !Chip::of(gpu.gfx()).has(TLB_ERRATUM) {
             this.create(0)?;
             this.map_on(gpu)?;
         }

@@ -38,11 +38,11 @@ pub enum Switch {
 const HISTORY: [(Switch, KernelChange, Option<KernelVersion>); 11] = {
     use {KernelVersion as V, Switch::*};
     [
-        (PercentageInLowByte,      KernelChange::new((6, 12), &[]), Some(V(6, 2, 0))),
+        (PercentageInLowByte,      fixes::PERCENTAGE_IN_LOW_BYTE,   Some(V(6, 2, 0))),
         (SmallRingRaised,          fixes::SMALL_RING_RAISED,        Some(V(6, 13, 0))),
-        (MetadataRing,             KernelChange::new((7, 0), &[]),  None),
-        (SdmaByEngine,             KernelChange::new((6, 12), &[]), None),
-        (BuffersChecked,           KernelChange::new((6, 12), &[]), None),
+        (MetadataRing,             fixes::METADATA_RING,            None),
+        (SdmaByEngine,             fixes::SDMA_BY_ENGINE,           None),
+        (BuffersChecked,           fixes::BUFFERS_CHECKED,          None),
         (LegacyRingHalved,         fixes::LEGACY_RING_HALVED,       Some(V(6, 13, 0))),
         (RingRoundedToPage,        fixes::RING_ROUNDED_UP,          None),
         (LargerEopAllowed,         fixes::EOP_BUFFER,               None),

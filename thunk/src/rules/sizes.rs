@@ -1,6 +1,7 @@
 //! How large a compute queue's context-save area (CWSR) and EOP buffer must be.
 
 use super::{RuleSet, Switch};
+use crate::chips::{Chip, LARGE_LDS, TLB_ERRATUM};
 use crate::topology::Node;
 use crate::{GPU_PAGE_BYTES, Gfx};
 
@@ -103,7 +104,7 @@ impl Formula {
             _ if gfx125 => (64 * cus, 12),
             _ => (32 * cus, 12),
         };
-        let lds = if gfx125 || gfx == Gfx::new(9, 5, 0) {
+        let lds = if gfx125 || Chip::of(gfx).has(LARGE_LDS) {
             u64::from(node.properties.nonzero("lds_size_in_kb")?) * 1024
         } else {
             0x1_0000
@@ -133,7 +134,7 @@ impl Formula {
             control_stack: stack.try_into().ok()?,
             context_save: context_save.try_into().ok()?,
             debugger: (round_up(waves * DEBUGGER_BYTES_PER_WAVE, 64).try_into()).ok()?,
-            eop: if gfx == Gfx::new(8, 0, 2) {
+            eop: if Chip::of(gfx).has(TLB_ERRATUM) {
                 0x8000
             } else {
                 0x1000

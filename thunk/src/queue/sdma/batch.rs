@@ -6,9 +6,10 @@ use kfd_sys::Plain;
 use kfd_sys::sdma::{self, CacheControl, Fence, Fill, Poll, Trap};
 
 use super::CopyQueue;
+use crate::chips::{Chip, EARLY_POLL, SHORT_HANGS};
 use crate::error::ensure;
 use crate::queue::work::{Role, Uses};
-use crate::{Buffer, Completion, Dependency, Gfx, Result, Signal, signal};
+use crate::{Buffer, Completion, Dependency, Result, Signal, signal};
 
 /// Work that is being put together for a [`CopyQueue`].
 ///
@@ -79,9 +80,7 @@ impl CopyBatch<'_> {
     /// Holds the later steps back until all of these are zero or complete.
     pub fn after_all(mut self, all: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
         self.finish_moving();
-        // On most gfx90x a poll can end early, so it is made twice.
-        let gfx = self.queue.gpu().gfx();
-        let twice = (gfx.major, gfx.minor) == (9, 0) && gfx != Gfx::new(9, 0, 10);
+        let twice = Chip::of(self.queue.gpu().gfx()).has(EARLY_POLL);
         for dependency in all {
             let value = self
                 .uses
@@ -133,8 +132,7 @@ impl CopyBatch<'_> {
             0,
         ));
         self.interrupt(&done);
-        // These chips can hang on a short submission.
-        if (Gfx::new(9, 0, 0)..=Gfx::new(9, 0, 4)).contains(&gfx) || gfx == Gfx::new(9, 0, 12) {
+        if Chip::of(gfx).has(SHORT_HANGS) {
             self.packets.resize(self.packets.len().max(256), 0);
         }
         // SAFETY: the packets stay inside what `uses` and `done` hold, and the queue keeps those
