@@ -212,7 +212,7 @@ fn a_saved_log_counts_in_any_format() {
         ">   [   90.100000] ",
     ] {
         for (line, id) in [(hung, json!(null)), (timeout, json!("ring-timeout"))] {
-            let text = format!("{prefix}{line}\r\n");
+            let text = format!("{prefix}{}\r\n", line.replace(" for", "\x1b[0m for"));
             let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
             for log in [text.into_bytes(), utf16] {
                 let checked = folder.write("/dev/kmsg", log).check("");

@@ -20,8 +20,6 @@ use crate::render::page::Page;
 use crate::rules::log::case::Naming;
 use crate::rules::log::{self, Explanation, Harmless};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// Standard input, without a file or with -
@@ -127,9 +125,6 @@ fn open(path: &Path, output: Option<&Path>) -> io::Result<Box<dyn Read>> {
 impl Inputs {
     fn read(&mut self, name: &str, file: impl Read) -> io::Result<()> {
         let mut text = BufReader::new(input::UntilError::new(input::text(file)?));
-        if text.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
-            text.consume(BYTE_ORDER_MARK.len());
-        }
         let mut start = match text.fill_buf()?.starts_with(b"{") {
             true => saved_trace::line(&mut text)?,
             false => Vec::new(),

@@ -1,7 +1,8 @@
 //! Getting at the text of a file, however it was saved.
 
-use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::model::units;
@@ -30,7 +31,7 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0,   b"%PDF-",              "it is a PDF; paste the text instead"),
 ];
 
-/// Undoes gzip and UTF-16. What comes out is mostly UTF-8, and fails past [`MOST_BYTES`].
+/// Undoes gzip, and goes by a byte order mark. What comes out is mostly UTF-8.
 pub(crate) fn text<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let (mut head, mut input) = peek(Box::new(input))?;
     if head.starts_with(b"\x1f\x8b") {
@@ -40,16 +41,10 @@ pub(crate) fn text<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
     if let Some(&(.., advice)) = FOREIGN.iter().find(|&&(at, magic, _)| has(at, magic)) {
         return Err(io::Error::other(advice));
     }
-    let input = Limited(input.take(MOST_BYTES + 1));
-    Ok(match utf16_order(&head) {
-        Some(unit) => Box::new(Utf16 {
-            input: BufReader::new(input),
-            unit,
-            first_byte: None,
-            decoded: Cursor::default(),
-        }),
-        None => Box::new(input),
-    })
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(
+        decoder.utf8_passthru(true).strip_bom(true).build(input),
+    ))
 }
 
 pub(crate) fn too_large() -> io::Error {
@@ -70,14 +65,16 @@ fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read 
     Ok((head.clone(), Box::new(Cursor::new(head).chain(rest))))
 }
 
-/// Ends where gzip finds its input cut off or damaged, so that what came before still counts.
+/// Ends where gzip finds its input cut off or damaged, so that what came before still counts. It
+/// fails past [`MOST_BYTES`].
 pub(crate) struct UntilError<R> {
-    text: R,
+    text: io::Take<R>,
     pub damage: Option<io::Error>,
 }
 
-impl<R> UntilError<R> {
+impl<R: Read> UntilError<R> {
     pub(crate) fn new(text: R) -> Self {
+        let text = text.take(MOST_BYTES + 1);
         Self { text, damage: None }
     }
 }
@@ -92,6 +89,7 @@ impl<R: Read> Read for UntilError<R> {
                 self.damage = Some(error);
                 Ok(0)
             }
+            _ if self.text.limit() == 0 => Err(too_large()),
             result => result,
         }
     }
@@ -102,59 +100,5 @@ struct Failing(Option<io::Error>);
 impl Read for Failing {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         self.0.take().map_or(Ok(0), Err)
-    }
-}
-
-struct Limited<R>(io::Take<R>);
-
-impl<R: Read> Read for Limited<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.limit() {
-            0 => Err(too_large()),
-            _ => self.0.read(buffer),
-        }
-    }
-}
-
-/// Without a byte order mark, a log in UTF-16 shows by a zero in every other byte.
-fn utf16_order(head: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    let (units, _) = head.as_chunks::<2>();
-    let is_ascii = |order: &fn([u8; 2]) -> u16| {
-        let ascii = |&&unit: &&[u8; 2]| (1..0x80).contains(&order(unit));
-        units.iter().filter(ascii).count() * 2 > units.len()
-    };
-    let has_mark = |order: &fn([u8; 2]) -> u16| units.first().is_some_and(|&u| order(u) == 0xfeff);
-    [u16::from_le_bytes, u16::from_be_bytes]
-        .into_iter()
-        .find(|order| has_mark(order) || is_ascii(order))
-}
-
-/// No message has a character outside the basic plane, so surrogates are dropped.
-struct Utf16<R> {
-    input: R,
-    unit: fn([u8; 2]) -> u16,
-    first_byte: Option<u8>,
-    decoded: Cursor<String>,
-}
-
-impl<R: BufRead> Read for Utf16<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.decoded.fill_buf()?.is_empty() {
-            let bytes = self.input.fill_buf()?;
-            let length = bytes.len();
-            if length == 0 {
-                break;
-            }
-            let mut text = String::with_capacity(length);
-            for &byte in bytes {
-                match self.first_byte.take() {
-                    None => self.first_byte = Some(byte),
-                    Some(first) => text.extend(char::from_u32((self.unit)([first, byte]).into())),
-                }
-            }
-            self.input.consume(length);
-            self.decoded = Cursor::new(text);
-        }
-        self.decoded.read(buffer)
     }
 }

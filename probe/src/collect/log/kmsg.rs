@@ -76,7 +76,8 @@ impl Follower {
 
 /// A copy of a machine's files may have a saved log in place of the device's records.
 fn lines(log: &[u8]) -> Vec<String> {
-    let text = String::from_utf8_lossy(log);
+    // A crash can leave NULs in a saved log, and UTF-16 without its mark is full of them.
+    let text = String::from_utf8_lossy(log).replace('\0', "");
     let is_raw = text.lines().next().and_then(record).is_some();
     let mut all = text.lines().filter_map(|line| match record(line) {
         // From 8 up, the facility is not the kernel's: a program wrote the line.
@@ -108,7 +109,11 @@ fn saved(line: &str) -> Option<String> {
     (!tidy.is_empty()).then_some(())?;
     let prefix = timestamp::SAVED_PREFIX.captures(&tidy)?;
     let stamp = prefix.name("stamp");
-    if line.starts_with('[') && stamp.is_some_and(|stamp| stamp.start() == 0) {
+    let is_clean = || {
+        line.split_ascii_whitespace()
+            .eq(words(&tidy).split_ascii_whitespace())
+    };
+    if line.starts_with('[') && is_clean() && stamp.is_some_and(|stamp| stamp.start() == 0) {
         return Some(line.trim_end().to_owned());
     }
     let time = stamp.or(prefix.name("time"));
