@@ -2,14 +2,12 @@
 # What lab and stock share.
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
-# shellcheck source-path=SCRIPTDIR source=../lib/host.sh
 source "$here/../lib/host.sh"
 
 # The lab has a cache and a failure status of its own.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kfd-kernel-lab
 die() { say "$@"; exit 125; }
 
-# shellcheck source-path=SCRIPTDIR source=../lib/debian.sh
 source "$here/../lib/debian.sh"
 
 archive() { (cd "$1" && find . | cpio --quiet -o -H newc -R 0:0); }

@@ -7,6 +7,7 @@ checkout=$(dirname "$cross") cache=${XDG_CACHE_HOME:-$HOME/.cache}/kfdprobe
 
 say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }
+bad_usage() { say "$@"; usage >&2; exit 2; }
 have() { command -v "$1" >/dev/null; }
 
 # Installs those of the named Debian packages that are missing.

@@ -4,7 +4,6 @@
 
 : "${cache:?}" "${checkout:?}" "${cross:?}"
 
-# shellcheck source-path=SCRIPTDIR source=debian.sh
 source "$cross/lib/debian.sh"
 
 patches=$checkout/patches
