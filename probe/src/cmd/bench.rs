@@ -2,6 +2,7 @@
 
 use super::check;
 use super::options::{CheckOptions, DeviceOptions, MachineOptions, OutputOptions};
+use crate::collect::machine::Source;
 use crate::model::{Fatal, Suite, Verdict};
 
 #[derive(Debug, clap::Args)]
@@ -16,10 +17,9 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: Options) -> Result<Verdict, Fatal> {
-    if options.machine.from.is_some() {
-        return Err(Fatal(
-            "`bench` does not take --from: a bundle holds a check, and no GPU to measure".into(),
-        ));
+    if let Source::Bundle(_) | Source::Folder(_) = options.machine.source()? {
+        let refusal = "`bench` does not take --from or --root: they give no GPU to measure";
+        return Err(Fatal(refusal.into()));
     }
     let options = check::Options {
         check: CheckOptions {

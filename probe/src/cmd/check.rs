@@ -2,8 +2,7 @@
 
 use super::options::{CheckOptions, DeviceOptions, MachineOptions, OutputOptions};
 use super::stages::Check;
-use crate::collect::bundle::archive::Bundle;
-use crate::collect::bundle::recording::Recording;
+use crate::collect::bundle::archive::{Bundle, Recording};
 use crate::collect::journal::recorder::Recorder;
 use crate::collect::machine::Source;
 use crate::model::{Fatal, Origin, Suite, Transcript, Verdict};

@@ -29,6 +29,7 @@ use crate::rules::isa::compare;
 use crate::rules::isa::{fit, judge};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("inject", |it| it.hide(true)))]
 pub(crate) struct Options {
     /// Programs, libraries, objects, offload bundles or folders
     #[arg(required = true, value_name = "FILE")]
@@ -57,7 +58,7 @@ pub(crate) struct Options {
 /// There is no verdict if the code is only listed, and held against nothing.
 pub(crate) fn run(options: &Options) -> Result<Option<Verdict>, Fatal> {
     verbosity::install(options.machine.verbose, io::stderr);
-    let source = options.machine.source()?;
+    let source = options.machine.source_of_files("isa")?;
     let (gpus, masked) = match options.gpus(&source)? {
         Ok(gpus) => (gpus, None),
         Err(masked) => (Vec::new(), Some(masked.variable)),

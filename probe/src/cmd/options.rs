@@ -119,6 +119,16 @@ impl MachineOptions {
         protected
     }
 
+    /// For a command that only reads the machine's files, which no fault changes.
+    pub(crate) fn source_of_files(&self, command: &str) -> Result<Source, Fatal> {
+        match self.inject.is_empty() {
+            true => self.source(),
+            false => Err(Fatal(format!(
+                "`{command}` does not take --inject: it gives the GPU no work"
+            ))),
+        }
+    }
+
     /// The machine to look at. A simulation is never chosen unless it is asked for.
     pub(crate) fn source(&self) -> Result<Source, Fatal> {
         let refuse = |why: &str| Err(Fatal(why.into()));

@@ -16,7 +16,8 @@ use crate::collect::preload::library;
 use crate::collect::preload::program::Program;
 use crate::collect::ptrace::signals;
 use crate::findings::queue_size;
-use crate::model::{Fatal, Rocm, Swap, printable};
+use crate::knowledge::releases;
+use crate::model::{Fatal, Rocm, Swap, Version, printable};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
@@ -83,7 +84,8 @@ fn obstacle(rocm: &Rocm) -> Option<String> {
     match rocm.fit() {
         Swap::LinkedIn => Some(format!("{rocr}, which has its thunk linked in")),
         Swap::OtherRelease => Some(format!(
-            "{rocr}, whose thunk has other structs than ours, which are those of ROCm 6.1 and 6.2"
+            "{rocr}, whose thunk has other structs than ours, which are those of ROCm {}",
+            releases::span(Version::fits_our_thunk)
         )),
         Swap::Possible | Swap::Unknown | Swap::Made => None,
     }

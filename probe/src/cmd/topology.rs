@@ -14,6 +14,7 @@ use crate::render::check::keys::plain;
 use crate::render::topology::{node_json, node_text};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("inject", |it| it.hide(true)))]
 pub(crate) struct Options {
     #[command(flatten)]
     machine: MachineOptions,
@@ -23,7 +24,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<(), Fatal> {
     verbosity::install(options.machine.verbose, io::stderr);
-    let source = options.machine.source()?;
+    let source = options.machine.source_of_files("topology")?;
     let machine = source.connect()?;
     let topology = Topology::read(&*machine.files).map_err(|error| {
         Fatal(match source {

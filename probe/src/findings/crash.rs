@@ -1,6 +1,7 @@
 //! A kernel crash that is not down to the CPU's access or to the trap handler's area.
 
 use super::{Cause, Context, Finding, Id};
+use crate::knowledge::kernels;
 
 entries! {
     KernelOops "kernel-oops" {
@@ -21,7 +22,10 @@ pub(crate) enum Oops<'a> {
 impl Cause for Oops<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
         let crashed = "KFD crashed the kernel as it mapped an SVM range";
-        let fault = "Linux before 7.0 takes the CPU's page numbers for the GPU's, and some lengths of range then hit a BUG_ON.";
+        let fault = format!(
+            "Linux before {} takes the CPU's page numbers for the GPU's, and some lengths of range then hit a BUG_ON.",
+            kernels::SVM_IN_GPU_PAGES.series()
+        );
         match (self, cx.large_pages()) {
             (Self::MappingSvm, Some(pages)) => Id::PageSizeMismatch.error(format!("{crashed}, likely because of its {pages}."))
                 .inferred(fault)

@@ -41,7 +41,7 @@ impl BadOverride<'_> {
 impl Cause for BadOverride<'_> {
     fn finding(self, cx: Context<'_>) -> Finding {
         let (Self(variable, flaw), id) = (self, Id::GfxOverrideMismatch);
-        let unset = format!("Unset {variable}, and {}", cx.build_for_real_chip());
+        let unset = cx.unset_override(variable);
         let poses = |judged: &Override| {
             let (real, other) = (cx.gfx.unwrap_or("GPU"), judged.posing_as);
             let outlook = match judged.safety {

@@ -56,7 +56,7 @@ pub(crate) enum InTrace<'a> {
 
 impl Cause for InTrace<'_> {
     fn finding(self, _: Context<'_>) -> Finding {
-        let cut_off = Id::TraceCutOff.warning("The trace stops before the program ended.");
+        let cut_off = Id::TraceCutOff.warning(super::undecided::CUT_OFF);
         match self {
             Self::Refused(call, errno) => Id::CallRefused.error(format!("The driver refused {call} with {errno:?}."))
                 .remedy(DRIVER_DEBUG),

@@ -1,5 +1,6 @@
 //! KFD is missing, has no GPU, or says something of one that surprises people.
 
+use super::remedies::FIRST_ERROR;
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::kernels::DEBIAN_KFD;
 use crate::knowledge::variables::ONE_QUEUE;
@@ -77,7 +78,7 @@ impl Cause for NoGpu<'_> {
                 .remedy("Check that sysfs is mounted, and that a container or sandbox does not mask it."),
             Self::OnlyCpus => id.error("KFD is there, but has no GPU.")
                 .observed("Its topology lists only CPUs.")
-                .remedy("Read amdgpu's first error: sudo dmesg | kfdprobe explain"),
+                .remedy(FIRST_ERROR),
         }
     }
 }
@@ -89,10 +90,11 @@ fn without_node(
     }: &Card,
 ) -> Finding {
     let unexplained = |what: &str, reasons: &str| {
-        Id::KfdNoGpu.error(format!("At {address}, {what}."))
-        .inferred(reasons)
-        .remedies(cx.try_as_root())
-        .remedy("Read amdgpu's first error in the whole boot log: journalctl -k -b | kfdprobe explain")
+        Id::KfdNoGpu
+            .error(format!("At {address}, {what}."))
+            .inferred(reasons)
+            .remedies(cx.try_as_root())
+            .remedy(FIRST_ERROR)
     };
     match driver.as_deref() {
         Some("amdgpu") => unexplained(

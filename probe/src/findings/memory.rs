@@ -3,6 +3,7 @@
 use super::pages::SCRATCH;
 use super::remedies::DRIVER_DEBUG;
 use super::{Cause, Context, Finding, Id};
+use crate::knowledge::kernels;
 
 entries! {
     MemoryMismatch "memory-mismatch" {
@@ -75,7 +76,7 @@ impl Cause for Memory<'_> {
                 .remedy("Destroy a queue before unmapping its buffers, and unmap a buffer before freeing it.")
                 .remedy(DRIVER_DEBUG),
             Self::InUseAbort => Id::MemoryInUse.error("The runtime aborted, because KFD would not free a buffer.")
-                .inferred("Since Linux 6.12 a queue's buffers cannot be unmapped while the queue exists.")
+                .inferred(format!("Since Linux {} a queue's buffers cannot be unmapped while the queue exists.", kernels::BUFFERS_CHECKED.series()))
                 .remedy("Use a current ROCm.")
                 .remedy("`kfdprobe trace --failed -- PROGRAM` shows the call, and what holds the buffer."),
             Self::Exhausted(kind) => match kind {

@@ -43,6 +43,7 @@ mod remedies;
 pub(crate) mod software;
 pub(crate) mod start;
 pub(crate) mod steps;
+pub(crate) mod undecided;
 pub(crate) mod work;
 
 use crate::knowledge::context::Context;

@@ -1,21 +1,21 @@
 //! Pages that are larger than 4K, and addresses that are too few. `queue_size` has the sizes that
 //! large pages make wrong.
 
-use kfd_thunk::Hazard;
+use kfd_thunk::{Hazard, KernelVersion};
 
 use super::remedies::FOUR_K;
 use super::{Cause, Context, Finding, Id};
-use crate::knowledge::kernels;
+use crate::knowledge::{kernels, releases};
 use crate::model::Version;
 
 entries! {
     PageSizeMismatch "page-size-mismatch" {
         "The driver or the runtime assumes 4K pages",
-        "With 16K or 64K pages, ACQUIRE_VM can oops kernels from 6.9 until 6.12.81, 6.18.22, 6.19.12 \
-         and 7.0. Before 7.0, SVM maps ranges at the wrong address and can oops too; HSA_USE_SVM=0 keeps \
+        "With 16K or 64K pages, ACQUIRE_VM can oops a kernel from 6.9 on, unless it is Linux 6.12.81, \
+         6.18.22, 6.19.12, 7.0 or later. Before 7.0, SVM maps ranges at the wrong address and can oops too; HSA_USE_SVM=0 keeps \
          ROCm's own memory out of it. \
          ROCr before 6.2 aborts in hsa_init. Later ones make a 4096-byte ring, which kernels from \
-         6.12 to 6.19 refuse, and round the control stack in a way that 6.18.24, 6.19.14 and 7.0 can \
+         6.12 to 6.19 refuse, and round the control stack in a way that Linux 6.18.24, 6.19.14, 7.0 or later can \
          refuse. From 7.0, a ROCr that is built with assertions, as Debian's is, aborts in \
          hsa_queue_create. ROCr 6.1 and 6.4 misplace scratch memory and SVM ranges, and a thunk before 6.2 maps doorbells \
          for the CPU alone, so a GPU that rings one faults.",
@@ -31,18 +31,43 @@ entries! {
     }
 }
 
-pub(super) const WHOLE_PAGES: &str = "Use ROCm 6.2 to 6.4, or a ROCr with \
-    patches/rocr-6.1.2/0004-allocate-whole-cpu-pages.patch. From 7.0, ROCr can abort with large \
-    pages too.";
-pub(super) const OLDER_ROCR: &str = "Or use ROCr 6.4.3 as cross/rocm builds it, with the patches for \
-    large pages, under the HIP of ROCm 6.2 to 6.4.";
-/// What is still wrong with large pages once ROCr starts and has a queue.
-pub(super) const BEYOND_THE_QUEUE: [&str; 2] = [
-    "With large pages, ROCr 6.1 and 6.4 also need patches/rocr-*/*-scratch-in-cpu-pages.patch and \
-    *-svm-ranges-in-cpu-pages.patch. cross/rocm builds a ROCr with all its patches.",
-    "Before Linux 7.0, also set HSA_USE_SVM=0: with large pages, SVM can crash the kernel.",
-];
 pub(super) const SCRATCH: &str = "Use a ROCr with patches/rocr-*/*-scratch-in-cpu-pages.patch.";
+
+pub(super) fn whole_pages() -> String {
+    format!(
+        "Use ROCm {}, or a ROCr with patches/rocr-6.1.2/0004-allocate-whole-cpu-pages.patch. Later ones can abort with large pages too.",
+        releases::span(Version::starts_with_large_pages)
+    )
+}
+
+pub(super) fn older_rocr() -> String {
+    format!(
+        "Or use ROCr 6.4.3 as cross/rocm builds it, with the patches for large pages, under the HIP of ROCm {}.",
+        releases::span(Version::starts_with_large_pages)
+    )
+}
+
+/// What is still wrong with large pages once ROCr starts and has a queue.
+pub(super) fn beyond_the_queue(cx: Context<'_>) -> impl Iterator<Item = String> + use<> {
+    let patches = "With large pages, ROCr 6.1 and 6.4 also need \
+        patches/rocr-*/*-scratch-in-cpu-pages.patch and *-svm-ranges-in-cpu-pages.patch. \
+        cross/rocm builds a ROCr with all its patches.";
+    [patches.into()].into_iter().chain(avoid_svm(cx))
+}
+
+/// Unless the kernel is known to have the fix.
+pub(super) fn avoid_svm(cx: Context<'_>) -> Option<String> {
+    let (fix, kernel) = (
+        kernels::SVM_IN_GPU_PAGES,
+        cx.kernel().and_then(KernelVersion::parse),
+    );
+    (!kernel.is_some_and(|kernel| fix.is_in(kernel))).then(|| {
+        format!(
+            "Before Linux {}, also set HSA_USE_SVM=0: with large pages, SVM can crash the kernel.",
+            fix.series()
+        )
+    })
+}
 
 pub(super) fn larger_ring() -> String {
     let kernel = kernels::RING_ROUNDED_UP;
@@ -75,7 +100,6 @@ pub(crate) enum LargePages<'a> {
     Svm(Hazard, &'a str, bool),
     /// This ROCr allocates in units of 4096 bytes.
     FixedUnit(Version),
-    FixedUnitAbort(Version),
     /// This ROCr aligns a queue's descriptor to a CPU page, and asserts that no alignment is above 4096.
     Alignment(Version),
 }
@@ -98,18 +122,15 @@ impl Cause for LargePages<'_> {
                 .caution_untried(cx)
                 .remedy(or_4k(kernels::EOP_BUFFER)),
             Self::Svm(hazard, user, can_avoid) => id.warning(format!("{user} SVM, which this kernel is likely to get wrong with {pages}."))
-                .inferred(format!("Unless 7.0's fix has been backported: {hazard}."))
+                .inferred(format!("Unless {}'s fix has been backported: {hazard}.", kernels::SVM_IN_GPU_PAGES.series()))
                 .svm_remedies(can_avoid),
-            Self::FixedUnit(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_init."))
-                .page_remedies(cx, WHOLE_PAGES)
-                .remedies(BEYOND_THE_QUEUE),
-            Self::FixedUnitAbort(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and this kernel has {pages}."))
-                .inferred("Before 6.2, ROCr allocates in units of 4096 bytes. Its thunk rejects those without asking the driver, and hsa_init aborts. This goes by the runtime's version.")
-                .page_remedies(cx, WHOLE_PAGES)
-                .remedies(BEYOND_THE_QUEUE),
+            Self::FixedUnit(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_init with {pages}."))
+                .inferred("It allocates in units of 4096 bytes, which its thunk rejects without asking the driver.")
+                .page_remedies(cx, &whole_pages())
+                .remedies(beyond_the_queue(cx)),
             Self::Alignment(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_queue_create."))
-                .inferred("From 7.0, ROCr asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can cure that.")
-                .remedies([FOUR_K, OLDER_ROCR]),
+                .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can cure that.")
+                .remedies([FOUR_K, &older_rocr()]),
         }
         .fact("page_size", cx.page_size())
     }
@@ -147,7 +168,7 @@ impl Cause for PartOfPage {
             Self::Mmio => finding.inferred("Runtimes go on without the HDP flush register."),
             Self::Doorbells => finding
                 .inferred("A thunk before 6.2 then maps them for the CPU alone. Queues work until the GPU rings a doorbell itself, as in device-side enqueue, and that is a memory fault.")
-                .page_remedies(cx, "Use the thunk of ROCm 6.2 to 6.4, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch."),
+                .page_remedies(cx, &format!("Use the thunk of ROCm {}, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.", releases::span(Version::starts_with_large_pages))),
             Self::SvmRange => finding
                 .inferred("The runtime has probably rounded it to 4096 bytes.")
                 .remedy(format!("Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on {}. With large pages, older kernels map an SVM range at the wrong address, and can crash.", kernels::SVM_IN_GPU_PAGES))
@@ -176,4 +197,13 @@ fn the_probe_does_not_advise_itself_of_a_queue_that_it_was_refused() {
     use crate::knowledge::context::Source::{Check, Trace};
     let eop = |source| LargePages::Eop.finding(Context::of(source, &Default::default(), None));
     assert!(eop(Check).caution.is_none() && eop(Trace).caution.is_some());
+}
+
+#[test]
+fn svm_is_advised_against_unless_the_kernel_has_the_fix() {
+    let mut host = crate::knowledge::context::Host::default();
+    for (kernel, is_advised) in [(None, true), (Some("6.19.3"), true), (Some("7.0.1"), false)] {
+        host.platform.kernel = kernel.map(String::from);
+        assert_eq!(avoid_svm(Context::new(&host, None)).is_some(), is_advised);
+    }
 }

@@ -1,9 +1,11 @@
 //! A size in CREATE_QUEUE on which the runtime and the driver disagree.
 
-use super::pages::{BEYOND_THE_QUEUE, OLDER_ROCR, WHOLE_PAGES, larger_ring};
+use itertools::chain;
+
+use super::pages::{avoid_svm, beyond_the_queue, larger_ring, older_rocr, whole_pages};
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
-use crate::knowledge::kernels;
+use crate::knowledge::{kernels, releases};
 use crate::model::{OVERRIDE, SaveArea, Severity, Size, Swap, Version};
 
 entries! {
@@ -12,10 +14,10 @@ entries! {
         "Each queue has an area in which preempted waves are saved, and its size follows from the \
          chip's register file. Thunks up to ROCm 6.2 compute it for the chip in \
          HSA_OVERRIDE_GFX_VERSION. Since Linux 6.12 the driver refuses an area that is too small, \
-         and until 6.12.59 and 6.17.9 one that is too large. ROCm then says only \"Queue create \
+         and one that is too large unless it is Linux 6.12.59, 6.17.9, 6.18 or later. ROCm then says only \"Queue create \
          failed at hsaKmtCreateQueue\". Older kernels accept a small area, and the GPU overruns it. \
          Thunks also get some chips wrong with no override, such as gfx1151. ROCm 7.2 takes the size \
-         from the kernel instead, but only from Linux 6.12.64, 6.18.4 and 6.19 on.",
+         from the kernel instead, but only on Linux 6.12.64, 6.18.4, 6.19 or later.",
         "Drop the override and build for the real chip, or use ROCm 6.3 to 7.2, or a kernel that \
          accepts a larger area. Where ROCr 6.1 or 6.2 loads its thunk as a library, `kfdprobe run \
          -- PROGRAM` cures it with no change to the system.",
@@ -110,13 +112,13 @@ impl Cause for WrongSize<'_> {
             Origin::LargePages if part == Size::Ring => {
                 let ring = match certainty {
                     Certainty::Refused(..) => "The ring is smaller than a page.",
- Certainty::Guessed(..) => "A ring can be smaller than a page.",
+                    Certainty::Guessed(..) => "A ring can be smaller than a page.",
                     _ => "ROCr makes a ring of 4096 bytes for itself.",
                 };
                 finding
                     .inferred(format!("{ring} With {pages} its buffer is larger, and this kernel wants the two to be equal."))
                     .page_remedies(cx, &larger_ring())
-                    .remedies(BEYOND_THE_QUEUE)
+                    .remedies(beyond_the_queue(cx))
             }
             Origin::LargePages => finding
                 .inferred(format!("With {pages}, this thunk and this kernel round the size differently."))
@@ -146,7 +148,7 @@ impl Cause for WrongSize<'_> {
             Origin::Mapping => finding
                 .remedies(cx.our_thunk("Use"))
                 .remedy(from_kernel)
-                .remedy("Kernels before 6.12 do not check the size."),
+                .remedy(format!("Kernels before {} do not check the size.", kernels::BUFFERS_CHECKED.series())),
             Origin::Unknown => finding.remedy(from_kernel),
         };
         match certainty {
@@ -175,12 +177,15 @@ fn larger_area() -> String {
 
 /// After 7.2, the thunk's own formula has too large a register file for some chips.
 fn without_override(cx: Context<'_>) -> impl Iterator<Item = String> + use<> {
-    let unset = format!("Unset {OVERRIDE}, and {}", cx.build_for_real_chip());
-    let newer = "Or use ROCm 6.3 to 7.2, whose thunk leaves the override out of this size, or a \
-        thunk with patches/thunk-6.2.4/0002-size-queues-for-the-real-chip.patch.";
-    [Some(unset), cx.our_thunk("Or use"), Some(newer.into())]
-        .into_iter()
-        .flatten()
+    let newer = format!(
+        "Or use ROCm {}, whose thunk leaves the override out of this size, or a thunk with patches/thunk-6.2.4/0002-size-queues-for-the-real-chip.patch.",
+        releases::span(|release| !release.sizes_by_override())
+    );
+    chain!(
+        [cx.unset_override(OVERRIDE)],
+        cx.our_thunk("Or use"),
+        [newer]
+    )
 }
 
 /// What is left for a ROCr of this release that cannot use our thunk, by finding.
@@ -190,13 +195,37 @@ pub(crate) fn without_our_thunk(release: Option<Version>) -> [(Id, Vec<String>);
         true => without_override(cx).chain([larger_area()]).collect(),
         false => vec![cx.sizes_from_kernel(None)],
     };
-    let ([patches, svm], sizes) = (BEYOND_THE_QUEUE, cx.sizes_from_kernel(Some(true)));
-    let ring = larger_ring();
-    let pages = match release {
-        Some(rocr) if rocr.asserts_alignment() => vec![FOUR_K, OLDER_ROCR, svm],
-        Some(rocr) if !rocr.assumes_4k_pages() => vec![FOUR_K, &ring, &sizes, patches, svm],
-        _ => vec![FOUR_K, WHOLE_PAGES, &ring, &sizes, patches, svm],
-    };
-    let pages = pages.into_iter().map(String::from).collect();
+    let mut pages = vec![FOUR_K.into()];
+    if release.is_some_and(Version::asserts_alignment) {
+        pages.extend(chain!([older_rocr()], avoid_svm(cx)));
+    } else {
+        pages.extend(
+            release
+                .is_none_or(Version::assumes_4k_pages)
+                .then(whole_pages),
+        );
+        pages.extend([larger_ring(), cx.sizes_from_kernel(Some(true))]);
+        pages.extend(beyond_the_queue(cx));
+    }
     [(Id::CwsrSizeMismatch, area), (Id::PageSizeMismatch, pages)]
+}
+
+#[test]
+fn the_catalogue_names_the_versions_that_the_tables_have() {
+    use kernels::*;
+    let entries = chain!(ENTRIES, super::pages::ENTRIES);
+    let text = String::from_iter(entries.flat_map(|entry| [entry.explanation, entry.remedy]));
+    let fixes = [
+        TRAP_AREA,
+        STACK_IN_GPU_PAGES,
+        LARGER_SAVE_AREA,
+        SIZES_IN_SYSFS,
+    ];
+    let spans = [
+        |it: Version| !it.sizes_by_override(),
+        Version::fits_our_thunk,
+    ];
+    for words in chain!(fixes.map(|fix| fix.to_string()), spans.map(releases::span)) {
+        assert!(text.contains(&words), "no {words:?}");
+    }
 }

@@ -2,10 +2,12 @@
 
 use super::{Context, Finding};
 use crate::knowledge::context::Source;
-use crate::knowledge::kernels;
+use crate::knowledge::{kernels, releases};
 use crate::model::{Swap, Version};
 
 pub(super) const UPDATE: &str = "Update linux-firmware and the kernel together.";
+pub(super) const FIRST_ERROR: &str =
+    "Read amdgpu's first error in the whole log of that boot: journalctl -k -b | kfdprobe explain";
 pub(super) const FOUR_K: &str = "Boot a kernel with 4K pages.";
 pub(super) const STOP_OTHERS: &str =
     "Stop other programs that use the GPU, and run the check again.";
@@ -85,13 +87,18 @@ impl Context<'_> {
         format!("build for the real chip: --offload-arch={gfx}.")
     }
 
+    pub(super) fn unset_override(self, variable: &str) -> String {
+        format!("Unset {variable}, and {}", self.build_for_real_chip())
+    }
+
     /// `verb` starts the sentence.
     pub(super) fn our_thunk(self, verb: &str) -> Option<String> {
         let condition = match self.swap {
-            Swap::Possible => "",
-            Swap::Unknown => {
-                " It needs a ROCr 6.1 or 6.2 that loads libhsakmt.so.1, as Debian 13's does; AMD's own packages have their thunk linked in."
-            }
+            Swap::Possible => String::new(),
+            Swap::Unknown => format!(
+                " It needs a ROCr {} that loads libhsakmt.so.1, as Debian 13's does; AMD's own packages have their thunk linked in.",
+                releases::span(Version::fits_our_thunk)
+            ),
             Swap::LinkedIn | Swap::OtherRelease | Swap::Made => return None,
         };
         Some(format!(
@@ -107,10 +114,11 @@ impl Context<'_> {
                 "If the GPU's properties in /sys/class/kfd have no cwsr_size, use {kernels}: this thunk then takes the sizes from the kernel, instead of working them out."
             );
         }
+        let newer = releases::span(Version::reads_sysfs);
         let release = match has_large_pages {
-            Some(true) => "",
-            Some(false) => ", or ROCm 7.2",
-            None => ", or with 4K pages ROCm 7.2",
+            Some(true) => String::new(),
+            Some(false) => format!(", or ROCm {newer}"),
+            None => format!(", or with 4K pages ROCm {newer}"),
         };
         format!(
             "Use a ROCm with patches/*/*-queue-sizes-from-sysfs.patch applied{release}. That takes the sizes from the kernel, which must be {kernels}."

@@ -1,6 +1,6 @@
 //! Why amdgpu did not bring a card up.
 
-use super::remedies::NEW_FIRMWARE;
+use super::remedies::{FIRST_ERROR, NEW_FIRMWARE, UPDATE};
 use super::{Cause, Context, Finding, Id};
 
 entries! {
@@ -129,12 +129,12 @@ impl Cause for StartFailed<'_> {
             }
             Self::Resume => Id::ResumeFailed.error("The GPU did not come back from power saving or suspend.")
                 .remedy(cx.boot_with("amdgpu.runpm=0") + ", if it happens without a suspend. The GPU then stays powered when idle.")
-                .remedy("Reboot, and update linux-firmware and the kernel together."),
+                .remedy(UPDATE),
             Self::Unexplained(block) => {
                 let place = block.map_or(String::new(), |block| format!(", in its block {block}"));
                 Id::DriverInitFailed.error(format!("amdgpu gave up on the card{place}."))
                     .inferred("No line before it gives a reason that kfdprobe knows.")
-                    .remedy("Read amdgpu's first error in the whole log of that boot.")
+                    .remedy(FIRST_ERROR)
                     .remedy(COLD_START)
             }
         }

@@ -1,5 +1,6 @@
 //! The table of ROCm's releases: what each does wrong, and which of them can use our thunk.
 
+use itertools::Itertools;
 use kfd_thunk::Gfx;
 use kfd_thunk::rules::{Formula, QueueSizes};
 use kfd_thunk::topology::Node;
@@ -52,6 +53,16 @@ const RELEASES: &[Release] = &[
     Release { series: (7, 2), rocr: None,     underestimates: &[GFX1151],         traits: &[AssertsAlignment, ReadsSysfs] },
 ];
 
+/// The releases of which something holds, as advice names them: `7.2`, `6.1 or 6.2`, `6.3 to 7.2`.
+/// They must be neighbours in the table.
+pub(crate) fn span(holds: impl Fn(Version) -> bool) -> String {
+    let all = (RELEASES.iter()).map(|row| Version::series(row.series.0, row.series.1));
+    match Vec::from_iter(all.filter(|&version| holds(version)))[..] {
+        [first, _, .., last] => format!("{first} to {last}"),
+        ref few => few.iter().join(" or "),
+    }
+}
+
 impl Version {
     /// Whether it has a row, so that its queue's sizes can be worked out.
     pub(crate) fn is_known(self) -> bool {
@@ -66,6 +77,11 @@ impl Version {
     /// Its ROCr aligns a queue to a CPU page, and asserts that no alignment is above 4096.
     pub(crate) fn asserts_alignment(self) -> bool {
         self.has(AssertsAlignment)
+    }
+
+    /// Its ROCr does neither.
+    pub(crate) fn starts_with_large_pages(self) -> bool {
+        !self.assumes_4k_pages() && !self.asserts_alignment()
     }
 
     /// Its thunk sizes a queue for the chip in the override, not for the real one.

@@ -1,9 +1,5 @@
 //! Offload bundles, taken apart and put together without the code that is being tested.
-#![allow(
-    dead_code,
-    unreachable_pub,
-    reason = "each test program uses a part of this"
-)]
+#![allow(dead_code, unreachable_pub, reason = "each user takes a part")]
 
 use std::collections::BTreeSet;
 use std::io::Write;

@@ -1,9 +1,5 @@
 //! Reading a check's JSON, as a user's script would.
-#![allow(
-    dead_code,
-    unreachable_pub,
-    reason = "each test program uses a part of this"
-)]
+#![allow(dead_code, unreachable_pub, reason = "each user takes a part")]
 
 use std::fs;
 use std::io::Write;
@@ -185,9 +181,9 @@ impl Checked {
         );
     }
 
-    /// The founding case: both sizes, the three remedies, and the later stages still tried.
+    /// The Orion O6 case: both sizes, the three remedies, and the later stages still tried.
     #[track_caller]
-    pub fn assert_founding_case(&self) {
+    pub fn assert_orion_o6_case(&self) {
         self.assert_fault("rocm", &["cwsr-size-mismatch"]);
         assert_eq!(self.stages("not-run"), [""; 0]);
         let finding = self.finding("cwsr-size-mismatch");

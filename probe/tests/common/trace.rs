@@ -1,12 +1,5 @@
 //! Reading a saved trace, as a user's script would.
-#![allow(
-    dead_code,
-    unreachable_pub,
-    reason = "each test program uses a part of this"
-)]
-
-use std::path::Path;
-use std::process::Command;
+#![allow(dead_code, unreachable_pub, reason = "each user takes a part")]
 
 use serde_json::Value;
 
@@ -30,17 +23,4 @@ impl Trace {
         let errors = self.findings().iter().filter(|f| f["severity"] == "error");
         errors.map(|f| f["id"].as_str().unwrap()).collect()
     }
-}
-
-/// Builds `tests/data/NAME.c` into a folder.
-pub fn compile(compiler: &str, name: &str, folder: &Path) {
-    let source = format!("{}/tests/data/{name}.c", env!("CARGO_MANIFEST_DIR"));
-    let mut words = compiler.split(' ');
-    let mut command = Command::new(words.next().unwrap());
-    command
-        .arg(source)
-        .args(words)
-        .arg("-o")
-        .arg(folder.join(name));
-    assert!(command.status().expect(compiler).success());
 }

@@ -27,6 +27,8 @@ fn bad_usage_is_status_2_with_its_cause() {
         ("--sim rpi5 findings", "`findings` does not take --sim"),
         ("explain -v", "`explain` does not take -v"),
         ("bench --from bundle", "`bench` does not take --from"),
+        ("bench --root /", "--root"),
+        ("topology --sim rpi5 --inject lockup", "not take --inject"),
         ("trace --gremlins true", "--gremlins"),
         ("topology --root /proc/nowhere", "ENOENT"),
         ("findings cwsr", "cwsr-size-mismatch"),

@@ -67,7 +67,7 @@ fn a_bundle_gives_the_same_diagnosis_and_topology() {
 #[test]
 fn format_1_still_opens() {
     let checked = from("--skip shader", SAMPLE);
-    checked.assert_founding_case();
+    checked.assert_orion_o6_case();
     let facts = pick(
         &checked.json,
         "simulated cards/0/stream_id cards/0/bars/0/bytes",

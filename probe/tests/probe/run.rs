@@ -415,7 +415,7 @@ fn the_library_path_is_expanded_as_the_loader_does() {
 fn only_6_1_and_6_2_have_our_structs() {
     for (version, release) in [("1.5.0", ""), ("1.12.60002", " 6.0.2"), ("1.15.0", " 6.4")] {
         let machine = Machine::with_rocr(version, ROCR);
-        let parts = ["cannot help", &format!("ROCr{release} ("), "6.1 and 6.2"];
+        let parts = ["cannot help", &format!("ROCr{release} ("), "6.1 or 6.2"];
         assert_not_started(&mut machine.ours("./app"), &parts);
     }
     let machine = Machine::with_rocr("1.14.60204", ROCR);

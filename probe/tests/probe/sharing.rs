@@ -158,7 +158,7 @@ proptest! {
         prop_assert!(all.contains("warning[mes-timeout]"));
 
         let desk = Folder::new();
-        crate::traces::compile("cc -pthread", "subject", &desk.path(""));
+        desk.compile_subject();
         for options in ["--json", "--sync", "--json --summary"] {
             let line = format!("trace {options} -o saved --timeline timeline -- ./subject decode");
             prop_assert_eq!(run(desk.command(&line).args(texts(&arguments)).envs(environment())).0, 0);

@@ -20,8 +20,8 @@ fn healthy_boards_pass_every_stage_in_order() {
 }
 
 #[test]
-fn the_founding_case_is_named_and_each_remedy_works() {
-    check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6")).assert_founding_case();
+fn the_orion_o6_case_is_named_and_each_remedy_works() {
+    check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6")).assert_orion_o6_case();
     check(&format!("{OVERRIDE}=11.0.2 --sim orion-o6")).assert_healthy(&[]);
     check(&format!("{OVERRIDE}=11.0.0 --sim orion-o6 --rocm 6.3")).assert_healthy(&[]);
 }

@@ -85,8 +85,8 @@ fn the_check_sees_the_variables_that_sudo_dropped() {
         return;
     };
     let check = |who| check_as(&accounts, who, &[(OVERRIDE, "11.0.0")], "--sim orion-o6");
-    check("sudo").assert_founding_case();
-    check("sudo /usr/bin/timeout 600").assert_founding_case();
+    check("sudo").assert_orion_o6_case();
+    check("sudo /usr/bin/timeout 600").assert_orion_o6_case();
     check("sudo /usr/bin/env -u HSA_OVERRIDE_GFX_VERSION").assert_healthy(&[]);
 }
 

@@ -13,12 +13,12 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::support::*;
-use crate::traces::{Trace, compile};
+use crate::traces::Trace;
 
 /// A folder with the program `subject` in it.
 fn bench() -> Folder {
     let folder = Folder::new();
-    compile("cc -pthread", "subject", &folder.path(""));
+    folder.compile_subject();
     folder
 }
 

@@ -20,8 +20,7 @@ use kfd_thunk::door::Linux;
 
 use super::check::{self, Options};
 use super::options::CheckOptions;
-use crate::collect::bundle::archive::{self, Bundle, Manifest};
-use crate::collect::bundle::recording::Recording;
+use crate::collect::bundle::archive::{self, Bundle, Manifest, Recording};
 use crate::collect::bundle::snapshot::{Entry, NOT_READ};
 use crate::collect::bundle::{scrub, select};
 use crate::collect::journal::Journal;

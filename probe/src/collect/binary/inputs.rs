@@ -211,7 +211,18 @@ impl Search {
             }
         }
         let targets = tensile::index(folder).unwrap_or_default();
-        self.add_unit(folder, Kind::Tensile { owner, targets }, of, files);
+        let is_chosen = |owner: &&Owner| tensile::chosen_folder(owner).as_deref() == Some(folder);
+        let variable = owner.filter(is_chosen).map(|owner| owner.variable);
+        self.add_unit(
+            folder,
+            Kind::Tensile {
+                owner,
+                variable,
+                targets,
+            },
+            of,
+            files,
+        );
     }
 }
 

@@ -62,6 +62,13 @@ pub(crate) struct Manifest {
     pub left_out: LeftOut,
 }
 
+/// A check that was made for a bundle, with nothing taken out yet.
+pub(crate) struct Recording {
+    pub origin: Origin,
+    pub transcript: Transcript,
+    pub files: Snapshot,
+}
+
 #[derive(Debug)]
 pub(crate) struct Bundle {
     pub manifest: Manifest,

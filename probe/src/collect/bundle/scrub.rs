@@ -8,8 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::archive::{MAX_MEMBER_BYTES, pretty, to_value};
-use super::recording::Recording;
+use super::archive::{MAX_MEMBER_BYTES, Recording, pretty, to_value};
 use super::snapshot::{Entry, Snapshot};
 use crate::collect::host::path::CONFIG_BYTES;
 use crate::collect::host::{config, platform};

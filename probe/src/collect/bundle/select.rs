@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::recording::Recording;
+use super::archive::Recording;
 use super::scrub::lines;
 use super::snapshot::{Entry, Snapshot};
 use crate::collect::host::parameters;

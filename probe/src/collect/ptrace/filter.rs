@@ -1,7 +1,8 @@
 //! The seccomp filter, which decides at which system calls the program stops.
 //!
 //! A filter sees only registers, so it cannot know whose a descriptor is. It rules out what cannot
-//! be a call to the GPU, and everything that it rules out runs at full speed.
+//! be a call to the GPU, and everything that it rules out runs at full speed. It is not built with
+//! seccompiler, whose filters kill a program of another architecture, such as a 32-bit child.
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W,

@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     PerChip,
     Tensile {
         owner: Option<&'static Owner>,
+        /// The variable that names this folder.
+        variable: Option<&'static str>,
         targets: BTreeSet<Built>,
     },
 }

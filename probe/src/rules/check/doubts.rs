@@ -4,6 +4,7 @@
 
 use kfd_thunk::Gfx;
 
+use crate::findings::undecided;
 use crate::knowledge::context::Host;
 use crate::knowledge::{chips, variables};
 use crate::model::{Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
@@ -18,13 +19,11 @@ pub(crate) fn of_stage(host: &Host, stage: Stage, seen: &Observation) -> Option<
         Observation::Rocm(trial) if matches!(trial.answer, RocmAnswer::Unknown) => {
             // The next stage speaks for our own thunk.
             let is_ours = trial.rocm.swap() == Swap::Made && trial.rocm.fit() != Swap::OtherRelease;
-            (!is_ours).then(|| "It is not known whether this ROCm gets its queue: `kfdprobe trace -- PROGRAM` shows that.".into())
+            (!is_ours).then(|| undecided::QUEUE_UNKNOWN.into())
         }
         Observation::Topology(_) => {
             let name = variables::lists_uuids(|name| host.process.variable(name).map(Into::into))?;
-            Some(format!(
-                "{name} names a GPU by its UUID, so it is not known whether ROCm sees one. A number would tell."
-            ))
+            Some(format!("{name} {}", undecided::BY_UUID))
         }
         _ => None,
     }
@@ -57,5 +56,5 @@ pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
     let is_faulty = host.logged.iter().any(Finding::is_error)
         || warned(&host.logged).is_some()
         || log::looks_wrong(&host.driver.log);
-    is_faulty.then(|| "The kernel's log has signs of failure, and no GPU could be tried: `kfdprobe explain` on that log shows them.".into())
+    is_faulty.then(|| undecided::LOG_LOOKS_WRONG.into())
 }

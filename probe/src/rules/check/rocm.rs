@@ -4,11 +4,11 @@ use kfd_thunk::{Errno, Gfx};
 
 use super::failure;
 use super::result::StageResult;
-use crate::findings::Cause;
 use crate::findings::code::RuntimeTooOld;
 use crate::findings::gfx_override::{BadOverride, Flaw};
 use crate::findings::pages::LargePages;
 use crate::findings::queue_size::{self, Certainty};
+use crate::findings::{Cause, undecided};
 use crate::knowledge::chips::{self, Safety};
 use crate::knowledge::context::Context;
 use crate::knowledge::variables::USE_SVM;
@@ -84,7 +84,7 @@ fn assumptions(trial: &RocmTrial) -> String {
     let variable = match &trial.gfx_override {
         Some(value) => format!("{}={value}", trial.variable),
         None if trial.under_sudo => {
-            format!("no {OVERRIDE} (sudo drops it; use sudo env {OVERRIDE}=… kfdprobe)")
+            format!("no {OVERRIDE} ({})", undecided::DROPPED_BY_SUDO)
         }
         None => format!("no {OVERRIDE}"),
     };
@@ -93,14 +93,10 @@ fn assumptions(trial: &RocmTrial) -> String {
 
 fn why_unknown(rocm: &Rocm) -> &'static str {
     match (rocm.swap(), rocm.fit()) {
-        (Swap::Made, Swap::OtherRelease) => {
-            "it is made for ROCr 6.1 and 6.2, and this is another, which may crash on it"
-        }
+        (Swap::Made, Swap::OtherRelease) => "it is not made for this ROCr, which may crash on it",
         (Swap::Made, _) => "it sizes a queue as the next stage does",
-        _ if rocm.patched => {
-            "it is patched, so its version does not say what it sends; `kfdprobe trace` shows that"
-        }
-        _ => "what it sends is not known; --rocm VERSION assumes another",
+        _ if rocm.patched => undecided::PATCHED,
+        _ => undecided::UNKNOWN_THUNK,
     }
 }
 

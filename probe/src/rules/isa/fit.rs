@@ -7,7 +7,6 @@ use std::path::Path;
 use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
 
-use crate::collect::binary::tensile;
 use crate::findings::Cause;
 use crate::findings::code::{Gap, NoCode, NoTensileFolder, Workaround};
 use crate::findings::gfx_override::{BadOverride, Flaw};
@@ -161,13 +160,14 @@ impl Case<'_> {
     fn gap<'a>(&'a self, file: &'a str, gpu: &'a str) -> (Gap<'a>, Vec<String>) {
         let (survey, target) = (self.survey, self.gpu.target());
         let targets = list(survey.targets());
-        if let Kind::Tensile { owner, .. } = survey.unit.kind {
-            let is_chosen =
-                |owner: &&Owner| tensile::chosen_folder(owner).as_ref() == Some(&survey.unit.path);
+        if let Kind::Tensile {
+            owner, variable, ..
+        } = survey.unit.kind
+        {
             let gap = Gap::Tensile {
                 library: owner.map_or("rocBLAS or hipBLASLt", |owner| owner.name),
                 folder: Some(file),
-                variable: owner.filter(is_chosen).map(|owner| owner.variable),
+                variable,
             };
             let has = match targets.is_empty() {
                 true => "It has none for any chip.".into(),

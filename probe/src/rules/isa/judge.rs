@@ -1,5 +1,6 @@
 //! The verdict on all the files together.
 
+use crate::findings::undecided;
 use crate::model::isa::{Gpu, Inputs, Outcome};
 use crate::model::{Finding, Id, Judgement, warned};
 
@@ -25,8 +26,8 @@ pub(crate) fn judge(
     let is_incomplete = !gpus.is_empty() && lacks_a_library(outcome.inputs);
     let doubts = [
         has_failed.then(|| failure.into()),
-        masked.map(|name| format!("{name} hides every GPU: unset it, or name one with --gfx.")),
-        is_incomplete.then(|| "A library that was not found may hold GPU code: put its folder in LD_LIBRARY_PATH, or leave libraries out with --no-deps.".into()),
+        masked.map(|name| format!("{name} {}", undecided::HIDES_ALL)),
+        is_incomplete.then(|| undecided::LIBRARY_NOT_FOUND.into()),
         warned(findings.iter().filter(|finding| is_open(finding))),
     ];
     Some(Judgement::new(findings, doubts.into_iter().flatten()))

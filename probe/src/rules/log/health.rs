@@ -3,8 +3,8 @@
 use super::case::Case;
 use super::start;
 use super::topics::rule;
-use crate::findings::Cause;
 use crate::findings::inputs::InLog;
+use crate::findings::{Cause, undecided};
 use crate::model::log::{Lack, Record, Topic};
 use crate::model::{Finding, warned};
 
@@ -13,7 +13,11 @@ pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec
     let wrong = unexplained(case);
     let mentions = Vec::from_iter(case.digest.mentions.iter().map(|quote| {
         let place = case.place(quote.place);
-        format!("{place}: a sentence mentions \"{}\", which is no evidence of it. If it was printed, paste it on a line of its own.", quote.text)
+        format!(
+            "{place}: a sentence mentions \"{}\", {}",
+            quote.text,
+            undecided::ONLY_MENTIONED
+        )
     }));
     let (evidence, warned) = (case.digest.health.evidence(), warned(found));
     let mut records = case.digest.records.iter();
@@ -25,7 +29,7 @@ pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec
     } else if !mentions.is_empty() {
         "The input mentions a fault, and does not show it.".into()
     } else if case.digest.was_skimmed {
-        "The input is so long that most of it was searched only for known faults. Pass a part, such as one boot: journalctl -k -b.".into()
+        undecided::SKIMMED.into()
     } else if let Some(record) = inconclusive {
         let place = case.place(record.place);
         format!("What is at {place} may come from a fault, or from none.")

@@ -17,6 +17,7 @@ use super::{calls, quotes};
 use crate::findings::Cause;
 use crate::findings::inputs::InTrace;
 use crate::findings::pages::LargePages;
+use crate::findings::undecided::{CUT_OFF, NO_CALL_EXPLAINS};
 use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::USE_SVM;
 use crate::model::trace::{Call, Device, Header, KINDS, Outcome, Record, Space};
@@ -231,13 +232,14 @@ impl Analysis {
 
     /// What keeps the trace from being healthy, if these findings have no error.
     pub(crate) fn doubts(&self, findings: &[Finding]) -> Vec<String> {
-        const NEXT: &str = "and no call to the driver accounts for that. Read its own errors, and the kernel's log.";
         let doubt = match (self.outcome, self.failed_child) {
-            (None, _) => return vec!["The trace stops before the program ended.".into()],
+            (None, _) => return vec![CUT_OFF.into()],
             (Some(outcome), _) if outcome.is_failure() => {
-                Some(format!("The program {outcome}, {NEXT}"))
+                Some(format!("The program {outcome}, {NO_CALL_EXPLAINS}"))
             }
-            (_, Some((pid, outcome))) => Some(format!("Process {pid} {outcome}, {NEXT}")),
+            (_, Some((pid, outcome))) => {
+                Some(format!("Process {pid} {outcome}, {NO_CALL_EXPLAINS}"))
+            }
             (Some(Outcome::Exited(0)), _) if self.lossy => {
                 Some("Calls are missing from the trace.".into())
             }
@@ -257,7 +259,8 @@ impl Analysis {
         let cx = self.context().with_rocm(Some(rocr), swap);
         let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
         let outcome = cx.large_pages().and(self.outcome).filter(crashed)?;
-        let finding = LargePages::FixedUnitAbort(rocr).finding(cx);
+        let finding = (LargePages::FixedUnit(rocr).finding(cx))
+            .inferred("This goes by the runtime's version.");
         Some(finding.observed(format!(
             "The program {outcome} before it had a queue, and no refused call accounts for that."
         )))

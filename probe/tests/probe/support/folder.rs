@@ -109,6 +109,19 @@ impl Folder {
         checked(&mut self.command(line))
     }
 
+    /// Builds `subject`, which makes calls for a tracer to see.
+    pub(crate) fn compile_subject(&self) {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/subject.c");
+        let mut cc = Command::new("cc");
+        assert_eq!(
+            run(cc
+                .args(["-pthread", source, "-o"])
+                .arg(self.path("subject")))
+            .0,
+            0
+        );
+    }
+
     /// A shell in this folder, with `kfdprobe` as its `$0`.
     pub(crate) fn shell(&self, script: &str) -> Command {
         let mut shell = Command::new("/bin/sh");
