@@ -1,7 +1,10 @@
-/* The benchmarks' clock. */
+/* The benchmarks' clock, and the lines that tests/src/speed.rs reads. */
 #pragma once
 
+#include <stdio.h>
 #include <time.h>
+
+#define BURSTS 15
 
 static inline double nanoseconds(void)
 {
@@ -9,4 +12,23 @@ static inline double nanoseconds(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+/* Times bursts of operations, after as many to warm up. `settle` comes before each, if it is given. */
+static inline void measure(int length, void (*operation)(void), void (*settle)(void))
+{
+	double times[BURSTS], start;
+
+	for (int burst = 0; burst < 2 * BURSTS; burst++) {
+		if (burst == BURSTS)
+			printf("warm: %d\n", BURSTS * length);
+		if (settle)
+			settle();
+		start = nanoseconds();
+		for (int i = 0; i < length; i++)
+			operation();
+		times[burst % BURSTS] = (nanoseconds() - start) / length;
+	}
+	for (int burst = 0; burst < BURSTS; burst++)
+		printf("time: %.0f\n", times[burst]);
 }

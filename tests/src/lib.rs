@@ -27,7 +27,7 @@ mod transcript;
 pub use guest::Guest;
 pub use host::{Run, cache, checkout, command, quote, test_folder, work};
 pub use machine::{Kernel, Machine};
-pub use output::Output;
+pub use output::{Output, captures};
 pub use runner::main;
 pub use test::{Test, inapplicable, skip};
 #[doc(hidden)]

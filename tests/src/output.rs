@@ -80,3 +80,10 @@ impl fmt::Display for Output {
         Ok(())
     }
 }
+
+/// The pattern's group, from each line that matches.
+pub fn captures<'a>(pattern: &str, text: &'a str) -> Result<Vec<&'a str>> {
+    let regex = regex::Regex::new(pattern)?;
+    let matches = text.lines().filter_map(|line| regex.captures(line));
+    Ok(matches.map(|found| found.extract::<1>().1[0]).collect())
+}

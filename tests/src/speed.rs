@@ -8,11 +8,11 @@ use crate::{Guest, fixture};
 
 /// Installs `stopwatch`, which times a client's start, and `rocr`, a client of trixie's ROCr.
 pub fn install_clients(guest: &mut Guest) -> Result<()> {
-    let (stopwatch, rocr) = (
-        ["tests/clients/stopwatch.c"],
-        ["tests/clients/speed/rocr.c"],
-    );
-    guest.install(fixture::c_client("stopwatch", &stopwatch)?)?;
+    guest.install(fixture::c_client(
+        "stopwatch",
+        &["tests/clients/stopwatch.c"],
+    )?)?;
+    let rocr = ["tests/clients/speed/rocr.c"];
     guest.install(fixture::rocr_client("rocr", "trixie", &rocr)?)
 }
 

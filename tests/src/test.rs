@@ -8,7 +8,7 @@ use crate::{Guest, Machine};
 
 /// One check or benchmark. It fails by returning an error, or by a panic.
 pub struct Test {
-    /// Such as `probe::6.12-4k::the_founding_case`.
+    /// Such as `probe::6.12-4k::the_orion_o6_case`.
     pub(crate) name: String,
     pub(crate) suite: Suite,
     pub(crate) body: Body,

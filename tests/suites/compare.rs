@@ -2,15 +2,12 @@
 //! The images, `amd_queue_t`, the context-save header and the ioctls' arguments must then be the
 //! same, field by field, unless `tests/data/compare/differences` gives a reason.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use harness::{Guest, Machine, Run, Test, checkout, fixture, quote, test_folder};
-use regex::Regex;
+use anyhow::{Result, ensure};
+use harness::{Guest, Machine, Run, Test, checkout, fixture, quote};
 
-use crate::hsakmt::differences::rules_with_reasons;
+use crate::differences::Differences;
 use crate::libraries::built_for_the_lab;
 
 /// Files and kernels. They share a queue, whose scratch grows as they go.
@@ -71,43 +68,17 @@ fn peers(suite: &str) -> Result<[PathBuf; 2]> {
 }
 
 fn compare(guest: &mut Guest, suite: &str, dispatches: &str) -> Result<()> {
-    let mut fields = BTreeMap::<String, [String; 2]>::new();
-    for (side, peer) in peers(suite)?.iter().enumerate() {
-        let line = format!("cd {} && {} {dispatches}", quote(checkout()), quote(peer));
-        for line in guest.succeed(line)?.lines() {
-            let (field, value) = line.split_once('\t').unwrap_or((line, ""));
-            let missing = || ["missing".into(), "missing".into()];
-            fields.entry(field.into()).or_insert_with(missing)[side] = value.into();
-        }
-    }
-    ensure!(!fields.is_empty(), "the peers printed nothing");
-
-    let (rules, mut report, mut unexplained) = (rules()?, String::new(), String::new());
-    for (field, [rocr, ours]) in fields {
-        let values = format!("{field}\t{rocr}\t{ours}");
-        let difference = format!("{field}: ROCr {rocr}, ours {ours}\n");
-        if rocr == ours {
-            report += &format!("same       {field}: {ours}\n");
-        } else if let Some((_, why)) = rules.iter().find(|(rule, _)| rule.is_match(&values)) {
-            report += &format!("different  {difference}           {why}\n");
-        } else {
-            unexplained += &difference;
-        }
-    }
-    fs::write(test_folder().join("fields"), report)?;
-    ensure!(unexplained.is_empty(), "unexplained:\n{unexplained}");
-    Ok(())
-}
-
-/// Each accepted difference, as a pattern for a field and its two values, with its reason.
-fn rules() -> Result<Vec<(Regex, &'static str)>> {
-    let compile = |(rule, reason): (&str, _)| {
-        let [field, rocr, ours] = Vec::from_iter(rule.split_whitespace())[..] else {
-            bail!("this rule does not have three parts: {rule}");
-        };
-        let pattern = format!("(^|[.]){field}\t({rocr})\t({ours})$");
-        Ok((Regex::new(&pattern)?, reason))
-    };
-    let rules = rules_with_reasons(include_str!("../data/compare/differences"))?;
-    rules.into_iter().map(compile).collect()
+    let [rocr, ours] = peers(suite)?.map(|peer| {
+        let fields = guest.succeed(format!(
+            "cd {} && {} {dispatches}",
+            quote(checkout()),
+            quote(peer)
+        ))?;
+        ensure!(!fields.is_empty(), "the peer printed nothing");
+        Ok(fields)
+    });
+    let mut differences = Differences::parse(include_str!("../data/compare/differences"))?;
+    differences.compare(suite, &rocr?, &ours?);
+    // Some rules are for one release of ROCr.
+    differences.verdict(|_| false)
 }

@@ -4,8 +4,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use harness::{Guest, Kernel, Machine, Run, Test, checkout, cmd, fixture, quote, skip};
+use anyhow::{Context, Result, ensure};
+use harness::{Guest, Kernel, Machine, Run, Test, captures, checkout, cmd, fixture, quote, skip};
 use serde_json::Value;
 
 /// Arguments of `cargo test`. CI builds only the first, which has every test of the real driver.
@@ -56,16 +56,14 @@ pub(crate) fn tests() -> Vec<Test> {
             if name == "thunk" {
                 guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
             }
-            run(guest, &driver_test(program)?, arguments)
+            run(guest, &[driver_test(program)?], arguments)
         })
     };
     let whole = |kernel, name, build: &'static str, arguments: &'static str| {
         let name = format!("libraries::{kernel}::{name}");
         let test = Test::in_guest(name, machine(kernel, ""), move |guest| {
             let programs = artifacts(build)?.into_iter().filter(is_test);
-            let programs = Vec::from_iter(programs);
-            assert!(!programs.is_empty());
-            (programs.iter()).try_for_each(|program| run(guest, program, arguments))
+            run(guest, &Vec::from_iter(programs), arguments)
         });
         test.slow()
     };
@@ -119,9 +117,20 @@ pub(crate) fn built_for_the_lab(name: &str) -> Result<PathBuf> {
     file_of(&driver_test(name)?)
 }
 
-/// libtest cannot skip a test as it runs, so a test prints `skipped: WHY` and returns. One that
-/// makes the virtual GPU complain prints `provokes: WORDS`.
-fn run(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<()> {
+/// libtest cannot skip a test as it runs, so a test prints `skipped: WHY` and returns.
+fn run(guest: &mut Guest, programs: &[Value], arguments: &str) -> Result<()> {
+    let outputs = programs
+        .iter()
+        .map(|program| run_one(guest, program, arguments));
+    let printed = outputs.collect::<Result<String>>()?;
+    // The arguments may leave one program of several with no test.
+    let passed = captures(r"^test result: ok. ([1-9]\d*)", &printed)?;
+    ensure!(!passed.is_empty(), "no test ran");
+    let skipped = captures("^skipped: (.*)", &printed)?;
+    skipped.first().map_or(Ok(()), |&why| Err(skip(why)))
+}
+
+fn run_one(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<String> {
     let program = file_of(artifact)?;
     let manifest = checkout().join(artifact["manifest_path"].as_str().unwrap_or_default());
     let folder = quote(manifest.with_file_name(""));
@@ -132,11 +141,7 @@ fn run(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<()> {
     guest.timeout = 1800;
 
     let line = format!("cd {folder} && {name} --test-threads=1 {arguments} 2>&1");
-    let output = guest.run_unjudged(line)?;
-    let said = |prefix| (output.stdout.lines()).filter_map(move |line| line.strip_prefix(prefix));
-    said("provokes: ").for_each(|words| guest.provokes(words));
-    guest.judge(output.complaints())?;
-    output.expect(0, "^test result: ok. [1-9]")?;
-    let skipped = said("skipped: ").next();
-    skipped.map_or(Ok(()), |why| Err(skip(why)))
+    let output = guest.run(line)?;
+    output.expect(0, "^test result: ok")?;
+    Ok(output.stdout)
 }

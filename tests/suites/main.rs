@@ -2,7 +2,9 @@
 
 mod barriers;
 mod compare;
+mod differences;
 mod gpu_code;
+mod guests;
 mod hsakmt;
 mod isa;
 mod libraries;
@@ -11,7 +13,6 @@ mod patches;
 mod probe;
 mod probe_speed;
 mod selftest;
-mod sharing;
 mod thunk_speed;
 
 use std::process::ExitCode;
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
         gpu_code::tests(),
         isa::tests(),
         barriers::tests(),
-        sharing::tests(),
+        guests::tests(),
         thunk_speed::tests(),
         probe_speed::tests(),
     ];

@@ -19,7 +19,7 @@ pub(crate) fn tests() -> Vec<Test> {
         let (plain, rocm) = (Machine::new(kernel), Machine::new(kernel).rocm("trixie"));
         tests.extend([
             Test::in_guest(name("the_deb_checks"), plain, the_deb_checks),
-            Test::in_guest(name("run_cures"), rocm, run_cures),
+            Test::in_guest(name("run_fixes"), rocm, run_fixes),
         ]);
     }
     tests.extend([
@@ -54,7 +54,7 @@ fn the_deb_checks(guest: &mut Guest) -> Result<()> {
 }
 
 /// The Orion O6 case.
-fn run_cures(guest: &mut Guest) -> Result<()> {
+fn run_fixes(guest: &mut Guest) -> Result<()> {
     let pose = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
     guest.set("lab_strict_cwsr", 1)?;
     let alone = guest.run(format!("{pose} hsa-test"))?;

@@ -1,6 +1,6 @@
 /*
- * Linked into both peers, so that one piece of code reports on the two runtimes. It stands in for
- * libc's ioctl to hear what they ask of the driver, and reads memory by AMD's own headers.
+ * Linked into both peers, so that one piece of code reports on the two runtimes. It hears what they
+ * ask of the driver, and reads memory by AMD's own headers.
  */
 #include "observer.h"
 
@@ -8,13 +8,10 @@
 #include <hsa/amd_hsa_signal.h>
 #include <inttypes.h>
 #include <linux/kfd_ioctl.h>
-#include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "../spy.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof(*(array)))
 #define NUMBER(name) _IOC_NR(AMDKFD_IOC_##name)
@@ -45,32 +42,19 @@ static struct call {
 } calls[4096];
 static size_t call_count;
 
-int ioctl(int fd, unsigned long request, ...)
+static void note(unsigned int request, const void *args)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	struct call call = { .number = _IOC_NR(request) };
-	va_list rest;
-	void *args;
-	int result;
 
-	va_start(rest, request);
-	args = va_arg(rest, void *);
-	va_end(rest);
-	result = syscall(SYS_ioctl, fd, request, args);
-	if (result || _IOC_TYPE(request) != AMDKFD_IOCTL_BASE || call.number == NUMBER(WAIT_EVENTS) ||
-	    _IOC_SIZE(request) > sizeof(call.words))
-		return result;
-
+	if (call.number == NUMBER(WAIT_EVENTS) || _IOC_SIZE(request) > sizeof(call.words))
+		return;
 	memcpy(call.words, args, _IOC_SIZE(request));
 	if (call.number == NUMBER(SET_CU_MASK))
 		call.first_mask_word = *(uint32_t *)call.mask.cu_mask_ptr;
-	pthread_mutex_lock(&lock);
 	if (call_count == LENGTH(calls))
 		abort();
 	calls[call_count] = call;
 	__atomic_store_n(&call_count, call_count + 1, __ATOMIC_RELEASE);
-	pthread_mutex_unlock(&lock);
-	return result;
 }
 
 /* The latest call of this number before `before`, or of them all if that is null. */
@@ -104,21 +88,10 @@ static void show(const char *prefix, const char *field, uint64_t value)
 /* Addresses differ from run to run, so what is compared is the memory behind them. */
 static void show_memory(const char *prefix, const char *field, uint64_t address)
 {
-	static const char *const names[32] = {
-		"vram", "gtt", "userptr", "doorbell", "mmio", [25] = "uncached", "coherent",
-		"doubled", "no-substitute", "public", "executable", "writable",
-	};
-	char text[256] = "";
-
-	EACH(call, ALLOC_MEMORY_OF_GPU) {
-		if (address - call->alloc.va_addr >= call->alloc.size)
-			continue;
-		for (int bit = 0; bit < 32; bit++)
-			if (call->alloc.flags >> bit & 1)
-				strcat(strcat(text, *text ? "," : ""), names[bit] ?: "unknown");
-		break;
-	}
-	say(prefix, field, *text ? text : address ? "svm" : "null");
+	EACH(call, ALLOC_MEMORY_OF_GPU)
+		if (address - call->alloc.va_addr < call->alloc.size)
+			return say(prefix, field, flag_names(call->alloc.flags));
+	say(prefix, field, address ? "svm" : "null");
 }
 
 static amd_queue_t *queue_at(uint64_t read_index)

@@ -1,12 +1,10 @@
 /* Does with AMD's runtime what thunk.rs does with ours. Its arguments are pairs: FILE KERNEL. */
 #include "observer.h"
-#include "../runtime.h"
+#include "../../../cross/lab/tests/runtime.h"
 
+#include <err.h>
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/hsa_ven_amd_loader.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 /* What HIP gives a dynamic stack. */
@@ -58,16 +56,6 @@ static hsa_code_object_reader_t read_code(const char *path)
 	return reader;
 }
 
-static void wait_for_zero(hsa_signal_t signal, const char *what)
-{
-	uint64_t second;
-
-	TRY(hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &second));
-	if (hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_EQ, 0, 30 * second,
-				      HSA_WAIT_STATE_ACTIVE))
-		errx(1, "not so: %s", what);
-}
-
 /*
  * ROCr supplies scratch only when the firmware stops at a packet and asks, which the lab's GPU
  * never does. So this asks in the firmware's place, with the packet in the ring and not yet rung.
@@ -83,7 +71,7 @@ static void ask_for_scratch(amd_queue_t *queue, const hsa_kernel_dispatch_packet
 	if (packet->private_segment_size * lanes <= queue->scratch_wave64_lane_byte_size * 64)
 		return;
 	hsa_signal_store_screlease(queue->queue_inactive_signal, lanes == 32 ? 0x400 : 1);
-	wait_for_zero(queue->queue_inactive_signal, "ROCr supplies scratch");
+	MUST(completes(queue->queue_inactive_signal));
 }
 
 static void dispatch(hsa_queue_t *queue, hsa_executable_symbol_t kernel)
@@ -106,11 +94,11 @@ static void dispatch(hsa_queue_t *queue, hsa_executable_symbol_t kernel)
 	GET(DYNAMIC_CALLSTACK, &dynamic_stack);
 	packet->private_segment_size += dynamic_stack ? STACK_BYTES : 0;
 	TRY(hsa_memory_allocate(kernarg_region, 4096, &packet->kernarg_address));
-	TRY(hsa_signal_create(1, 0, NULL, &packet->completion_signal));
+	packet->completion_signal = new_signal();
 
 	ask_for_scratch((amd_queue_t *)queue, packet);
 	hsa_signal_store_screlease(queue->doorbell_signal, index);
-	wait_for_zero(packet->completion_signal, "the dispatch completes");
+	MUST(completes(packet->completion_signal));
 }
 
 static void run(hsa_queue_t *queue, const char *path, const char *kernel_name)
@@ -149,10 +137,11 @@ int main(int argc, char **argv)
 {
 	hsa_queue_t *queue;
 
+	patience_seconds = 30;
 	start_runtime();
 	MUST(hsa_agent_iterate_regions(gpu, find_kernarg_region, &kernarg_region) == HSA_STATUS_INFO_BREAK);
 	TRY(hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof(loader), &loader));
-	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
+	queue = new_queue(1024);
 	observe_queue((uint64_t)&((amd_queue_t *)queue)->read_dispatch_id);
 
 	for (int i = 1; i + 1 < argc; i += 2)

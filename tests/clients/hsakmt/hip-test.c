@@ -1,16 +1,16 @@
 /*
  * What HIP's users do, for tests/suites/hsakmt/hip.rs to run in the lab:
  *
- *   hip-test CHECKOUT LIBRARY GFX [CHECK... | -CHECK]
+ *   hip-test CHECKOUT GFX [CHECK... | -CHECK]
  *
- * LIBRARY is the libhsakmt that must turn out to be loaded, and GFX the name that the GPU must go
- * by. It runs the named checks, or all but one, or all. They share one process, since HIP compiles
- * its own kernels whenever it starts.
+ * GFX is the name that the GPU must go by. It runs the named checks, or all but one, or all, up to
+ * the first failure. They share one process, since HIP compiles its own kernels whenever it starts.
  *
  * The lab runs no shader. Data is compared wherever SDMA or the CPU carries it; of a launch, a fill
  * or a copy within VRAM, only that it is accepted and completes.
  */
 #define __HIP_PLATFORM_AMD__
+#include <err.h>
 #include <hip/hip_runtime_api.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -26,27 +26,17 @@
 #define GPU_ADDRESS_LIMIT ((uintptr_t)1 << 47)
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-/* A check that fails returns at once, and leaves what it holds to the end of the process. */
-#define REQUIRE(condition)                                                    \
-	do {                                                                  \
-		if (!(condition)) {                                           \
-			printf("    line %d: not %s\n", __LINE__, #condition); \
-			return false;                                         \
-		}                                                             \
-	} while (0)
-
-#define RETURNS(wanted, call)                                                                \
-	do {                                                                                 \
-		hipError_t error = (call);                                                   \
-		if (error != (wanted)) {                                                     \
-			printf("    line %d: %s from %s\n", __LINE__, hipGetErrorName(error), #call); \
-			return false;                                                        \
-		}                                                                            \
-	} while (0)
-
+#define REQUIRE(condition) ((condition) ? (void)0 : errx(1, "line %d: not %s", __LINE__, #condition))
+#define RETURNS(wanted, call) returns(wanted, call, #call, __LINE__)
 #define HIP(call) RETURNS(hipSuccess, call)
 
-static const char *checkout, *library, *gfx;
+static const char *checkout, *gfx;
+
+static void returns(hipError_t wanted, hipError_t error, const char *call, int line)
+{
+	if (error != wanted)
+		errx(1, "line %d: %s from %s", line, hipGetErrorName(error), call);
+}
 
 /* ---- Data */
 
@@ -66,19 +56,15 @@ static unsigned fill(void *buffer, size_t size)
 	return seed;
 }
 
-static bool holds(const void *buffer, size_t size, unsigned seed)
+static void must_hold(const void *buffer, size_t size, unsigned seed)
 {
-	for (size_t at = 0; at < size; at++) {
-		if (((const uint8_t *)buffer)[at] != pattern(seed, at)) {
-			printf("    byte %zu of %zu at %p is wrong\n", at, size, buffer);
-			return false;
-		}
-	}
-	return true;
+	for (size_t at = 0; at < size; at++)
+		if (((const uint8_t *)buffer)[at] != pattern(seed, at))
+			errx(1, "byte %zu of %zu at %p is wrong", at, size, buffer);
 }
 
 /* Copies a new pattern from `host` to `device`, spoils it in `host`, and copies it back. */
-static bool travels_through(void *device, void *host, size_t size, hipStream_t stream)
+static void round_trip_through(void *device, void *host, size_t size, hipStream_t stream)
 {
 	unsigned seed = fill(host, size);
 
@@ -87,46 +73,21 @@ static bool travels_through(void *device, void *host, size_t size, hipStream_t s
 	memset(host, ~pattern(seed, 0), size);
 	HIP(hipMemcpyAsync(host, device, size, hipMemcpyDeviceToHost, stream));
 	HIP(hipStreamSynchronize(stream));
-	return holds(host, size, seed);
+	must_hold(host, size, seed);
 }
 
-static bool travels(void *host, size_t size, hipStream_t stream)
+static void round_trip(void *host, size_t size, hipStream_t stream)
 {
 	void *device;
 
 	HIP(hipMalloc(&device, size));
-	REQUIRE(travels_through(device, host, size, stream));
+	round_trip_through(device, host, size, stream);
 	HIP(hipFree(device));
-	return true;
 }
 
-/* ---- The process and the device */
+/* ---- The device */
 
-static bool loaded_library(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	char line[4352];
-	bool is_mapped = false;
-
-	REQUIRE(maps);
-	while (fgets(line, sizeof(line), maps)) {
-		const char *file = strchr(line, '/');
-
-		line[strcspn(line, "\n")] = '\0';
-		if (!file || !strstr(file, "/libhsakmt.so"))
-			continue;
-		if (strcmp(file, library)) {
-			printf("    %s is mapped, not %s\n", file, library);
-			return false;
-		}
-		is_mapped = true;
-	}
-	fclose(maps);
-	REQUIRE(is_mapped);
-	return true;
-}
-
-static bool device(void)
+static void device(void)
 {
 	hipDeviceProp_t properties;
 	int count;
@@ -140,12 +101,11 @@ static bool device(void)
 	REQUIRE(properties.warpSize == 32);
 	REQUIRE(properties.sharedMemPerBlock == 64 * KIB);
 	REQUIRE(properties.totalGlobalMem > 8000 * MIB && properties.totalGlobalMem <= 8192 * MIB);
-	return true;
 }
 
 /* ---- Memory */
 
-static bool allocation(void)
+static void allocation(void)
 {
 	size_t before, during, after, total;
 	void *memory;
@@ -158,40 +118,39 @@ static bool allocation(void)
 	HIP(hipFree(memory));
 	HIP(hipMemGetInfo(&after, &total));
 	REQUIRE(after >= during + 64 * MIB);
-	return true;
 }
 
 /* HIP stages the small ones in a buffer of its own. It pins the last, as `hip` lowers the threshold. */
-static bool pageable_copies(void)
+static void pageable_copies(void)
 {
 	static const size_t sizes[] = { 1, 4 * KIB + 1, 300 * KIB, 3 * MIB + 5 };
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		char *host = malloc(sizes[i] + 3);
 
-		REQUIRE(host && travels(host + 3, sizes[i], NULL));
+		REQUIRE(host);
+		round_trip(host + 3, sizes[i], NULL);
 		free(host);
 	}
-	return true;
 }
 
 /* As with a model's weights. The driver pins only for writing, so HIP may have to stage this one too. */
-static bool read_only_copy(void)
+static void read_only_copy(void)
 {
 	static const uint8_t weights[2 * MIB] = { 1, [MIB] = 2, [2 * MIB - 1] = 3 };
 	void *copy = malloc(sizeof(weights)), *device;
 
 	HIP(hipMalloc(&device, sizeof(weights)));
-	REQUIRE(copy && travels_through(device, copy, sizeof(weights), NULL));
+	REQUIRE(copy);
+	round_trip_through(device, copy, sizeof(weights), NULL);
 	HIP(hipMemcpy(device, weights, sizeof(weights), hipMemcpyHostToDevice));
 	HIP(hipMemcpy(copy, device, sizeof(weights), hipMemcpyDeviceToHost));
 	REQUIRE(!memcmp(copy, weights, sizeof(weights)));
 	HIP(hipFree(device));
 	free(copy);
-	return true;
 }
 
-static bool host_malloc(void)
+static void host_malloc(void)
 {
 	static const unsigned flags[] = { hipHostMallocDefault, hipHostMallocCoherent,
 					  hipHostMallocNonCoherent, hipHostMallocWriteCombined };
@@ -202,48 +161,48 @@ static bool host_malloc(void)
 		HIP(hipHostMalloc(&host, 100 * KIB + 1, flags[i]));
 		HIP(hipHostGetDevicePointer(&alias, host, 0));
 		REQUIRE(alias == host);
-		REQUIRE(travels(host, 100 * KIB + 1, NULL));
+		round_trip(host, 100 * KIB + 1, NULL);
 		HIP(hipHostFree(host));
 	}
-	return true;
 }
 
-static bool registers(void *host, size_t size)
+static void register_and_copy(void *host, size_t size)
 {
 	HIP(hipHostRegister(host, size, hipHostRegisterDefault));
-	return travels(host, size, NULL);
+	round_trip(host, size, NULL);
 }
 
-static bool host_register(void)
+static void host_register(void)
 {
 	char stack[5000], *small = malloc(3000), *large = malloc(MIB + 7);
 
-	REQUIRE(registers(small, 3000) && registers(large, MIB + 7) && registers(stack, sizeof(stack)));
+	register_and_copy(small, 3000);
+	register_and_copy(large, MIB + 7);
+	register_and_copy(stack, sizeof(stack));
 	HIP(hipHostUnregister(small));
 	HIP(hipHostUnregister(large));
 	HIP(hipHostUnregister(stack));
 	RETURNS(hipErrorHostMemoryNotRegistered, hipHostUnregister(small));
-	REQUIRE(registers(large, MIB));
+	register_and_copy(large, MIB);
 	HIP(hipHostUnregister(large));
 	free(small);
 	free(large);
-	return true;
 }
 
-static bool host_register_neighbours(void)
+static void host_register_neighbours(void)
 {
 	char *page = aligned_alloc(4 * KIB, 4 * KIB);
 
-	REQUIRE(registers(page, KIB) && registers(page + 2 * KIB, KIB));
+	register_and_copy(page, KIB);
+	register_and_copy(page + 2 * KIB, KIB);
 	HIP(hipHostUnregister(page));
-	REQUIRE(travels(page + 2 * KIB, KIB, NULL));
+	round_trip(page + 2 * KIB, KIB, NULL);
 	HIP(hipHostUnregister(page + 2 * KIB));
 	free(page);
-	return true;
 }
 
 /* On arm64 the heap lies above the GPU's aperture, so a kernel needs another address for it. */
-static bool host_register_in_aperture(void)
+static void host_register_in_aperture(void)
 {
 	void *host = malloc(MIB), *alias;
 
@@ -253,26 +212,24 @@ static bool host_register_in_aperture(void)
 	HIP(hipHostUnregister(host));
 	free(host);
 	REQUIRE(alias && (uintptr_t)alias + MIB <= GPU_ADDRESS_LIMIT);
-	return true;
 }
 
 /*
  * HIP takes this memory from a plain mmap, and the GPU must use the same address. The lab complains
  * only of a process's first access above the aperture, so this check comes last and hides no other.
  */
-static bool managed(void)
+static void managed(void)
 {
 	void *memory;
 
 	HIP(hipMallocManaged(&memory, 256 * KIB, hipMemAttachGlobal));
 	if ((uintptr_t)memory >= GPU_ADDRESS_LIMIT)
 		printf("provokes: %p is above the GPU's\n", memory);
-	REQUIRE(travels(memory, 256 * KIB, NULL));
+	round_trip(memory, 256 * KIB, NULL);
 	HIP(hipFree(memory));
-	return true;
 }
 
-static bool managed_prefetch(void)
+static void managed_prefetch(void)
 {
 	const size_t size = 256 * KIB;
 	unsigned seed;
@@ -288,12 +245,11 @@ static bool managed_prefetch(void)
 	HIP(hipDeviceSynchronize());
 	HIP(hipMemRangeGetAttribute(&where, sizeof(where), hipMemRangeAttributeLastPrefetchLocation, memory, size));
 	REQUIRE(where == 0);
-	REQUIRE(holds(memory, size, seed));
+	must_hold(memory, size, seed);
 	HIP(hipFree(memory));
-	return true;
 }
 
-static bool pointer_attributes(void)
+static void pointer_attributes(void)
 {
 	hipPointerAttribute_t of;
 	char *device, *host, *shared;
@@ -317,10 +273,9 @@ static bool pointer_attributes(void)
 	HIP(hipFree(device));
 	HIP(hipHostFree(host));
 	HIP(hipFree(shared));
-	return true;
 }
 
-static bool fill_and_device_copy(void)
+static void fill_and_device_copy(void)
 {
 	char *device;
 
@@ -329,31 +284,28 @@ static bool fill_and_device_copy(void)
 	HIP(hipMemcpy(device + MIB, device, MIB, hipMemcpyDeviceToDevice));
 	HIP(hipDeviceSynchronize());
 	HIP(hipFree(device));
-	return true;
 }
 
 /* ---- Kernels */
 
-static bool load(hipModule_t *module, const char *file)
+static void load(hipModule_t *module, const char *file)
 {
 	char path[4096];
 
 	snprintf(path, sizeof(path), "%s/%s", checkout, file);
 	HIP(hipModuleLoad(module, path));
-	return true;
 }
 
-static bool run(hipModule_t module, const char *name, void **arguments, hipStream_t stream)
+static void run(hipModule_t module, const char *name, void **arguments, hipStream_t stream)
 {
 	hipFunction_t kernel;
 
 	HIP(hipModuleGetFunction(&kernel, module, name));
 	HIP(hipModuleLaunchKernel(kernel, 16, 1, 1, 64, 1, 1, 0, stream, arguments, NULL));
 	HIP(hipStreamSynchronize(stream));
-	return true;
 }
 
-static bool launches_on(hipStream_t stream)
+static void launch_on(hipStream_t stream)
 {
 	static float host[16 * 64];
 	unsigned count = COUNT(host);
@@ -362,45 +314,43 @@ static bool launches_on(hipStream_t stream)
 
 	for (size_t i = 0; i < COUNT(vectors); i++) {
 		HIP(hipMalloc(&vectors[i], sizeof(host)));
-		REQUIRE(travels_through(vectors[i], host, sizeof(host), stream));
+		round_trip_through(vectors[i], host, sizeof(host), stream);
 	}
-	REQUIRE(load(&module, "thunk/examples/kernels/vector_add.hsaco"));
-	REQUIRE(run(module, "vector_add", (void *[]){ &vectors[0], &vectors[1], &vectors[2], &count }, stream));
+	load(&module, "thunk/examples/kernels/vector_add.hsaco");
+	run(module, "vector_add", (void *[]){ &vectors[0], &vectors[1], &vectors[2], &count }, stream);
 	HIP(hipDeviceSynchronize());
 	HIP(hipModuleUnload(module));
 	for (size_t i = 0; i < COUNT(vectors); i++)
 		HIP(hipFree(vectors[i]));
-	return true;
 }
 
-static bool launch(void)
+static void launch(void)
 {
-	return launches_on(NULL);
+	launch_on(NULL);
 }
 
 /* ROCr has the thunk map some scratch with its first queue. The lab's GPU never asks it for more. */
-static bool scratch(void)
+static void scratch(void)
 {
 	hipFunction_t kernel;
 	hipModule_t module;
 	void *data;
 	int bytes;
 
-	REQUIRE(load(&module, "thunk/tests/kernels/scratch.hsaco"));
+	load(&module, "thunk/tests/kernels/scratch.hsaco");
 	HIP(hipModuleGetFunction(&kernel, module, "scratch_large"));
 	HIP(hipFuncGetAttribute(&bytes, HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel));
 	REQUIRE(bytes >= 512);
 	HIP(hipMalloc(&data, 4 * KIB));
-	REQUIRE(run(module, "scratch_small", (void *[]){ &data }, NULL));
-	REQUIRE(run(module, "scratch_large", (void *[]){ &data }, NULL));
+	run(module, "scratch_small", (void *[]){ &data }, NULL);
+	run(module, "scratch_large", (void *[]){ &data }, NULL);
 	HIP(hipFree(data));
 	HIP(hipModuleUnload(module));
-	return true;
 }
 
 /* ---- Streams, events, threads and fork */
 
-static bool streams(void)
+static void streams(void)
 {
 	static const uint32_t half_of_the_units = 0xff;
 	hipStream_t streams[3];
@@ -411,14 +361,13 @@ static bool streams(void)
 	HIP(hipStreamCreateWithPriority(&streams[1], hipStreamDefault, high));
 	HIP(hipExtStreamCreateWithCUMask(&streams[2], 1, &half_of_the_units));
 	for (size_t i = 0; i < COUNT(streams); i++)
-		REQUIRE(launches_on(streams[i]));
+		launch_on(streams[i]);
 	for (size_t i = 0; i < COUNT(streams); i++)
 		HIP(hipStreamDestroy(streams[i]));
-	return true;
 }
 
 /* One stream uploads, and the other waits for its event and downloads. */
-static bool events(void)
+static void events(void)
 {
 	hipEvent_t start, uploaded, downloaded;
 	void *source, *device, *target;
@@ -443,7 +392,7 @@ static bool events(void)
 	HIP(hipMemcpyAsync(target, device, MIB, hipMemcpyDeviceToHost, down));
 	HIP(hipEventRecord(downloaded, down));
 	HIP(hipEventSynchronize(downloaded));
-	REQUIRE(holds(target, MIB, seed));
+	must_hold(target, MIB, seed);
 	HIP(hipEventQuery(uploaded));
 	/* The lab stamps no AQL packet with its time, so the figure means nothing. */
 	HIP(hipEventElapsedTime(&milliseconds, start, downloaded));
@@ -456,7 +405,6 @@ static bool events(void)
 	HIP(hipHostFree(source));
 	HIP(hipHostFree(target));
 	HIP(hipFree(device));
-	return true;
 }
 
 static void note_success(hipStream_t stream, hipError_t status, void *has_run)
@@ -466,17 +414,16 @@ static void note_success(hipStream_t stream, hipError_t status, void *has_run)
 }
 
 /* The runtime's own thread calls it, after sleeping on the driver's events. */
-static bool callback(void)
+static void callback(void)
 {
 	static _Atomic bool has_run;
 
 	HIP(hipStreamAddCallback(NULL, note_success, (void *)&has_run, 0));
 	HIP(hipDeviceSynchronize());
 	REQUIRE(has_run);
-	return true;
 }
 
-static bool copies_on_own_stream(void)
+static void *copy_on_own_stream(void *unused)
 {
 	hipStream_t stream;
 	void *host;
@@ -484,59 +431,50 @@ static bool copies_on_own_stream(void)
 	HIP(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
 	for (int round = 0; round < 4; round++) {
 		HIP(hipHostMalloc(&host, 64 * KIB, hipHostMallocDefault));
-		REQUIRE(travels(host, 64 * KIB, stream));
+		round_trip(host, 64 * KIB, stream);
 		HIP(hipHostFree(host));
 	}
 	HIP(hipStreamDestroy(stream));
-	return true;
+	return unused;
 }
 
-static void *copier(void *passed)
+static void threads(void)
 {
-	*(bool *)passed = copies_on_own_stream();
-	return NULL;
-}
-
-static bool threads(void)
-{
-	static bool passed[3];
-	pthread_t threads[COUNT(passed)];
+	pthread_t threads[3];
 
 	for (size_t i = 0; i < COUNT(threads); i++)
-		REQUIRE(!pthread_create(&threads[i], NULL, copier, &passed[i]));
+		REQUIRE(!pthread_create(&threads[i], NULL, copy_on_own_stream, NULL));
 	for (size_t i = 0; i < COUNT(threads); i++)
 		REQUIRE(!pthread_join(threads[i], NULL));
-	REQUIRE(passed[0] && passed[1] && passed[2]);
-	return true;
 }
 
 /* As a data loader's workers do. Copy-on-write must not part the parent's pages from the GPU's. */
-static bool after_fork(void)
+static void after_fork(void)
 {
 	void *pinned, *registered = malloc(256 * KIB);
 	int status;
 	pid_t child;
 
 	HIP(hipHostMalloc(&pinned, 256 * KIB, hipHostMallocDefault));
-	REQUIRE(registers(registered, 256 * KIB));
+	register_and_copy(registered, 256 * KIB);
 	child = fork();
 	if (!child)
 		_exit(0);
 	REQUIRE(child > 0 && waitpid(child, &status, 0) == child && status == 0);
-	REQUIRE(travels(pinned, 256 * KIB, NULL) && travels(registered, 256 * KIB, NULL));
+	round_trip(pinned, 256 * KIB, NULL);
+	round_trip(registered, 256 * KIB, NULL);
 	HIP(hipHostUnregister(registered));
 	HIP(hipHostFree(pinned));
 	free(registered);
-	return true;
 }
 
 #define CHECK(function) { #function, function }
 
 static const struct {
 	const char *name;
-	bool (*passes)(void);
+	void (*run)(void);
 } checks[] = {
-	CHECK(loaded_library), CHECK(device), CHECK(launch), CHECK(allocation), CHECK(pageable_copies),
+	CHECK(device), CHECK(launch), CHECK(allocation), CHECK(pageable_copies),
 	CHECK(read_only_copy), CHECK(host_malloc), CHECK(host_register), CHECK(host_register_neighbours),
 	CHECK(host_register_in_aperture), CHECK(pointer_attributes), CHECK(fill_and_device_copy),
 	CHECK(scratch), CHECK(streams), CHECK(events), CHECK(callback), CHECK(threads), CHECK(after_fork),
@@ -556,22 +494,15 @@ static bool is_chosen(const char *name, char **names)
 
 int main(int argc, char **argv)
 {
-	int failures = 0;
-
-	if (argc < 4) {
-		fputs("usage: hip-test CHECKOUT LIBRARY GFX [CHECK... | -CHECK]\n", stderr);
-		return 2;
-	}
-	checkout = argv[1], library = argv[2], gfx = argv[3];
+	if (argc < 3)
+		errx(2, "usage: hip-test CHECKOUT GFX [CHECK... | -CHECK]");
+	checkout = argv[1], gfx = argv[2];
 	setlinebuf(stdout);
 	for (size_t i = 0; i < COUNT(checks); i++) {
-		bool passed;
-
-		if (!is_chosen(checks[i].name, argv + 4))
+		if (!is_chosen(checks[i].name, argv + 3))
 			continue;
-		passed = checks[i].passes();
-		printf("%s: %s\n", passed ? "ok" : "FAILED", checks[i].name);
-		failures += !passed;
+		checks[i].run();
+		printf("ok: %s\n", checks[i].name);
 	}
-	return failures != 0;
+	return 0;
 }

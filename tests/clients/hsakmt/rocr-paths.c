@@ -1,47 +1,23 @@
 /* What ROCr asks of its thunk beyond a queue and a copy. It exits with 1 at the first failure. */
-#include "../runtime.h"
+#include "../../../cross/lab/tests/runtime.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define BLOCK (2 << 20)
 #define SAMPLE 4096
 
-static hsa_amd_memory_pool_t host, vram;
-
-static void *allocate(hsa_amd_memory_pool_t pool, size_t bytes)
-{
-	void *memory;
-
-	TRY(hsa_amd_memory_pool_allocate(pool, bytes, 0, &memory));
-	TRY(hsa_amd_agents_allow_access(1, &gpu, NULL, memory));
-	return memory;
-}
-
-static void copy(void *to, hsa_agent_t to_agent, void *from, hsa_agent_t from_agent)
-{
-	hsa_signal_t done;
-
-	TRY(hsa_signal_create(1, 0, NULL, &done));
-	TRY(hsa_amd_memory_async_copy(to, to_agent, from, from_agent, SAMPLE, 0, NULL, done));
-	MUST(!hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, 60000000000, HSA_WAIT_STATE_BLOCKED));
-	TRY(hsa_signal_destroy(done));
-}
-
 /* Whether the GPU reads at one address what it has written at the other. */
 static int is_same_memory(void *written, void *read)
 {
 	static char pattern;
-	char *sent = allocate(host, 2 * SAMPLE), *received = sent + SAMPLE;
+	char *sent = allocate(cpu, 2 * SAMPLE), *received = sent + SAMPLE;
 	int same;
 
 	memset(sent, ++pattern, SAMPLE);
 	memset(received, 0, SAMPLE);
-	copy(written, gpu, sent, cpu);
-	copy(received, cpu, read, gpu);
+	MUST(copies(written, gpu, sent, cpu, SAMPLE) && copies(received, cpu, read, gpu, SAMPLE));
 	same = !memcmp(sent, received, SAMPLE);
 	TRY(hsa_amd_memory_pool_free(sent));
 	return same;
@@ -54,7 +30,7 @@ static void virtual_memory(void)
 	void *ranges[2];
 	int dmabuf;
 
-	TRY(hsa_amd_vmem_handle_create(vram, BLOCK, MEMORY_TYPE_NONE, 0, &handles[0]));
+	TRY(hsa_amd_vmem_handle_create(first_pool(gpu), BLOCK, MEMORY_TYPE_NONE, 0, &handles[0]));
 	TRY(hsa_amd_vmem_export_shareable_handle(&dmabuf, handles[0], 0));
 	TRY(hsa_amd_vmem_import_shareable_handle(dmabuf, &handles[1]));
 	close(dmabuf);
@@ -76,7 +52,7 @@ static void virtual_memory(void)
 /* The second of two small buffers lies inside ROCr's block, not at its start. */
 static void sharing_a_fragment(void)
 {
-	char *first = allocate(vram, 2 * SAMPLE), *second = allocate(vram, 2 * SAMPLE), *imported;
+	char *first = allocate(gpu, 2 * SAMPLE), *second = allocate(gpu, 2 * SAMPLE), *imported;
 	uint64_t offset;
 	size_t bytes;
 	int dmabuf;
@@ -145,10 +121,9 @@ static void asking_while_others_unlock(void)
 /* With large pages its ring has grown, and ROCr goes on passing the size that it asked for. */
 static void changing_the_smallest_queue(void)
 {
+	hsa_queue_t *queue = new_queue(64);
 	uint32_t mask = 0xf;
-	hsa_queue_t *queue;
 
-	TRY(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
 	MUST(queue->size * 64 == (size_t)getpagesize());
 	TRY(hsa_amd_queue_set_priority(queue, HSA_AMD_QUEUE_PRIORITY_HIGH));
 	TRY(hsa_amd_queue_cu_set_mask(queue, 32, &mask));
@@ -162,11 +137,10 @@ int main(void)
 		changing_the_smallest_queue,
 	};
 
+	patience_seconds = 60;
 	/* So each but the first also shows that the runtime can start again. */
 	for (size_t i = 0; i < sizeof(paths) / sizeof(*paths); i++) {
 		start_runtime();
-		host = first_pool(cpu);
-		vram = first_pool(gpu);
 		paths[i]();
 		TRY(hsa_shut_down());
 	}

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Uses the parts of AMD's runtime that took pages and addresses to be x86's: page-test PART. */
+#include "../../../cross/lab/tests/runtime.h"
+
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <sys/mman.h>
@@ -8,31 +10,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#define main hsa_test
-#include "../../../cross/lab/tests/hsa-test.c"
-#undef main
-
 static size_t page;
-
-static void start(void)
-{
-	TRY(hsa_init());
-	TRY(hsa_iterate_agents(note_agent, NULL));
-}
-
-static hsa_amd_memory_pool_t pool_of(hsa_agent_t agent)
-{
-	hsa_amd_memory_pool_t pool;
-
-	TRY(hsa_amd_agent_iterate_memory_pools(agent, first_pool, &pool));
-	return pool;
-}
 
 static void test_memory(void)
 {
-	start();
+	start_runtime();
 	for (int i = 0; i < 2; i++) {
-		hsa_amd_memory_pool_t pool = pool_of(i ? gpu : cpu);
+		hsa_amd_memory_pool_t pool = first_pool(i ? gpu : cpu);
 		size_t granule;
 		void *byte;
 
@@ -49,17 +33,15 @@ static void test_memory(void)
 static void test_ring(void)
 {
 	hsa_queue_t *queue;
-	hsa_signal_t done;
 	uint32_t least;
 
-	start();
-	TRY(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
+	start_runtime();
+	queue = new_queue(64);
 	TRY(hsa_agent_get_info(gpu, HSA_AGENT_INFO_QUEUE_MIN_SIZE, &least));
 	check(queue->size == least && least * 64 == page, "the smallest ring is a page");
 	/* This is UPDATE_QUEUE, which checks the ring again. */
 	TRY(hsa_amd_queue_set_priority(queue, HSA_AMD_QUEUE_PRIORITY_HIGH));
-	TRY(hsa_signal_create(1, 0, NULL, &done));
-	test_barrier(queue, done);
+	test_barrier(queue, new_signal());
 	TRY(hsa_queue_destroy(queue));
 }
 
@@ -72,9 +54,9 @@ static void test_svm(void)
 					       { HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION, 0 } };
 	hsa_signal_t done;
 
-	start();
+	start_runtime();
 	TRY(hsa_amd_svm_attributes_set(part, 100, &set, 1));
-	TRY(hsa_signal_create(1, 0, NULL, &done));
+	done = new_signal();
 	TRY(hsa_amd_svm_prefetch_async(part, 100, cpu, 0, NULL, done));
 	check(completes(done), "a prefetch of part of a page completes");
 	TRY(hsa_amd_svm_attributes_get(part, 100, got, 2));
@@ -87,8 +69,7 @@ static void lend(void *range, size_t size)
 	hsa_amd_svm_attribute_pair_t access = { HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, gpu.handle };
 
 	TRY(hsa_amd_svm_attributes_set(range, size, &access, 1));
-	if (mmap(range, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != range)
-		check(0, "mmap");
+	MUST(mmap(range, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == range);
 }
 
 static void test_profile(void)
@@ -102,7 +83,7 @@ static void test_profile(void)
 
 	sprintf(path, "/proc/self/fd/%d", log);
 	setenv("HSA_SVM_PROFILE", path, 1);
-	start();
+	start_runtime();
 	/* The profiler subscribes from a thread of its own, and buffers what it writes. */
 	for (deadline = time(NULL) + 60; lseek(log, 0, SEEK_END) == 0 && time(NULL) < deadline;)
 		lend(range, size);
@@ -120,12 +101,7 @@ static void test_profile(void)
 /* Has the GPU's copy engine move a word. */
 static void copy_word(volatile void *to, hsa_agent_t to_agent, void *from, hsa_agent_t from_agent)
 {
-	hsa_signal_t done;
-
-	TRY(hsa_signal_create(1, 0, NULL, &done));
-	TRY(hsa_amd_memory_async_copy((void *)to, to_agent, from, from_agent, sizeof(uint64_t), 0, NULL, done));
-	if (!completes(done))
-		check(0, "a copy completes");
+	MUST(copies((void *)to, to_agent, from, from_agent, sizeof(uint64_t)));
 }
 
 static void note_error(hsa_status_t status, hsa_queue_t *queue, void *unused)
@@ -163,7 +139,7 @@ static void ask_for_scratch(uint32_t lane_bytes, int use_once, const char *what)
 		.private_segment_size = lane_bytes,
 	};
 	amd_queue_t *queue = (amd_queue_t *)queue_with(&dispatch);
-	uint64_t *words = allocate(cpu), *last;
+	uint64_t *words = allocate(cpu, 1 << 20), *last;
 	uint32_t size;
 
 	hsa_signal_store_screlease(queue->queue_inactive_signal, wave32_lacks_scratch);
@@ -182,7 +158,7 @@ static void ask_for_scratch(uint32_t lane_bytes, int use_once, const char *what)
 /* The runtime has one reserve, which hides a failure from the first queue. */
 static void test_scratch(void)
 {
-	start();
+	start_runtime();
 	ask_for_scratch(64, 0, "a queue gets lasting scratch");
 	ask_for_scratch(64, 0, "a second queue gets lasting scratch");
 	/* Too much to keep for every wave of the GPU. This dispatch alone needs 4 MiB and 4096 bytes. */
@@ -196,10 +172,10 @@ static void test_doorbell(void)
 	amd_signal_t *doorbell;
 	uint64_t *index;
 
-	start();
-	TRY(hsa_signal_create(1, 0, NULL, &barrier.completion_signal));
+	start_runtime();
+	barrier.completion_signal = new_signal();
 	doorbell = (amd_signal_t *)queue_with(&barrier)->doorbell_signal.handle;
-	index = allocate(cpu);
+	index = allocate(cpu, 1 << 20);
 	*index = 0;
 	check(hsa_signal_load_scacquire(barrier.completion_signal) == 1, "a packet waits for its doorbell");
 	copy_word(doorbell->hardware_doorbell_ptr, gpu, index, cpu);
@@ -222,8 +198,8 @@ static void test_lock(void)
 	size_t last = page / sizeof(uint64_t) - 1;
 	uint64_t *words, *for_gpu, *vram;
 
-	start();
-	vram = allocate(gpu);
+	start_runtime();
+	vram = allocate(gpu, 1 << 20);
 	words = locked(page, &for_gpu);
 	words[0] = 0x5a5a;
 	copy_word(vram, gpu, for_gpu, cpu);
@@ -236,7 +212,7 @@ static void test_lengths(void)
 {
 	uint64_t *for_gpu;
 
-	start();
+	start_runtime();
 	for (int i = 0; i < 200; i++)
 		locked((page / 4096 + 1) * page, &for_gpu);
 	puts("ok: 200 ranges of an awkward length are locked");
@@ -247,8 +223,8 @@ static void test_stale(void)
 {
 	uint64_t *words, *for_gpu, *vram;
 
-	start();
-	vram = allocate(gpu);
+	start_runtime();
+	vram = allocate(gpu, 1 << 20);
 	words = locked(page, &for_gpu);
 	for_gpu += page / sizeof(uint64_t) - 1;
 	copy_word(vram, gpu, for_gpu, cpu);
@@ -269,10 +245,10 @@ static hsa_signal_t share(struct handles *handles)
 	hsa_signal_t done;
 	void *memory;
 
-	start();
+	start_runtime();
 	TRY(hsa_amd_signal_create(1, 0, NULL, HSA_AMD_SIGNAL_IPC, &done));
 	TRY(hsa_amd_ipc_signal_create(done, &handles->signal));
-	TRY(hsa_amd_memory_pool_allocate(pool_of(gpu), 100, 0, &memory));
+	TRY(hsa_amd_memory_pool_allocate(first_pool(gpu), 100, 0, &memory));
 	TRY(hsa_amd_ipc_memory_create(memory, page, &handles->memory));
 	puts("ok: a signal and a buffer have handles");
 	return done;
@@ -287,17 +263,14 @@ static void test_share(void)
 static void answer(int socket)
 {
 	struct handles handles;
-	hsa_queue_t *queue;
 	hsa_signal_t done;
 	void *memory;
 
-	if (read(socket, &handles, sizeof(handles)) != sizeof(handles))
-		exit(1);
-	start();
+	MUST(read(socket, &handles, sizeof(handles)) == sizeof(handles));
+	start_runtime();
 	TRY(hsa_amd_ipc_signal_attach(&handles.signal, &done));
 	TRY(hsa_amd_ipc_memory_attach(&handles.memory, page, 1, &gpu, &memory));
-	TRY(hsa_queue_create(gpu, 1024, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
-	test_barrier(queue, done);
+	test_barrier(new_queue(1024), done);
 	TRY(hsa_amd_ipc_memory_detach(memory));
 	TRY(hsa_signal_destroy(done));
 	/* A handle is an address, which the kernel can no longer read once it is unmapped. */
@@ -311,8 +284,7 @@ static void test_attach(void)
 	int sockets[2], status;
 	hsa_signal_t done;
 
-	if (socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets))
-		check(0, "socketpair");
+	MUST(!socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets));
 	if (!fork())
 		answer(sockets[1]);
 	done = share(&handles);
@@ -321,25 +293,18 @@ static void test_attach(void)
 	check(completes(done), "its GPU's write to the signal arrives here");
 }
 
+#define PART(name) { #name, test_##name }
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} parts[] = {
+	PART(memory), PART(ring), PART(svm), PART(profile), PART(scratch), PART(doorbell), PART(lock),
+	PART(lengths), PART(stale), PART(share), PART(attach),
+};
+
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} parts[] = {
-		{ "memory", test_memory },
-		{ "ring", test_ring },
-		{ "svm", test_svm },
-		{ "profile", test_profile },
-		{ "scratch", test_scratch },
-		{ "doorbell", test_doorbell },
-		{ "lock", test_lock },
-		{ "lengths", test_lengths },
-		{ "stale", test_stale },
-		{ "share", test_share },
-		{ "attach", test_attach },
-	};
-
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	page = sysconf(_SC_PAGESIZE);
 	for (size_t i = 0; argc == 2 && i < sizeof(parts) / sizeof(*parts); i++) {
@@ -348,7 +313,6 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	fputs("usage: page-test memory|ring|svm|profile|scratch|doorbell|lock|lengths|stale|share|attach\n",
-	      stderr);
+	fputs("usage: page-test PART\n", stderr);
 	return 2;
 }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use harness::fixture::{self, LIBRARIES};
 use harness::{Guest, Output, Test, checkout, inapplicable, quote};
 
-use super::setup::{AMDS, CLIENTS, OURS, SUITE, Side, captures, test};
+use super::setup::{AMDS, CLIENTS, OURS, SUITE, Side, test};
 
 /// HIP, its compiler, and those of LLVM's libraries that the guest lacks.
 const PACKAGES: &str = "libamdhip64-5 libamdhip64-dev libamd-comgr2 libllvm17t64 libbsd0 libedit2 \
@@ -35,7 +35,7 @@ pub(super) fn tests() -> Vec<Test> {
         let except = omitted.map_or(String::new(), |(check, _)| format!("-{check}"));
         add(test(on, name, move |guest| {
             let output = run(guest, side, "", &format!("gfx1102 {except}"))?;
-            output.expect(0, "^ok: loaded_library$(?s:.*)^ok: managed$")
+            output.expect(0, "^ok: device$(?s:.*)^ok: managed$")
         }));
         if let Some((check, why)) = omitted {
             let name = format!("{name}_{check}");
@@ -64,16 +64,12 @@ fn run(guest: &mut Guest, side: Side, variables: &str, arguments: &str) -> Resul
     }
     let (folder, hip, checkout) = (side.0, quote(packages.join(LIBRARIES)), quote(checkout()));
     // HIP pins pageable memory for copies of more than this many MiB. Its own figure is 128.
-    let output = guest.run_unjudged(format!(
-        "LD_LIBRARY_PATH={folder}:{hip} GPU_PINNED_MIN_XFER_SIZE=1 {variables} \
-         hip-test {checkout} $(readlink -f {folder}/libhsakmt.so.1) {arguments}"
-    ))?;
-    // The program announces the address that it means to fault on.
-    for words in captures("^provokes: (.+)", &output.stdout)? {
-        guest.provokes(words);
-    }
-    guest.judge(output.complaints())?;
-    Ok(output)
+    let variables =
+        format!("LD_LIBRARY_PATH={folder}:{hip} GPU_PINNED_MIN_XFER_SIZE=1 {variables}");
+    side.run(
+        guest,
+        &format!("{variables} hip-test {checkout} {arguments}"),
+    )
 }
 
 /// The Orion O6 report: a gfx1102 that poses as gfx1100, under the rules of Linux 6.17.0.
@@ -85,8 +81,8 @@ fn orion_o6(guest: &mut Guest, side: Side, checks: &str) -> Result<Output> {
 }
 
 fn orion_o6_passes(guest: &mut Guest) -> Result<()> {
-    let output = orion_o6(guest, OURS, "loaded_library device launch scratch streams")?;
-    output.expect(0, r"(^ok: \w+\n){5}")
+    let output = orion_o6(guest, OURS, "device launch scratch streams")?;
+    output.expect(0, r"(^ok: \w+\n){4}")
 }
 
 fn orion_o6_fails(guest: &mut Guest) -> Result<()> {

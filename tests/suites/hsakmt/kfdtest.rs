@@ -10,8 +10,8 @@ use anyhow::{Result, bail, ensure};
 use harness::{Guest, Output, Run, Test, cache, cmd, fixture, inapplicable};
 use regex::Regex;
 
-use super::differences::{rules_with_reasons, wildcard};
 use super::setup::{AMDS, CLIENTS, OURS, SUITE, Side, guest_libraries, machine, thunk_source};
+use crate::differences::{rules_with_reasons, wildcard};
 
 const NAMES: &str = include_str!("../../data/hsakmt/kfdtest-names");
 const LIST: &str = include_str!("../../data/hsakmt/kfdtest-list");

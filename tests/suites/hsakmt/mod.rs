@@ -1,6 +1,5 @@
 //! Holds our `libhsakmt.so.1` against AMD's, on the real driver.
 
-pub(crate) mod differences;
 mod hip;
 mod kfdtest;
 mod observe;

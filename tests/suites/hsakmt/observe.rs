@@ -9,13 +9,13 @@ use std::fs;
 use anyhow::{Result, ensure};
 use harness::{Guest, Test, fixture, test_folder};
 
-use super::differences::Differences;
 use super::setup::{AMDS, OURS, Side, machine, observer, test};
+use crate::differences::Differences;
 
 const DIFFERENCES: &str = include_str!("../../data/hsakmt/differences");
 const PAGE_DIFFERENCES: &str = include_str!("../../data/hsakmt/page-differences");
 
-/// A machine, a name, and the groups of `observe/main.c` to run, or none for all.
+/// A machine, a name, and the observer's groups to run, or none for all.
 type Scenario = (&'static str, &'static str, &'static str);
 
 /// Linux 6.12 has no working SVM with large pages, so this is the one that they must match.

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use harness::{Guest, Output, Run, Test, cmd, fixture, test_folder};
+use harness::{Guest, Output, Run, Test, captures, cmd, fixture, test_folder};
 
-use super::setup::{AMDS, CLIENTS, OURS, SUITE, captures, guest_libraries, observer, test};
+use super::setup::{AMDS, CLIENTS, OURS, SUITE, guest_libraries, observer, test};
 
 /// A name, the check, and its machines.
 type Check = (&'static str, fn(&mut Guest) -> Result<()>, &'static str);
@@ -74,7 +74,7 @@ fn hsa_test(guest: &mut Guest) -> Result<()> {
 fn rarer_paths(guest: &mut Guest) -> Result<()> {
     let source = format!("{CLIENTS}/rocr-paths.c");
     guest.install(fixture::rocr_client("rocr-paths", SUITE, &[source])?)?;
-    OURS.run(guest, "rocr-paths >stdout")?.expect(0, r"\A\z")
+    OURS.run(guest, "rocr-paths")?.expect(0, r"\A\z")
 }
 
 /// The Orion O6 report: a gfx1102 poses as gfx1100, under the older rule for save areas. It runs

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use harness::fixture::{self, LIBRARIES};
-use harness::{Guest, Kernel, Machine, Output, Test, checkout, test_folder};
+use harness::{Guest, Kernel, Machine, Output, Test, captures, checkout, test_folder};
 
 /// The Debian suite whose ROCr still loads its thunk as a library.
 pub(super) const SUITE: &str = "trixie";
@@ -72,13 +72,6 @@ impl Side {
     }
 }
 
-/// The pattern's group, from each line that matches.
-pub(super) fn captures<'a>(pattern: &str, text: &'a str) -> Result<Vec<&'a str>> {
-    let regex = regex::Regex::new(pattern)?;
-    let matches = text.lines().filter_map(|line| regex.captures(line));
-    Ok(matches.map(|found| found.extract::<1>().1[0]).collect())
-}
-
 /// The source of AMD's thunk, for its headers and kfdtest.
 pub(super) fn thunk_source() -> Result<PathBuf> {
     crate::patches::source::pristine("thunk-6.2.4")
@@ -103,6 +96,7 @@ pub(super) fn observer() -> Result<PathBuf> {
     let files = fs::read_dir(checkout().join(CLIENTS).join("observe"))?;
     let mut arguments = Vec::from_iter(files.flatten().map(|entry| entry.path()));
     arguments.retain(|file| file.extension().is_some_and(|end| end == "c"));
+    arguments.sort();
     arguments.extend(["-O1".into(), "-Wl,--export-dynamic-symbol=ioctl".into()]);
     arguments.push(guest_libraries()?.join("libdrm_amdgpu.so.1"));
     fixture::c_client("hsakmt/observe", &with_thunk(arguments)?)

@@ -1,7 +1,7 @@
 //! Times the same programs on both libraries, in turns and in one boot. It fails if ours is slower.
 //!
 //! Start-up is a fresh process, from exec until its first packet completes. In the other rows, one
-//! operation frees a buffer and allocates and maps another. ROCr cuts small VRAM buffers from a
+//! operation allocates a buffer, maps it and frees one. ROCr cuts small VRAM buffers from a
 //! block of its own, so that row shows only the noise.
 //!
 //! The lab's time is emulated, so a ratio holds only under QEMU, on an idle host. Only the counts
@@ -12,24 +12,24 @@ use harness::speed::{install_clients, system_calls, times};
 use harness::table::{Table, rounds};
 use harness::{Guest, Test, fixture};
 
-use super::setup::{AMDS, CLIENTS, OURS, SUITE, machine, with_thunk};
+use super::setup::{AMDS, CLIENTS, OURS, machine, with_thunk};
 
 const START: &str = "rocr barrier";
 #[rustfmt::skip]
 const ROWS: [(&str, &str); 13] = [
     ("ROCr: exec, hsa_init, a queue, a packet", START),
-    ("ROCr: 4 KiB of host memory", "allocate rocr paged 4096 4"),
-    ("ROCr: 8 MiB of host memory", "allocate rocr paged 8388608 1"),
-    ("ROCr: 4 KiB of VRAM", "allocate rocr vram 4096 128"),
-    ("ROCr: 8 MiB of VRAM", "allocate rocr vram 8388608 1"),
-    ("thunk: 4 KiB, paged", "allocate thunk paged 4096 4"),
-    ("thunk: 8 MiB, paged", "allocate thunk paged 8388608 1"),
-    ("thunk: 4 KiB, pinned", "allocate thunk pinned 4096 4"),
-    ("thunk: 8 MiB, pinned", "allocate thunk pinned 8388608 1"),
-    ("thunk: 4 KiB of VRAM", "allocate thunk vram 4096 4"),
-    ("thunk: 8 MiB of VRAM", "allocate thunk vram 8388608 1"),
-    ("thunk: 4 KiB of VRAM among 2,000", "allocate thunk vram 4096 4 2000"),
-    ("thunk: 4 KiB, pinned, among 2,000", "allocate thunk pinned 4096 4 2000"),
+    ("ROCr: 4 KiB of host memory", "rocr gtt 4 4096"),
+    ("ROCr: 8 MiB of host memory", "rocr gtt 1 8388608"),
+    ("ROCr: 4 KiB of VRAM", "rocr vram 128 4096"),
+    ("ROCr: 8 MiB of VRAM", "rocr vram 1 8388608"),
+    ("thunk: 4 KiB, paged", "allocate paged 4096 4"),
+    ("thunk: 8 MiB, paged", "allocate paged 8388608 1"),
+    ("thunk: 4 KiB, pinned", "allocate pinned 4096 4"),
+    ("thunk: 8 MiB, pinned", "allocate pinned 8388608 1"),
+    ("thunk: 4 KiB of VRAM", "allocate vram 4096 4"),
+    ("thunk: 8 MiB of VRAM", "allocate vram 8388608 1"),
+    ("thunk: 4 KiB of VRAM among 2,000", "allocate vram 4096 4 2000"),
+    ("thunk: 4 KiB, pinned, among 2,000", "allocate pinned 4096 4 2000"),
 ];
 
 pub(super) fn tests() -> Vec<Test> {
@@ -42,12 +42,12 @@ fn bench(guest: &mut Guest) -> Result<()> {
     let rounds = rounds(5)?;
     install_clients(guest)?;
     let allocate = with_thunk(vec![format!("{CLIENTS}/allocate.c").into()])?;
-    guest.install(fixture::rocr_client("allocate", SUITE, &allocate)?)?;
+    guest.install(fixture::c_client("allocate", &allocate)?)?;
     guest.install(fixture::libhsakmt()?)?;
     // The proof of which library is loaded takes time of its own, so it comes first.
     for side in [AMDS, OURS] {
         side.run(guest, START)?.success()?;
-        side.run(guest, "allocate thunk vram 4096 1")?.success()?;
+        side.run(guest, "allocate vram 4096 1")?.success()?;
     }
 
     let mut table = Table::new("ours");

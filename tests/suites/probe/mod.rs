@@ -31,7 +31,7 @@ enum Pages {
     Each,
     /// It should make no difference, so only the slow suite tries large pages.
     Any,
-    /// The founding case has 4K pages. With larger ones, trixie's runtime does not get so far.
+    /// The Orion O6 case has 4K pages. With larger ones, trixie's runtime does not get so far.
     Only4k,
     /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
     RocmIf4k,

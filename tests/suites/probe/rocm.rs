@@ -11,23 +11,23 @@ const REFUSED: &str = "Queue create failed at hsaKmtCreateQueue";
 
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
-    ("foretells::trixie::gfx1102", Each, "--rocm=trixie", foretells),
-    ("foretells::trixie::gfx1100", Any, "--rocm=trixie --param lab_gpu=gfx1100", foretells),
-    ("foretells::sid::gfx1102", Each, "--rocm=sid", foretells),
-    ("foretells::sid::gfx1100", Any, "--rocm=sid --param lab_gpu=gfx1100", foretells),
-    ("the_founding_case", Only4k, "--rocm=trixie", founding_case),
-    ("run_cures_trixies_runtime", Each, "--rocm=trixie", run_cures),
+    ("predicts::trixie::gfx1102", Each, "--rocm=trixie", predicts),
+    ("predicts::trixie::gfx1100", Any, "--rocm=trixie --param lab_gpu=gfx1100", predicts),
+    ("predicts::sid::gfx1102", Each, "--rocm=sid", predicts),
+    ("predicts::sid::gfx1100", Any, "--rocm=sid --param lab_gpu=gfx1100", predicts),
+    ("the_orion_o6_case", Only4k, "--rocm=trixie", orion_o6_case),
+    ("run_fixes_trixies_runtime", Each, "--rocm=trixie", run_fixes),
     ("run_cannot_help_sids_runtime", Each, "--rocm=sid", run_cannot_help),
     ("a_runtime_older_than_the_chip", Any, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
 ];
 
-fn foretells(guest: &mut Guest) -> Result<()> {
+fn predicts(guest: &mut Guest) -> Result<()> {
     for strict in [0, 1] {
         guest.set("lab_strict_cwsr", strict)?;
         for version in ["11.0.0", "11.0.2"] {
             let pose = format!("{OVERRIDE}={version}");
             let checked = check(guest, format!("{pose} kfdprobe --json --until rocm"))?;
-            let foretold = match checked.stages("fail").len() {
+            let predicted = match checked.stages("fail").len() {
                 _ if checked.json.to_string().contains("expected to abort") => "aborts",
                 0 => "works",
                 1 => "is refused a queue",
@@ -38,7 +38,7 @@ fn foretells(guest: &mut Guest) -> Result<()> {
                 run if run.text().contains("Queue create failed") => "is refused a queue",
                 _ => "aborts",
             };
-            assert_eq!(foretold, real, "{:#}", checked.json);
+            assert_eq!(predicted, real, "{:#}", checked.json);
             assert!(!checked.stages("skipped").contains(&"rocm"));
         }
     }
@@ -46,13 +46,13 @@ fn foretells(guest: &mut Guest) -> Result<()> {
 }
 
 /// It needs both the override and the strict rule.
-fn founding_case(guest: &mut Guest) -> Result<()> {
+fn orion_o6_case(guest: &mut Guest) -> Result<()> {
     // This has the kernel log line after line that is nothing to do with the GPU.
     let chatter = "while sleep 0.01; do echo 1 >/proc/sys/vm/drop_caches; done &";
     guest.set("lab_strict_cwsr", 1)?;
     let both = check(guest, format!("{chatter} {POSE} {CHECK}"))?;
     let reported = check(guest, format!("{chatter} {POSE} {REPORT}"))?;
-    both.assert_founding_case();
+    both.assert_orion_o6_case();
     assert_same_on_the_host(&both, &reported)?;
     guest.succeed("dmesg >log")?;
     assert!(read("log")?.contains("drop_caches"));
@@ -68,8 +68,8 @@ fn founding_case(guest: &mut Guest) -> Result<()> {
     Ok(())
 }
 
-/// With 4K pages this is the founding case. With larger ones, AMD's runtime stops even earlier.
-fn run_cures(guest: &mut Guest) -> Result<()> {
+/// With 4K pages this is the Orion O6 case. With larger ones, AMD's runtime stops even earlier.
+fn run_fixes(guest: &mut Guest) -> Result<()> {
     guest.install(fixture::libhsakmt()?)?;
     guest.set("lab_strict_cwsr", 1)?;
     let amds = guest.run(format!("{POSE} hsa-test"))?;
@@ -89,15 +89,15 @@ fn run_cures(guest: &mut Guest) -> Result<()> {
 
     let both = format!("{POSE} kfdprobe trace -- kfdprobe run -- hsa-test");
     guest.run(both)?.expect(0, "thunk kfd-hsakmt")?;
-    assert_cured(guest, "kfdprobe run --")?;
+    assert_fixed(guest, "kfdprobe run --")?;
     let installed = "/usr/lib/aarch64-linux-gnu/libhsakmt.so.1";
     let swap = format!("cp {installed} /tmp/amds && cp /usr/local/bin/libhsakmt.so.1 {installed}");
     guest.succeed(swap)?;
-    assert_cured(guest, "")?;
+    assert_fixed(guest, "")?;
     guest.succeed(format!("cp /tmp/amds {installed}")).map(drop)
 }
 
-fn assert_cured(guest: &mut Guest, wrapper: &str) -> Result<()> {
+fn assert_fixed(guest: &mut Guest, wrapper: &str) -> Result<()> {
     let program = guest.run(format!("{POSE} {wrapper} hsa-test"))?;
     program.expect(0, "comes back")?;
     let checked = check(guest, format!("{POSE} {wrapper} {CHECK}"))?;

@@ -21,7 +21,7 @@ pub(super) const CASES: &[Case] = &[
     ("trace::trixie::hsa-test", Each, "--rocm=trixie", |g| amds_runtime(g, "hsa-test")),
     ("trace::sid::rocminfo", Any, "--rocm=sid", |g| amds_runtime(g, "rocminfo")),
     ("trace::sid::hsa-test", Each, "--rocm=sid", |g| amds_runtime(g, "hsa-test")),
-    ("trace::the_founding_case_and_a_denial", Only4k, "--rocm=trixie", refusals),
+    ("trace::the_orion_o6_case_and_a_denial", Only4k, "--rocm=trixie", refusals),
     ("trace::an_interrupted_hang", Only4k, "--rocm=trixie", interrupted_hang),
     ("trace::a_fault_and_its_buffer", Each, "", faults),
     ("trace::a_timeout_and_its_packet", Any, "", timeout),
@@ -94,9 +94,9 @@ fn refusals(guest: &mut Guest) -> Result<()> {
         guest.run(line)?;
         guest.succeed(format!("cat /tmp/{user}.trace"))
     };
-    let founding = Trace::parse(&traced_as("user", POSE)?);
-    assert_eq!(founding.errors(), ["cwsr-size-mismatch"]);
-    let finding = &founding.findings()[0];
+    let refused = Trace::parse(&traced_as("user", POSE)?);
+    assert_eq!(refused.errors(), ["cwsr-size-mismatch"]);
+    let finding = &refused.findings()[0];
     assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
     assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);
     assert!(mentions(finding, "inference", OVERRIDE));

@@ -86,7 +86,7 @@ static void see_smi(void)
 	must("it is the caller's", !close(fd));
 }
 
-void observe_device(void)
+GROUP(observe_device, "device")
 {
 	start();
 	for (HSAuint32 node = CPU; node <= NO_NODE; node++) {
@@ -101,7 +101,7 @@ void observe_device(void)
 	see_smi();
 }
 
-void observe_runtime(void)
+GROUP(observe_runtime, "runtime")
 {
 	const struct kfd_ioctl_runtime_enable_args *told = last_request(AMDKFD_IOC_RUNTIME_ENABLE);
 	static char r_debug[64];

@@ -134,7 +134,7 @@ static void see_interrupts(void)
 	must("a barrier's arrives", !hsaKmtWaitOnEvent(event, PATIENCE_MS) && !done->value);
 }
 
-void observe_events(void)
+GROUP(observe_events, "events")
 {
 	start();
 	see_types();
@@ -146,7 +146,7 @@ void observe_events(void)
 	see_interrupts();
 }
 
-void observe_event_limit(void)
+GROUP(observe_event_limit, "event-limit")
 {
 	HsaEventDescriptor descriptor = { .EventType = HSA_EVENTTYPE_SIGNAL };
 	HsaEvent *event, *last = NULL;
@@ -207,7 +207,7 @@ static void fault_on_read_only(void)
 	see_fault(mapped(CPU, 2 * page, FLAGS(.HostAccess = 1, .ReadOnly = 1)));
 }
 
-void observe_faults(void)
+GROUP(observe_faults, "faults")
 {
 	topic("unmapped");
 	see_child("the process", fault_on_unmapped);

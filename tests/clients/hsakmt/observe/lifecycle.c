@@ -109,7 +109,7 @@ static void must_work(void)
 	SEE(hsaKmtDestroyEvent(event));
 }
 
-void observe_closed(void)
+GROUP(observe_closed, "closed")
 {
 	HsaSystemProperties system;
 
@@ -142,13 +142,13 @@ static void lend_early(void)
 	must("the GPU shares memory that was lent early", gpu_shares(memory, address, page));
 }
 
-void observe_unacquired(void)
+GROUP(observe_unacquired, "unacquired")
 {
 	see_every_call(open_only);
 	see_child("lending early", lend_early);
 }
 
-void observe_reopening(void)
+GROUP(observe_reopening, "reopening")
 {
 	HsaSystemProperties system;
 	HsaNodeProperties node;
@@ -188,7 +188,7 @@ void observe_reopening(void)
 	must_work();
 }
 
-void observe_reacquiring(void)
+GROUP(observe_reacquiring, "reacquiring")
 {
 	HsaSystemProperties system;
 	HsaNodeProperties node;

@@ -52,7 +52,7 @@ static void see_kind(const char *name, HSAuint32 node, HsaMemFlags flags)
 	must("the driver has it no more", driver_buffers() == buffers);
 }
 
-void observe_allocation(void)
+GROUP(observe_allocation, "allocation")
 {
 	const struct kfd_ioctl_set_memory_policy_args *policy = last_request(AMDKFD_IOC_SET_MEMORY_POLICY);
 
@@ -103,7 +103,7 @@ static HSAKMT_STATUS allocate(HSAuint32 node, uint64_t size, uint64_t alignment,
 	return status;
 }
 
-void observe_bad_allocation(void)
+GROUP(observe_bad_allocation, "bad-allocation")
 {
 	char *memory, *own = anonymous(page);
 	int buffers;
@@ -181,7 +181,7 @@ static void see_guard_pages(void)
 		see("the CPU's access to a guard page", "%s", cpu_access(buffers[3] + page));
 }
 
-void observe_placement(void)
+GROUP(observe_placement, "placement")
 {
 	start();
 	see_guard_pages();
@@ -195,7 +195,7 @@ void observe_placement(void)
 		must("addresses fit in 40 bits", (uintptr_t)allocated(GPU, page, VRAM) < 1ULL << 40);
 }
 
-void observe_sizes(void)
+GROUP(observe_sizes, "sizes")
 {
 	char *memory;
 
@@ -235,7 +235,7 @@ static char *vacated(HSAuint32 node, HsaMemFlags flags)
 	return memory + 4 * page;
 }
 
-void observe_fixed(void)
+GROUP(observe_fixed, "fixed")
 {
 	char *own = anonymous_low(page), *unused = anonymous_low(page);
 
@@ -295,7 +295,7 @@ static void see_mapping(const char *name, HSAuint32 node, HsaMemFlags flags)
 	SEE(hsaKmtFreeMemory(memory, 2 * page));
 }
 
-void observe_mapping(void)
+GROUP(observe_mapping, "mapping")
 {
 	start();
 	see_mapping("paged", CPU, PAGED);
@@ -311,7 +311,7 @@ void observe_mapping(void)
 }
 
 /* Scratch is a range of addresses, of which each mapped piece gets VRAM. */
-void observe_scratch(void)
+GROUP(observe_scratch, "scratch")
 {
 	const struct kfd_ioctl_set_scratch_backing_va_args *backing =
 		last_request(AMDKFD_IOC_SET_SCRATCH_BACKING_VA);

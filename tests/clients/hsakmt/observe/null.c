@@ -19,7 +19,7 @@ static int exported(void)
 	return fd;
 }
 
-void observe_null(void)
+GROUP(observe_null, "null")
 {
 	HSAuint32 word = ~0U;
 	HSAuint64 offset;

@@ -36,6 +36,20 @@ enum { CPU, GPU, NO_NODE };
 
 extern size_t page;
 
+/* Observations that share a process. One that is about our library alone runs only on request. */
+struct group {
+	void (*body)(void);
+	const char *name;
+	bool on_request;
+};
+
+/* Stands for a group's function header. The linker gathers the groups for main.c. */
+#define GROUP(function, ...)                                                           \
+	static void function(void);                                                    \
+	static struct group function##_group __attribute__((used, section("groups"))) = \
+		{ .body = function, .name = __VA_ARGS__ };                             \
+	static void function(void)
+
 /* ---- transcript.c */
 
 /* Reports a call's status under the call's own text, and is true if it succeeded. */
@@ -129,18 +143,5 @@ bool gpu_shares(void *memory, uint64_t address, size_t size);
 
 /* Calls each supported function: in this process, or each in a child after `setup`. */
 void see_every_call(void (*setup)(void));
-
-/* ---- The groups */
-
-void observe_closed(void), observe_unacquired(void), observe_reopening(void);
-void observe_reacquiring(void), observe_topology(void), observe_allocation(void);
-void observe_bad_allocation(void), observe_placement(void), observe_mapping(void);
-void observe_sizes(void), observe_fixed(void);
-void observe_scratch(void), observe_registration(void), observe_bad_registration(void);
-void observe_pointers(void), observe_svm(void), observe_xnack(void), observe_dmabuf(void);
-void observe_libdrm(void), observe_queues(void), observe_bad_queues(void);
-void observe_queue_control(void), observe_events(void), observe_event_limit(void);
-void observe_faults(void), observe_device(void), observe_runtime(void), observe_null(void);
-void observe_threads(void), observe_fork(void), observe_unsupported(void), observe_refusal(void);
 
 #endif

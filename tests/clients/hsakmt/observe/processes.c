@@ -61,7 +61,7 @@ static bool went_well(pthread_t *thread)
 	return !pthread_join(*thread, &result) && result == thread;
 }
 
-void observe_threads(void)
+GROUP(observe_threads, "threads")
 {
 	pthread_t threads[THREADS], sleeper;
 	struct queue queue;
@@ -151,7 +151,7 @@ static void child_that_closes_first(void)
 	child_that_works();
 }
 
-void observe_fork(void)
+GROUP(observe_fork, "fork")
 {
 	struct queue queue;
 	pthread_t sleeper;

@@ -108,7 +108,7 @@ static void see_several(void)
 	must("the others still run", runs_copy(&queues[1]) && runs_barrier(&queues[2]));
 }
 
-void observe_queues(void)
+GROUP(observe_queues, "queues")
 {
 	start();
 	/* So that no queue's event has the id 0, which also stands for none. */
@@ -152,7 +152,7 @@ static void see_exhaustion(void)
 	see_status("the next", status);
 }
 
-void observe_bad_queues(void)
+GROUP(observe_bad_queues, "bad-queues")
 {
 	const HSA_QUEUE_TYPE aql = HSA_QUEUE_COMPUTE_AQL;
 	struct queue queue, *q = &queue;
@@ -257,7 +257,7 @@ static void see_masks(struct queue *queue)
 	see_info("GetQueueInfo", id);
 }
 
-void observe_queue_control(void)
+GROUP(observe_queue_control, "queue-control")
 {
 	struct queue copies, queue;
 	HSAuint32 first = 7;
@@ -282,7 +282,7 @@ void observe_queue_control(void)
 }
 
 /* The same mistake twice, for the guest to count the library's complaints. */
-void observe_refusal(void)
+GROUP(observe_refusal, "refusal", .on_request = true)
 {
 	struct queue queue;
 

@@ -106,7 +106,7 @@ static void see_ways(const char *where, char *(*obtain)(size_t))
 	see_overlapping(obtain(4 * page));
 }
 
-void observe_registration(void)
+GROUP(observe_registration, "registration")
 {
 	char *heap = malloc(1000);
 	int buffers;
@@ -138,7 +138,7 @@ static char *read_only(char *memory)
 	return memory;
 }
 
-void observe_bad_registration(void)
+GROUP(observe_bad_registration, "bad-registration")
 {
 	char *low = anonymous_low(page), *high = anonymous(page);
 
@@ -173,7 +173,7 @@ void observe_bad_registration(void)
 	SEE(hsaKmtRegisterMemory(high, page));
 }
 
-void observe_pointers(void)
+GROUP(observe_pointers, "pointers")
 {
 	char *memory, *other;
 

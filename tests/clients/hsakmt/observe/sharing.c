@@ -69,7 +69,7 @@ static void see_round_trip(const char *name, HSAuint32 node, HsaMemFlags flags)
 	see_pointer("deregistered", alias, alias);
 }
 
-void observe_dmabuf(void)
+GROUP(observe_dmabuf, "dmabuf")
 {
 	HsaGraphicsResourceInfo info;
 	HSAuint64 offset;
@@ -168,7 +168,7 @@ static void see_libdrm_first(void)
 	see_virtual_memory(device, GPU, ADDRESS_ONLY);
 }
 
-void observe_libdrm(void)
+GROUP(observe_libdrm, "libdrm")
 {
 	void *device, *again;
 

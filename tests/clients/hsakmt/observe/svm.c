@@ -81,7 +81,7 @@ static void see_bad_ranges(HSAKMT_STATUS call(void *, size_t, HSAuint32, HSAuint
 	SEE(call(anonymous(page), page, HSA_SVM_ATTR_ACCESS, GPU));
 }
 
-void observe_svm(void)
+GROUP(observe_svm, "svm")
 {
 	start();
 	see_good_ranges();
@@ -93,7 +93,7 @@ void observe_svm(void)
 	see_bad_ranges(get);
 }
 
-void observe_xnack(void)
+GROUP(observe_xnack, "xnack")
 {
 	struct queue queue;
 	HSAint32 mode = 7;

@@ -160,7 +160,7 @@ static void see_links(HSAuint32 node, HSAuint32 count)
 	}
 }
 
-void observe_topology(void)
+GROUP(observe_topology, "topology")
 {
 	HsaSystemProperties *system = unwritten(1, sizeof(*system));
 	HsaMemoryProperties bank;

@@ -55,7 +55,7 @@ static void see_refusals(void *memory)
 	REFUSES(hsaKmtRegisterSharedHandleToNodes(&shared, &address, &number, 1, NODES(GPU)));
 }
 
-void observe_unsupported(void)
+GROUP(observe_unsupported, "unsupported", .on_request = true)
 {
 	start();
 	see_refusals(mapped(CPU, page, PINNED));

@@ -1,4 +1,4 @@
-//! Compares two of the observer's transcripts, under a list of accepted differences.
+//! Compares two transcripts of `NAME<tab>VALUE` lines, under a list of accepted differences.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,7 @@ pub(crate) fn rules_with_reasons(file: &str) -> Result<Vec<(&str, &str)>> {
 }
 
 /// The regular expression for a pattern in which `*` stands for any text.
-pub(super) fn wildcard(pattern: &str) -> String {
+pub(crate) fn wildcard(pattern: &str) -> String {
     regex::escape(pattern).replace(r"\*", ".*")
 }
 
@@ -32,7 +32,7 @@ fn is_bad(value: &str) -> bool {
 
 /// A list of accepted differences, and how the transcripts that it has seen have used it.
 #[derive(Default)]
-pub(super) struct Differences {
+pub(crate) struct Differences {
     /// Each rule, with a regular expression for `NAME\tTHEIRS\tOURS`.
     rules: Vec<(&'static str, Regex)>,
     unused: BTreeSet<&'static str>,
@@ -41,7 +41,7 @@ pub(super) struct Differences {
 }
 
 impl Differences {
-    pub(super) fn parse(file: &'static str) -> Result<Self> {
+    pub(crate) fn parse(file: &'static str) -> Result<Self> {
         let mut this = Self::default();
         for (rule, _) in rules_with_reasons(file)? {
             let parts = Vec::from_iter(rule.split(" | ").map(|part| wildcard(part.trim())));
@@ -55,7 +55,7 @@ impl Differences {
         Ok(this)
     }
 
-    pub(super) fn compare(&mut self, scenario: &str, theirs: &str, ours: &str) {
+    pub(crate) fn compare(&mut self, scenario: &str, theirs: &str, ours: &str) {
         let (theirs, ours) = (observations(theirs), observations(ours));
         for name in BTreeSet::from_iter(theirs.keys().chain(ours.keys())) {
             let [theirs, ours] = [&theirs, &ours].map(|side| *side.get(name).unwrap_or(&"missing"));
@@ -73,7 +73,7 @@ impl Differences {
     }
 
     /// Fails on any observation that is unlisted, and on the unused rules that `is_needed` picks.
-    pub(super) fn verdict(self, is_needed: impl Fn(&str) -> bool) -> Result<()> {
+    pub(crate) fn verdict(self, is_needed: impl Fn(&str) -> bool) -> Result<()> {
         let unlisted = Vec::from_iter(self.unlisted).join("\n");
         ensure!(unlisted.is_empty(), "unlisted differences:\n{unlisted}");
         let unused = Vec::from_iter(self.unused.into_iter().filter(|rule| is_needed(rule)));
