@@ -123,9 +123,7 @@ fn run(guest: &mut Guest, programs: &[Value], arguments: &str) -> Result<()> {
         .iter()
         .map(|program| run_one(guest, program, arguments));
     let printed = outputs.collect::<Result<String>>()?;
-    // The arguments may leave one program of several with no test.
-    let passed = captures(r"^test result: ok. ([1-9]\d*)", &printed)?;
-    ensure!(!passed.is_empty(), "no test ran");
+    ensure!(!programs.is_empty(), "cargo built no test");
     let skipped = captures("^skipped: (.*)", &printed)?;
     skipped.first().map_or(Ok(()), |&why| Err(skip(why)))
 }
@@ -142,6 +140,15 @@ fn run_one(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<Strin
 
     let line = format!("cd {folder} && {name} --test-threads=1 {arguments} 2>&1");
     let output = guest.run(line)?;
-    output.expect(0, "^test result: ok")?;
+    // The tests of these two libraries need a compiler, or are in programs of their own.
+    let may_be_empty = name.contains("kfd_sys-") || name.contains("kfd_boundary-");
+    output.expect(
+        0,
+        if may_be_empty {
+            "^test result: ok"
+        } else {
+            "^test result: ok. [1-9]"
+        },
+    )?;
     Ok(output.stdout)
 }
