@@ -11,7 +11,7 @@ use crate::model::Version;
 entries! {
     PageSizeMismatch "page-size-mismatch" {
         "The driver or the runtime assumes 4K pages",
-        "With 16K or 64K pages, ACQUIRE_VM can oops a kernel from 6.9 on, unless it is Linux 6.12.81, \
+        "With 16K or 64K pages, ACQUIRE_VM can oops kernels from 6.9 on. That is fixed in Linux 6.12.81, \
          6.18.22, 6.19.12, 7.0 or later. Before 7.0, SVM maps ranges at the wrong address and can oops too; HSA_USE_SVM=0 keeps \
          ROCm's own memory out of it. \
          ROCr before 6.2 aborts in hsa_init. Later ones make a 4096-byte ring, which kernels from \
@@ -129,7 +129,7 @@ impl Cause for LargePages<'_> {
                 .page_remedies(cx, &whole_pages())
                 .remedies(beyond_the_queue(cx)),
             Self::Alignment(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_queue_create."))
-                .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can cure that.")
+                .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can fix that.")
                 .remedies([FOUR_K, &older_rocr()]),
         }
         .fact("page_size", cx.page_size())

@@ -14,13 +14,13 @@ entries! {
         "Each queue has an area in which preempted waves are saved, and its size follows from the \
          chip's register file. Thunks up to ROCm 6.2 compute it for the chip in \
          HSA_OVERRIDE_GFX_VERSION. Since Linux 6.12 the driver refuses an area that is too small, \
-         and one that is too large unless it is Linux 6.12.59, 6.17.9, 6.18 or later. ROCm then says only \"Queue create \
+         and one that is too large unless the kernel is Linux 6.12.59, 6.17.9, 6.18 or later. ROCm then says only \"Queue create \
          failed at hsaKmtCreateQueue\". Older kernels accept a small area, and the GPU overruns it. \
          Thunks also get some chips wrong with no override, such as gfx1151. ROCm 7.2 takes the size \
          from the kernel instead, but only on Linux 6.12.64, 6.18.4, 6.19 or later.",
         "Drop the override and build for the real chip, or use ROCm 6.3 to 7.2, or a kernel that \
          accepts a larger area. Where ROCr 6.1 or 6.2 loads its thunk as a library, `kfdprobe run \
-         -- PROGRAM` cures it with no change to the system.",
+         -- PROGRAM` fixes it with no change to the system.",
         example: "HSA_OVERRIDE_GFX_VERSION=11.0.0 kfdprobe --sim orion-o6"
     }
 }

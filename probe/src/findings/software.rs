@@ -50,7 +50,7 @@ impl Cause for Regression<'_> {
         .inferred("This is static evidence from the code objects, not a timing. Such kernels are often slower, but not always.")
         .remedy("Time these kernels in both builds, for instance with rocprofv3 --kernel-trace.")
         .remedy("Compare the compilers and their options. -Rpass-analysis=kernel-resource-usage prints these figures during a build.")
-        .remedy("If a new compiler unrolls loops differently, try #pragma unroll with a count, or -mllvm --amdgpu-unroll-threshold-local=600, which cured llama.cpp on gfx1151.")
+        .remedy("If a new compiler unrolls loops differently, try #pragma unroll with a count, or -mllvm --amdgpu-unroll-threshold-local=600, which fixed that for llama.cpp on gfx1151.")
         .fact("regressions", self.regressions)
         .fact("compared", self.compared)
     }

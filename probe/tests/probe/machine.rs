@@ -189,6 +189,8 @@ fn an_old_fault_or_a_second_card_is_neither_a_fault_nor_health() {
     for (log, verdict) in [(hung, "undecided"), (crash, "undecided"), ("", "healthy")] {
         assert_eq!(folder.write("/dev/kmsg", log).check("").verdict(), verdict);
     }
+    let cut_short = &gzip(hung, flate2::Compression::fast())[..40];
+    assert_eq!(folder.write("/dev/kmsg", cut_short).check("").status, 3);
 }
 
 #[test]

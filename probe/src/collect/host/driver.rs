@@ -26,6 +26,7 @@ pub(crate) fn read(files: &dyn Files) -> Driver {
             Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
             Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
             Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
+            Errno(libc::EBADMSG | libc::EFBIG) => Driver::LOG_UNUSABLE.to_owned(),
             other => other.to_string(),
         }),
         log: log.unwrap_or_default(),

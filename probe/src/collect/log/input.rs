@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Cursor, ErrorKind, Read};
 
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
@@ -31,7 +32,7 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0,   b"%PDF-",              "it is a PDF; paste the text instead"),
 ];
 
-/// Undoes gzip, and goes by a byte order mark. What comes out is mostly UTF-8.
+/// Undoes gzip and UTF-16. What comes out is mostly UTF-8.
 pub(crate) fn text<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let (mut head, mut input) = peek(Box::new(input))?;
     if head.starts_with(b"\x1f\x8b") {
@@ -41,10 +42,18 @@ pub(crate) fn text<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
     if let Some(&(.., advice)) = FOREIGN.iter().find(|&&(at, magic, _)| has(at, magic)) {
         return Err(io::Error::other(advice));
     }
+    // Without its mark, UTF-16 would pass for noise, and a fault in it go unseen.
+    let (units, _) = head.as_chunks::<2>();
+    let is_ascii = |low: usize| {
+        let ascii = units
+            .iter()
+            .filter(|unit| (1..0x80).contains(&unit[low]) && unit[1 - low] == 0);
+        2 * ascii.count() > units.len()
+    };
+    let unmarked = (is_ascii(0).then_some(UTF_16LE)).or(is_ascii(1).then_some(UTF_16BE));
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(
-        decoder.utf8_passthru(true).strip_bom(true).build(input),
-    ))
+    decoder.encoding(unmarked).utf8_passthru(true);
+    Ok(Box::new(decoder.strip_bom(true).build(input)))
 }
 
 pub(crate) fn too_large() -> io::Error {

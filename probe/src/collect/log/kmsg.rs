@@ -21,11 +21,11 @@ const LINES_AT_EACH_END: usize = 50_000;
 /// The whole log, as `dmesg` would print it.
 pub(crate) fn read(files: &dyn Files) -> Result<Vec<String>, Errno> {
     let (file, mut log) = (files.read(Path::new(KMSG))?, Vec::new());
-    let text = input::text(&file[..]).map_err(|_| Errno::EINVAL)?;
-    match text.take(MAX_FILE_BYTES + 1).read_to_end(&mut log) {
+    match input::text(&file[..])
+        .and_then(|text| text.take(MAX_FILE_BYTES + 1).read_to_end(&mut log))
+    {
         Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(lines(&log)),
-        Ok(_) => Err(Errno(libc::EFBIG)),
-        Err(_) => Err(Errno::EINVAL),
+        _ => Err(Errno(libc::EBADMSG)),
     }
 }
 
@@ -76,8 +76,7 @@ impl Follower {
 
 /// A copy of a machine's files may have a saved log in place of the device's records.
 fn lines(log: &[u8]) -> Vec<String> {
-    // A crash can leave NULs in a saved log, and UTF-16 without its mark is full of them.
-    let text = String::from_utf8_lossy(log).replace('\0', "");
+    let text = String::from_utf8_lossy(log);
     let is_raw = text.lines().next().and_then(record).is_some();
     let mut all = text.lines().filter_map(|line| match record(line) {
         // From 8 up, the facility is not the kernel's: a program wrote the line.

@@ -41,6 +41,8 @@ pub(crate) struct Ban {
 }
 
 impl Driver {
+    pub(crate) const LOG_UNUSABLE: &str = "/dev/kmsg is damaged, too long, or not text";
+
     pub(crate) fn cards(&self) -> &[Card] {
         self.cards.as_deref().unwrap_or_default()
     }

@@ -7,7 +7,7 @@ use kfd_thunk::Gfx;
 use crate::findings::undecided;
 use crate::knowledge::context::Host;
 use crate::knowledge::{chips, variables};
-use crate::model::{Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
+use crate::model::{Driver, Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
 use crate::rules::log;
 
 /// Why a stage that was taken gave no answer.
@@ -53,6 +53,9 @@ pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<
 
 /// For a copy of a machine's files, where no stage can show that what was logged is over.
 pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
+    if host.driver.log_unreadable.as_deref() == Some(Driver::LOG_UNUSABLE) {
+        return Some(format!("The saved log {}.", Driver::LOG_UNUSABLE));
+    }
     let is_faulty = host.logged.iter().any(Finding::is_error)
         || warned(&host.logged).is_some()
         || log::looks_wrong(&host.driver.log);

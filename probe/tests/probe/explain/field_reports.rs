@@ -46,15 +46,10 @@ fn mailed(log: &str, width: usize) -> String {
 
 fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
     let stamped = |stamp: &str| each_line(log, |line| format!("{stamp}{}", without_stamp(line)));
-    let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| {
-        (mark.encode_utf16().chain(log.encode_utf16()))
-            .flat_map(unit)
-            .collect()
-    };
-
     let coloured = log
         .replace("gpu", "\x1b[01;31m\x1b[Kgpu\x1b[m\x1b[K")
         .replace(": ", ": \x1b[0m");
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let escaped = log
         .replace('<', "&lt;")
         .replace('>', "&gt;")
@@ -77,7 +72,7 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("mail, 72 columns", mailed(log, 72)),
         ("mail, a word to a line", mailed(log, 5)),
         ("run together", log.lines().join(" ")),
-        ("colour", coloured),
+        ("colour", coloured.clone()),
         ("HTML and Markdown escapes", escaped),
         (
             "no-break spaces and a BOM",
@@ -86,8 +81,14 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
     ];
     let bytes = [
         ("stray bytes", stray.collect()),
-        ("UTF-16LE", utf16("\u{feff}", u16::to_le_bytes)),
-        ("UTF-16BE, no BOM", utf16("", u16::to_be_bytes)),
+        (
+            "UTF-16LE",
+            utf16(&format!("\u{feff}{log}"), u16::to_le_bytes),
+        ),
+        (
+            "UTF-16BE, no BOM, colour",
+            utf16(&coloured, u16::to_be_bytes),
+        ),
         ("gzip", gzip(log, Compression::fast())),
     ];
     let texts = texts.map(|(form, text)| (form, text.into_bytes()));
