@@ -20,7 +20,7 @@ static inline void try(hsa_status_t status, const char *call)
 {
 	const char *text = "";
 
-	if (status == HSA_STATUS_SUCCESS || status == HSA_STATUS_INFO_BREAK)
+	if (status == HSA_STATUS_SUCCESS)
 		return;
 	hsa_status_string(status, &text);
 	printf("FAILED: %.*s: %#x %.*s\n", (int)strcspn(call, "("), call, status,
@@ -51,6 +51,7 @@ static inline void start_runtime(void)
 	cpu = gpu = (hsa_agent_t){};
 	TRY(hsa_init());
 	TRY(hsa_iterate_agents(note_agent, NULL));
+	MUST(gpu.handle);
 }
 
 static inline hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *found)
@@ -64,7 +65,7 @@ static inline hsa_amd_memory_pool_t first_pool(hsa_agent_t agent)
 {
 	hsa_amd_memory_pool_t pool = {};
 
-	TRY(hsa_amd_agent_iterate_memory_pools(agent, note_pool, &pool));
+	MUST(hsa_amd_agent_iterate_memory_pools(agent, note_pool, &pool) == HSA_STATUS_INFO_BREAK);
 	return pool;
 }
 

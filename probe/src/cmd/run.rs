@@ -9,13 +9,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use kfd_thunk::Errno;
+use kfd_thunk::door::Files;
 use nix::unistd::execvpe;
 
+use crate::collect::host::FilesExt;
+use crate::collect::machine::LiveFiles;
 use crate::collect::preload::environment::Environment;
 use crate::collect::preload::library;
 use crate::collect::preload::program::Program;
 use crate::collect::ptrace::signals;
 use crate::findings::queue_size;
+use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::releases;
 use crate::model::{Fatal, Rocm, Swap, Version, printable};
 
@@ -98,7 +102,10 @@ fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
         "`run` cannot help {program}, and has not started it: it loads {obstacle}."
     ));
     text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
-    let left = queue_size::without_our_thunk(rocm.runtime);
+    let mut host = Host::default();
+    host.platform.kernel = (&LiveFiles as &dyn Files).line("/proc/sys/kernel/osrelease");
+    let cx = Context::of(Source::Binary, &host, None).with_rocm(rocm.runtime, Swap::LinkedIn);
+    let left = queue_size::without_our_thunk(cx);
     for (id, remedies) in left.iter().filter(|(_, remedies)| !remedies.is_empty()) {
         text += &format!("\nFor {}:\n  - {}", id.name(), remedies.join("\n  - "));
     }

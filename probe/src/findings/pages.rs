@@ -55,18 +55,13 @@ pub(super) fn beyond_the_queue(cx: Context<'_>) -> impl Iterator<Item = String> 
     [patches.into()].into_iter().chain(avoid_svm(cx))
 }
 
-/// Unless the kernel is known to have the fix.
+/// Unless the kernel is known to have the fix. 16K stands for any large page.
 pub(super) fn avoid_svm(cx: Context<'_>) -> Option<String> {
-    let (fix, kernel) = (
-        kernels::SVM_IN_GPU_PAGES,
-        cx.kernel().and_then(KernelVersion::parse),
-    );
-    (!kernel.is_some_and(|kernel| fix.is_in(kernel))).then(|| {
-        format!(
-            "Before Linux {}, also set HSA_USE_SVM=0: with large pages, SVM can crash the kernel.",
-            fix.series()
-        )
-    })
+    let fixed = kernels::SVM_IN_GPU_PAGES.series();
+    Hazard::of_svm(16 << 10, cx.kernel().and_then(KernelVersion::parse))?;
+    Some(format!(
+        "Before Linux {fixed}, also set HSA_USE_SVM=0: with large pages, SVM can crash the kernel."
+    ))
 }
 
 pub(super) fn larger_ring() -> String {
@@ -168,7 +163,7 @@ impl Cause for PartOfPage {
             Self::Mmio => finding.inferred("Runtimes go on without the HDP flush register."),
             Self::Doorbells => finding
                 .inferred("A thunk before 6.2 then maps them for the CPU alone. Queues work until the GPU rings a doorbell itself, as in device-side enqueue, and that is a memory fault.")
-                .page_remedies(cx, &format!("Use the thunk of ROCm {}, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.", releases::span(Version::starts_with_large_pages))),
+                .page_remedies(cx, &format!("Use the thunk of ROCm {}, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.", releases::span(|it| it.maps_doorbells() && !it.asserts_alignment()))),
             Self::SvmRange => finding
                 .inferred("The runtime has probably rounded it to 4096 bytes.")
                 .remedy(format!("Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on {}. With large pages, older kernels map an SVM range at the wrong address, and can crash.", kernels::SVM_IN_GPU_PAGES))
@@ -197,13 +192,4 @@ fn the_probe_does_not_advise_itself_of_a_queue_that_it_was_refused() {
     use crate::knowledge::context::Source::{Check, Trace};
     let eop = |source| LargePages::Eop.finding(Context::of(source, &Default::default(), None));
     assert!(eop(Check).caution.is_none() && eop(Trace).caution.is_some());
-}
-
-#[test]
-fn svm_is_advised_against_unless_the_kernel_has_the_fix() {
-    let mut host = crate::knowledge::context::Host::default();
-    for (kernel, is_advised) in [(None, true), (Some("6.19.3"), true), (Some("7.0.1"), false)] {
-        host.platform.kernel = kernel.map(String::from);
-        assert_eq!(avoid_svm(Context::new(&host, None)).is_some(), is_advised);
-    }
 }

@@ -6,7 +6,7 @@ use super::pages::{avoid_svm, beyond_the_queue, larger_ring, older_rocr, whole_p
 use super::remedies::{FOUR_K, UNTRIED};
 use super::{Cause, Context, Finding, Id};
 use crate::knowledge::{kernels, releases};
-use crate::model::{OVERRIDE, SaveArea, Severity, Size, Swap, Version};
+use crate::model::{OVERRIDE, SaveArea, Severity, Size, Version};
 
 entries! {
     CwsrSizeMismatch "cwsr-size-mismatch" {
@@ -188,9 +188,9 @@ fn without_override(cx: Context<'_>) -> impl Iterator<Item = String> + use<> {
     )
 }
 
-/// What is left for a ROCr of this release that cannot use our thunk, by finding.
-pub(crate) fn without_our_thunk(release: Option<Version>) -> [(Id, Vec<String>); 2] {
-    let cx = Context::unknown().with_rocm(release, Swap::LinkedIn);
+/// What is left for a ROCr that cannot use our thunk, by finding.
+pub(crate) fn without_our_thunk(cx: Context<'_>) -> [(Id, Vec<String>); 2] {
+    let release = cx.thunk;
     let area = match release.is_none_or(Version::sizes_by_override) {
         true => without_override(cx).chain([larger_area()]).collect(),
         false => vec![cx.sizes_from_kernel(None)],
@@ -227,5 +227,15 @@ fn the_catalogue_names_the_versions_that_the_tables_have() {
     ];
     for words in chain!(fixes.map(|fix| fix.to_string()), spans.map(releases::span)) {
         assert!(text.contains(&words), "no {words:?}");
+    }
+}
+
+#[test]
+fn svm_is_advised_against_unless_the_kernel_has_the_fix() {
+    let mut host = crate::knowledge::context::Host::default();
+    for (kernel, is_advised) in [(None, true), (Some("6.19.3"), true), (Some("7.0.1"), false)] {
+        host.platform.kernel = kernel.map(String::from);
+        let [_, (_, remedies)] = without_our_thunk(Context::new(&host, None));
+        assert_eq!(remedies.concat().contains("HSA_USE_SVM=0"), is_advised);
     }
 }

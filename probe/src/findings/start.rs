@@ -1,6 +1,6 @@
 //! Why amdgpu did not bring a card up.
 
-use super::remedies::{FIRST_ERROR, NEW_FIRMWARE, UPDATE};
+use super::remedies::{FIRST_ERROR, NEW_FIRMWARE};
 use super::{Cause, Context, Finding, Id};
 
 entries! {
@@ -129,7 +129,7 @@ impl Cause for StartFailed<'_> {
             }
             Self::Resume => Id::ResumeFailed.error("The GPU did not come back from power saving or suspend.")
                 .remedy(cx.boot_with("amdgpu.runpm=0") + ", if it happens without a suspend. The GPU then stays powered when idle.")
-                .remedy(UPDATE),
+                .remedy("Reboot, and update linux-firmware and the kernel together."),
             Self::Unexplained(block) => {
                 let place = block.map_or(String::new(), |block| format!(", in its block {block}"));
                 Id::DriverInitFailed.error(format!("amdgpu gave up on the card{place}."))

@@ -11,6 +11,7 @@ pub(crate) fn read(files: &dyn Files) -> Driver {
     let log = kmsg::read(files);
     let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
     let is_absent = loaded == Some(false);
+    let log_is_damaged = matches!(log, Err(Errno(libc::EBADMSG | libc::EFBIG)));
     Driver {
         device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
         registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
@@ -26,9 +27,10 @@ pub(crate) fn read(files: &dyn Files) -> Driver {
             Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
             Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
             Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
-            Errno(libc::EBADMSG | libc::EFBIG) => Driver::LOG_UNUSABLE.to_owned(),
+            _ if log_is_damaged => "/dev/kmsg is damaged, too long, or not text".to_owned(),
             other => other.to_string(),
         }),
+        log_is_damaged,
         log: log.unwrap_or_default(),
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Driver {
     pub log_readable: bool,
     /// Why the kernel log cannot be read, if that has been tried and failed.
     pub log_unreadable: Option<String>,
+    /// That is for what the log holds, which may hide a fault.
+    pub log_is_damaged: bool,
     /// The kernel log up to now.
     pub log: Vec<String>,
 }
@@ -41,8 +43,6 @@ pub(crate) struct Ban {
 }
 
 impl Driver {
-    pub(crate) const LOG_UNUSABLE: &str = "/dev/kmsg is damaged, too long, or not text";
-
     pub(crate) fn cards(&self) -> &[Card] {
         self.cards.as_deref().unwrap_or_default()
     }

@@ -7,7 +7,7 @@ use kfd_thunk::Gfx;
 use crate::findings::undecided;
 use crate::knowledge::context::Host;
 use crate::knowledge::{chips, variables};
-use crate::model::{Driver, Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
+use crate::model::{Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
 use crate::rules::log;
 
 /// Why a stage that was taken gave no answer.
@@ -23,7 +23,7 @@ pub(crate) fn of_stage(host: &Host, stage: Stage, seen: &Observation) -> Option<
         }
         Observation::Topology(_) => {
             let name = variables::lists_uuids(|name| host.process.variable(name).map(Into::into))?;
-            Some(format!("{name} {}", undecided::BY_UUID))
+            Some(undecided::by_uuid(name))
         }
         _ => None,
     }
@@ -53,8 +53,8 @@ pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<
 
 /// For a copy of a machine's files, where no stage can show that what was logged is over.
 pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
-    if host.driver.log_unreadable.as_deref() == Some(Driver::LOG_UNUSABLE) {
-        return Some(format!("The saved log {}.", Driver::LOG_UNUSABLE));
+    if let (true, Some(why)) = (host.driver.log_is_damaged, &host.driver.log_unreadable) {
+        return Some(format!("The saved log {why}."));
     }
     let is_faulty = host.logged.iter().any(Finding::is_error)
         || warned(&host.logged).is_some()

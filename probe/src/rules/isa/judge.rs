@@ -26,7 +26,7 @@ pub(crate) fn judge(
     let is_incomplete = !gpus.is_empty() && lacks_a_library(outcome.inputs);
     let doubts = [
         has_failed.then(|| failure.into()),
-        masked.map(|name| format!("{name} {}", undecided::HIDES_ALL)),
+        masked.map(undecided::hides_all),
         is_incomplete.then(|| undecided::LIBRARY_NOT_FOUND.into()),
         warned(findings.iter().filter(|finding| is_open(finding))),
     ];

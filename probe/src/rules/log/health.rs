@@ -11,14 +11,9 @@ use crate::model::{Finding, warned};
 /// The finding that sums the logs up, if one is due, and why they are not healthy.
 pub(super) fn judge(case: &Case<'_>, found: &[Finding]) -> (Option<Finding>, Vec<String>) {
     let wrong = unexplained(case);
-    let mentions = Vec::from_iter(case.digest.mentions.iter().map(|quote| {
-        let place = case.place(quote.place);
-        format!(
-            "{place}: a sentence mentions \"{}\", {}",
-            quote.text,
-            undecided::ONLY_MENTIONED
-        )
-    }));
+    let quotes = case.digest.mentions.iter();
+    let mentions = quotes.map(|it| undecided::only_mentioned(&case.place(it.place), &it.text));
+    let mentions = Vec::from_iter(mentions);
     let (evidence, warned) = (case.digest.health.evidence(), warned(found));
     let mut records = case.digest.records.iter();
     let inconclusive = records.find(|record| matches!(record.topic, Topic::Inconclusive(_)));

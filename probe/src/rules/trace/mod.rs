@@ -17,7 +17,7 @@ use super::{calls, quotes};
 use crate::findings::Cause;
 use crate::findings::inputs::InTrace;
 use crate::findings::pages::LargePages;
-use crate::findings::undecided::{CUT_OFF, NO_CALL_EXPLAINS};
+use crate::findings::undecided::{CUT_OFF, no_call_explains};
 use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::USE_SVM;
 use crate::model::trace::{Call, Device, Header, KINDS, Outcome, Record, Space};
@@ -235,11 +235,9 @@ impl Analysis {
         let doubt = match (self.outcome, self.failed_child) {
             (None, _) => return vec![CUT_OFF.into()],
             (Some(outcome), _) if outcome.is_failure() => {
-                Some(format!("The program {outcome}, {NO_CALL_EXPLAINS}"))
+                Some(no_call_explains("The program", outcome))
             }
-            (_, Some((pid, outcome))) => {
-                Some(format!("Process {pid} {outcome}, {NO_CALL_EXPLAINS}"))
-            }
+            (_, Some((pid, outcome))) => Some(no_call_explains(&format!("Process {pid}"), outcome)),
             (Some(Outcome::Exited(0)), _) if self.lossy => {
                 Some("Calls are missing from the trace.".into())
             }
