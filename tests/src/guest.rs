@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::boot::Boot;
 use crate::output::is_kernel_warning;
-use crate::{Machine, Output, quote, transcript};
+use crate::{Machine, Output, captures, quote, transcript};
 
 /// It only keeps a broken test from hanging.
 const COMMAND_SECONDS: u64 = 900;
@@ -66,8 +66,8 @@ impl Guest {
         let start = Instant::now();
         let output = boot.exchange(line.as_ref(), seconds)?;
         transcript::record(&output);
-        let announced = (output.stdout.lines()).filter_map(|line| line.strip_prefix("provokes: "));
-        announced.for_each(|words| self.provokes(words));
+        let announced = captures("^provokes: (.+)", &output.stdout)?;
+        announced.into_iter().for_each(|words| self.provokes(words));
         let timed_out = output.status == 137 && start.elapsed().as_secs() >= seconds;
         ensure!(!timed_out, "`{}` took over {seconds} s", output.command);
         Ok(output)
