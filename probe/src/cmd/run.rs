@@ -9,11 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use kfd_thunk::Errno;
-use kfd_thunk::door::Files;
+use kfd_thunk::door::Linux;
 use nix::unistd::execvpe;
 
-use crate::collect::host::FilesExt;
-use crate::collect::machine::LiveFiles;
+use crate::collect::host::kernel_release;
 use crate::collect::preload::environment::Environment;
 use crate::collect::preload::library;
 use crate::collect::preload::program::Program;
@@ -103,7 +102,7 @@ fn refusal(program: &Path, rocm: &Rocm) -> Option<String> {
     ));
     text += "\n`kfdprobe trace --failed -- PROGRAM` names its fault.";
     let mut host = Host::default();
-    host.platform.kernel = (&LiveFiles as &dyn Files).line("/proc/sys/kernel/osrelease");
+    host.platform.kernel = kernel_release(&Linux);
     let cx = Context::of(Source::Binary, &host, None).with_rocm(rocm.runtime, Swap::LinkedIn);
     let left = queue_size::without_our_thunk(cx);
     for (id, remedies) in left.iter().filter(|(_, remedies)| !remedies.is_empty()) {

@@ -93,7 +93,7 @@ impl Source {
 /// This machine's files, with no more of a PCI function's configuration space than is needed:
 /// each word of it is a bus access, and some chips lock up at registers that they do not have.
 #[derive(Debug)]
-pub(crate) struct LiveFiles;
+struct LiveFiles;
 
 impl Files for LiveFiles {
     fn read(&self, path: &Path) -> Result<Vec<u8>, Errno> {

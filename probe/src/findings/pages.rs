@@ -163,7 +163,7 @@ impl Cause for PartOfPage {
             Self::Mmio => finding.inferred("Runtimes go on without the HDP flush register."),
             Self::Doorbells => finding
                 .inferred("A thunk before 6.2 then maps them for the CPU alone. Queues work until the GPU rings a doorbell itself, as in device-side enqueue, and that is a memory fault.")
-                .page_remedies(cx, &format!("Use the thunk of ROCm {}, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.", releases::span(|it| it.maps_doorbells() && !it.asserts_alignment()))),
+                .page_remedies(cx, &format!("Use the thunk of ROCm {}, or one with patches/thunk-6.1.2/0001-doorbells-in-cpu-pages.patch.", releases::span(Version::starts_with_large_pages))),
             Self::SvmRange => finding
                 .inferred("The runtime has probably rounded it to 4096 bytes.")
                 .remedy(format!("Use a ROCr with patches/rocr-*/*-svm-ranges-in-cpu-pages.patch on {}. With large pages, older kernels map an SVM range at the wrong address, and can crash.", kernels::SVM_IN_GPU_PAGES))

@@ -25,7 +25,6 @@ pub(crate) struct Release {
 enum Trait {
     Assumes4kPages,
     AssertsAlignment,
-    SmallDoorbells,
     SizesByOverride,
     ReadsSysfs,
     FitsOurThunk,
@@ -45,7 +44,7 @@ const GFX1201: Gfx = Gfx::new(12, 0, 1);
 #[rustfmt::skip]
 const RELEASES: &[Release] = &[
     Release { series: (6, 1), rocr: Some(13), underestimates: &[GFX950, GFX1151, GFX1200, GFX1201],
-                                                                                  traits: &[SizesByOverride, FitsOurThunk, Assumes4kPages, SmallDoorbells, LacksNewChips] },
+                                                                                  traits: &[SizesByOverride, FitsOurThunk, Assumes4kPages, LacksNewChips] },
     Release { series: (6, 2), rocr: Some(14), underestimates: &[GFX950, GFX1151], traits: &[SizesByOverride, FitsOurThunk] },
     Release { series: (6, 3), rocr: Some(14), underestimates: &[GFX950, GFX1151], traits: &[] },
     Release { series: (6, 4), rocr: Some(15), underestimates: &[GFX1151],         traits: &[] },
@@ -83,11 +82,6 @@ impl Version {
     /// Its ROCr does neither.
     pub(crate) fn starts_with_large_pages(self) -> bool {
         !self.assumes_4k_pages() && !self.asserts_alignment()
-    }
-
-    /// Its thunk asks for doorbells in whole CPU pages, so that the GPU can ring them too.
-    pub(crate) fn maps_doorbells(self) -> bool {
-        !self.has(SmallDoorbells)
     }
 
     /// Its thunk sizes a queue for the chip in the override, not for the real one.

@@ -230,6 +230,7 @@ const CAPTURES: [(&str, usize, bool, &[Kind]); 7] = [
 
 /// The captures have licences of their own, so they lie beside the checkout and not in it.
 #[test]
+#[ignore = "needs captures from outside the repository: `cargo lab captures` runs it"]
 fn captures_of_real_machines_read_as_their_table_says() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/topologies");
     let Ok(entries) = fs::read_dir(&folder) else {

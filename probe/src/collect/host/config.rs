@@ -6,7 +6,7 @@ use std::path::Path;
 use flate2::read::GzDecoder;
 use kfd_thunk::door::Files;
 
-use super::FilesExt;
+use super::{FilesExt, kernel_release};
 use crate::model::Config;
 
 /// Far more than any kernel's configuration takes.
@@ -17,7 +17,7 @@ pub(crate) const BUILT_IN: &str = "/proc/config.gz";
 pub(crate) fn read(files: &dyn Files) -> Option<Config> {
     let built_in = || parse(BUILT_IN, &unpack(&files.read(Path::new(BUILT_IN)).ok()?)?);
     let installed = || {
-        let release = files.line("/proc/sys/kernel/osrelease")?;
+        let release = kernel_release(files)?;
         let paths = [
             format!("/boot/config-{release}"),
             format!("/lib/modules/{release}/config"),

@@ -1,17 +1,15 @@
 //! Whether amdgpu and its KFD half are there, and what they said of the cards.
 
-use kfd_thunk::Errno;
 use kfd_thunk::door::Files;
 
-use super::{FilesExt, config, pci, platform};
+use super::{FilesExt, config, kernel_release, pci, platform};
 use crate::collect::log::kmsg;
-use crate::model::{Ban, Driver};
+use crate::model::{Ban, Driver, LogError};
 
 pub(crate) fn read(files: &dyn Files) -> Driver {
     let log = kmsg::read(files);
     let loaded = (files.has("/sys/module")).then(|| files.has("/sys/module/amdgpu"));
     let is_absent = loaded == Some(false);
-    let log_is_damaged = matches!(log, Err(Errno(libc::EBADMSG | libc::EFBIG)));
     Driver {
         device_node: files.has("/dev").then(|| files.has("/dev/kfd")),
         registered: files.has("/sys/class/kfd") || files.has("/sys/devices/virtual/kfd"),
@@ -22,21 +20,13 @@ pub(crate) fn read(files: &dyn Files) -> Driver {
         firmware_installed: firmware_installed(files),
         has_dxg: files.has("/dev/dxg"),
         cards: pci::cards(files),
-        log_readable: log.is_ok(),
-        log_unreadable: log.as_ref().err().map(|&errno| match errno {
-            Errno::EPERM | Errno::EACCES => "needs root".to_owned(),
-            Errno::ENOENT => "there is no /dev/kmsg".to_owned(),
-            Errno::EINVAL => "/dev/kmsg is not a saved log".to_owned(),
-            _ if log_is_damaged => "/dev/kmsg is damaged, too long, or not text".to_owned(),
-            other => other.to_string(),
-        }),
-        log_is_damaged,
+        log_unreadable: log.as_ref().err().map(|errno| LogError(errno.0)),
         log: log.unwrap_or_default(),
     }
 }
 
 fn firmware_installed(files: &dyn Files) -> Option<bool> {
-    let release = files.line("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let release = kernel_release(files).unwrap_or_default();
     let places = ["", "updates", &release, &format!("updates/{release}")];
     if (places.iter()).any(|place| files.has(format!("/lib/firmware/{place}/amdgpu"))) {
         return Some(true);

@@ -32,6 +32,10 @@ pub(crate) trait FilesExt: Files {
 
 impl FilesExt for dyn Files + '_ {}
 
+pub(crate) fn kernel_release(files: &dyn Files) -> Option<String> {
+    files.line("/proc/sys/kernel/osrelease")
+}
+
 pub(super) fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }

@@ -16,9 +16,9 @@ pub(crate) mod variables;
 use kfd_thunk::door::Files;
 
 use crate::model::{Observation, Process, Stage};
-pub(crate) use files::FilesExt;
 #[cfg(test)]
 pub(crate) use files::fixture;
+pub(crate) use files::{FilesExt, kernel_release};
 
 /// What one of the host's stages sees in these files. Only the first calls `process`.
 pub(crate) fn observe(

@@ -2,7 +2,7 @@
 
 use kfd_thunk::door::Files;
 
-use super::{FilesExt, config, parameters, pci};
+use super::{FilesExt, config, kernel_release, parameters, pci};
 use crate::model::Platform;
 
 /// Where boot loaders and their tools keep the kernel's arguments.
@@ -43,7 +43,7 @@ pub(crate) fn read(files: &dyn Files, page_size: Option<usize>) -> Platform {
         bridge_vendors: pci::bridge_vendors(files),
         memory_bytes: memory_bytes(files),
         arch: files.line("/proc/sys/kernel/arch"),
-        kernel: files.line("/proc/sys/kernel/osrelease"),
+        kernel: kernel_release(files),
         page_size,
         address_bits: stack_bits(files).or_else(|| config::read(files)?.address_bits),
         arguments: arguments(files),

@@ -1,5 +1,8 @@
 //! Whether amdgpu and its KFD half are there, and what they said of the cards.
 
+use std::fmt;
+
+use kfd_thunk::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::pci::Card;
@@ -25,13 +28,33 @@ pub(crate) struct Driver {
     pub has_dxg: bool,
     /// AMD's display and accelerator functions. `None` if the PCI bus cannot be listed.
     pub cards: Option<Vec<Card>>,
-    pub log_readable: bool,
     /// Why the kernel log cannot be read, if that has been tried and failed.
-    pub log_unreadable: Option<String>,
-    /// That is for what the log holds, which may hide a fault.
-    pub log_is_damaged: bool,
+    pub log_unreadable: Option<LogError>,
     /// The kernel log up to now.
     pub log: Vec<String>,
+}
+
+/// The errno from reading the kernel log.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct LogError(pub i32);
+
+impl LogError {
+    /// Whether the log is there, and so may hide a fault.
+    pub(crate) fn is_damage(self) -> bool {
+        matches!(self.0, libc::EBADMSG | libc::EFBIG)
+    }
+}
+
+impl fmt::Display for LogError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match Errno(self.0) {
+            Errno::EPERM | Errno::EACCES => "needs root",
+            Errno::ENOENT => "there is no /dev/kmsg",
+            Errno::EINVAL => "/dev/kmsg is not a saved log",
+            _ if self.is_damage() => "/dev/kmsg is damaged, too long, or not text",
+            other => return other.fmt(f),
+        })
+    }
 }
 
 /// A setting that keeps amdgpu away.

@@ -7,7 +7,7 @@ mod platform;
 mod process;
 mod rocm;
 
-pub(crate) use driver::{Ban, Driver};
+pub(crate) use driver::{Ban, Driver, LogError};
 pub(crate) use gpus::{Gpu, Gpus};
 pub(crate) use pci::{Atomics, Bar, Card, Hop, Iommu, Link, Role};
 pub(crate) use platform::{Config, Platform};

@@ -212,7 +212,7 @@ impl Report {
             "doubts": judgement.doubts,
             "simulated": self.simulated,
             "journal": journal,
-            "kernel_log": if host.driver.log_readable { "watched" } else { "unknown" },
+            "kernel_log": if knows(Stage::Driver) && log_unreadable.is_none() { "watched" } else { "unknown" },
             "platform": knows(Stage::Platform).then(|| keys::platform(host)),
             "rocm": knows(Stage::Platform).then(|| keys::rocm(host)),
             "driver": knows(Stage::Driver).then(|| keys::driver(host)),

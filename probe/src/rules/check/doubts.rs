@@ -53,7 +53,7 @@ pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<
 
 /// For a copy of a machine's files, where no stage can show that what was logged is over.
 pub(crate) fn of_saved_log(host: &Host) -> Option<String> {
-    if let (true, Some(why)) = (host.driver.log_is_damaged, &host.driver.log_unreadable) {
+    if let Some(why) = host.driver.log_unreadable.filter(|why| why.is_damage()) {
         return Some(format!("The saved log {why}."));
     }
     let is_faulty = host.logged.iter().any(Finding::is_error)

@@ -21,7 +21,7 @@ use crate::findings::undecided::{CUT_OFF, no_call_explains};
 use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::USE_SVM;
 use crate::model::trace::{Call, Device, Header, KINDS, Outcome, Record, Space};
-use crate::model::{Finding, Gpu, Swap, Version, warned};
+use crate::model::{Finding, Gpu, LogError, Swap, Version, warned};
 use caller::Caller;
 use ledger::{Ledger, Weight};
 use reason::Explained;
@@ -62,7 +62,7 @@ impl Analysis {
         host.platform.kernel.clone_from(&header.kernel);
         host.platform.page_size = Some(header.page_size);
         host.platform.in_container = header.in_container;
-        host.driver.log_unreadable = (!header.kernel_log).then(|| "needs root".into());
+        host.driver.log_unreadable = (!header.kernel_log).then_some(LogError(libc::EPERM));
         let mut nodes = Vec::new();
         for gpu in &header.gpus {
             let lines = (gpu.properties.iter()).map(|(key, value)| format!("{key} {value}\n"));
