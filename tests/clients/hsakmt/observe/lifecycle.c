@@ -1,16 +1,6 @@
 /* Opening and closing, acquiring and releasing, and every call at the wrong time. */
 #include "observe.h"
 
-#define TRY(call)                                   \
-	do {                                        \
-		if (!setup) {                       \
-			see_status(#call, call);    \
-		} else if (go_apart(setup, #call)) { \
-			see_status(#call, call);    \
-			leave();                    \
-		}                                   \
-	} while (0)
-
 void see_every_call(void (*setup)(void))
 {
 	HsaEventDescriptor descriptor = { .EventType = HSA_EVENTTYPE_SIGNAL };
@@ -34,55 +24,55 @@ void see_every_call(void (*setup)(void))
 	void *address;
 	int integer;
 
-	TRY(hsaKmtGetVersion(&version));
-	TRY(hsaKmtGetNodeProperties(GPU, &node));
-	TRY(hsaKmtGetNodeMemoryProperties(GPU, 1, &bank));
-	TRY(hsaKmtGetNodeCacheProperties(GPU, 0, 1, &cache));
-	TRY(hsaKmtGetNodeIoLinkProperties(GPU, 1, &link));
-	TRY(hsaKmtCreateEvent(&descriptor, false, false, &event));
-	TRY(hsaKmtDestroyEvent(NULL));
-	TRY(hsaKmtSetEvent(NULL));
-	TRY(hsaKmtResetEvent(NULL));
-	TRY(hsaKmtQueryEventState(NULL));
-	TRY(hsaKmtWaitOnEvent(NULL, 0));
-	TRY(hsaKmtWaitOnEvent_Ext(NULL, 0, &number));
-	TRY(hsaKmtWaitOnMultipleEvents(NULL, 1, true, 0));
-	TRY(hsaKmtWaitOnMultipleEvents_Ext(NULL, 1, true, 0, &number));
-	TRY(hsaKmtCreateQueue(GPU, HSA_QUEUE_SDMA, 100, 0, memory, RING_SIZE, NULL, &resource));
-	TRY(hsaKmtUpdateQueue(0, 100, 0, memory, RING_SIZE, NULL));
-	TRY(hsaKmtDestroyQueue(0));
-	TRY(hsaKmtSetQueueCUMask(0, 0, &mask));
-	TRY(hsaKmtGetQueueInfo(0, &queue));
-	TRY(hsaKmtAllocQueueGWS(0, 1, &word));
-	TRY(hsaKmtSetMemoryPolicy(GPU, HSA_CACHING_CACHED, HSA_CACHING_CACHED, NULL, 0));
-	TRY(hsaKmtAllocMemory(CPU, page, PAGED, &address));
-	TRY(hsaKmtAllocMemoryAlign(GPU, page, page, VRAM, &address));
-	TRY(hsaKmtFreeMemory(memory, page));
-	TRY(hsaKmtAvailableMemory(GPU, &number));
-	TRY(hsaKmtRegisterMemory(memory, page));
-	TRY(hsaKmtRegisterMemoryToNodes(memory, page, 1, NODES(GPU)));
-	TRY(hsaKmtRegisterMemoryWithFlags(memory, page, PAGED));
-	TRY(hsaKmtRegisterGraphicsHandleToNodes(STDIN_FILENO, &graphics, 1, NODES(GPU)));
-	TRY(hsaKmtExportDMABufHandle(memory, page, &integer, &number));
-	TRY(hsaKmtDeregisterMemory(memory));
-	TRY(hsaKmtMapMemoryToGPU(memory, page, &number));
-	TRY(hsaKmtMapMemoryToGPUNodes(memory, page, &number, (HsaMemMapFlags){}, 1, NODES(GPU)));
-	TRY(hsaKmtUnmapMemoryToGPU(memory));
-	TRY(hsaKmtQueryPointerInfo(memory, &pointer));
-	TRY(hsaKmtSetMemoryUserData(memory, NULL));
-	TRY(hsaKmtSVMSetAttr(memory, page, 1, &attribute));
-	TRY(hsaKmtSVMGetAttr(memory, page, 1, &attribute));
-	TRY(hsaKmtSetXNACKMode(0));
-	TRY(hsaKmtGetXNACKMode(&integer));
-	TRY(hsaKmtGetAMDGPUDeviceHandle(GPU, &device));
-	TRY(hsaKmtGetClockCounters(GPU, &clocks));
-	TRY(hsaKmtSetTrapHandler(GPU, NULL, 0, NULL, 0));
-	TRY(hsaKmtGetTileConfig(GPU, &tiles));
-	TRY(hsaKmtOpenSMI(GPU, &integer));
-	TRY(hsaKmtCheckRuntimeDebugSupport());
-	TRY(hsaKmtRuntimeEnable(NULL, false));
-	TRY(hsaKmtRuntimeDisable());
-	TRY(hsaKmtGetRuntimeCapabilities(&word));
+	SEE_APART(setup, hsaKmtGetVersion(&version));
+	SEE_APART(setup, hsaKmtGetNodeProperties(GPU, &node));
+	SEE_APART(setup, hsaKmtGetNodeMemoryProperties(GPU, 1, &bank));
+	SEE_APART(setup, hsaKmtGetNodeCacheProperties(GPU, 0, 1, &cache));
+	SEE_APART(setup, hsaKmtGetNodeIoLinkProperties(GPU, 1, &link));
+	SEE_APART(setup, hsaKmtCreateEvent(&descriptor, false, false, &event));
+	SEE_APART(setup, hsaKmtDestroyEvent(NULL));
+	SEE_APART(setup, hsaKmtSetEvent(NULL));
+	SEE_APART(setup, hsaKmtResetEvent(NULL));
+	SEE_APART(setup, hsaKmtQueryEventState(NULL));
+	SEE_APART(setup, hsaKmtWaitOnEvent(NULL, 0));
+	SEE_APART(setup, hsaKmtWaitOnEvent_Ext(NULL, 0, &number));
+	SEE_APART(setup, hsaKmtWaitOnMultipleEvents(NULL, 1, true, 0));
+	SEE_APART(setup, hsaKmtWaitOnMultipleEvents_Ext(NULL, 1, true, 0, &number));
+	SEE_APART(setup, hsaKmtCreateQueue(GPU, HSA_QUEUE_SDMA, 100, 0, memory, RING_SIZE, NULL, &resource));
+	SEE_APART(setup, hsaKmtUpdateQueue(0, 100, 0, memory, RING_SIZE, NULL));
+	SEE_APART(setup, hsaKmtDestroyQueue(0));
+	SEE_APART(setup, hsaKmtSetQueueCUMask(0, 0, &mask));
+	SEE_APART(setup, hsaKmtGetQueueInfo(0, &queue));
+	SEE_APART(setup, hsaKmtAllocQueueGWS(0, 1, &word));
+	SEE_APART(setup, hsaKmtSetMemoryPolicy(GPU, HSA_CACHING_CACHED, HSA_CACHING_CACHED, NULL, 0));
+	SEE_APART(setup, hsaKmtAllocMemory(CPU, page, PAGED, &address));
+	SEE_APART(setup, hsaKmtAllocMemoryAlign(GPU, page, page, VRAM, &address));
+	SEE_APART(setup, hsaKmtFreeMemory(memory, page));
+	SEE_APART(setup, hsaKmtAvailableMemory(GPU, &number));
+	SEE_APART(setup, hsaKmtRegisterMemory(memory, page));
+	SEE_APART(setup, hsaKmtRegisterMemoryToNodes(memory, page, 1, NODES(GPU)));
+	SEE_APART(setup, hsaKmtRegisterMemoryWithFlags(memory, page, PAGED));
+	SEE_APART(setup, hsaKmtRegisterGraphicsHandleToNodes(STDIN_FILENO, &graphics, 1, NODES(GPU)));
+	SEE_APART(setup, hsaKmtExportDMABufHandle(memory, page, &integer, &number));
+	SEE_APART(setup, hsaKmtDeregisterMemory(memory));
+	SEE_APART(setup, hsaKmtMapMemoryToGPU(memory, page, &number));
+	SEE_APART(setup, hsaKmtMapMemoryToGPUNodes(memory, page, &number, (HsaMemMapFlags){}, 1, NODES(GPU)));
+	SEE_APART(setup, hsaKmtUnmapMemoryToGPU(memory));
+	SEE_APART(setup, hsaKmtQueryPointerInfo(memory, &pointer));
+	SEE_APART(setup, hsaKmtSetMemoryUserData(memory, NULL));
+	SEE_APART(setup, hsaKmtSVMSetAttr(memory, page, 1, &attribute));
+	SEE_APART(setup, hsaKmtSVMGetAttr(memory, page, 1, &attribute));
+	SEE_APART(setup, hsaKmtSetXNACKMode(0));
+	SEE_APART(setup, hsaKmtGetXNACKMode(&integer));
+	SEE_APART(setup, hsaKmtGetAMDGPUDeviceHandle(GPU, &device));
+	SEE_APART(setup, hsaKmtGetClockCounters(GPU, &clocks));
+	SEE_APART(setup, hsaKmtSetTrapHandler(GPU, NULL, 0, NULL, 0));
+	SEE_APART(setup, hsaKmtGetTileConfig(GPU, &tiles));
+	SEE_APART(setup, hsaKmtOpenSMI(GPU, &integer));
+	SEE_APART(setup, hsaKmtCheckRuntimeDebugSupport());
+	SEE_APART(setup, hsaKmtRuntimeEnable(NULL, false));
+	SEE_APART(setup, hsaKmtRuntimeDisable());
+	SEE_APART(setup, hsaKmtGetRuntimeCapabilities(&word));
 }
 
 static void open_only(void)

@@ -54,13 +54,15 @@ struct group {
 
 /* Reports a call's status under the call's own text, and is true if it succeeded. */
 #define SEE(call) see_status(#call, call)
-/* The same for a call that may crash: it is made in a child, after `setup`. */
-#define SEE_APART(setup, call)                 \
-	do {                                   \
-		if (go_apart(setup, #call)) {  \
-			see_status(#call, call); \
-			leave();               \
-		}                              \
+/* The same for a call that may crash: it is made in a child after `setup`, unless that is NULL. */
+#define SEE_APART(setup, call)                              \
+	do {                                                \
+		void (*prepare)(void) = setup;              \
+		if (!prepare || go_apart(prepare, #call)) { \
+			see_status(#call, call);            \
+			if (prepare)                        \
+				leave();                    \
+		}                                           \
 	} while (0)
 /* A step that the rest of the group cannot do without. */
 #define NEED(call) need(#call, call)
