@@ -80,7 +80,16 @@ pub(crate) fn tests() -> Vec<Test> {
         on_driver(kernel, options, row).slow_if(arguments == THUNK)
     }));
     tests.push(whole(kernel, "kfdprobe", PROBE_TESTS, NOT_PROBE_TESTS));
+    let is_absent = !checkout().join("../shared/topologies").is_dir();
+    tests.push(Test::new("libraries::captures", move || on_captures(is_absent)).slow_if(is_absent));
     tests
+}
+
+/// The host's tests that read topologies of real machines, which cannot be in the repository.
+fn on_captures(is_absent: bool) -> Result<()> {
+    ensure!(!is_absent, skip("there is no ../shared/topologies"));
+    let printed = cmd!("cargo test --locked --workspace --tests -- --ignored captures_").run()?;
+    printed.expect(0, "^test result: ok. [1-9]")
 }
 
 /// Builds test programs for aarch64, and returns cargo's message about each product.
@@ -142,13 +151,7 @@ fn run_one(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<Strin
     let output = guest.run(line)?;
     // The tests of these two libraries need a compiler, or are in programs of their own.
     let may_be_empty = name.contains("kfd_sys-") || name.contains("kfd_boundary-");
-    output.expect(
-        0,
-        if may_be_empty {
-            "^test result: ok"
-        } else {
-            "^test result: ok. [1-9]"
-        },
-    )?;
+    let count = if may_be_empty { "" } else { ". [1-9]" };
+    output.expect(0, &format!("^test result: ok{count}"))?;
     Ok(output.stdout)
 }

@@ -149,11 +149,9 @@ fn the_topology_has_null_for_what_is_unknown() {
 }
 
 #[test]
-fn a_partial_capture_is_shown_with_its_gaps_and_opens_no_device() {
+#[ignore = "needs captures from outside the repository: `cargo lab captures` runs it"]
+fn captures_with_gaps_are_shown_and_open_no_device() {
     let archive = in_crate("../../shared/topologies/navi48-gpu-node-only.tar.gz");
-    if !archive.exists() {
-        return inapplicable("../shared/topologies is not in the repository");
-    }
     let folder = Folder::unpack(&archive);
     let topology = folder.check("topology --root .");
     let expected = json!([[6, "gpu", "gfx1201", 64, 17095983104u64]]);

@@ -179,11 +179,9 @@ fn no_file_is_lost() {
 
 /// Machines with many GPUs, and captures with gaps.
 #[test]
-fn real_topologies_survive_a_bundle() {
-    let captures = in_crate("../../shared/topologies");
-    let Ok(captures) = fs::read_dir(captures) else {
-        return inapplicable("../shared/topologies is not in the repository");
-    };
+#[ignore = "needs captures from outside the repository: `cargo lab captures` runs it"]
+fn captures_survive_a_bundle() {
+    let captures = fs::read_dir(in_crate("../../shared/topologies")).unwrap();
     let captures = captures.map(|capture| capture.unwrap().path());
     for capture in captures.filter(|path| path.extension().is_some_and(|kind| kind == "gz")) {
         let folder = Folder::unpack(&capture);

@@ -49,6 +49,7 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
     let coloured = log
         .replace("gpu", "\x1b[01;31m\x1b[Kgpu\x1b[m\x1b[K")
         .replace(": ", ": \x1b[0m");
+    let marked = format!("\u{feff}{log}");
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let escaped = log
         .replace('<', "&lt;")
@@ -81,14 +82,8 @@ fn pastes(log: &str) -> Vec<(&'static str, Vec<u8>)> {
     ];
     let bytes = [
         ("stray bytes", stray.collect()),
-        (
-            "UTF-16LE",
-            utf16(&format!("\u{feff}{log}"), u16::to_le_bytes),
-        ),
-        (
-            "UTF-16BE, no BOM, colour",
-            utf16(&coloured, u16::to_be_bytes),
-        ),
+        ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
+        ("unmarked UTF-16BE", utf16(&coloured, u16::to_be_bytes)),
         ("gzip", gzip(log, Compression::fast())),
     ];
     let texts = texts.map(|(form, text)| (form, text.into_bytes()));
