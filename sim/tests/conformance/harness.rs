@@ -8,11 +8,11 @@ use std::{fmt, fs, ptr};
 
 use kfd_sim::{Fault, Sim};
 use kfd_sys::Errno;
-use kfd_sys::kfd::CreateQueue;
+use kfd_sys::kfd::{AllocFlags, CreateQueue};
 use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::rules::{self, Context, Rule};
 
-use crate::common::{Client, Outcome};
+use crate::common::{Client, GTT, Outcome};
 use crate::setting::{ADDRESS_BITS, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +91,16 @@ impl Subject<'_> {
             Err(errno) => self.broken = self.explain(&args, errno),
         }
         outcome
+    }
+
+    /// A ring whose first packet is INVALID, so that the GPU waits whatever the write pointer says.
+    pub(crate) fn empty_ring(&mut self, bytes: u32) -> u64 {
+        let ring = self
+            .shared(bytes.into(), GTT | AllocFlags::EXECUTABLE)
+            .address;
+        // SAFETY: the buffer is new and mapped there, and no reference points into it.
+        unsafe { ptr::with_exposed_provenance_mut::<u16>(ring as usize).write_volatile(1) };
+        ring
     }
 
     fn explain(&self, args: &CreateQueue, errno: Errno) -> Vec<Rule> {

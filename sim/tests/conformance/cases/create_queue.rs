@@ -306,9 +306,11 @@ cases! {
     [28] "a write pointer in a userptr"
         |c| c.queue(|c, q| q.write_pointer_address = c.one_mapped(USERPTR).address)
         => |_| Refused(Errno::EPERM, WritePointerMemory);
-    [28] "a write pointer in VRAM"
-        |c| c.queue(|c, q| q.write_pointer_address = c.one_mapped(VRAM).address)
-        => |_| Accepted;
+    [28] "a write pointer in VRAM" |c| c.queue(|c, q| {
+        // New VRAM is not cleared.
+        q.write_pointer_address = c.one_mapped(VRAM).address;
+        q.ring_base_address = c.empty_ring(q.ring_size);
+    }) => |_| Accepted;
     [29] "one idle queue more than the GPU allows"
         |c| c.queues(c.setting.max_queues + 1, |q| q.queue_percentage = 0)
         => |s| (s.max_queues < 127 && !few_descriptors(s)).then_some(Failed(Errno::EPERM));
