@@ -22,26 +22,42 @@ download_from_pool() {
 		download-file "${mirror%/}/pool/main/$1" "$2"
 }
 
+# find_hip SUITE: names the packages of its HIP: the libraries, and the compiler's bitcode.
+# shellcheck disable=SC2034
+find_hip() {
+	case $1 in
+	trixie) hip_libraries=(libamdhip64-5 libhiprtc-builtins5) hip_bitcode=rocm-device-libs-17 ;;
+	sid) hip_libraries=(libamdhip64-6 libhiprtc6 libhiprtc-builtins6) hip_bitcode=rocm-device-libs-21 ;;
+	experimental) hip_libraries=(libamdhip64-7 libhiprtc7 libhiprtc-builtins7) hip_bitcode=rocm-device-libs-22 ;;
+	*) die "no HIP is known for the suite '$1'; choose trixie, sid or experimental" ;;
+	esac
+}
+
 # apt-get for one suite's arm64 packages, apart from the host's own apt state.
 suite_apt() {
-	local state=$cache/apt/$1
+	local state=$cache/apt/$1 suite=$1
 	shift
 	apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=- \
 		-o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
 		-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none \
-		-o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true "$@"
+		-o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true \
+		-o APT::Default-Release="$suite" "$@"
 }
 
 # update_suite SUITE [deb-src]: fetches the suite's package list, and with
 # deb-src its list of sources too.
 update_suite() {
-	local state=$cache/apt/$1 mirror type
+	local state=$cache/apt/$1 mirror type suite suites=("$1")
+	# It is not a whole distribution, and takes the rest from sid.
+	[[ $1 != experimental ]] || suites+=(sid)
 	mirror=$(debian_mirror) || exit
 	rm -rf "$state/archives"
 	mkdir -p "$state/lists/partial" "$state/archives/partial"
 	: >"$state/status"
 	for type in deb "${@:2}"; do
-		echo "$type [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"
+		for suite in "${suites[@]}"; do
+			echo "$type [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+		done
 	done >"$state/sources.list"
 	suite_apt "$1" update
 }

@@ -22,10 +22,9 @@
 //!
 //! # Shaders
 //!
-//! On a gfx11 GPU a dispatch interprets the kernel's own instructions, in wave32 or wave64. The
-//! interpreter knows what this project's kernels use and little more. Any other instruction, or a
-//! dispatch on another generation, stops the queue with an illegal-instruction exception, and a
-//! `kfd-sim:` line in the log gives the address and the encoding.
+//! On a gfx11 GPU, [`kfd_shader`] interprets a dispatch's own instructions. One that it does not know,
+//! or a dispatch on another generation, is an illegal-instruction exception, and a `kfd-sim:` line in
+//! the log gives the address and the encoding.
 //!
 //! | A kernel that | Meets with |
 //! | --- | --- |
@@ -35,7 +34,9 @@
 //! | Goes past its wave's scratch | A memory-violation exception |
 //! | Never ends | Nothing: other queues run, and its own can be destroyed |
 //!
-//! Work-groups run one after another, so one must not wait for a later one.
+//! A trap or a wave's exception goes to the handler that SET_TRAP_HANDLER named. With none, it stops
+//! the queue and is reported as ROCr's handler would report it. The real driver would step over the
+//! trap, or halt the wave in silence.
 //!
 //! # Stale memory
 //!
@@ -52,8 +53,7 @@
 //! | The driver's errnos | A conformance table that also runs on the real driver, with one gfx11 or gfx12 GPU |
 //! | Older GPUs, several GPUs, log lines | The driver's source |
 //! | What the GPU does with a packet | AMD's runtime's source; never compared with a GPU |
-//! | Decoding instructions | `llvm-objdump`, on every opcode that is known |
-//! | What instructions do | The results of kernels that clang built; never compared with a GPU |
+//! | Shaders | `llvm-objdump`, and the CPU's results for the same source; never compared with a GPU |
 //! | The boards | Public device trees and reports; every one is a model |
 //!
 //! It runs no PM4 queue. It has no debugger, profiler, CRIU, SMI or DRM calls, and lacks
@@ -73,7 +73,6 @@ mod kernel;
 mod log;
 mod machine;
 mod open;
-mod shader;
 mod sim;
 mod slots;
 

@@ -56,6 +56,11 @@ impl Sim {
         })
     }
 
+    /// How many instructions its GPUs' waves have run.
+    pub fn wave_instructions(&self) -> u64 {
+        self.driver.count(0)
+    }
+
     /// A forked child has no GPU thread, and may have inherited a lock that is held.
     fn driver(&self) -> Outcome<&Driver> {
         ensure(process::id() == self.pid, Errno::EBADF)?;

@@ -81,6 +81,11 @@ impl Machine {
         self.with(&format!("--rocm={suite}"))
     }
 
+    /// Adds the runtime and the HIP of a Debian suite.
+    pub fn hip(self, suite: &str) -> Self {
+        self.with(&format!("--hip={suite}"))
+    }
+
     /// Sets a parameter of amdgpu's, such as `lab_gpu=gfx1100`.
     pub fn param(self, setting: &str) -> Self {
         self.with("--param").with(setting)

@@ -10,16 +10,17 @@ use harness::{Guest, Machine, Run, Test, checkout, fixture, quote};
 use crate::differences::Differences;
 use crate::libraries::built_for_the_lab;
 
-/// Files and kernels. They share a queue, whose scratch grows as they go.
-const DISPATCHES: &str = "probe/kernels/store_index.hsaco store_index \
-    thunk/examples/kernels/vector_add.hsaco vector_add \
-    thunk/tests/kernels/scratch.hsaco scratch_small \
-    thunk/tests/kernels/scratch.hsaco scratch_large";
-const GFX1102_DISPATCHES: &str = "thunk/tests/kernels/ids-v4.co ids \
-    thunk/tests/kernels/globals.co accumulate \
-    thunk/tests/kernels/lds.co reverse_static \
-    thunk/tests/kernels/scratch-wave64.co scratch_large \
-    thunk/tests/kernels/stack.co dynamic_stack";
+/// Files, kernels, and how many pointers their arguments start with. They share a queue, whose scratch
+/// grows as they go.
+const DISPATCHES: &str = "probe/kernels/store_index.hsaco store_index 1 \
+    thunk/examples/kernels/vector_add.hsaco vector_add 3 \
+    thunk/tests/kernels/scratch.hsaco scratch_small 1 \
+    thunk/tests/kernels/scratch.hsaco scratch_large 1";
+const GFX1102_DISPATCHES: &str = "thunk/tests/kernels/ids-v4.co ids 1 \
+    thunk/tests/kernels/globals.co accumulate 0 \
+    thunk/tests/kernels/lds.co reverse_static 1 \
+    thunk/tests/kernels/scratch-wave64.co scratch_large 1 \
+    thunk/tests/kernels/stack.co dynamic_stack 1";
 
 pub(crate) fn tests() -> Vec<Test> {
     let runs = [
@@ -31,6 +32,9 @@ pub(crate) fn tests() -> Vec<Test> {
     Vec::from(runs.map(|(suite, gfx, options, more)| {
         let machine = Machine::default().rocm(suite).with(options);
         Test::in_guest(format!("compare::{suite}::{gfx}"), machine, move |guest| {
+            if gfx == "gfx1201" {
+                guest.provokes("gfx1201 runs no shader");
+            }
             compare(guest, suite, &format!("{DISPATCHES} {more}"))
         })
     }))

@@ -5,6 +5,7 @@ mod compare;
 mod differences;
 mod gpu_code;
 mod guests;
+mod hip;
 mod hsakmt;
 mod isa;
 mod libraries;
@@ -13,6 +14,7 @@ mod patches;
 mod probe;
 mod probe_speed;
 mod selftest;
+mod shaders;
 mod thunk_speed;
 
 use std::process::ExitCode;
@@ -21,8 +23,10 @@ fn main() -> ExitCode {
     // Tests start in this order, so the long ones come first.
     let suites = [
         libraries::tests(),
+        hip::tests(),
         probe::tests(),
         hsakmt::tests(),
+        shaders::tests(),
         compare::tests(),
         packages::tests(),
         patches::tests(),

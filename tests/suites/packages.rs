@@ -50,7 +50,9 @@ fn unpack(guest: &mut Guest) -> Result<[String; 2]> {
 fn the_deb_checks(guest: &mut Guest) -> Result<()> {
     let [deb, _] = unpack(guest)?;
     let pages = format!(r"\b{}K pages", guest.machine.kernel.page_kib);
-    guest.run(format!("{deb} --skip shader"))?.expect(0, &pages)
+    guest
+        .run(deb)?
+        .expect(0, &format!("(?s){pages}.*pass +shader"))
 }
 
 /// The Orion O6 case.

@@ -20,7 +20,7 @@ const EDU: &str = "--iommu --device edu";
 
 /// A name, the machine's options, the switches to turn on, a command, its status and its output.
 #[rustfmt::skip]
-const CASES: [(&str, &str, &str, &str, i32, &str); 25] = [
+const CASES: [(&str, &str, &str, &str, i32, &str); 27] = [
     ("kfd_test", "", "", "kfd-test", 0, WORKS),
     ("user_may_open_the_gpu", "", "", "su user -c /usr/local/bin/kfd-test", 0, WORKS),
     ("nobody_may_not", "", "", "su nobody -c /usr/local/bin/kfd-test", 1, "Permission denied"),
@@ -31,6 +31,9 @@ const CASES: [(&str, &str, &str, &str, i32, &str); 25] = [
         "pointer 1, signal 0, event timed out"),
     ("lost_writes", "", "lab_lost_writes", "kfd-test barrier", 1,
         "pointer 0, signal 1, event timed out"),
+    ("shader", "", "", "kfd-test shader", 0, "ok: its kernel has run"),
+    ("dead_shader", "", "lab_dead_shader", "kfd-test shader", 1,
+        "ok: a dispatch completes\nFAILED: its kernel has run"),
     ("mes_timeout", "", "lab_mes_timeout", "kfd-test barrier", 1, "CREATE_QUEUE: "),
     ("iommu", "--iommu", "", "kfd-test", 0, WORKS),
     ("small_bar", "--param lab_bar_mib=256", "", "kfd-test", 0, WORKS),

@@ -13,7 +13,7 @@ mod svm;
 mod vm;
 
 use std::os::fd::RawFd;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -47,6 +47,7 @@ pub(crate) struct Driver {
     /// Tells the GPU thread that a queue became active, or that the power is off.
     stirred: Condvar,
     powered: AtomicBool,
+    instructions: AtomicU64,
 }
 
 impl Driver {
@@ -59,8 +60,14 @@ impl Driver {
             turnstile: Mutex::new(()),
             stirred: Condvar::new(),
             powered: AtomicBool::new(true),
+            instructions: AtomicU64::new(0),
             machine,
         })
+    }
+
+    /// Adds to the instructions that waves have run, and returns the sum before that.
+    pub(crate) fn count(&self, instructions: u64) -> u64 {
+        self.instructions.fetch_add(instructions, Ordering::Relaxed)
     }
 
     pub(crate) fn process(&self) -> MutexGuard<'_, Process> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::RawFd;
 
+use kfd_shader::TrapHandler;
 use kfd_sys::kfd::{
     self, AcquireVm, CachePolicy, GetClockCounters, GetProcessAperturesNew, GetVersion,
     ProcessDeviceApertures, RuntimeEnable, RuntimeMode, SetMemoryPolicy, SetScratchBackingVa,
@@ -68,6 +69,7 @@ pub(crate) struct Device {
     /// The HDP flush registers.
     pub(crate) mmio: Memory,
     pub(super) vram_bytes: u64,
+    pub(crate) trap_handler: Option<TrapHandler>,
 }
 
 impl Process {
@@ -85,6 +87,7 @@ impl Process {
                 buffers: Slots::default(),
                 mmio: engine::watch_hdp(machine, arena.allocate(machine.page())?)?,
                 vram_bytes: 0,
+                trap_handler: None,
             })
         };
         let visible = machine.cards.iter().filter(|card| !card.gpu.hidden);
@@ -273,7 +276,11 @@ impl Driver {
 
     /// Likewise.
     pub(super) fn set_trap_handler(&self, args: &mut SetTrapHandler) -> Outcome {
-        self.process().bind(args.gpu_id, Errno::ESRCH).map(drop)
+        let mut process = self.process();
+        let index = process.bind(args.gpu_id, Errno::ESRCH)?;
+        let (code, data) = (args.tba_addr, args.tma_addr);
+        process.devices[index].trap_handler = (code != 0).then_some(TrapHandler { code, data });
+        Ok(())
     }
 
     pub(super) fn runtime_enable(&self, args: &mut RuntimeEnable) -> Outcome {

@@ -4,8 +4,7 @@ use std::mem;
 use std::sync::MutexGuard;
 
 use kfd_sys::kfd::{
-    self, ContextSaveAreaHeader, CreateQueue, DestroyQueue, ExceptionCode, QueueType, SetCuMask,
-    UpdateQueue,
+    self, ContextSaveAreaHeader, CreateQueue, DestroyQueue, QueueType, SetCuMask, UpdateQueue,
 };
 use kfd_sys::{Errno, Plain};
 use kfd_thunk::GPU_PAGE_BYTES;
@@ -52,12 +51,12 @@ impl Queue {
             && (self.ring_handle == Some(handle) || self.other_handles.contains(&handle))
     }
 
-    /// Reports an exception as the save area's header asks, through the CPU's mapping of both.
-    pub(crate) fn report(&self, driver: &Driver, code: ExceptionCode) -> Outcome {
+    /// Reports exceptions as the save area's header asks, through the CPU's mapping of both.
+    pub(crate) fn report(&self, driver: &Driver, mask: u64) -> Outcome {
         let header: ContextSaveAreaHeader = self.caller.read(self.context_save)?;
         if let Ok(reasons) = self.caller.read::<u64>(header.err_payload_addr) {
             self.caller
-                .write(header.err_payload_addr, (reasons | code.mask()).as_bytes())?;
+                .write(header.err_payload_addr, (reasons | mask).as_bytes())?;
         }
         driver.events.set(header.err_event_id)
     }

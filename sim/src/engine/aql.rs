@@ -26,7 +26,7 @@ impl Engine<'_> {
         let mut bytes = [0; PACKET_BYTES];
         self.memory.read(slot, &mut bytes)?;
 
-        if !self.ring.progress.is_running() {
+        if !self.ring.is_computing {
             self.memory.start_packet();
             if Header(first as u16).acquire() == FenceScope::SYSTEM {
                 self.memory.invalidate_caches();
@@ -115,7 +115,7 @@ impl Engine<'_> {
             .read(join(low & !3, high & 0xffff), &mut commands)
     }
 
-    pub(super) fn value_of(&mut self, signal: u64) -> Step<i64> {
+    fn value_of(&mut self, signal: u64) -> Step<i64> {
         self.memory.get(signal.wrapping_add(VALUE))
     }
 
@@ -141,7 +141,7 @@ impl Engine<'_> {
     }
 
     /// Wakes whoever sleeps on a signal that has changed, if it has a mailbox.
-    pub(super) fn notify(&mut self, mailbox: u64, event_id: u32) -> Step {
+    fn notify(&mut self, mailbox: u64, event_id: u32) -> Step {
         if mailbox != 0 {
             self.memory.put(mailbox, u64::from(event_id))?;
             self.interrupt(event_id);

@@ -126,9 +126,23 @@ impl<'a> GpuMemory<'a> {
 
     /// Adds to a `u64` atomically. Like the hardware, it ignores the address's low bits.
     pub(super) fn add(&mut self, address: u64, operand: i64) -> Step {
-        self.walk(address & !7, 8, Access::Write, |memory, offset, _| {
-            memory.map_or(Ok(()), |memory| memory.add(offset, operand.cast_unsigned()))
-        })
+        let add = |old: u64| old.wrapping_add_signed(operand);
+        self.update(address & !7, 8, &add).map(drop)
+    }
+
+    /// Changes an aligned word of four or eight bytes atomically, and returns what it was.
+    pub(super) fn update(
+        &mut self,
+        address: u64,
+        width: usize,
+        change: &dyn Fn(u64) -> u64,
+    ) -> Step<u64> {
+        let mut old = 0;
+        self.walk(address, width, Access::Write, |memory, offset, _| {
+            old = memory.map_or(Ok(0), |memory| memory.update(offset, width, change))?;
+            Ok(())
+        })?;
+        Ok(old)
     }
 
     pub(super) fn get<T: Plain>(&mut self, address: u64) -> Step<T> {

@@ -43,6 +43,8 @@ pub(crate) enum Stop {
     },
     /// The firmware objects to the packet.
     Exception(ExceptionCode),
+    /// A wave has reported this mask of exceptions.
+    Reported(u64),
     /// The engine can go no further, and tells nobody.
     Stuck,
     /// The whole GPU hangs, and the driver resets it.
@@ -102,7 +104,7 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     .take_turn();
     let stop = match outcome {
         Ok(()) | Err(Stop::Waiting) => {
-            return queue.ring.read != before || queue.ring.progress.is_running();
+            return queue.ring.read != before || queue.ring.is_computing;
         }
         Err(stop) => stop,
     };
@@ -111,7 +113,8 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
     let card = &device.card;
     match stop {
         // Without RUNTIME_ENABLE, or with a header that leads nowhere, the process hears nothing.
-        Stop::Exception(code) if process.runtime_enabled => _ = queue.report(driver, code),
+        Stop::Exception(code) if process.runtime_enabled => _ = queue.report(driver, code.mask()),
+        Stop::Reported(mask) if process.runtime_enabled => _ = queue.report(driver, mask),
         Stop::DmaRefused { address, write } => driver.log.dma_refused(card.address, address, write),
         Stop::PageFault(fault) => {
             driver.log.page_fault(card, fault);
@@ -141,7 +144,7 @@ fn give_turn(driver: &Driver, process: &mut Process, id: u32) -> bool {
                 .events
                 .broadcast(EventType::HW_EXCEPTION, report.as_bytes());
         }
-        Stop::Exception(_) | Stop::Stuck | Stop::Waiting => {}
+        Stop::Exception(_) | Stop::Reported(_) | Stop::Stuck | Stop::Waiting => {}
     }
     true
 }

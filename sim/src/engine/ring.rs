@@ -1,10 +1,10 @@
 //! A queue as the hardware knows it, and how a doorbell moves its limit.
 
+use kfd_shader::Dispatch;
 use kfd_sys::aql::PACKET_BYTES;
 use kfd_sys::kfd::CreateQueue;
 use kfd_sys::sysfs::{DOORBELL_TYPE_1_0, DOORBELL_TYPE_2_0};
 
-use super::dispatch::Progress;
 use super::{Client, Engine, Step};
 use crate::Outcome;
 use crate::driver::Device;
@@ -32,8 +32,11 @@ pub(crate) struct Ring {
     /// How far the engine has come, and may go: packets for AQL, bytes for SDMA. Neither wraps.
     pub(super) read: u64,
     pub(super) limit: u64,
-    pub(super) progress: Progress,
-    /// When the packet at `read` launched its waves, by the GPU's clock.
+    /// The packet at `read`, if it is a dispatch that has had a turn.
+    pub(super) dispatch: Option<Box<Dispatch>>,
+    /// That has waves to run, and so is not waiting for anything.
+    pub(super) is_computing: bool,
+    /// When it started, by the GPU's clock.
     pub(super) launched: Option<u64>,
 }
 
@@ -56,7 +59,8 @@ impl Ring {
             write_pointer: args.write_pointer_address,
             read: 0,
             limit: 0,
-            progress: Progress::NotStarted,
+            dispatch: None,
+            is_computing: false,
             launched: None,
         })
     }

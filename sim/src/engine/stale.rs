@@ -143,13 +143,19 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn add(&self, offset: u64, operand: u64) -> Outcome {
+    pub(super) fn update(
+        &self,
+        offset: u64,
+        width: usize,
+        change: &dyn Fn(u64) -> u64,
+    ) -> Outcome<u64> {
         if self.is_true() {
-            return self.mapping.memory.add(offset, operand);
+            return self.mapping.memory.update(offset, width, change);
         }
-        let mut value = 0u64;
-        self.read(offset, value.as_bytes_mut())?;
-        self.write(offset, value.wrapping_add(operand).as_bytes())
+        let mut old = 0u64;
+        self.read(offset, &mut old.as_bytes_mut()[..width])?;
+        self.write(offset, &change(old).as_bytes()[..width])?;
+        Ok(old)
     }
 
     fn is_true(&self) -> bool {

@@ -156,28 +156,33 @@ impl Memory {
         Ok(())
     }
 
-    /// Adds to an aligned `u64`, atomically.
-    pub(crate) fn add(&self, offset: u64, operand: u64) -> Outcome {
-        let word = self.pointer(offset, 8, true)?.cast::<u64>();
-        ensure(word.is_aligned(), Errno::EFAULT)?;
-        // SAFETY: `pointer` vouches for the word, and it is aligned.
-        unsafe { AtomicU64::from_ptr(word) }.fetch_add(operand, AcqRel);
-        Ok(())
+    /// Changes an aligned word of four or eight bytes atomically, and returns what it was.
+    pub(crate) fn update(
+        &self,
+        offset: u64,
+        width: usize,
+        change: &dyn Fn(u64) -> u64,
+    ) -> Outcome<u64> {
+        let word = self.pointer(offset, width, true)?;
+        let narrow = |old: u32| Some(change(old.into()) as u32);
+        // SAFETY: `pointer` vouches for the word, and the arms for its alignment.
+        let old = unsafe {
+            match (width, word.addr().checked_rem(width)) {
+                (4, Some(0)) => AtomicU32::from_ptr(word.cast())
+                    .fetch_update(AcqRel, Acquire, narrow)
+                    .ok()
+                    .map(u64::from),
+                (8, Some(0)) => AtomicU64::from_ptr(word.cast())
+                    .fetch_update(AcqRel, Acquire, |old| Some(change(old)))
+                    .ok(),
+                _ => None,
+            }
+        };
+        old.ok_or(Errno::EFAULT)
     }
 
-    /// Exchanges an aligned word of four or eight bytes, atomically.
     pub(crate) fn swap(&self, offset: u64, width: usize, value: u64) -> Outcome<u64> {
-        let word = self.pointer(offset, width, true)?;
-        // SAFETY: `pointer` vouches for the word, and the arms for its alignment.
-        unsafe {
-            match (width, word.addr().checked_rem(width)) {
-                (4, Some(0)) => Ok(AtomicU32::from_ptr(word.cast())
-                    .swap(value as u32, AcqRel)
-                    .into()),
-                (8, Some(0)) => Ok(AtomicU64::from_ptr(word.cast()).swap(value, AcqRel)),
-                _ => Err(Errno::EFAULT),
-            }
-        }
+        self.update(offset, width, &|_| value)
     }
 }
 

@@ -1,4 +1,7 @@
-/* Does with AMD's runtime what thunk.rs does with ours. Its arguments are pairs: FILE KERNEL. */
+/*
+ * Does with AMD's runtime what thunk.rs does with ours. Its arguments are triples:
+ * FILE KERNEL POINTERS. A kernel gets so many pointers to one buffer, and then values of 1.
+ */
 #include "observer.h"
 #include "../../../cross/lab/tests/runtime.h"
 
@@ -57,8 +60,8 @@ static hsa_code_object_reader_t read_code(const char *path)
 }
 
 /*
- * ROCr supplies scratch only when the firmware stops at a packet and asks, which the lab's GPU
- * never does. So this asks in the firmware's place, with the packet in the ring and not yet rung.
+ * ROCr supplies scratch only when the firmware stops at a packet and asks, which the lab's
+ * gfx1201 never does. So this asks in its place, with the packet in the ring and not yet rung.
  */
 static void ask_for_scratch(amd_queue_t *queue, const hsa_kernel_dispatch_packet_t *packet)
 {
@@ -74,11 +77,13 @@ static void ask_for_scratch(amd_queue_t *queue, const hsa_kernel_dispatch_packet
 	MUST(completes(queue->queue_inactive_signal));
 }
 
-static void dispatch(hsa_queue_t *queue, hsa_executable_symbol_t kernel)
+static void dispatch(hsa_queue_t *queue, hsa_executable_symbol_t kernel, int pointers)
 {
 	uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
 	hsa_kernel_dispatch_packet_t *packet = queue->base_address;
+	uint64_t *arguments;
 	bool dynamic_stack;
+	char gfx[64];
 
 	packet += index % queue->size;
 	*packet = (hsa_kernel_dispatch_packet_t){
@@ -93,15 +98,20 @@ static void dispatch(hsa_queue_t *queue, hsa_executable_symbol_t kernel)
 	GET(PRIVATE_SEGMENT_SIZE, &packet->private_segment_size);
 	GET(DYNAMIC_CALLSTACK, &dynamic_stack);
 	packet->private_segment_size += dynamic_stack ? STACK_BYTES : 0;
-	TRY(hsa_memory_allocate(kernarg_region, 4096, &packet->kernarg_address));
+	TRY(hsa_memory_allocate(kernarg_region, 4096, (void **)&arguments));
+	for (int i = 0; i < pointers + 1; i++)
+		arguments[i] = i < pointers ? (uint64_t)&arguments[128] : 1ULL << 32 | 1;
+	packet->kernarg_address = arguments;
 	packet->completion_signal = new_signal();
 
-	ask_for_scratch((amd_queue_t *)queue, packet);
+	TRY(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, gfx));
+	if (!strcmp(gfx, "gfx1201"))
+		ask_for_scratch((amd_queue_t *)queue, packet);
 	hsa_signal_store_screlease(queue->doorbell_signal, index);
 	MUST(completes(packet->completion_signal));
 }
 
-static void run(hsa_queue_t *queue, const char *path, const char *kernel_name)
+static void run(hsa_queue_t *queue, const char *path, const char *kernel_name, int pointers)
 {
 	hsa_loaded_code_object_t object;
 	hsa_executable_symbol_t kernel;
@@ -125,11 +135,11 @@ static void run(hsa_queue_t *queue, const char *path, const char *kernel_name)
 		object, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_##what, into))
 	GET_LOAD(BASE, &address);
 	GET_LOAD(SIZE, &bytes);
-	/* The copy that ROCr relocates and uploads. The upload may be a shader, which does not run. */
+	/* The copy that ROCr relocates and uploads. */
 	TRY(loader.hsa_ven_amd_loader_query_host_address((void *)address, &contents));
 	observe_image(name, address, contents, bytes);
 
-	dispatch(queue, kernel);
+	dispatch(queue, kernel, pointers);
 	observe_dispatch(name, (uint64_t)&((amd_queue_t *)queue)->read_dispatch_id, address);
 }
 
@@ -144,8 +154,8 @@ int main(int argc, char **argv)
 	queue = new_queue(1024);
 	observe_queue((uint64_t)&((amd_queue_t *)queue)->read_dispatch_id);
 
-	for (int i = 1; i + 1 < argc; i += 2)
-		run(queue, argv[i], argv[i + 1]);
+	for (int i = 1; i + 2 < argc; i += 3)
+		run(queue, argv[i], argv[i + 1], atoi(argv[i + 2]));
 
 	TRY(hsa_amd_queue_set_priority(queue, HSA_AMD_QUEUE_PRIORITY_LOW));
 	TRY(hsa_amd_queue_cu_set_mask(queue, 128, (uint32_t[4]){ 0xff }));

@@ -1,4 +1,4 @@
-//! Does with kfd-thunk what rocr.c does with AMD's runtime. Its arguments are pairs: FILE KERNEL.
+//! Does with kfd-thunk what rocr.c does with AMD's runtime. It takes the same arguments.
 
 use std::error::Error;
 use std::ffi::{CString, c_char};
@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use kfd_thunk::code::ArgumentKind;
-use kfd_thunk::{Kfd, Launch, Queue};
+use kfd_thunk::{Kfd, Launch, Memory, Queue};
 
 unsafe extern "C" {
     fn observe_image(name: *const c_char, address: u64, contents: *const u8, bytes: u64);
@@ -24,15 +24,16 @@ fn run(queue: &Queue, path: &str, kernel: &str) -> Result<(), Box<dyn Error>> {
     // SAFETY: the image is in system memory, at the same address for the CPU.
     unsafe { observe_image(name.as_ptr(), image.start, contents, bytes) };
 
+    let data = queue.gpu().alloc(Memory::GTT, 4096)?;
     let mut launch = Launch::new(&kernel, [128], [128]);
     for argument in &kernel.info().arguments {
         launch = match argument.kind {
-            ArgumentKind::Pointer => launch.pointer(0),
-            ArgumentKind::Value => launch.bytes(&vec![0; argument.bytes as usize]),
+            ArgumentKind::Pointer => launch.buffer(&data),
+            ArgumentKind::Value => launch.value(1u32),
             _ => launch,
         };
     }
-    // SAFETY: the lab's GPU runs no shader.
+    // SAFETY: with values of 1, no kernel of the test's goes past 8 bytes for each work-item.
     let done = unsafe { queue.batch().launch(&launch) }?.submit()?;
     done.wait(Duration::from_secs(30))?;
     let read_index = queue.arguments().read_pointer_address;
@@ -49,7 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     unsafe { observe_queue(queue.arguments().read_pointer_address) };
 
     let arguments: Vec<_> = env::args().skip(1).collect();
-    for [path, kernel] in arguments.as_chunks().0 {
+    for [path, kernel, _pointers] in arguments.as_chunks().0 {
         run(&queue, path, kernel)?;
     }
 

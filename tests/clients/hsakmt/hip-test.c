@@ -5,9 +5,6 @@
  *
  * GFX is the name that the GPU must go by. It runs the named checks, or all but one, or all, up to
  * the first failure. They share one process, since HIP compiles its own kernels whenever it starts.
- *
- * The lab runs no shader. Data is compared wherever SDMA or the CPU carries it; of a launch, a fill
- * or a copy within VRAM, only that it is accepted and completes.
  */
 #define __HIP_PLATFORM_AMD__
 #include <err.h>
@@ -277,12 +274,14 @@ static void pointer_attributes(void)
 
 static void fill_and_device_copy(void)
 {
+	static char host[2 * MIB];
 	char *device;
 
 	HIP(hipMalloc((void **)&device, 2 * MIB));
 	HIP(hipMemset(device, 7, MIB));
 	HIP(hipMemcpy(device + MIB, device, MIB, hipMemcpyDeviceToDevice));
-	HIP(hipDeviceSynchronize());
+	HIP(hipMemcpy(host, device, sizeof(host), hipMemcpyDeviceToHost));
+	REQUIRE(host[0] == 7 && !memcmp(host, host + 1, sizeof(host) - 1));
 	HIP(hipFree(device));
 }
 
@@ -312,13 +311,17 @@ static void launch_on(hipStream_t stream)
 	hipModule_t module;
 	void *vectors[3];
 
+	for (size_t i = 0; i < COUNT(host); i++)
+		host[i] = i;
 	for (size_t i = 0; i < COUNT(vectors); i++) {
 		HIP(hipMalloc(&vectors[i], sizeof(host)));
-		round_trip_through(vectors[i], host, sizeof(host), stream);
+		HIP(hipMemcpyAsync(vectors[i], host, sizeof(host), hipMemcpyHostToDevice, stream));
 	}
 	load(&module, "thunk/examples/kernels/vector_add.hsaco");
 	run(module, "vector_add", (void *[]){ &vectors[0], &vectors[1], &vectors[2], &count }, stream);
-	HIP(hipDeviceSynchronize());
+	HIP(hipMemcpy(host, vectors[2], sizeof(host), hipMemcpyDeviceToHost));
+	for (size_t i = 0; i < COUNT(host); i++)
+		REQUIRE(host[i] == 2 * i);
 	HIP(hipModuleUnload(module));
 	for (size_t i = 0; i < COUNT(vectors); i++)
 		HIP(hipFree(vectors[i]));
@@ -329,11 +332,12 @@ static void launch(void)
 	launch_on(NULL);
 }
 
-/* ROCr has the thunk map some scratch with its first queue. The lab's GPU never asks it for more. */
+/* The GPU asks ROCr for scratch, and then for more. */
 static void scratch(void)
 {
 	hipFunction_t kernel;
 	hipModule_t module;
+	uint32_t words[16 * 64];
 	void *data;
 	int bytes;
 
@@ -341,9 +345,13 @@ static void scratch(void)
 	HIP(hipModuleGetFunction(&kernel, module, "scratch_large"));
 	HIP(hipFuncGetAttribute(&bytes, HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel));
 	REQUIRE(bytes >= 512);
-	HIP(hipMalloc(&data, 4 * KIB));
+	HIP(hipMalloc(&data, sizeof(words)));
+	HIP(hipMemset(data, 0, sizeof(words)));
 	run(module, "scratch_small", (void *[]){ &data }, NULL);
 	run(module, "scratch_large", (void *[]){ &data }, NULL);
+	HIP(hipMemcpy(words, data, sizeof(words), hipMemcpyDeviceToHost));
+	for (uint32_t i = 0; i < COUNT(words); i++)
+		REQUIRE(words[i] == i + i % 128);
 	HIP(hipFree(data));
 	HIP(hipModuleUnload(module));
 }
@@ -394,8 +402,8 @@ static void events(void)
 	HIP(hipEventSynchronize(downloaded));
 	must_hold(target, MIB, seed);
 	HIP(hipEventQuery(uploaded));
-	/* The lab stamps no AQL packet with its time, so the figure means nothing. */
 	HIP(hipEventElapsedTime(&milliseconds, start, downloaded));
+	REQUIRE(milliseconds > 0);
 
 	HIP(hipEventDestroy(start));
 	HIP(hipEventDestroy(uploaded));

@@ -1,5 +1,6 @@
 // Takes the place of kfdtest's Assemble.cpp, which would load LLVM into every test to assemble
-// shaders that the lab cannot run. A test that asks for one fails here, and belongs in kfdtest-list.
+// shaders that it launches through PM4, which the lab does not run.
+// A test that asks for one fails here, and belongs in kfdtest-list.
 
 #include <gtest/gtest.h>
 

@@ -126,7 +126,7 @@ static hsa_queue_t *queue_with(const void *packet)
 
 /*
  * Firmware stops at a dispatch that lacks scratch, and asks for it through a signal that the
- * runtime clears once it has some. The lab's GPU runs no shader, so this asks in its place.
+ * runtime clears once it has some. This asks in its place, and so needs no kernel.
  */
 static void ask_for_scratch(uint32_t lane_bytes, int use_once, const char *what)
 {

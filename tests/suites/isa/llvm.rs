@@ -45,10 +45,15 @@ impl Llvm {
         fs::read(test_folder().join(name)).unwrap()
     }
 
-    pub(crate) fn attempt(&self, line: &str) -> Output {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut tool = Command::new(self.0.join(words.next().unwrap()));
-        tool.args(words).current_dir(test_folder()).run().unwrap()
+        tool.args(words).current_dir(test_folder());
+        tool
+    }
+
+    pub(crate) fn attempt(&self, line: &str) -> Output {
+        self.command(line).run().unwrap()
     }
 
     /// Standard output, and then standard error.

@@ -16,12 +16,13 @@ pub(super) const CASES: &[Case] = &[
     ("healthy::gfx1102", RocmIf4k, "", |g| healthy(g, "gfx1102", "none")),
     ("healthy::gfx1100", RocmIf4k, "--param lab_gpu=gfx1100 --param lab_atomics=1",
         |g| healthy(g, "gfx1100", "none")),
-    ("healthy::gfx1201", RocmIf4k, "--param lab_gpu=gfx1201", |g| healthy(g, "gfx1201", "none")),
     ("healthy::smmu", RocmIf4k, "--iommu", |g| healthy(g, "gfx1102", "DMA")),
     ("healthy::passthrough", RocmIf4k, "--iommu --append iommu.passthrough=1",
         |g| healthy(g, "gfx1102", "identity")),
     ("healthy::small_bar", RocmIf4k, "--param lab_bar_mib=256", |g| healthy(g, "gfx1102", "none")),
-    ("no_shader_runs", Any, "", no_shader_runs),
+    ("bench", Any, "", |g| bench(g, &["dispatch"])),
+    ("dead_shader", Any, "", dead_shader),
+    ("gfx1201_runs_no_shader", RocmIf4k, "--param lab_gpu=gfx1201", gfx1201),
     ("no_gpu", Any, "--param lab_gpu=none", no_gpu),
     ("no_atomics", Any, "--param lab_mec_version=500", no_atomics),
 ];
@@ -42,8 +43,8 @@ fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     let as_root = [direct, reported, older].map(|checked| (checked, true));
     for (checked, is_root) in as_root.into_iter().chain([(user, false)]) {
         match machine.has("--rocm") {
-            true => checked.assert_healthy(&["shader"]),
-            false => checked.assert_healthy(&["rocm", "shader"]),
+            true => checked.assert_healthy(&[]),
+            false => checked.assert_healthy(&["rocm"]),
         }
         assert_eq!(checked.json["gpus"][0]["gfx"], gfx);
         assert_eq!(checked.json["gpus"][0]["iommu_domain"], domain);
@@ -99,16 +100,43 @@ fn the_log_is_healthy(guest: &mut Guest) -> Result<()> {
     Ok(())
 }
 
-/// And neither command says that one did.
-fn no_shader_runs(guest: &mut Guest) -> Result<()> {
-    let checked = check(guest, "kfdprobe --json")?;
+fn dead_shader(guest: &mut Guest) -> Result<()> {
+    guest.set("lab_dead_shader", 1)?;
+    only_the_shader_fails(&check(guest, CHECK)?);
+    bench(guest, &[])
+}
+
+/// The lab has no interpreter for gfx12, and the probe must not call that healthy.
+fn gfx1201(guest: &mut Guest) -> Result<()> {
+    guest.provokes("gfx1201 runs no shader");
+    let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
+    assert_same_on_the_host(&direct, &reported)?;
+    guest.set("lab_hide_cwsr_size", 1)?;
+    guest.set("lab_strict_cwsr", 1)?;
+    for checked in [direct, check(guest, CHECK)?] {
+        only_the_shader_fails(&checked);
+        assert_eq!(checked.json["gpus"][0]["gfx"], "gfx1201");
+        assert_facts_match(&guest.machine, &checked, true);
+    }
+    Ok(())
+}
+
+fn only_the_shader_fails(checked: &Checked) {
     checked.assert_fault("shader", &["shader-wrong-result"]);
+    assert_eq!(checked.stages("not-run"), [""; 0]);
     let detail = "the packet completed and nothing was written";
     assert_eq!(checked.detail("shader"), detail);
+}
+
+/// It times a kernel only if that gives the right result.
+fn bench(guest: &mut Guest, kernels: &[&str]) -> Result<()> {
     let bench = check(guest, "kfdprobe bench --json")?;
     bench.assert_healthy(&[]);
-    let figures = ["barrier", "barriers", "to VRAM", "from VRAM", "within VRAM"];
-    assert_eq!(bench.measured(), figures);
+    let (packets, copies) = (
+        ["barrier", "barriers"],
+        ["to VRAM", "from VRAM", "within VRAM"],
+    );
+    assert_eq!(bench.measured(), [&packets, kernels, &copies].concat());
     Ok(())
 }
 

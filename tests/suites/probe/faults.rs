@@ -35,7 +35,7 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
         guest.set(parameter, 0)?;
     }
     let healed = check(guest, CHECK)?;
-    healed.assert_healthy(&["rocm", "shader"]);
+    healed.assert_healthy(&["rocm"]);
     let mut history = healed.list("log_findings").iter();
     assert!(history.any(|finding| finding["id"] == "mes-timeout"));
     Ok(())
@@ -44,7 +44,7 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
 fn unreadable_log(guest: &mut Guest) -> Result<()> {
     guest.set_file("/proc/sys/kernel/dmesg_restrict", 1)?;
     let healthy = check_as(guest, "user")?;
-    healthy.assert_healthy(&["rocm", "shader"]);
+    healthy.assert_healthy(&["rocm"]);
     assert_eq!(healthy.json["kernel_log"], "unknown");
 
     guest.set("lab_mes_timeout", 1)?;

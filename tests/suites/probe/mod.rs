@@ -17,9 +17,9 @@ pub(crate) use common::Checked;
 use harness::{Guest, Kernel, Machine, Run, Test, cmd, fixture, test_folder};
 use serde_json::Value;
 
-/// These skip the `shader` stage, since the lab's GPU runs none. The second leaves a bundle.
-const CHECK: &str = "/usr/local/bin/kfdprobe --json --skip shader";
-const REPORT: &str = "kfdprobe report --json --skip shader -o bundle";
+/// The second leaves a bundle.
+const CHECK: &str = "/usr/local/bin/kfdprobe --json";
+const REPORT: &str = "kfdprobe report --json -o bundle";
 
 /// A gfx1102 then poses as gfx1100.
 const POSE: &str = "HSA_OVERRIDE_GFX_VERSION=11.0.0";

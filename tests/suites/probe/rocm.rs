@@ -62,9 +62,9 @@ fn orion_o6_case(guest: &mut Guest) -> Result<()> {
     let thunk = "thunk 6.2 (/usr/lib/aarch64-linux-gnu/libhsakmt.so";
     both.assert_says("cwsr-size-mismatch", "evidence", thunk);
 
-    check(guest, CHECK)?.assert_healthy(&["shader"]);
+    check(guest, CHECK)?.assert_healthy(&[]);
     guest.set("lab_strict_cwsr", 0)?;
-    check(guest, format!("{POSE} {CHECK}"))?.assert_healthy(&["shader"]);
+    check(guest, format!("{POSE} {CHECK}"))?.assert_healthy(&[]);
     Ok(())
 }
 
@@ -101,7 +101,7 @@ fn assert_fixed(guest: &mut Guest, wrapper: &str) -> Result<()> {
     let program = guest.run(format!("{POSE} {wrapper} hsa-test"))?;
     program.expect(0, "comes back")?;
     let checked = check(guest, format!("{POSE} {wrapper} {CHECK}"))?;
-    checked.assert_healthy(&["rocm", "shader"]);
+    checked.assert_healthy(&["rocm"]);
     assert!(checked.detail("rocm").contains("thunk kfd-hsakmt"));
     assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
     let findings = checked.json["findings"].to_string();

@@ -1,9 +1,8 @@
 //! Loading and launching kernels: on the simulator, or with `KFD_LAB=1` on the real driver.
-//!
-//! The lab's GPU completes a dispatch without running it, so only the simulator shows results.
 #![allow(unsafe_code)]
 
 mod checks;
+mod progress;
 mod queue;
 mod results;
 
@@ -70,12 +69,10 @@ fn run(queue: &Queue, launch: &Launch) {
     done.wait(PATIENCE).unwrap();
 }
 
-/// Asserts what a kernel has left in a buffer, unless this is the lab.
+/// Asserts what a kernel has left in a buffer.
 #[track_caller]
 fn assert_result(buffer: &Buffer, expected: impl IntoIterator<Item = u32>) {
     let mut words = vec![0u32; buffer.len() / 4];
     buffer.read(0, &mut words).unwrap();
-    if !in_lab() {
-        assert_eq!(words, Vec::from_iter(expected));
-    }
+    assert_eq!(words, Vec::from_iter(expected));
 }

@@ -228,8 +228,7 @@ fn a_queue_works_on_after_its_schedule_changes() {
 
 #[test]
 fn timestamps_span_a_batchs_kernels() {
-    // The lab's GPU records none.
-    let gpu = simulated("gfx1102");
+    let gpu = gpu();
     let queue = gpu
         .queue_with(QueueOptions::default().timestamps(true))
         .unwrap();

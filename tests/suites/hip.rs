@@ -1,0 +1,171 @@
+//! HIP programs from `cross/hipcc`, on each Debian suite's own HIP and ROCr.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use harness::{Guest, Machine, Output, Run, Test, captures, cmd, fixture, test_folder};
+use serde_json::Value;
+
+const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
+/// HIP takes long to start under emulation, so CI has the other suites run only what is quickest.
+const IN_CI: &str = "sid";
+const CHECKS: usize = 19;
+
+type Body = fn(&mut Guest, &str) -> Result<()>;
+
+#[rustfmt::skip]
+const CASES: [(&str, &str, Body); 8] = [
+    ("founding_program",    "",                        founding),
+    ("suite",               "",                        |guest, suite| whole(guest, suite, "-O2", "")),
+    ("suite_unoptimised",   "--param lab_atomics=1",   |guest, suite| whole(guest, suite, "-O0", "")),
+    ("suite_without_sdma",  "--iommu",                 |guest, suite| whole(guest, suite, "-O2", "HSA_ENABLE_SDMA=0")),
+    ("suite_on_gfx1100",    "--param lab_gpu=gfx1100", |guest, suite| whole(guest, suite, "-O3", "")),
+    ("printf_and_assert",   "--param lab_atomics=1",   printf_and_assert),
+    ("stray_store",         "",                        stray_store),
+    ("unknown_instruction", "",                        unknown_instruction),
+];
+
+pub(crate) fn tests() -> Vec<Test> {
+    let mut tests = vec![Test::new("hip::hipcc_names_what_is_wrong", usage_errors)];
+    for suite in SUITES {
+        tests.extend(CASES.map(|(name, options, body)| {
+            let (title, machine) = (
+                format!("hip::{suite}::{name}"),
+                Machine::default().hip(suite),
+            );
+            let is_in_ci =
+                name == "founding_program" || suite == IN_CI && !name.starts_with("suite_");
+            Test::in_guest(title, machine.with(options), move |guest| {
+                body(guest, suite)
+            })
+            .slow_if(!is_in_ci)
+        }));
+    }
+    tests
+}
+
+fn build(guest: &Guest, suite: &str, program: &str, level: &str) -> Result<PathBuf> {
+    let gfx = if guest.machine.has("gfx1100") {
+        "gfx1100"
+    } else {
+        "gfx1102"
+    };
+    fixture::built(&format!("hip/{suite}-{gfx}{level}/{program}"), |file| {
+        let mut hipcc = cmd!(
+            "cross/hipcc --suite {suite} --offload-arch={gfx} {level} tests/clients/hip/{program}.hip -o {file}"
+        );
+        hipcc.succeed().map(drop)
+    })
+}
+
+fn run(guest: &mut Guest, suite: &str, level: &str, line: &str) -> Result<Output> {
+    guest.install(build(guest, suite, "suite", level)?)?;
+    // AMD's thunk gives the GPU the CPU's addresses for memory that it pins.
+    guest.provokes("is above the GPU's 47-bit aperture");
+    guest.run(line)
+}
+
+fn founding(guest: &mut Guest, suite: &str) -> Result<()> {
+    guest.install(build(guest, suite, "founding", "-O2")?)?;
+    guest.run("founding")?.expect(0, r"^data\[15\] = 15$")
+}
+
+fn whole(guest: &mut Guest, suite: &str, level: &str, variables: &str) -> Result<()> {
+    let output = run(guest, suite, level, &format!("{variables} suite"))?;
+    output.expect(0, &format!(r"\A(ok: \w+\n){{{CHECKS}}}0 failed\n"))
+}
+
+/// The abort goes through the driver's trap handler, ROCr's, and a queue exception.
+fn printf_and_assert(guest: &mut Guest, suite: &str) -> Result<()> {
+    let output = run(guest, suite, "-O2", "suite printf assert")?;
+    let mut threads = captures(
+        r"^hello from ([\d.]+): 2.50 -1099511627776$",
+        &output.stdout,
+    )?;
+    threads.sort_unstable();
+    assert_eq!(threads, ["0.1", "0.34", "1.1", "1.34"]);
+    output.expect(
+        134,
+        r"(?s)^ok: printf$.*Device-side assertion `value > 0' failed.*HSA_STATUS_ERROR_EXCEPTION",
+    )
+}
+
+fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
+    guest.install(fixture::kfdprobe()?)?;
+    let output = run(
+        guest,
+        suite,
+        "-O2",
+        "kfdprobe trace --json --summary -o trace -- suite stray_store",
+    )?;
+    output.expect(134, "Memory access fault by GPU")?;
+    let buffer = u64::from_str_radix(captures("^the buffer is at 0x(.*)", &output.stdout)?[0], 16)?;
+    let trace = std::fs::read_to_string(test_folder().join("trace"))?;
+    let lines = trace
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<Vec<Value>, _>>()?;
+    let findings = lines
+        .iter()
+        .flat_map(|line| line["findings"].as_array())
+        .flatten();
+    let errors = Vec::from_iter(findings.filter(|finding| finding["severity"] == "error"));
+    ensure!(
+        errors.len() == 1 && errors[0]["id"] == "gpu-page-fault",
+        "{errors:#?}"
+    );
+    assert_eq!(
+        errors[0]["facts"]["address"],
+        format!("{:#x}", buffer + (4 << 32))
+    );
+    Ok(())
+}
+
+fn unknown_instruction(guest: &mut Guest, suite: &str) -> Result<()> {
+    guest.provokes("is illegal or not modelled");
+    let output = run(guest, suite, "-O2", "suite unknown_instruction")?;
+    ensure!(output.log.contains("instruction BFFF0000 at 0x"));
+    output.expect(134, "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION")
+}
+
+fn usage_errors() -> Result<()> {
+    let source = "tests/clients/hip/founding.hip";
+    for (arguments, status, message) in [
+        (
+            format!("--offload-arch=gfx1102 {source}"),
+            2,
+            "say with --suite",
+        ),
+        (
+            format!("--suite sid {source}"),
+            2,
+            "say with --offload-arch",
+        ),
+        (
+            format!("--suite sid --offload-arch=native {source}"),
+            2,
+            "name the board's GPU",
+        ),
+        (
+            "--suite sid --offload-arch=gfx1102".into(),
+            2,
+            "no file to compile",
+        ),
+        (
+            "--suite sid --offload-arch=gfx1102 absent.hip".into(),
+            1,
+            "no such file: absent.hip",
+        ),
+        (
+            format!("--suite noble --offload-arch=gfx1102 {source}"),
+            1,
+            "choose trixie, sid or experimental",
+        ),
+    ] {
+        let arguments = arguments.split(' ');
+        cmd!("cross/hipcc {arguments...}")
+            .run()?
+            .expect(status, message)?;
+    }
+    Ok(())
+}

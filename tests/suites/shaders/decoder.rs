@@ -1,0 +1,243 @@
+//! The decoder against `llvm-objdump`: the same text and the same length for each instruction.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use anyhow::{Context, Result, ensure};
+use harness::{Run, Test, fixture, test_folder};
+use kfd_shader::disassemble;
+use regex::Regex;
+
+use super::Random;
+use crate::isa::llvm::Llvm;
+
+/// What LLVM knows and the interpreter does not: graphics, ray tracing, the debugger, the global data
+/// share, and a few that no compiler emits.
+const NOT_MODELLED: &str = "_format_|_addtid_|_gs_reg_|ds_gws_|ds_ordered_count|ds_bvh_|ds_append|ds_consume|\
+    ds_storexchg_2addr|ds_condxchg32|_load_lds_|s_atc_probe|s_setkill|s_sendmsghalt|s_wait_event|s_endpgm_|\
+    s_subvector_loop|s_version|_movrelsd_2_|v_swaprel|v_mullit|v_mqsad_u32_u8|s_singleuse";
+
+/// Each encoding: its fixed bits, where its opcode is, and how many opcodes it has.
+#[rustfmt::skip]
+const ENCODINGS: [(u32, u32, u32); 17] = [
+    (0x8000_0000, 23, 96),  (0xb000_0000, 23, 29),  (0xbe80_0000, 8, 256),  (0xbf00_0000, 16, 128), // SOP2, K, 1, C
+    (0xbf80_0000, 16, 128), (0xf400_0000, 18, 256),                                                 // SOPP, SMEM
+    (0x0000_0000, 25, 62),  (0x7e00_0000, 9, 256),  (0x7c00_0000, 17, 256),                         // VOP2, 1, C
+    (0xd400_0000, 16, 1024), (0xcc00_0000, 16, 128), (0xc800_0000, 17, 512),                        // VOP3, 3P, D
+    (0xd800_0000, 18, 256), (0xe000_0000, 18, 256),                                                 // DS, MUBUF
+    (0xdc00_0000, 18, 128), (0xdc01_0000, 18, 128), (0xdc02_0000, 18, 128),                         // FLAT's three
+];
+
+pub(super) fn tests() -> Vec<Test> {
+    let every_opcode = |lanes| {
+        Test::new(format!("shaders::decoder::wave{lanes}"), move || {
+            every_opcode(lanes)
+        })
+    };
+    let ggml = Test::new("shaders::decoder::ggml", ggml).slow();
+    vec![every_opcode(32), every_opcode(64), ggml]
+}
+
+/// LLVM prints each instruction as `<tab>TEXT // ADDRESS: WORDS <LABEL>`.
+fn parse(line: &str) -> Option<(&str, u64, &str)> {
+    let (text, comment) = line.strip_prefix('\t')?.split_once("// ")?;
+    let (address, words) = comment.split_once(": ")?;
+    let words = words.split('<').next()?.trim_end();
+    Some((
+        text.trim_end(),
+        u64::from_str_radix(address, 16).ok()?,
+        words,
+    ))
+}
+
+fn numbers(words: &str) -> Vec<u32> {
+    Vec::from_iter(
+        words
+            .split(' ')
+            .flat_map(|word| u32::from_str_radix(word, 16)),
+    )
+}
+
+/// Without the suffix of its encoding.
+fn opcode_of(text: &str) -> &str {
+    let name = text.split(' ').next().unwrap_or(text);
+    ["_dpp", "_e32", "_e64"]
+        .iter()
+        .fold(name, |name, suffix| name.trim_end_matches(suffix))
+}
+
+/// Operands that are mostly zero bits or common codes, since LLVM refuses most others.
+fn candidate(random: &mut Random, (fixed, shift, count): (u32, u32, u32), opcode: u32) -> [u32; 3] {
+    let mut noise = || (0..=random.below(4)).fold(!0, |word, _| word & random.next() as u32);
+    let [first, mut second, third] = [noise(), noise(), noise()];
+    let source = |random: &mut Random| match random.below(8) {
+        0 => random.pick(&[106, 108, 124, 125, 126, 235, 237, 242, 248, 253, 255, 255]),
+        1 => 128 + random.below(81) as u32,
+        2 => 4 * random.below(20) as u32,
+        _ => 256 + random.below(240) as u32,
+    };
+    let dpp = random.pick(&[233, 234, 250, 250]);
+    let first_source = if random.below(4) == 0 {
+        dpp
+    } else {
+        source(random)
+    };
+    let free = match fixed >> 24 {
+        0x7e => 0x01fe_01ff,
+        0xbe => 0x007f_00ff,
+        0xdc => 0xffff,
+        _ => (1 << shift) - 1,
+    };
+    let mut first = fixed | opcode << shift | first & free;
+    match fixed >> 24 {
+        _ if random.below(8) == 0 => {}
+        ..0x80 => first = first & !0x1ff | first_source,
+        0xc8 => {
+            (first, second) = (
+                first & !0x1ff | source(random),
+                second & !0x1ff | source(random),
+            )
+        }
+        0xcc | 0xd4 => {
+            let unused = random.pick(&[0, 0, 0x1ff << 18, 0x3ffff << 9]);
+            second = second & !0x7ff_ffff
+                | (source(random) << 18 | source(random) << 9 | first_source) & !unused;
+            if random.below(3) == 0 {
+                let defaults = u32::from(count == 128);
+                (first, second) = (
+                    first & !0xff00 | defaults << 14,
+                    second & 0x7ff_ffff | (3 * defaults) << 27,
+                );
+            }
+        }
+        0xdc if random.below(2) == 0 => second = second & !0xff_0000 | 124 << 16,
+        _ => {}
+    }
+    [first, second, third]
+}
+
+/// Whatever both decode reads the same, and each opcode that LLVM knows is decoded or is listed.
+fn every_opcode(lanes: usize) -> Result<()> {
+    const S_NOP: u32 = 0xbf80_0000;
+    let (llvm, mut random, mut candidates) = (Llvm::find()?, Random(lanes as u64), Vec::new());
+    for encoding @ (.., count) in ENCODINGS {
+        let opcodes = (0..count).flat_map(|opcode| [opcode; 48]);
+        candidates.extend(opcodes.map(|opcode| candidate(&mut random, encoding, opcode)));
+    }
+    // However LLVM reads the words of one, it is in step again by the next.
+    let padded = candidates
+        .iter()
+        .flat_map(|&[a, b, c]| [a, b, c, S_NOP, S_NOP]);
+    llvm.write("words", Vec::from_iter(padded.flat_map(u32::to_le_bytes)));
+    llvm.write("words.s", ".incbin \"words\"\n");
+    // gfx11.5 has every opcode of gfx11.0.
+    llvm.run("llvm-mc --triple=amdgcn-amd-amdhsa --mcpu=gfx1151 --filetype=obj words.s -o words.o");
+
+    let (mut opcodes, mut differences) = (BTreeMap::new(), Differences::default());
+    // It prints a name for each hardware register and message. The interpreter names those that it has.
+    let unnamed = Regex::new(r"hwreg\(\d|^s_sendmsg\S* (\S+, )?\d")?;
+    for line in listing(&llvm, &format!("-z --mattr=+wavefrontsize{lanes} words.o"))? {
+        let line = line?;
+        let Some((text, address, words)) = parse(&line) else {
+            continue;
+        };
+        if address % 20 != 0
+            || text.starts_with(".long")
+            || text.contains("/*")
+            || words.contains(';')
+        {
+            continue;
+        }
+        let ours = disassemble(&candidates[address as usize / 20], lanes);
+        *opcodes.entry(opcode_of(text).to_owned()).or_default() |= ours.is_some();
+        if ours
+            .as_ref()
+            .is_some_and(|(ours, _)| !unnamed.is_match(ours))
+        {
+            differences.compare(text, words, ours);
+        }
+    }
+    let not_modelled = Regex::new(NOT_MODELLED)?;
+    let is_amiss =
+        |(name, is_decoded): &(&String, &bool)| **is_decoded == not_modelled.is_match(name);
+    let amiss = Vec::from_iter(opcodes.iter().filter(is_amiss));
+    differences.verdict(opcodes.len())?;
+    ensure!(
+        amiss.is_empty(),
+        "whether these are decoded is not as listed: {amiss:?}"
+    );
+    Ok(())
+}
+
+/// Every instruction of the gfx1102 code in Debian's build of ggml.
+fn ggml() -> Result<()> {
+    let package = fixture::debian_packages("ggml-hip", "trixie-backports", "libggml0-backend-hip")?;
+    let library = package
+        .join(fixture::LIBRARIES)
+        .join("ggml/backends0/libggml-hip.so");
+    let llvm = Llvm::find()?;
+    let (mut seen, mut opcodes, mut differences) =
+        (HashSet::new(), BTreeSet::new(), Differences::default());
+    for bundle in llvm.split_bundles(&library.to_string_lossy()) {
+        let bundler = format!("clang-offload-bundler --type=o --input={bundle}");
+        let targets = llvm.run(&format!("{bundler} --list"));
+        let target = targets.lines().find(|target| target.ends_with("gfx1102"));
+        let target = target.with_context(|| format!("{bundle} has no gfx1102"))?;
+        llvm.run(&format!(
+            "{bundler} --unbundle --targets={target} --output=code"
+        ));
+        fs::remove_file(test_folder().join(bundle))?;
+        for line in listing(&llvm, "code")? {
+            if let Some((text, _, words)) = parse(&line?)
+                && seen.insert(words.to_owned())
+            {
+                opcodes.extend(text.split(" :: ").map(|half| opcode_of(half).to_owned()));
+                differences.compare(text, words, disassemble(&numbers(words), 32));
+            }
+        }
+    }
+    fs::remove_file(test_folder().join("section"))?;
+    differences.verdict(opcodes.len())
+}
+
+/// It goes through a file, since it is too long for a test's transcript.
+fn listing(llvm: &Llvm, arguments: &str) -> Result<std::io::Lines<BufReader<File>>> {
+    let file = test_folder().join("listing");
+    llvm.command(&format!("llvm-objdump -d {arguments}"))
+        .stdout(File::create(&file)?)
+        .succeed()?;
+    Ok(BufReader::new(File::open(file)?).lines())
+}
+
+#[derive(Default)]
+struct Differences {
+    compared: usize,
+    /// One for each opcode.
+    examples: BTreeMap<String, String>,
+}
+
+impl Differences {
+    fn compare(&mut self, text: &str, words: &str, ours: Option<(String, usize)>) {
+        self.compared += 1;
+        if ours != Some((text.to_owned(), words.split(' ').count())) {
+            let example = format!("{words}\n  LLVM: {text}\n  ours: {ours:?}\n");
+            self.examples.insert(opcode_of(text).to_owned(), example);
+        }
+    }
+
+    fn verdict(self, opcodes: usize) -> Result<()> {
+        println!(
+            "{} instructions compared, of {opcodes} opcodes",
+            self.compared
+        );
+        ensure!(self.compared > 10_000, "LLVM decoded too little");
+        let count = self.examples.len();
+        ensure!(
+            count == 0,
+            "{count} opcodes differ:\n{}",
+            String::from_iter(self.examples.into_values())
+        );
+        Ok(())
+    }
+}
