@@ -48,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let start = Instant::now();
         // SAFETY: whoever runs this vouches that the kernels keep to their two buffers.
         let done = unsafe { queue.batch().launch(&launch) }?.submit()?;
-        (done.wait(Duration::from_secs(120))).map_err(|error| format!("{name}: {error}"))?;
+        (done.wait(Duration::from_secs(60))).map_err(|error| format!("{name}: {error}"))?;
         println!("{name}: {} s", start.elapsed().as_secs_f64());
         result.read(0, bytes)?;
     }

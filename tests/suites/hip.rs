@@ -9,7 +9,7 @@ use serde_json::Value;
 const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
 /// HIP takes long to start under emulation, so CI has the other suites run only what is quickest.
 const IN_CI: &str = "sid";
-const CHECKS: usize = 19;
+const CHECKS: usize = 24;
 
 type Body = fn(&mut Guest, &str) -> Result<()>;
 

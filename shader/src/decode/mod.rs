@@ -124,7 +124,7 @@ fn widen_literal(word: u32, kind: Kind) -> u64 {
 }
 
 /// A float comes in the operand's own format. A 16-bit integer gets an `f32`'s bits.
-pub(crate) fn inline_constant(code: u32, kind: Kind) -> Option<u64> {
+fn inline_constant(code: u32, kind: Kind) -> Option<u64> {
     Some(match code {
         128..=192 => (code - 128).into(),
         193..=208 => (192 - i64::from(code)).cast_unsigned(),

@@ -20,8 +20,8 @@ const FMA_MIXHI: u16 = 34;
 /// The dot products whose `neg` bits say which sources are signed.
 const SIGNED_DOTS: [u16; 2] = [22, 24];
 /// The opcodes of VOP1 and VOP2 that VOP3 lacks.
-const ONLY_SHORT: [u32; 10] = [
-    0x102, 0x12c, 0x12d, 0x137, 0x138, 0x13c, 0x182, 0x1e5, 0x1e6, 0x1e7,
+const ONLY_SHORT: [u32; 11] = [
+    0x100, 0x102, 0x12c, 0x12d, 0x137, 0x138, 0x13c, 0x182, 0x1e5, 0x1e6, 0x1e7,
 ];
 /// VOPD's opcodes, in order, by their numbers in VOP3.
 const DUAL: [u32; 19] = [
@@ -85,6 +85,8 @@ impl Decoder<'_> {
             0x3e => bits(word, 24, 17),
             number => VOP2 + number,
         };
+        // Only a word of zeros is `v_illegal`.
+        demand(number != VOP2 || word == 0)?;
         let is_only = ONLY_SHORT.contains(&number);
         let mut operation = find(number, if is_only { Form::Only } else { Form::Short })?;
         let mut fields = Fields::short(bits(word, 24, 17), bits(word, 8, 0), bits(word, 16, 9));
@@ -243,6 +245,7 @@ impl Decoder<'_> {
         demand(matches!(addend.place, Place::Vgpr(_) | Place::Inline(_)))?;
         operation.result = vgprs(fields.destination, opcode.result, rows)?;
         operation.sources = [factor(a)?, factor(b)?, addend, Operand::ABSENT];
+        demand(modifiers.op_sel_hi == 7)?;
         demand(modifiers.op_sel & !(4 * u8::from(sums.bits() == 16)) == 0)?;
         demand(!matches!(sums, Element::Integer(_)) || modifiers.neg & 4 | modifiers.neg_hi == 0)?;
         Some(operation)
@@ -356,6 +359,7 @@ fn apply_modifiers(mut operation: Operation) -> Option<Operation> {
         let has = |mask: u8| mask >> index & 1 != 0;
         if opcode.sources[index].1 == Role::Old {
             demand(!has(modifiers.abs | modifiers.neg))?;
+            demand(operation.form != Form::Long || has(modifiers.op_sel) == is_high)?;
             source.halves[0] = is_high;
             continue;
         }

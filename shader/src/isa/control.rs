@@ -46,6 +46,7 @@ pub(super) const SOPP: &[Opcode] = procedures! {
 /// A source here is in the destination's field.
 #[rustfmt::skip]
 pub(super) const SOPK: &[Opcode] = procedures! {
+    1  version          ()        = nothing;
     17 getreg_b32       () -> B32 = |unit, op| unit.get_register(op);
     18 setreg_b32       (B32)     = |unit, op| unit.set_register(op);
     19 setreg_imm32_b32 (B32)     = |unit, op| unit.set_register(op);
@@ -96,6 +97,7 @@ pub(super) const SOP1: &[Opcode] = procedures! {
 
 #[rustfmt::skip]
 pub(super) const VALU: &[Opcode] = procedures! {
+    0x100 illegal           ()                     = |_, _| Err(Trap::illegal("is illegal"));
     0x180 nop               ()                     = nothing;
     0x19b pipeflush         ()                     = nothing;
     0x182 readfirstlane_b32 (B32) -> B32           = |unit, op| unit.read_lane(op, unit.wave.exec().trailing_zeros());

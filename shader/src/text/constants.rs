@@ -25,7 +25,7 @@ pub(super) fn add(operation: &Operation, operands: &mut Vec<String>) {
         (_, "delay_alu") => delays(value),
         (_, "getreg_b32") => register(value),
         (_, "setreg_b32" | "setreg_imm32_b32") => return operands.insert(0, register(value)),
-        (_, "call_b64" | "endpgm") => value.to_string(),
+        (_, "call_b64" | "endpgm" | "version") => value.to_string(),
         _ if name.contains("branch") => value.to_string(),
         (Encoding::Sopk, _)
         | (_, "clause" | "round_mode" | "set_inst_prefetch_distance" | "ttracedata_imm") => {

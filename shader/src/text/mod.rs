@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::decode::decode;
 use crate::instruction::{Dpp, Form, Instruction, Operation, Pattern, Place};
-use crate::isa::{Action, Element, Encoding, Kind, Part, Role, condition_name};
+use crate::isa::{Action, Encoding, Kind, Part, Role, condition_name};
 use constants::{list, swizzle};
 
 /// The text of the instruction that `words` starts with, in a wave of 32 or 64 lanes, and how many
@@ -142,15 +142,19 @@ impl Operation {
         match (self.encoding, opcode.action) {
             _ if self.is_short() || self.form == Form::Dual => {}
             (Encoding::Valu, Action::Other(_)) => flags("op_sel", modifiers.op_sel, 2, 0),
+            (Encoding::Valu, _) if opcode.sources[2].0 == Kind::Mask => {}
             (Encoding::Valu, _) => {
-                let count = count - usize::from(opcode.sources[2].0 == Kind::Mask);
                 let mask = modifiers.op_sel & !(!0 << count) | modifiers.op_sel >> 3 << count;
-                flags("op_sel", mask, count + 1, 0);
+                flags(
+                    "op_sel",
+                    mask,
+                    count + usize::from(opcode.result != Kind::None),
+                    0,
+                );
             }
-            (_, action) => {
+            _ => {
                 flags("op_sel", modifiers.op_sel, count, 0);
-                let is_integer = matches!(action, Action::Matrix(Element::Integer(_), _));
-                if !is_integer {
+                if opcode.sources[0].0 != Kind::B32 {
                     flags(
                         "op_sel_hi",
                         modifiers.op_sel_hi,

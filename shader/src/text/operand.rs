@@ -1,9 +1,7 @@
 //! Registers and constants.
 
-use crate::decode::{FLOATS, inline_constant};
-use crate::float::{Float, Half};
+use crate::decode::FLOATS;
 use crate::instruction::{EXEC, M0, Operand, Place, TTMP, VCC};
-use crate::isa::Kind;
 
 impl Operand {
     /// `names_half` is for the encodings whose 16-bit operands are half a register.
@@ -27,7 +25,11 @@ impl Operand {
             Place::Sgpr(code @ EXEC..) => pair("exec", code),
             Place::Sgpr(code) => registers("ttmp", code - TTMP),
             Place::Inline(code) => self.inline_text(code.into()),
-            Place::Literal(word) => self.literal_text(word),
+            // It need not have been a literal, and is marked so that it assembles to the same words.
+            Place::Literal(word) if (-16..=64).contains(&word.cast_signed()) => {
+                format!("lit({word:#x})")
+            }
+            Place::Literal(word) => format!("{word:#x}"),
             Place::Scc => "src_scc".to_owned(),
             Place::Null => "null".to_owned(),
             Place::Off | Place::Absent => "off".to_owned(),
@@ -41,9 +43,6 @@ impl Operand {
             236 => "src_shared_limit".to_owned(),
             237 => "src_private_base".to_owned(),
             238 => "src_private_limit".to_owned(),
-            _ if self.kind == Kind::B16 => {
-                format!("{:#x}", Half::nearest(FLOATS[code as usize - 240]).0)
-            }
             248 if self.kind.bits() == 64 => "0.15915494309189532".to_owned(),
             248 => "0.15915494".to_owned(),
             // Each of the others is exact with one decimal.
@@ -52,25 +51,6 @@ impl Operand {
                 let sign = if tenths < 0 { "-" } else { "" };
                 format!("{sign}{}.{}", tenths.abs() / 10, tenths.abs() % 10)
             }
-        }
-    }
-
-    /// A literal that need not have been one is marked, so that it assembles to the same words.
-    fn literal_text(&self, word: u32) -> String {
-        let unused = 64 - self.kind.bits();
-        let is_same = |code| {
-            inline_constant(code, self.kind)
-                .is_some_and(|value| (value ^ self.constant) << unused == 0)
-        };
-        let floats = if self.kind == Kind::B16 {
-            0..0
-        } else {
-            240..249
-        };
-        match (128..209).chain(floats).any(is_same) {
-            true => format!("lit({word:#x})"),
-            false if self.kind.bits() == 16 => format!("{:#x}", word as u16),
-            false => format!("{word:#x}"),
         }
     }
 }

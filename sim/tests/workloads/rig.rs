@@ -45,7 +45,7 @@ pub(crate) struct Rig {
     sim: Sim,
     kfd: RawFd,
     render: RawFd,
-    gpu_id: u32,
+    pub(crate) gpu_id: u32,
     pub(crate) aql: Queue,
     sdma: Queue,
 }

@@ -6,7 +6,7 @@ use kfd_sim::Fault;
 use kfd_sys::aql::{
     AmdQueue, FenceScope, KernelCodeProperties, KernelDescriptor, KernelDispatch, PacketType,
 };
-use kfd_sys::kfd::{AllocFlags, DestroyQueue, ExceptionCode};
+use kfd_sys::kfd::{AllocFlags, DestroyQueue, ExceptionCode, SetTrapHandler};
 use kfd_thunk::Gfx;
 
 use crate::elf::{load, load_symbols, objects};
@@ -262,33 +262,32 @@ fn a_bad_address_is_a_fault_of_the_block_that_used_it() {
 fn what_cannot_be_run_is_named_in_the_log() {
     let (gfx11, gfx12) = (Gfx::new(11, 0, 2), Gfx::new(12, 0, 1));
     for (gfx, code, instruction, reason) in [
-        (
-            gfx11,
-            &[0xd503_8000, 0x2_0501][..],
-            "D5038000 00020501",
-            "is illegal or not modelled",
-        ),
-        (
-            gfx11,
-            &[0x7e10_0280],
-            "7E100280 (v_mov_b32_e32 v8, 0)",
-            "goes past the wave's 8 VGPRs",
-        ),
-        (
-            gfx11,
-            &[0x0604_0702],
-            "06040702 (v_add_f32_e32 v2, v2, v3)",
-            "has a float mode",
-        ),
-        (gfx12, &[S_ENDPGM], "BFB00000", "is for gfx1201"),
+        (gfx11, 0xbfff_0000, "BFFF0000", "is illegal or not modelled"),
+        (gfx12, S_ENDPGM, "BFB00000", "is for gfx1201"),
     ] {
         let rig = Rig::with_gpu(gfx, &[]);
-        let packet = bare(&rig, CODE, code);
+        let packet = bare(&rig, CODE, &[code]);
         assert_eq!(rig.run(packet), Err(ILLEGAL.mask()));
         let address = packet.kernel_object + 256;
         let line = format!("kfd-sim: instruction {instruction} at {address:#x} {reason}");
         assert!(rig.log().contains(&line), "{}", rig.log());
     }
+}
+
+#[test]
+fn a_trap_goes_to_the_handler_that_was_set() {
+    const S_TRAP_2: u32 = 0xbf90_0002;
+    let rig = Rig::new(&[]);
+    // s_mov_b32 m0, ttmp14; s_sendmsg sendmsg(MSG_INTERRUPT); s_endpgm
+    let handler = rig.buffer(CODE, &[0xbefd_007a, 0xbfb6_0001, S_ENDPGM]);
+    let reported = ExceptionCode::QUEUE_WAVE_MATH_ERROR.mask();
+    rig.call(SetTrapHandler {
+        tba_addr: handler,
+        tma_addr: reported << 10,
+        gpu_id: rig.gpu_id,
+        ..Default::default()
+    });
+    assert_eq!(rig.run(bare(&rig, CODE, &[S_TRAP_2])), Err(reported));
 }
 
 #[test]

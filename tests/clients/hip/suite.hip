@@ -11,6 +11,7 @@
 #include "groups.h"
 #include "instructions.h"
 #include "runtime.h"
+#include "single.h"
 
 int main(int argc, char **argv)
 {

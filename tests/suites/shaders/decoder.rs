@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Run, Test, fixture, test_folder};
@@ -16,7 +17,7 @@ use crate::isa::llvm::Llvm;
 /// share, and a few that no compiler emits.
 const NOT_MODELLED: &str = "_format_|_addtid_|_gs_reg_|ds_gws_|ds_ordered_count|ds_bvh_|ds_append|ds_consume|\
     ds_storexchg_2addr|ds_condxchg32|_load_lds_|s_atc_probe|s_setkill|s_sendmsghalt|s_wait_event|s_endpgm_|\
-    s_subvector_loop|s_version|_movrelsd_2_|v_swaprel|v_mullit|v_mqsad_u32_u8|s_singleuse";
+    s_subvector_loop|_movrelsd_2_|v_swaprel|v_mullit|v_mqsad_u32_u8|s_singleuse";
 
 /// Each encoding: its fixed bits, where its opcode is, and how many opcodes it has.
 #[rustfmt::skip]
@@ -28,6 +29,9 @@ const ENCODINGS: [(u32, u32, u32); 17] = [
     (0xd800_0000, 18, 256), (0xe000_0000, 18, 256),                                                 // DS, MUBUF
     (0xdc00_0000, 18, 128), (0xdc01_0000, 18, 128), (0xdc02_0000, 18, 128),                         // FLAT's three
 ];
+
+/// LLVM has several ways to print a literal that is small, or too wide for its operand.
+const PLAIN_LITERALS: Range<u32> = 0x1000..0x2000;
 
 pub(super) fn tests() -> Vec<Test> {
     let every_opcode = |lanes| {
@@ -71,6 +75,10 @@ fn opcode_of(text: &str) -> &str {
 fn candidate(random: &mut Random, (fixed, shift, count): (u32, u32, u32), opcode: u32) -> [u32; 3] {
     let mut noise = || (0..=random.below(4)).fold(!0, |word, _| word & random.next() as u32);
     let [first, mut second, third] = [noise(), noise(), noise()];
+    let third = random.pick(&[third, PLAIN_LITERALS.start | third & 0xfff]);
+    if !(0xc000_0000..).contains(&fixed) {
+        second = third;
+    }
     let source = |random: &mut Random| match random.below(8) {
         0 => random.pick(&[106, 108, 124, 125, 126, 235, 237, 242, 248, 253, 255, 255]),
         1 => 128 + random.below(81) as u32,
@@ -117,6 +125,31 @@ fn candidate(random: &mut Random, (fixed, shift, count): (u32, u32, u32), opcode
     [first, second, third]
 }
 
+/// Its last word is a literal that is not plain. Or it has DPP in one of the forms where LLVM 22
+/// confuses a field's value with the code of an inline constant.
+fn ends_oddly(text: &str, word: u32) -> bool {
+    let is_literal = text.contains(&format!("{word:#x}")) && !text.contains("_mask");
+    let is_confused = text.contains("dpp8") && word >> 15 == 1
+        || text.starts_with("v_fma_mix") && text.contains("quad_perm")
+        || text.starts_with("v_fmac") && text.contains("_e64_dpp") && !text.contains(", s");
+    is_literal && !PLAIN_LITERALS.contains(&word) || is_confused
+}
+
+/// One spelling for what LLVM spells in two ways, from one opcode to the next.
+fn respelt(text: &str) -> String {
+    #[rustfmt::skip]
+    let spellings = [
+        ("0x3800", "0.5"), ("0xb800", "-0.5"), ("0x3c00", "1.0"), ("0xbc00", "-1.0"), ("0x4000", "2.0"),
+        ("0xc000", "-2.0"), ("0x4400", "4.0"), ("0xc400", "-4.0"), ("0x3118", "0.15915494"),
+        ("0.15915494309189532", "0.15915494"),
+    ];
+    let text = match text.starts_with("v_cmp") {
+        true => text.replace("[1,0,0]", "[1,0]").replace(",1,0]", ",1]"),
+        false => text.to_owned(),
+    };
+    (spellings.iter()).fold(text, |text, (one, other)| text.replace(one, other))
+}
+
 /// Whatever both decode reads the same, and each opcode that LLVM knows is decoded or is listed.
 fn every_opcode(lanes: usize) -> Result<()> {
     const S_NOP: u32 = 0xbf80_0000;
@@ -135,8 +168,8 @@ fn every_opcode(lanes: usize) -> Result<()> {
     llvm.run("llvm-mc --triple=amdgcn-amd-amdhsa --mcpu=gfx1151 --filetype=obj words.s -o words.o");
 
     let (mut opcodes, mut differences) = (BTreeMap::new(), Differences::default());
-    // It prints a name for each hardware register and message. The interpreter names those that it has.
-    let unnamed = Regex::new(r"hwreg\(\d|^s_sendmsg\S* (\S+, )?\d")?;
+    // It prints a name for each hardware register, message and version. The interpreter names those that it has.
+    let unnamed = Regex::new(r"hwreg\(\d|^s_sendmsg\S* (\S+, )?\d|^s_version")?;
     for line in listing(&llvm, &format!("-z --mattr=+wavefrontsize{lanes} words.o"))? {
         let line = line?;
         let Some((text, address, words)) = parse(&line) else {
@@ -151,11 +184,11 @@ fn every_opcode(lanes: usize) -> Result<()> {
         }
         let ours = disassemble(&candidates[address as usize / 20], lanes);
         *opcodes.entry(opcode_of(text).to_owned()).or_default() |= ours.is_some();
-        if ours
-            .as_ref()
-            .is_some_and(|(ours, _)| !unnamed.is_match(ours))
+        if let Some((ours, length)) = ours
+            && !unnamed.is_match(&ours)
+            && !ends_oddly(&ours, candidates[address as usize / 20][length - 1])
         {
-            differences.compare(text, words, ours);
+            differences.compare(&respelt(text), words, Some((respelt(&ours), length)));
         }
     }
     let not_modelled = Regex::new(NOT_MODELLED)?;

@@ -27,7 +27,7 @@ const ON_INTEGERS: &[&str] = &[
     "MIN(MAX($a, ($T)3), ($T)100)", "$a < 0 ? -$a : $a", "$a > $b ? $a - $b : $b - $a", "$? ? $a : $b", "$a + ($?)",
     "__builtin_popcountl(($U)$a)", "$a ? __builtin_clzl(($U)$a) : 64", "$a ? __builtin_ctzl(($U)$a) : -1",
     "__builtin_bitreverse$N($a)", "__builtin_bswap32($a)", "(u64)(u32)$a * (u32)$b >> 32", "(i64)(i32)$a * (i32)$b + $c",
-    "($a & 0xffffff) * ($b & 0xffffff) + $c", "($T)__builtin_elementwise_add_sat($a, $b)",
+    "(u32)($a & 0xffffff) * (u32)($b & 0xffffff) + (u32)$c", "($T)__builtin_elementwise_add_sat($a, $b)",
     "($T)__builtin_elementwise_sub_sat($a, $b)", "($a & 0xff00ff) | ($b & 0xff) << 8",
 ];
 
@@ -65,10 +65,10 @@ const MACROS: &str = "#define ABS __builtin_elementwise_abs
 ";
 
 /// A file of kernels, each from its own seed and named by it.
-pub(super) fn source(seeds: impl Iterator<Item = u64>) -> String {
-    let kernels = seeds.map(|seed| {
+pub(super) fn source(seeds: &[usize]) -> String {
+    let kernels = seeds.iter().map(|&seed| {
         let mut writer = Writer {
-            random: Random(seed),
+            random: Random(seed as u64),
             text: String::new(),
             variables: Vec::new(),
             name: format!("k{seed:04}"),
@@ -230,10 +230,10 @@ impl Writer {
                 ),
                 format!("if ({condition}) break;"),
             ],
+            // Not a `switch`: LLVM 22 can lose a value on the way into one of its cases.
             _ => vec![
-                format!("switch ({bits} % 5) {{ case 0:"),
-                "case 2:".into(),
-                "break; default:".into(),
+                format!("if ({bits} % 5 < 2) {{"),
+                format!("}} else if ({condition}) {{"),
             ],
         };
         for part in parts {
@@ -345,7 +345,7 @@ fn width(kind: &str) -> usize {
 
 fn bits_of((name, kind): &(String, &str)) -> String {
     match INTEGERS.contains(kind) {
-        true => format!("(u64){name}"),
+        true => format!("(u64)(u{}){name}", width(kind)),
         false => format!("of_{kind}({name})"),
     }
 }

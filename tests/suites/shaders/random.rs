@@ -1,7 +1,6 @@
 //! Seeded random kernels on the lab's GPU, against the same source on the host's CPU.
 
 use std::fs::{self, File};
-use std::ops::Range;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -26,6 +25,13 @@ const LANGUAGES: [(&str, &str); 3] = [
 const BATCHES: usize = 40;
 const BATCH: usize = 25;
 const IN_CI: [usize; 4] = [0, 1, 8, 17];
+/// Seeds whose disassembly shows LLVM 22 at fault. Others take their places.
+const MISCOMPILED: [usize; 3] = [
+    // Half of a register is not set on the path that skips a loop.
+    510, // A product of 24 bits loses one of its masks.
+    872, // The complement of a small number is divided as if it had 24 bits.
+    892,
+];
 
 pub(super) fn tests() -> Vec<Test> {
     let test = |suite: &str, batch: usize, count: usize| {
@@ -33,10 +39,12 @@ pub(super) fn tests() -> Vec<Test> {
         let (level, lanes) = (LEVELS[batch % 6], 32 << (batch / 6 % 2));
         let wave = if lanes == 64 { "-mwavefrontsize64" } else { "" };
         let options = format!("{options} -{level} {wave}");
-        let seeds = (batch * BATCH) as u64..(batch * BATCH + count) as u64;
+        let seeds = batch * BATCH..batch * BATCH + count;
+        let replace = |seed| seed + BATCHES * BATCH * usize::from(MISCOMPILED.contains(&seed));
+        let seeds = Vec::from_iter(seeds.map(replace));
         let name = format!("shaders::{suite}::{batch:02}_{language}_{level}_wave{lanes}");
         Test::in_guest(name, Machine::default(), move |guest| {
-            compare(guest, seeds, &options)
+            compare(guest, &seeds, &options)
         })
     };
     let few = IN_CI.map(|batch| test("few_random", batch, 4));
@@ -44,9 +52,9 @@ pub(super) fn tests() -> Vec<Test> {
     few.into_iter().chain(all).collect()
 }
 
-fn compare(guest: &mut Guest, seeds: Range<u64>, options: &str) -> Result<()> {
+fn compare(guest: &mut Guest, seeds: &[usize], options: &str) -> Result<()> {
     let (llvm, folder) = (Llvm::find()?, test_folder());
-    llvm.write("kernels.c", generator::source(seeds.clone()));
+    llvm.write("kernels.c", generator::source(seeds));
     llvm.write("input", generator::input(WORDS));
     fs::copy(
         checkout().join(CLIENTS).join("random.h"),
@@ -73,8 +81,10 @@ fn compare(guest: &mut Guest, seeds: Range<u64>, options: &str) -> Result<()> {
         "run_kernels kernels.co {ITEMS} {GROUP} input output"
     ))?;
     let (cpu, gpu) = (llvm.read("expected"), llvm.read("output"));
-    ensure!(cpu.len() == 4 * WORDS * seeds.clone().count() && gpu.len() == cpu.len());
-    let kernels = seeds.zip(cpu.chunks(4 * WORDS).zip(gpu.chunks(4 * WORDS)));
+    ensure!(cpu.len() == 4 * WORDS * seeds.len() && gpu.len() == cpu.len());
+    let kernels = seeds
+        .iter()
+        .zip(cpu.chunks(4 * WORDS).zip(gpu.chunks(4 * WORDS)));
     let wrong = kernels.filter_map(|(seed, (cpu, gpu))| {
         let word = cpu.iter().zip(gpu).position(|(cpu, gpu)| cpu != gpu)? / 4;
         Some(format!(
