@@ -15,7 +15,7 @@ const MAX_GROUP_ITEMS: u64 = 1024;
 const MAX_LDS_BYTES: u32 = 64 << 10;
 /// A group runs on one WGP, which is two compute units of two SIMDs.
 const SIMDS_PER_GROUP: usize = 4;
-const WAVES_PER_COMPUTE_UNIT: u32 = 32;
+const WAVES_PER_SIMD: usize = 16;
 /// The unit of a wave's size in `COMPUTE_TMPRING_SIZE`.
 const SCRATCH_UNIT: u32 = 256;
 
@@ -194,12 +194,9 @@ impl Dispatch {
                 return Ok(Stage::Starved(signal));
             }
         }
-        let wave_slots = self
-            .queue
-            .gpu
-            .compute_units
-            .saturating_mul(WAVES_PER_COMPUTE_UNIT);
-        Ok(Stage::Running(Box::new(Grid::new(launch, wave_slots))))
+        let wgps = self.queue.gpu.compute_units.div_ceil(2) as usize;
+        let groups = wgps.max(1) * self.groups_per_wgp(&launch);
+        Ok(Stage::Running(Box::new(Grid::new(launch, groups))))
     }
 
     fn check(&self, bus: &mut dyn Bus) -> Result<Launch, Stop> {
@@ -231,9 +228,7 @@ impl Dispatch {
             has_lds,
             Code::QUEUE_PACKET_DISPATCH_GROUP_SEGMENT_SIZE_INVALID,
         )?;
-        let registers =
-            launch.group_waves().div_ceil(SIMDS_PER_GROUP) * launch.vgprs() * launch.lanes() / 32;
-        let has_registers = registers <= self.queue.gpu.vgprs_per_simd as usize;
+        let has_registers = self.groups_per_wgp(&launch) != 0;
         demand(has_registers, Code::QUEUE_PACKET_DISPATCH_REGISTER_INVALID)?;
 
         let older =
@@ -246,6 +241,14 @@ impl Dispatch {
             return Err(Stop::Exception(Code::QUEUE_PACKET_DISPATCH_CODE_INVALID));
         }
         Ok(launch)
+    }
+
+    /// As its registers and its LDS allow. It has twice the LDS that one group may.
+    fn groups_per_wgp(&self, launch: &Launch) -> usize {
+        let registers = launch.vgprs() * launch.lanes() / 32;
+        let waves = (self.queue.gpu.vgprs_per_simd as usize / registers).min(WAVES_PER_SIMD);
+        let by_lds = 2 * MAX_LDS_BYTES / self.packet.group_segment_size.max(1);
+        (SIMDS_PER_GROUP * waves / launch.group_waves()).min(by_lds as usize)
     }
 
     fn user_sgprs(&self, Launch { packet, kernel, .. }: &Launch) -> Vec<u32> {

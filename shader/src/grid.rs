@@ -33,6 +33,7 @@ pub(crate) struct Grid {
     resident: VecDeque<Group>,
     /// How many groups should be resident.
     wanted: usize,
+    most_groups: usize,
     /// The longest unused is first. So every slot of scratch has its turn, and memory that is
     /// shorter than it was said to be faults.
     free_slots: VecDeque<u32>,
@@ -41,11 +42,10 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub(crate) fn new(launch: Launch, wave_slots: u32) -> Self {
-        let slots = match launch.scratch {
-            Some(scratch) => scratch.slots,
-            None => wave_slots.max(launch.group_waves() as u32),
-        };
+    /// `most_groups` is how many the GPU holds at once.
+    pub(crate) fn new(launch: Launch, most_groups: usize) -> Self {
+        let waves = (most_groups * launch.group_waves()) as u32;
+        let slots = launch.scratch.map_or(waves, |scratch| scratch.slots);
         Self {
             launch,
             code: Code::default(),
@@ -53,6 +53,7 @@ impl Grid {
             started: 0,
             resident: VecDeque::new(),
             wanted: 1,
+            most_groups,
             free_slots: (0..slots).collect(),
             polling_turns: 0,
             is_lds_overrun: false,
@@ -119,7 +120,7 @@ impl Grid {
             (self.wanted, self.polling_turns) = (2 * self.resident.len(), 0);
         }
         let waves = self.launch.group_waves();
-        while self.resident.len() < self.wanted
+        while self.resident.len() < self.wanted.min(self.most_groups)
             && self.free_slots.len() >= waves
             && let Some(id) = self.launch.group_id(self.started)
         {

@@ -1,6 +1,6 @@
 /*
- * Stands in for libc's ioctl, to hear what a library asks of KFD. The lab has no caches and runs no
- * trap handler, so a wrong flag or address would show nowhere else. Include KFD's header first.
+ * Stands in for libc's ioctl, to hear what a library asks of KFD. The lab has no caches, so a wrong
+ * flag would show nowhere else. Include KFD's header first.
  */
 #pragma once
 

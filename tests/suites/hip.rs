@@ -1,9 +1,10 @@
 //! HIP programs from `cross/hipcc`, on each Debian suite's own HIP and ROCr.
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use harness::{Guest, Machine, Output, Run, Test, captures, cmd, fixture, test_folder};
+use harness::{Guest, Machine, Output, Run, Test, captures, checkout, cmd, fixture, test_folder};
 use serde_json::Value;
 
 const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
@@ -14,13 +15,14 @@ const CHECKS: usize = 24;
 type Body = fn(&mut Guest, &str) -> Result<()>;
 
 #[rustfmt::skip]
-const CASES: [(&str, &str, Body); 8] = [
+const CASES: [(&str, &str, Body); 9] = [
     ("founding_program",    "",                        founding),
     ("suite",               "",                        |guest, suite| whole(guest, suite, "-O2", "")),
     ("suite_unoptimised",   "--param lab_atomics=1",   |guest, suite| whole(guest, suite, "-O0", "")),
     ("suite_without_sdma",  "--iommu",                 |guest, suite| whole(guest, suite, "-O2", "HSA_ENABLE_SDMA=0")),
     ("suite_on_gfx1100",    "--param lab_gpu=gfx1100", |guest, suite| whole(guest, suite, "-O3", "")),
     ("printf_and_assert",   "--param lab_atomics=1",   printf_and_assert),
+    ("cooperative_launch",  "",                        cooperative_launch),
     ("stray_store",         "",                        stray_store),
     ("unknown_instruction", "",                        unknown_instruction),
 ];
@@ -28,13 +30,16 @@ const CASES: [(&str, &str, Body); 8] = [
 pub(crate) fn tests() -> Vec<Test> {
     let mut tests = vec![Test::new("hip::hipcc_names_what_is_wrong", usage_errors)];
     for suite in SUITES {
+        tests.push(Test::new(format!("hip::{suite}::hipcc_links"), move || {
+            links(suite)
+        }));
         tests.extend(CASES.map(|(name, options, body)| {
             let (title, machine) = (
                 format!("hip::{suite}::{name}"),
                 Machine::default().hip(suite),
             );
-            let is_in_ci =
-                name == "founding_program" || suite == IN_CI && !name.starts_with("suite_");
+            let is_in_ci = name == "founding_program"
+                || suite == IN_CI && !name.starts_with("suite_") && name != "cooperative_launch";
             Test::in_guest(title, machine.with(options), move |guest| {
                 body(guest, suite)
             })
@@ -44,15 +49,15 @@ pub(crate) fn tests() -> Vec<Test> {
     tests
 }
 
-fn build(guest: &Guest, suite: &str, program: &str, level: &str) -> Result<PathBuf> {
+fn build(guest: &Guest, suite: &str, program: &str, option: &str) -> Result<PathBuf> {
     let gfx = if guest.machine.has("gfx1100") {
         "gfx1100"
     } else {
         "gfx1102"
     };
-    fixture::built(&format!("hip/{suite}-{gfx}{level}/{program}"), |file| {
+    fixture::built(&format!("hip/{suite}-{gfx}{option}/{program}"), |file| {
         let mut hipcc = cmd!(
-            "cross/hipcc --suite {suite} --offload-arch={gfx} {level} tests/clients/hip/{program}.hip -o {file}"
+            "cross/hipcc --suite {suite} --offload-arch={gfx} {option} tests/clients/hip/{program}.hip -o {file}"
         );
         hipcc.succeed().map(drop)
     })
@@ -66,7 +71,7 @@ fn run(guest: &mut Guest, suite: &str, level: &str, line: &str) -> Result<Output
 }
 
 fn founding(guest: &mut Guest, suite: &str) -> Result<()> {
-    guest.install(build(guest, suite, "founding", "-O2")?)?;
+    guest.install(build(guest, suite, "founding", "-Wall")?)?;
     guest.run("founding")?.expect(0, r"^data\[15\] = 15$")
 }
 
@@ -90,6 +95,10 @@ fn printf_and_assert(guest: &mut Guest, suite: &str) -> Result<()> {
     )
 }
 
+fn cooperative_launch(guest: &mut Guest, suite: &str) -> Result<()> {
+    run(guest, suite, "-O2", "suite cooperative_launch")?.expect(0, "^ok: cooperative_launch$")
+}
+
 fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
     guest.install(fixture::kfdprobe()?)?;
     let output = run(
@@ -100,7 +109,7 @@ fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
     )?;
     output.expect(134, "Memory access fault by GPU")?;
     let buffer = u64::from_str_radix(captures("^the buffer is at 0x(.*)", &output.stdout)?[0], 16)?;
-    let trace = std::fs::read_to_string(test_folder().join("trace"))?;
+    let trace = fs::read_to_string(test_folder().join("trace"))?;
     let lines = trace
         .lines()
         .map(serde_json::from_str)
@@ -126,6 +135,35 @@ fn unknown_instruction(guest: &mut Guest, suite: &str) -> Result<()> {
     let output = run(guest, suite, "-O2", "suite unknown_instruction")?;
     ensure!(output.log.contains("instruction BFFF0000 at 0x"));
     output.expect(134, "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION")
+}
+
+/// Host code in C, and device code in two objects that needs the device libraries.
+fn links(suite: &str) -> Result<()> {
+    let folder = test_folder();
+    #[rustfmt::skip]
+    let files = [
+        ("main.c", "#include <hip/hip_runtime_api.h>\nint main(void) { int *new = (void *)0; return hipFree(new); }"),
+        ("root.hip", "#include <hip/hip_runtime.h>\n__device__ float root(float x) { return rsqrtf(x) + cbrtf(x); }"),
+        ("kernel.cpp", "#include <hip/hip_runtime.h>\n__device__ float root(float);\n\
+            __global__ void kernel(float *x) { *x = root(*x) * warpSize; }"),
+    ];
+    for (name, text) in files {
+        fs::write(folder.join(name), text)?;
+    }
+    let hipcc = checkout().join("cross/hipcc");
+    for arguments in [
+        "-c main.c root.hip kernel.cpp -U NDEBUG",
+        "main.o root.o kernel.o -l m -o program",
+    ] {
+        let arguments = arguments.split(' ');
+        let mut command =
+            cmd!("{hipcc} --suite {suite} --offload-arch=gfx1102 -fgpu-rdc {arguments...}");
+        command.current_dir(&folder).run()?.expect(0, "")?;
+    }
+    let program = folder.join("program");
+    cmd!("readelf -hd {program}")
+        .run()?
+        .expect(0, "(?s)AArch64.*libamdhip64")
 }
 
 fn usage_errors() -> Result<()> {
@@ -160,6 +198,11 @@ fn usage_errors() -> Result<()> {
             format!("--suite noble --offload-arch=gfx1102 {source}"),
             1,
             "choose trixie, sid or experimental",
+        ),
+        (
+            format!("--suite trixie --offload-arch=gfx1201 {source}"),
+            1,
+            "does not know the GPU 'gfx1201'",
         ),
     ] {
         let arguments = arguments.split(' ');

@@ -20,7 +20,7 @@ const EDU: &str = "--iommu --device edu";
 
 /// A name, the machine's options, the switches to turn on, a command, its status and its output.
 #[rustfmt::skip]
-const CASES: [(&str, &str, &str, &str, i32, &str); 27] = [
+const CASES: [(&str, &str, &str, &str, i32, &str); 29] = [
     ("kfd_test", "", "", "kfd-test", 0, WORKS),
     ("user_may_open_the_gpu", "", "", "su user -c /usr/local/bin/kfd-test", 0, WORKS),
     ("nobody_may_not", "", "", "su nobody -c /usr/local/bin/kfd-test", 1, "Permission denied"),
@@ -31,8 +31,11 @@ const CASES: [(&str, &str, &str, &str, i32, &str); 27] = [
         "pointer 1, signal 0, event timed out"),
     ("lost_writes", "", "lab_lost_writes", "kfd-test barrier", 1,
         "pointer 0, signal 1, event timed out"),
-    ("shader", "", "", "kfd-test shader", 0, "ok: its kernel has run"),
-    ("dead_shader", "", "lab_dead_shader", "kfd-test shader", 1,
+    ("shader", "", "", "kfd-test", 0, "ok: its kernel has run"),
+    ("malformed_dispatch", "", "", "kfd-test malformed; dmesg", 0,
+        "(?s)FAILED: a dispatch completes.*is malformed: exception code 16"),
+    ("one_processor", "--cpus 1", "", "kfd-test && nproc", 0, "^1$"),
+    ("dead_shader", "", "lab_dead_shader", "kfd-test", 1,
         "ok: a dispatch completes\nFAILED: its kernel has run"),
     ("mes_timeout", "", "lab_mes_timeout", "kfd-test barrier", 1, "CREATE_QUEUE: "),
     ("iommu", "--iommu", "", "kfd-test", 0, WORKS),

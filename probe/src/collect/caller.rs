@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, iter};
 
-use nix::unistd::{geteuid, getppid};
+use nix::unistd::{geteuid, getppid, getuid};
 
 /// The programs that make a user root, as the kernel names their processes.
 const SWITCHERS: [&str; 5] = ["sudo", "sudo-rs", "sudo.ws", "su", "doas"];
@@ -66,7 +66,7 @@ pub(crate) fn variables() -> Environment {
 pub(crate) fn folders() -> Option<(PathBuf, Option<PathBuf>)> {
     let variable = |name| env::var(name).ok();
     let named = variable("SUDO_UID").or_else(|| variable("SUDO_USER"));
-    let own_home = env::home_dir();
+    let own_home = own_home();
     // `su -` leaves no variable of its own. Any other home was chosen on purpose.
     (geteuid().is_root() && (named.is_some() || own_home == home_of("0"))).then_some(())?;
 
@@ -80,6 +80,12 @@ pub(crate) fn folders() -> Option<(PathBuf, Option<PathBuf>)> {
         is_users(&home).then_some((home, None))
     };
     (callers.find_map(|folders| folders.filter(|(home, _)| is_users(home)))).or_else(by_name)
+}
+
+/// As `env::home_dir`, but through [`home_of`].
+pub(crate) fn own_home() -> Option<PathBuf> {
+    let named = env::var_os("HOME").filter(|home| !home.is_empty());
+    (named.map(PathBuf::from)).or_else(|| home_of(&getuid().to_string()))
 }
 
 fn is_users(home: &Path) -> bool {

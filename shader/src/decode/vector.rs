@@ -217,8 +217,8 @@ impl Decoder<'_> {
                         (sign(modifiers.neg_hi, 31), sign(negated, 31));
                 }
                 Kind::B32 => demand(!has(negated | modifiers.neg_hi))?,
-                kind => {
-                    demand(kind.takes_sign() || !has(negated | modifiers.neg_hi))?;
+                // LLVM has even integers' sign bits flipped in this way.
+                _ => {
                     source.halves = [has(modifiers.op_sel), has(modifiers.op_sel_hi)];
                     source.flipped = sign(negated, 15) | sign(modifiers.neg_hi, 31);
                 }
@@ -245,7 +245,7 @@ impl Decoder<'_> {
         demand(matches!(addend.place, Place::Vgpr(_) | Place::Inline(_)))?;
         operation.result = vgprs(fields.destination, opcode.result, rows)?;
         operation.sources = [factor(a)?, factor(b)?, addend, Operand::ABSENT];
-        demand(modifiers.op_sel_hi == 7)?;
+        demand(modifiers.op_sel_hi == 7 && (!modifiers.clamp || opcode.result == Kind::Sat32))?;
         demand(modifiers.op_sel & !(4 * u8::from(sums.bits() == 16)) == 0)?;
         demand(!matches!(sums, Element::Integer(_)) || modifiers.neg & 4 | modifiers.neg_hi == 0)?;
         Some(operation)
@@ -358,8 +358,7 @@ fn apply_modifiers(mut operation: Operation) -> Option<Operation> {
     for (index, source) in operation.sources[..3].iter_mut().enumerate() {
         let has = |mask: u8| mask >> index & 1 != 0;
         if opcode.sources[index].1 == Role::Old {
-            demand(!has(modifiers.abs | modifiers.neg))?;
-            demand(operation.form != Form::Long || has(modifiers.op_sel) == is_high)?;
+            demand(!has(modifiers.abs | modifiers.neg | modifiers.op_sel))?;
             source.halves[0] = is_high;
             continue;
         }

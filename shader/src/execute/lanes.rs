@@ -162,7 +162,7 @@ impl Unit<'_> {
             let Place::Vgpr(first) = operand.place else {
                 return Some(*operand);
             };
-            let number = usize::from(first) + by as usize;
+            let number = by.wrapping_add(first.into()) as usize;
             (number < count).then(|| Operand::new(Place::Vgpr(number as u8), operand.kind, 1))
         };
         let v0 = Operand::new(Place::Vgpr(0), operation.result.kind, 1);

@@ -318,7 +318,13 @@ impl Unit<'_> {
                         copy(place, &change(old).as_bytes()[..bytes]);
                     }
                 }
-                PRIVATE_BASE => return Err(Trap::Violation("is an atomic in scratch".to_owned())),
+                PRIVATE_BASE if bytes == 4 => {
+                    let address = self.scratch_address(address as u32, bytes, 32 * half + lane)?;
+                    old = self.bus.update(address, bytes, &change)?;
+                }
+                PRIVATE_BASE => {
+                    return Err(Trap::Violation("is a 64-bit atomic in scratch".to_owned()));
+                }
                 _ => old = self.bus.update(address, bytes, &change)?,
             }
             (olds[0][lane], olds[1][lane]) = (old as u32, (old >> 32) as u32);

@@ -84,7 +84,7 @@ impl Unit<'_> {
         let shifted = |operand: &Operand, by: u32| {
             let place = match operand.place {
                 Place::Sgpr(first) if by != 0 => {
-                    let first = u8::try_from(by.saturating_add(first.into())).ok()?;
+                    let first = u8::try_from(by.wrapping_add(first.into())).ok()?;
                     (first <= VCC - operand.words).then_some(Place::Sgpr(first))?
                 }
                 place => place,

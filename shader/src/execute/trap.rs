@@ -15,6 +15,7 @@ const SH_MEM_BASES: u32 = 15;
 const FLAT_SCRATCH_LO: u32 = 20;
 const FLAT_SCRATCH_HI: u32 = 21;
 const HW_ID1: u32 = 23;
+const HW_ID2: u32 = 24;
 const SHADER_CYCLES: u32 = 29;
 
 const STATUS_HALT: u32 = 13;
@@ -138,6 +139,7 @@ impl Unit<'_> {
             FLAT_SCRATCH_LO => self.wave.scratch as u32,
             FLAT_SCRATCH_HI => (self.wave.scratch >> 32) as u32,
             HW_ID1 => self.wave.hardware_id,
+            HW_ID2 => 0,
             SHADER_CYCLES => bits(self.bus.clock() as u32, 19, 0),
             _ => return Err(Trap::illegal("uses a register that is not modelled")),
         })

@@ -53,6 +53,10 @@ impl Lanes {
             self.context.mode,
             operation.modifiers,
         );
+        if kind == Kind::Halves && modifiers.clamp {
+            let clamp = |half: u32| adjust::<Half>(half.into(), mode, 0, true) as u32;
+            self.result[0] = self.result[0].map(|pair| clamp(pair) | clamp(pair >> 16) << 16);
+        }
         let Some(format) = kind.format() else { return };
         let flushes = mode.flushes_outputs(format);
         if modifiers.omod != 0 || modifiers.clamp {

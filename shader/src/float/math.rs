@@ -44,7 +44,11 @@ pub(crate) fn sin_of_turns(turns: f64) -> f64 {
         true => 0.5f64.copysign(within) - within,
         false => within,
     };
-    (folded * TAU).sin() * 1f64.copysign(turns)
+    // Within a quarter of a turn a short series does, where the C library's sine is 40 KB of code.
+    let angle = folded * TAU;
+    let term =
+        |rest: f64, n: u8| 1.0 - rest * angle * angle / f64::from(2 * n) / f64::from(2 * n + 1);
+    angle * (1..=8).rev().fold(1.0, term) * 1f64.copysign(turns)
 }
 
 pub(crate) fn cos_of_turns(turns: f64) -> f64 {

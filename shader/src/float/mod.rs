@@ -195,7 +195,7 @@ impl Mode {
         self.0 >> (first + 2 * u32::from(format != f32::FORMAT)) & 3
     }
 
-    fn rounding<F: Float>(self) -> Rounding {
+    pub(crate) fn rounding<F: Float>(self) -> Rounding {
         use Rounding::*;
         [Nearest, Up, Down, TowardZero][self.field(0, F::FORMAT) as usize]
     }

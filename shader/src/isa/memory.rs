@@ -2,7 +2,9 @@
 
 use super::control::nothing;
 use super::{Action, Kind, Opcode, functions, procedures};
+use crate::execute::{Step, Unit};
 use crate::float::Mode;
+use crate::instruction::Operation;
 use Part::*;
 
 /// The part of a register that a load fills or a store takes.
@@ -27,8 +29,8 @@ pub(super) const SMEM: &[Opcode] = &[
     load(10, "buffer_load_b128", 16, All),
     load(11, "buffer_load_b256", 32, All),
     load(12, "buffer_load_b512", 64, All),
-    Opcode::new(32, "gl1_inv",    Kind::None, &[], Action::Other(nothing)),
-    Opcode::new(33, "dcache_inv", Kind::None, &[], Action::Other(nothing)),
+    Opcode::new(32, "gl1_inv",    Kind::None, &[], Action::Other(invalidate)),
+    Opcode::new(33, "dcache_inv", Kind::None, &[], Action::Other(invalidate)),
 ];
 
 #[rustfmt::skip]
@@ -59,8 +61,8 @@ pub(super) const VMEM: &[Opcode] = &[
 
 #[rustfmt::skip]
 pub(super) const CACHES: &[Opcode] = procedures! {
-    43 gl0_inv () = nothing;
-    44 gl1_inv () = nothing;
+    43 gl0_inv () = invalidate;
+    44 gl1_inv () = invalidate;
 };
 
 /// Atomics keep denormals and round to nearest, whatever the wave's mode.
@@ -200,6 +202,12 @@ const fn signed(number: u16, name: &'static str, bytes: u8, part: Part) -> Opcod
 
 const fn store(number: u16, name: &'static str, bytes: u8, part: Part) -> Opcode {
     Opcode::new(number, name, Kind::None, &[], Action::Store(bytes, part))
+}
+
+/// There is no cache, but a wave that does this may be waiting for another group's store.
+fn invalidate(unit: &mut Unit, _: &Operation) -> Step {
+    unit.has_polled = true;
+    Ok(())
 }
 
 fn increment(old: u64, limit: u64) -> u64 {

@@ -59,7 +59,7 @@ impl Kind {
     }
 
     pub(crate) fn takes_clamp(self) -> bool {
-        self.format().is_some() || matches!(self, Self::Sat16 | Self::Sat32)
+        self.format().is_some() || matches!(self, Self::Sat16 | Self::Sat32 | Self::Halves)
     }
 }
 

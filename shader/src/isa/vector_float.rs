@@ -139,7 +139,7 @@ pub(super) const VALU: &[Opcode] = functions! { Vector x;
     0x1d0 cvt_f16_u16         (a: u16)  -> Half = x.mode.convert(a);
     0x18a cvt_f16_f32         (a: f32)  -> Half = x.mode.convert(a);
     0x18b cvt_f32_f16         (a: Half) -> f32 = a.wide() as f32;
-    0x18f cvt_f32_f64         (a: f64)  -> f32 = x.mode.convert(a);
+    0x18f cvt_f32_f64         (a: f64)  -> f32 = f32::rounded(a, x.mode.rounding::<f64>());
     0x190 cvt_f64_f32         (a: f32)  -> f64 = a.into();
 
     // Packing

@@ -59,6 +59,7 @@ fn register(value: u32) -> String {
         20 => "HW_REG_FLAT_SCR_LO",
         21 => "HW_REG_FLAT_SCR_HI",
         23 => "HW_REG_HW_ID1",
+        24 => "HW_REG_HW_ID2",
         29 => "HW_REG_SHADER_CYCLES",
         id => &id.to_string(),
     };

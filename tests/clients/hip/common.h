@@ -1,6 +1,7 @@
 // What the checks share: their list, buffers, inputs, and comparing the GPU with the CPU.
 #include <hip/hip_runtime.h>
 
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_fp16.h>
 
 #include <algorithm>

@@ -11,7 +11,8 @@ int main()
 	if (hipMalloc(&device, sizeof(data)) != hipSuccess)
 		return 1;
 	store_index<<<1, 16>>>(device);
-	if (hipMemcpy(data, device, sizeof(data), hipMemcpyDeviceToHost) != hipSuccess)
+	if (hipGetLastError() != hipSuccess ||
+	    hipMemcpy(data, device, sizeof(data), hipMemcpyDeviceToHost) != hipSuccess)
 		return 1;
 	printf("data[15] = %d\n", data[15]);
 	return hipFree(device) != hipSuccess;

@@ -156,6 +156,11 @@ CHECK(float_modes)
 	AGREE(floats, IN_MODE(2, 3, "v_cvt_f32_i32 %0, %1"), ROUNDED(FE_DOWNWARD, as<int>((float)x)));
 	AGREE(doubles, IN_MODE(1, 3, "v_fma_f64 %0, %1, -%2, |%3|"), ROUNDED(FE_UPWARD, fma(x, -y, fabs(z))));
 	AGREE(doubles, IN_MODE(2, 3, "v_add_f64 %0, %1, %2"), ROUNDED(FE_DOWNWARD, x + y));
+	AGREE(doubles, ({
+		      float narrow;
+		      asm("s_round_mode 4\n v_cvt_f32_f64 %0, %1\n s_round_mode 0" : "=v"(narrow) : "v"(a));
+		      (double)narrow;
+	      }), ROUNDED(FE_UPWARD, (float)x));
 	AGREE(floats, IN_MODE(0, 0, "v_add_f32 %0, %1, %2"), flushed(flushed(a) + flushed(b)));
 	AGREE(floats, IN_MODE(0, 1, "v_mul_f32 %0, %1, %2"), flushed(a * b));
 	AGREE(floats, IN_MODE(0, 2, "v_mul_f32 %0, %1, %2"), flushed(a) * flushed(b));

@@ -101,6 +101,26 @@ CHECK(waiting_kernels)
 	HIP(hipHostFree(word));
 }
 
+__global__ void pass_on(u32 *words, u32 *out)
+{
+	u32 i = blockIdx.x * blockDim.x + threadIdx.x;
+
+	words[i] = 3 * i;
+	cooperative_groups::this_grid().sync();
+	out[i] = words[1023 - i];
+}
+
+NAMED_CHECK(cooperative_launch)
+{
+	Device<u32> words(1024), out(1024);
+	void *arguments[] = { &words.data, &out.data };
+	u32 i = 1024;
+
+	HIP(hipLaunchCooperativeKernel((void *)pass_on, 16, 64, arguments, 0, nullptr));
+	for (u32 word : out.get())
+		EXPECT(word == 3 * --i);
+}
+
 __global__ void greet(double value)
 {
 	if (threadIdx.x % 33 == 1)

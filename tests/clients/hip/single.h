@@ -62,7 +62,11 @@ CHECK(vector_floats)
 	AGREE(floats, VECTOR(u32, "v_cvt_pk_i16_f32 %0, %1, %2"), pair((int16_t)a, (int16_t)b));
 	AGREE(floats, VECTOR(u32, "v_cvt_pk_rtz_f16_f32 %0, %1, %2"),
 	      halves(as<float>(as<u32>(a) & ~0x1fff), as<float>(as<u32>(b) & ~0x1fff)));
+	AGREE(floats, VECTOR(u32, "v_cvt_pk_rtz_f16_f32 %0, %1, -%1 clamp"),
+	      fabsf(a) >= 1 ? halves(a > 0, a < 0) : as<u16>((f16)as<float>(as<u32>(a) & 0x7fffe000)) << (a < 0 ? 16 : 0));
 	WORD("v_pk_fmac_f16 %0, %1, %2", halves(fma(low(a), low(b), (double)low(c)), fma(high(a), high(b), (double)high(c))));
+	AGREE(words, as<u32>(f16x2{ low(c), __builtin_fmaf16(high(a), -low(b), high(c)) }),
+	      halves(low(c), fma(high(a), -low(b), (double)high(c))));
 	WORD("v_fma_mixhi_f16 %0, %1, -%2, 1.0 op_sel:[1,0,0] op_sel_hi:[1,1,0]", halves(low(c), fmaf(high(a), -low(b), 1)));
 	WORD("v_dot2_f32_f16 %0, %1, %2, 2.0 neg_hi:[0,1,0]", as<u32>(float((double)low(a) * low(b) - (double)high(a) * high(b) + 2)));
 	AGREE(words, as<u32>(f16x2{ -high(a), low(b) + (f16)1 }), halves(-high(a), low(b) + 1.0));
@@ -182,6 +186,11 @@ template <class T, class F> __device__ T in_both(T first, F atomic)
 	return is_right && *(volatile T *)shared == *(volatile T *)global ? *(volatile T *)shared : 12345;
 }
 
+__device__ __attribute__((noinline)) u32 add_anywhere(u32 *word, u32 value)
+{
+	return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
+
 #define ATOMIC(in, operation, ...) \
 	AGREE(in, in_both(a, [=](auto *word) { \
 		      return __hip_atomic_##operation(word, b, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); \
@@ -214,4 +223,5 @@ CHECK(returning_atomics)
 	EXTREMES(floats);
 	EXTREMES(doubles);
 	ATOMIC(floats, fetch_add, a + b);
+	AGREE(words, (c = add_anywhere(&a, b), c ^ a), a ^ (a + b));
 }

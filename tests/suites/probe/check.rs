@@ -22,12 +22,14 @@ pub(super) const CASES: &[Case] = &[
     ("healthy::small_bar", RocmIf4k, "--param lab_bar_mib=256", |g| healthy(g, "gfx1102", "none")),
     ("bench", Any, "", |g| bench(g, &["dispatch"])),
     ("dead_shader", Any, "", dead_shader),
-    ("gfx1201_runs_no_shader", RocmIf4k, "--param lab_gpu=gfx1201", gfx1201),
+    ("gfx1201_runs_no_shader", RocmIf4k, "--param lab_gpu=gfx1201", |g| healthy(g, "gfx1201", "none")),
     ("no_gpu", Any, "--param lab_gpu=none", no_gpu),
     ("no_atomics", Any, "--param lab_mec_version=500", no_atomics),
 ];
 
+/// The lab has no interpreter for gfx12, so there the last stage must fail, and all else be as usual.
 fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
+    guest.provokes("gfx1201 runs no shader");
     let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
     assert_same_on_the_host(&direct, &reported)?;
     let topology = on_host("topology --from bundle")?.json;
@@ -43,6 +45,7 @@ fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     let as_root = [direct, reported, older].map(|checked| (checked, true));
     for (checked, is_root) in as_root.into_iter().chain([(user, false)]) {
         match machine.has("--rocm") {
+            _ if gfx == "gfx1201" => only_the_shader_fails(&checked),
             true => checked.assert_healthy(&[]),
             false => checked.assert_healthy(&["rocm"]),
         }
@@ -106,21 +109,6 @@ fn dead_shader(guest: &mut Guest) -> Result<()> {
     bench(guest, &[])
 }
 
-/// The lab has no interpreter for gfx12, and the probe must not call that healthy.
-fn gfx1201(guest: &mut Guest) -> Result<()> {
-    guest.provokes("gfx1201 runs no shader");
-    let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
-    assert_same_on_the_host(&direct, &reported)?;
-    guest.set("lab_hide_cwsr_size", 1)?;
-    guest.set("lab_strict_cwsr", 1)?;
-    for checked in [direct, check(guest, CHECK)?] {
-        only_the_shader_fails(&checked);
-        assert_eq!(checked.json["gpus"][0]["gfx"], "gfx1201");
-        assert_facts_match(&guest.machine, &checked, true);
-    }
-    Ok(())
-}
-
 fn only_the_shader_fails(checked: &Checked) {
     checked.assert_fault("shader", &["shader-wrong-result"]);
     assert_eq!(checked.stages("not-run"), [""; 0]);
@@ -132,11 +120,8 @@ fn only_the_shader_fails(checked: &Checked) {
 fn bench(guest: &mut Guest, kernels: &[&str]) -> Result<()> {
     let bench = check(guest, "kfdprobe bench --json")?;
     bench.assert_healthy(&[]);
-    let (packets, copies) = (
-        ["barrier", "barriers"],
-        ["to VRAM", "from VRAM", "within VRAM"],
-    );
-    assert_eq!(bench.measured(), [&packets, kernels, &copies].concat());
+    let others = ["barriers", "to VRAM", "from VRAM", "within VRAM"];
+    assert_eq!(bench.measured(), [&["barrier"], kernels, &others].concat());
     Ok(())
 }
 

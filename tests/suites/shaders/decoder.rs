@@ -14,7 +14,7 @@ use super::Random;
 use crate::isa::llvm::Llvm;
 
 /// What LLVM knows and the interpreter does not: graphics, ray tracing, the debugger, the global data
-/// share, and a few that no compiler emits.
+/// share, and a few that only assembly or a builtin asks for.
 const NOT_MODELLED: &str = "_format_|_addtid_|_gs_reg_|ds_gws_|ds_ordered_count|ds_bvh_|ds_append|ds_consume|\
     ds_storexchg_2addr|ds_condxchg32|_load_lds_|s_atc_probe|s_setkill|s_sendmsghalt|s_wait_event|s_endpgm_|\
     s_subvector_loop|_movrelsd_2_|v_swaprel|v_mullit|v_mqsad_u32_u8|s_singleuse";
@@ -40,7 +40,8 @@ pub(super) fn tests() -> Vec<Test> {
         })
     };
     let ggml = Test::new("shaders::decoder::ggml", ggml).slow();
-    vec![every_opcode(32), every_opcode(64), ggml]
+    let compiled = Test::new("shaders::decoder::fast_math", fast_math).slow();
+    vec![every_opcode(32), every_opcode(64), ggml, compiled]
 }
 
 /// LLVM prints each instruction as `<tab>TEXT // ADDRESS: WORDS <LABEL>`.
@@ -108,10 +109,16 @@ fn candidate(random: &mut Random, (fixed, shift, count): (u32, u32, u32), opcode
             )
         }
         0xcc | 0xd4 => {
+            // A matrix product takes only VGPRs.
+            let first_source = if opcode >= 64 && count == 128 {
+                256
+            } else {
+                first_source
+            };
             let unused = random.pick(&[0, 0, 0x1ff << 18, 0x3ffff << 9]);
             second = second & !0x7ff_ffff
                 | (source(random) << 18 | source(random) << 9 | first_source) & !unused;
-            if random.below(3) == 0 {
+            if random.below(2) == 0 {
                 let defaults = u32::from(count == 128);
                 (first, second) = (
                     first & !0xff00 | defaults << 14,
@@ -155,7 +162,7 @@ fn every_opcode(lanes: usize) -> Result<()> {
     const S_NOP: u32 = 0xbf80_0000;
     let (llvm, mut random, mut candidates) = (Llvm::find()?, Random(lanes as u64), Vec::new());
     for encoding @ (.., count) in ENCODINGS {
-        let opcodes = (0..count).flat_map(|opcode| [opcode; 48]);
+        let opcodes = (0..count).flat_map(|opcode| [opcode; 64]);
         candidates.extend(opcodes.map(|opcode| candidate(&mut random, encoding, opcode)));
     }
     // However LLVM reads the words of one, it is in step again by the next.
@@ -195,7 +202,7 @@ fn every_opcode(lanes: usize) -> Result<()> {
     let is_amiss =
         |(name, is_decoded): &(&String, &bool)| **is_decoded == not_modelled.is_match(name);
     let amiss = Vec::from_iter(opcodes.iter().filter(is_amiss));
-    differences.verdict(opcodes.len())?;
+    differences.verdict()?;
     ensure!(
         amiss.is_empty(),
         "whether these are decoded is not as listed: {amiss:?}"
@@ -210,8 +217,7 @@ fn ggml() -> Result<()> {
         .join(fixture::LIBRARIES)
         .join("ggml/backends0/libggml-hip.so");
     let llvm = Llvm::find()?;
-    let (mut seen, mut opcodes, mut differences) =
-        (HashSet::new(), BTreeSet::new(), Differences::default());
+    let mut differences = Differences::default();
     for bundle in llvm.split_bundles(&library.to_string_lossy()) {
         let bundler = format!("clang-offload-bundler --type=o --input={bundle}");
         let targets = llvm.run(&format!("{bundler} --list"));
@@ -221,17 +227,23 @@ fn ggml() -> Result<()> {
             "{bundler} --unbundle --targets={target} --output=code"
         ));
         fs::remove_file(test_folder().join(bundle))?;
-        for line in listing(&llvm, "code")? {
-            if let Some((text, _, words)) = parse(&line?)
-                && seen.insert(words.to_owned())
-            {
-                opcodes.extend(text.split(" :: ").map(|half| opcode_of(half).to_owned()));
-                differences.compare(text, words, disassemble(&numbers(words), 32));
-            }
-        }
+        differences.compare_all(&llvm, "code")?;
     }
     fs::remove_file(test_folder().join("section"))?;
-    differences.verdict(opcodes.len())
+    differences.verdict()
+}
+
+/// The random kernels with the freedom that HIP gives the compiler, and more. Their results could then
+/// not be compared, but they have forms of instructions that strict arithmetic does not.
+fn fast_math() -> Result<()> {
+    let (llvm, mut differences) = (Llvm::find()?, Differences::default());
+    for (batch, level) in ["O0", "O1", "O2", "O3", "Os"].into_iter().enumerate() {
+        let clang = super::random::prepare(&llvm, &Vec::from_iter(40 * batch..40 * (batch + 1)))?;
+        let options = "-x c++ --target=amdgcn-amd-amdhsa -mcpu=gfx1102 -nogpulib -ffast-math -ffp-contract=fast";
+        llvm.run(&format!("{clang} {options} -{level} -c kernels.c -o code"));
+        differences.compare_all(&llvm, "code")?;
+    }
+    differences.verdict()
 }
 
 /// It goes through a file, since it is too long for a test's transcript.
@@ -245,26 +257,38 @@ fn listing(llvm: &Llvm, arguments: &str) -> Result<std::io::Lines<BufReader<File
 
 #[derive(Default)]
 struct Differences {
-    compared: usize,
+    /// The words of those that were compared.
+    seen: HashSet<String>,
+    opcodes: BTreeSet<String>,
     /// One for each opcode.
     examples: BTreeMap<String, String>,
 }
 
 impl Differences {
     fn compare(&mut self, text: &str, words: &str, ours: Option<(String, usize)>) {
-        self.compared += 1;
+        self.seen.insert(words.to_owned());
+        (self.opcodes).extend(text.split(" :: ").map(|half| opcode_of(half).to_owned()));
         if ours != Some((text.to_owned(), words.split(' ').count())) {
             let example = format!("{words}\n  LLVM: {text}\n  ours: {ours:?}\n");
             self.examples.insert(opcode_of(text).to_owned(), example);
         }
     }
 
-    fn verdict(self, opcodes: usize) -> Result<()> {
-        println!(
-            "{} instructions compared, of {opcodes} opcodes",
-            self.compared
-        );
-        ensure!(self.compared > 10_000, "LLVM decoded too little");
+    /// Every instruction of a code object for waves of 32.
+    fn compare_all(&mut self, llvm: &Llvm, file: &str) -> Result<()> {
+        for line in listing(llvm, file)? {
+            if let Some((text, _, words)) = parse(&line?).filter(|line| !self.seen.contains(line.2))
+            {
+                self.compare(text, words, disassemble(&numbers(words), 32));
+            }
+        }
+        Ok(())
+    }
+
+    fn verdict(self) -> Result<()> {
+        let (compared, opcodes) = (self.seen.len(), self.opcodes.len());
+        println!("{compared} different instructions compared, of {opcodes} opcodes");
+        ensure!(compared > 10_000, "LLVM decoded too little");
         let count = self.examples.len();
         ensure!(
             count == 0,

@@ -4,6 +4,7 @@ mod decoder;
 mod generator;
 mod random;
 mod speed;
+mod traps;
 
 use std::path::PathBuf;
 
@@ -13,7 +14,12 @@ use harness::{Run, Test, cmd, fixture, work};
 const CLIENTS: &str = "tests/clients/shaders";
 
 pub(crate) fn tests() -> Vec<Test> {
-    let suites = [random::tests(), decoder::tests(), speed::tests()];
+    let suites = [
+        random::tests(),
+        traps::tests(),
+        decoder::tests(),
+        speed::tests(),
+    ];
     Vec::from_iter(suites.into_iter().flatten())
 }
 

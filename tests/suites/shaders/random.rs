@@ -52,18 +52,23 @@ pub(super) fn tests() -> Vec<Test> {
     few.into_iter().chain(all).collect()
 }
 
-fn compare(guest: &mut Guest, seeds: &[usize], options: &str) -> Result<()> {
-    let (llvm, folder) = (Llvm::find()?, test_folder());
+/// Writes `kernels.c`, and returns the start of a command line that compiles it.
+pub(super) fn prepare(llvm: &Llvm, seeds: &[usize]) -> Result<String> {
     llvm.write("kernels.c", generator::source(seeds));
-    llvm.write("input", generator::input(WORDS));
-    fs::copy(
-        checkout().join(CLIENTS).join("random.h"),
-        folder.join("random.h"),
-    )?;
-    let clang = format!(
+    llvm.write(
+        "random.h",
+        fs::read(checkout().join(CLIENTS).join("random.h"))?,
+    );
+    Ok(format!(
         "clang -w -fwrapv -fno-strict-aliasing -ffp-contract=off -fno-math-errno \
          -DITEMS={ITEMS} -DGROUP={GROUP} -DWORDS={WORDS}"
-    );
+    ))
+}
+
+fn compare(guest: &mut Guest, seeds: &[usize], options: &str) -> Result<()> {
+    let (llvm, folder) = (Llvm::find()?, test_folder());
+    let clang = prepare(&llvm, seeds)?;
+    llvm.write("input", generator::input(WORDS));
     llvm.run(&format!(
         "{clang} -nogpulib {options} kernels.c -o kernels.co"
     ));

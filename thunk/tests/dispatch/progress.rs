@@ -56,4 +56,12 @@ fn a_group_waits_for_later_ones() {
     let words = buffer(&gpu, [0, 0]);
     run(&gpu.queue().unwrap(), &meeting(&gpu, &words, 1000, 1000));
     assert_result(&words, [1000, 1000]);
+
+    let (word, kernel) = (
+        buffer(&gpu, [0]),
+        kernel(&gpu, code!("waiting.co"), "await_last"),
+    );
+    let launch = Launch::new(&kernel, [9], [1]).buffer(&word).value(8u32);
+    run(&gpu.queue().unwrap(), &launch);
+    assert_result(&word, [1]);
 }

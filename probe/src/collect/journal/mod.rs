@@ -58,7 +58,7 @@ impl Journal {
 
     /// Where it would be if root had logged in.
     pub(crate) fn own_path() -> Option<PathBuf> {
-        in_state_folder(own_state_folder(), env::home_dir())
+        in_state_folder(own_state_folder(), caller::own_home())
     }
 
     /// Starts a run, and returns what earlier runs on this machine left unfinished.
