@@ -70,6 +70,11 @@ fn run(guest: &mut Guest, suite: &str, level: &str, line: &str) -> Result<Output
     guest.run(line)
 }
 
+/// HIP 7 returns an error, where earlier releases abort.
+fn status_after_a_fault(suite: &str) -> i32 {
+    if suite == "experimental" { 1 } else { 134 }
+}
+
 fn founding(guest: &mut Guest, suite: &str) -> Result<()> {
     guest.install(build(guest, suite, "founding", "-Wall")?)?;
     guest.run("founding")?.expect(0, r"^data\[15\] = 15$")
@@ -90,7 +95,7 @@ fn printf_and_assert(guest: &mut Guest, suite: &str) -> Result<()> {
     threads.sort_unstable();
     assert_eq!(threads, ["0.1", "0.34", "1.1", "1.34"]);
     output.expect(
-        134,
+        status_after_a_fault(suite),
         r"(?s)^ok: printf$.*Device-side assertion `value > 0' failed.*HSA_STATUS_ERROR_EXCEPTION",
     )
 }
@@ -107,7 +112,7 @@ fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
         "-O2",
         "kfdprobe trace --json --summary -o trace -- suite stray_store",
     )?;
-    output.expect(134, "Memory access fault by GPU")?;
+    output.expect(status_after_a_fault(suite), "Memory (access fault|Fault)")?;
     let buffer = u64::from_str_radix(captures("^the buffer is at 0x(.*)", &output.stdout)?[0], 16)?;
     let trace = fs::read_to_string(test_folder().join("trace"))?;
     let lines = trace
@@ -134,7 +139,10 @@ fn unknown_instruction(guest: &mut Guest, suite: &str) -> Result<()> {
     guest.provokes("is illegal or not modelled");
     let output = run(guest, suite, "-O2", "suite unknown_instruction")?;
     ensure!(output.log.contains("instruction BFFF0000 at 0x"));
-    output.expect(134, "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION")
+    output.expect(
+        status_after_a_fault(suite),
+        "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
+    )
 }
 
 /// Host code in C, and device code in two objects that needs the device libraries.

@@ -8,6 +8,7 @@ use crate::{bit, bits};
 const FIRST_SCALAR_BUFFER_LOAD: u32 = 8;
 /// How far the form of an LDS atomic that returns a value is from the form that does not.
 const RETURNING: u32 = 32;
+const GWS_INIT: u32 = 25;
 const ATOMIC_CSUB: u32 = 55;
 
 /// How many words an access returns at most, how many each of its data operands has, and how many
@@ -63,7 +64,7 @@ impl Decoder<'_> {
     pub(super) fn lds(&mut self, word: u32) -> Option<Operation> {
         let (number, second) = (bits(word, 25, 18), self.word()?);
         // The global data share is not modelled.
-        demand(!bit(word, 17))?;
+        demand(bit(word, 17) == (number == GWS_INIT))?;
         let is_plain = |opcode: &&Opcode| {
             matches!(opcode.action, Action::Atomic(_)) && !opcode.name.contains("rtn")
         };
@@ -79,7 +80,7 @@ impl Decoder<'_> {
         let (result, data, count) = shape(opcode);
         let field = |index: u32, words| registers(bits(second, 8 * index + 7, 8 * index), words);
         operation.result = field(3, if returns { result } else { 0 })?;
-        operation.sources[0] = field(0, (result + data).min(1))?;
+        operation.sources[0] = field(0, u8::from(opcode.name != "nop"))?;
         for index in 1..=count {
             operation.sources[usize::from(index)] = field(index.into(), data)?;
         }

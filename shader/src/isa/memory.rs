@@ -185,6 +185,8 @@ pub(super) const DS_ATOMICS: &[Opcode] = functions! { Atomic x;
 #[rustfmt::skip]
 pub(super) const DS_OTHERS: &[Opcode] = procedures! {
     20  nop          ()                = nothing;
+    // Only the other GWS instructions could see what it sets. HIP 5.7 runs it before a cooperative launch.
+    25  gws_init     (B32)             = nothing;
     53  swizzle_b32  (B32) -> B32      = |unit, op| unit.swizzle(op);
     178 permute_b32  (B32, B32) -> B32 = |unit, op| unit.push_to_lanes(op);
     179 bpermute_b32 (B32, B32) -> B32 = |unit, op| unit.pull_from_lanes(op);

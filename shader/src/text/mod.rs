@@ -209,6 +209,7 @@ impl Operation {
             _ => operands[2] = hex,
         }
         let policy = [
+            (self.opcode.name == "gws_init", "gds"),
             (modifiers.glc, "glc"),
             (modifiers.slc, "slc"),
             (modifiers.dlc, "dlc"),

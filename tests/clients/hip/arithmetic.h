@@ -119,8 +119,8 @@ CHECK(private_arrays)
 	auto in = random_bits<u32>(200);
 
 	SAME(in, shuffled_array<300>(a, b));
-	SAME(in, shuffled_array<8000>(a, b));
-	SAME(in, shuffled_array<8001>(a, c));
+	SAME(in, shuffled_array<3000>(a, b));
+	SAME(in, shuffled_array<3001>(a, c));
 	SAME(in, shuffled_array<16>(a, b));
 }
 

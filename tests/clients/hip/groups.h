@@ -76,7 +76,11 @@ __global__ void sort(u64 *data, u32 *odd)
 		}
 	}
 	data[i] = own[i];
+#ifdef __OPTIMIZE__
 	*odd = __syncthreads_count(own[i] % 2);
+#else // Clang 22 cannot compile that at -O0.
+	atomicAdd(odd, own[i] % 2);
+#endif
 }
 
 CHECK(lds)

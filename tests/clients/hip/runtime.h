@@ -124,7 +124,7 @@ NAMED_CHECK(cooperative_launch)
 __global__ void greet(double value)
 {
 	if (threadIdx.x % 33 == 1)
-		printf("%s from %u.%u: %.2f %lld\n", "hello", blockIdx.x, threadIdx.x, value, -(1ll << 40));
+		printf("%s from %u.%u: %.2f %lld\n", "hello", (u32)blockIdx.x, (u32)threadIdx.x, value, -(1ll << 40));
 	assert(value > 0);
 }
 

@@ -65,7 +65,7 @@ CHECK(vector_floats)
 	AGREE(floats, VECTOR(u32, "v_cvt_pk_rtz_f16_f32 %0, %1, -%1 clamp"),
 	      fabsf(a) >= 1 ? halves(a > 0, a < 0) : as<u16>((f16)as<float>(as<u32>(a) & 0x7fffe000)) << (a < 0 ? 16 : 0));
 	WORD("v_pk_fmac_f16 %0, %1, %2", halves(fma(low(a), low(b), (double)low(c)), fma(high(a), high(b), (double)high(c))));
-	AGREE(words, as<u32>(f16x2{ low(c), __builtin_fmaf16(high(a), -low(b), high(c)) }),
+	AGREE(words, as<u32>(f16x2{ low(c), (f16)__builtin_fmaf16(high(a), -low(b), high(c)) }),
 	      halves(low(c), fma(high(a), -low(b), (double)high(c))));
 	WORD("v_fma_mixhi_f16 %0, %1, -%2, 1.0 op_sel:[1,0,0] op_sel_hi:[1,1,0]", halves(low(c), fmaf(high(a), -low(b), 1)));
 	WORD("v_dot2_f32_f16 %0, %1, %2, 2.0 neg_hi:[0,1,0]", as<u32>(float((double)low(a) * low(b) - (double)high(a) * high(b) + 2)));
@@ -84,12 +84,13 @@ CHECK(vector_floats)
 	AGREE(words, ({ \
 		      u32 own = 0; \
 		      for (u32 lane = 0; lane < 32; lane++) { \
-			      u32 result = AMD(readlane)(c, lane), scc; \
-			      u32 x = AMD(readlane)(a, lane), y = AMD(readlane)(b, lane); \
-			      asm("s_bitcmp1_b32 %0, 0\n" text "\n s_cselect_b32 %3, 1, 0" \
-				  : "+&s"(result), "+s"(x), "+s"(y), "=s"(scc) \
-				  : \
-				  : "scc"); \
+			      u32 result, x, y, scc; \
+			      asm volatile("v_readfirstlane_b32 %3, %7\n v_readlane_b32 %0, %6, %3\n" \
+					   "v_readlane_b32 %1, %4, %3\n v_readlane_b32 %2, %5, %3\n" \
+					   "s_bitcmp1_b32 %0, 0\n" text "\n s_cselect_b32 %3, 1, 0" \
+					   : "=&s"(result), "=&s"(x), "=&s"(y), "=&s"(scc) \
+					   : "v"(a), "v"(b), "v"(c), "v"(lane) \
+					   : "scc"); \
 			      own = threadIdx.x % 32 == lane ? result + scc : own; \
 		      } \
 		      own; \

@@ -15,7 +15,7 @@ use crate::isa::llvm::Llvm;
 
 /// What LLVM knows and the interpreter does not: graphics, ray tracing, the debugger, the global data
 /// share, and a few that only assembly or a builtin asks for.
-const NOT_MODELLED: &str = "_format_|_addtid_|_gs_reg_|ds_gws_|ds_ordered_count|ds_bvh_|ds_append|ds_consume|\
+const NOT_MODELLED: &str = "_format_|_addtid_|_gs_reg_|ds_gws_[^i]|ds_ordered_count|ds_bvh_|ds_append|ds_consume|\
     ds_storexchg_2addr|ds_condxchg32|_load_lds_|s_atc_probe|s_setkill|s_sendmsghalt|s_wait_event|s_endpgm_|\
     s_subvector_loop|_movrelsd_2_|v_swaprel|v_mullit|v_mqsad_u32_u8|s_singleuse";
 
