@@ -8,8 +8,6 @@ use harness::{Guest, Machine, Output, Run, Test, captures, checkout, cmd, fixtur
 use serde_json::Value;
 
 const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
-/// HIP takes long to start under emulation, so CI has the other suites run only what is quickest.
-const IN_CI: &str = "sid";
 const CHECKS: usize = 24;
 
 type Body = fn(&mut Guest, &str) -> Result<()>;
@@ -27,23 +25,30 @@ const CASES: [(&str, &str, Body); 9] = [
     ("unknown_instruction", "",                        unknown_instruction),
 ];
 
+/// HIP takes long to start under emulation, and experimental's packages come and go.
+const IN_CI: [&str; 6] = [
+    "trixie::founding_program",
+    "sid::founding_program",
+    "sid::suite",
+    "sid::printf_and_assert",
+    "sid::stray_store",
+    "sid::unknown_instruction",
+];
+
 pub(crate) fn tests() -> Vec<Test> {
     let mut tests = vec![Test::new("hip::hipcc_names_what_is_wrong", usage_errors)];
     for suite in SUITES {
-        tests.push(Test::new(format!("hip::{suite}::hipcc_links"), move || {
-            links(suite)
-        }));
+        let test = Test::new(format!("hip::{suite}::hipcc_links"), move || links(suite));
+        tests.push(test.slow_if(suite == "experimental"));
         tests.extend(CASES.map(|(name, options, body)| {
-            let (title, machine) = (
-                format!("hip::{suite}::{name}"),
-                Machine::default().hip(suite),
+            let (name, machine) = (
+                format!("{suite}::{name}"),
+                Machine::default().hip(suite).with(options),
             );
-            let is_in_ci = name == "founding_program"
-                || suite == IN_CI && !name.starts_with("suite_") && name != "cooperative_launch";
-            Test::in_guest(title, machine.with(options), move |guest| {
+            let test = Test::in_guest(format!("hip::{name}"), machine, move |guest| {
                 body(guest, suite)
-            })
-            .slow_if(!is_in_ci)
+            });
+            test.slow_if(!IN_CI.contains(&&*name))
         }));
     }
     tests
@@ -112,7 +117,10 @@ fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
         "-O2",
         "kfdprobe trace --json --summary -o trace -- suite stray_store",
     )?;
-    output.expect(status_after_a_fault(suite), "Memory (access fault|Fault)")?;
+    output.expect(
+        status_after_a_fault(suite),
+        "Memory access fault by GPU|hipErrorIllegalAddress",
+    )?;
     let buffer = u64::from_str_radix(captures("^the buffer is at 0x(.*)", &output.stdout)?[0], 16)?;
     let trace = fs::read_to_string(test_folder().join("trace"))?;
     let lines = trace

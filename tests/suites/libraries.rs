@@ -43,8 +43,7 @@ const ON_OTHER_MACHINES: [(&str, Row); 7] = [
 
 /// What a guest cannot run, for want of a compiler, or asks nothing of the machine and takes
 /// minutes under emulation. `cargo test` runs these on the host.
-const NOT_LIBRARY_TESTS: &str =
-    "--skip headers:: --skip ring::model:: --skip the_simulator_answers_as_the_table_says";
+const NOT_LIBRARY_TESTS: &str = "--skip headers:: --skip ring::model:: --skip random_words_ --skip the_simulator_answers_as_the_table_says";
 const NOT_PROBE_TESTS: &str = "--skip explain:: --skip report:: --skip share:: --skip isa::";
 
 pub(crate) fn tests() -> Vec<Test> {

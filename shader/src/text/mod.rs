@@ -179,7 +179,7 @@ impl Operation {
         options.extend(self.dpp.map(|dpp| dpp.to_string()));
     }
 
-    fn memory_options(&self, operands: &mut Vec<String>, options: &mut Vec<String>) {
+    fn memory_options(&self, operands: &mut [String], options: &mut Vec<String>) {
         let (offset, modifiers) = (self.immediate, self.modifiers);
         let sign = if offset < 0 { "-" } else { "" };
         let hex = format!("{sign}{:#x}", offset.unsigned_abs());

@@ -1,6 +1,9 @@
 //! The `shader` stage: sixteen threads each store their index.
 #![allow(unsafe_code)]
 
+use std::io::Read;
+
+use flate2::bufread::MultiGzDecoder;
 use kfd_thunk::code::CodeError;
 use kfd_thunk::{Buffer, Completion, Error, Gpu, Launch, Memory, Queue};
 
@@ -8,7 +11,7 @@ use super::link::{card_step, step};
 use super::state::{Outcome, Worker};
 use crate::model::{Observation, ShaderOutput, Stage};
 
-const CODE: &[u8] = include_bytes!("../../../kernels/store_index.hsaco");
+const CODE: &[u8] = include_bytes!("../../../kernels/store_index.hsaco.gz");
 const THREADS: u32 = 16;
 /// A whole wave's worth, so that a thread that should not have run shows too.
 const WORDS: usize = 64;
@@ -23,7 +26,10 @@ pub(super) struct StoreIndex {
 impl StoreIndex {
     /// `None` if there is no build of it for this chip.
     pub(super) fn load(gpu: &Gpu) -> Result<Option<Self>, Error> {
-        let module = match gpu.load(CODE) {
+        let mut code = Vec::new();
+        (MultiGzDecoder::new(CODE).read_to_end(&mut code))
+            .map_err(|error| Error::Invalid(format!("the built-in kernel is damaged: {error}")))?;
+        let module = match gpu.load(&code) {
             Err(Error::Code(CodeError::WrongTarget { .. })) => return Ok(None),
             loaded => loaded?,
         };
