@@ -45,7 +45,7 @@ __global__ void tiled_product(const float *a, const float *b, float *c)
 {
 	__shared__ float left[TILE][TILE];
 	extern __shared__ float right[];
-	u32 x = threadIdx.x, y = threadIdx.y, column = blockIdx.x * TILE + x, row = blockIdx.y * TILE + y;
+	u32 x = threadIdx.x, y = threadIdx.y, column = blockIdx.x * blockDim.x + x, row = blockIdx.y * TILE + y;
 	float sum = 0;
 
 	for (u32 start = 0; start < SIDE; start += TILE) {
