@@ -145,12 +145,10 @@ impl Operation {
             (Encoding::Valu, _) if opcode.sources[2].0 == Kind::Mask => {}
             (Encoding::Valu, _) => {
                 let mask = modifiers.op_sel & !(!0 << count) | modifiers.op_sel >> 3 << count;
-                flags(
-                    "op_sel",
-                    mask,
-                    count + usize::from(opcode.result != Kind::None),
-                    0,
-                );
+                // LLVM shows a bit for the mask that a comparison writes, except with DPP.
+                let has_result =
+                    opcode.result != Kind::None || !self.flag.is_implicit && self.dpp.is_none();
+                flags("op_sel", mask, count + usize::from(has_result), 0);
             }
             _ => {
                 flags("op_sel", modifiers.op_sel, count, 0);

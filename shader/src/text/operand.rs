@@ -25,14 +25,23 @@ impl Operand {
             Place::Sgpr(code @ EXEC..) => pair("exec", code),
             Place::Sgpr(code) => registers("ttmp", code - TTMP),
             Place::Inline(code) => self.inline_text(code.into()),
-            // It need not have been a literal, and is marked so that it assembles to the same words.
-            Place::Literal(word) if (-16..=64).contains(&word.cast_signed()) => {
-                format!("lit({word:#x})")
-            }
-            Place::Literal(word) => format!("{word:#x}"),
+            Place::Literal(word) => self.literal_text(word, names_half),
             Place::Scc => "src_scc".to_owned(),
             Place::Null => "null".to_owned(),
             Place::Off | Place::Absent => "off".to_owned(),
+        }
+    }
+
+    fn literal_text(&self, word: u32, names_half: bool) -> String {
+        let (word, value) = match self.kind.bits() {
+            16 if names_half => (word & 0xffff, i64::from(word as i16)),
+            64 => (word, i64::from(word)),
+            _ => (word, i64::from(word.cast_signed())),
+        };
+        match value {
+            // It need not have been a literal, and is marked so that it assembles to the same words.
+            -16..=64 => format!("lit({word:#x})"),
+            _ => format!("{word:#x}"),
         }
     }
 

@@ -135,7 +135,8 @@ fn candidate(random: &mut Random, (fixed, shift, count): (u32, u32, u32), opcode
 /// Its last word is a literal that is not plain. Or it has DPP in one of the forms where LLVM 22
 /// confuses a field's value with the code of an inline constant.
 fn ends_oddly(text: &str, word: u32) -> bool {
-    let is_literal = text.contains(&format!("{word:#x}")) && !text.contains("_mask");
+    let is_shown = |bits: u32| text.contains(&format!("{bits:#x}"));
+    let is_literal = (is_shown(word) || is_shown(word & 0xffff)) && !text.contains("_mask");
     let is_confused = text.contains("dpp8") && word >> 15 == 1
         || text.starts_with("v_fma_mix") && text.contains("quad_perm")
         || text.starts_with("v_fmac") && text.contains("_e64_dpp") && !text.contains(", s");
@@ -150,11 +151,9 @@ fn respelt(text: &str) -> String {
         ("0xc000", "-2.0"), ("0x4400", "4.0"), ("0xc400", "-4.0"), ("0x3118", "0.15915494"),
         ("0.15915494309189532", "0.15915494"),
     ];
-    let text = match text.starts_with("v_cmp") {
-        true => text.replace("[1,0,0]", "[1,0]").replace(",1,0]", ",1]"),
-        false => text.to_owned(),
-    };
-    (spellings.iter()).fold(text, |text, (one, other)| text.replace(one, other))
+    (spellings.iter()).fold(text.to_owned(), |text, (one, other)| {
+        text.replace(one, other)
+    })
 }
 
 /// Whatever both decode reads the same, and each opcode that LLVM knows is decoded or is listed.
