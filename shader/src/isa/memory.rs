@@ -61,7 +61,7 @@ pub(super) const VMEM: &[Opcode] = &[
 
 #[rustfmt::skip]
 pub(super) const CACHES: &[Opcode] = procedures! {
-    43 gl0_inv () = invalidate;
+    43 gl0_inv () = nothing;
     44 gl1_inv () = invalidate;
 };
 
@@ -206,7 +206,8 @@ const fn store(number: u16, name: &'static str, bytes: u8, part: Part) -> Opcode
     Opcode::new(number, name, Kind::None, &[], Action::Store(bytes, part))
 }
 
-/// There is no cache, but a wave that does this may be waiting for another group's store.
+/// There is no cache, but a wave that does this may be waiting for another group's store. One that
+/// invalidates only GL0 is looking at its own group's, as after each barrier.
 fn invalidate(unit: &mut Unit, _: &Operation) -> Step {
     unit.has_polled = true;
     Ok(())
