@@ -41,7 +41,9 @@ pub(super) fn tests() -> Vec<Test> {
         let options = format!("{options} -{level} {wave}");
         let seeds = batch * BATCH..batch * BATCH + count;
         let replace = |seed| seed + BATCHES * BATCH * usize::from(MISCOMPILED.contains(&seed));
-        let seeds = Vec::from_iter(seeds.map(replace));
+        let mut seeds = Vec::from_iter(seeds.map(replace));
+        // The GPU runs them in the order of their names.
+        seeds.sort_unstable();
         let name = format!("shaders::{suite}::{batch:02}_{language}_{level}_wave{lanes}");
         Test::in_guest(name, Machine::default(), move |guest| {
             compare(guest, &seeds, &options)
