@@ -22,7 +22,9 @@ pub(crate) fn run(suite: Suite, options: &Options) -> Result<Verdict, Fatal> {
     let (source, device) = (options.machine.source()?, &options.check.device);
     // A board or a folder that cannot be had is bad usage, not a fault.
     let machine = source.connect()?;
-    let page = options.output.open(&device.protected(&options.machine))?;
+    let page = options
+        .output
+        .open(&options.check.protected(&options.machine))?;
     let start = || {
         let page = Some((page, options.output.json));
         Report::start(page, &machine.origin, machine.caveat.clone())
@@ -66,7 +68,7 @@ fn replay_to(report: Report, bundle: &Bundle, options: &CheckOptions) -> Result<
     let recorder = Recorder::recalling(then.earlier_runs.clone(), then.journal_trouble.clone());
     let source = Source::Bundle(Default::default());
     let mut check = Check::new(source, options, recorder, report.of_the_past());
-    check.bundle = Some(bundle);
+    (check.bundle, check.transcript.program) = (Some(bundle), then.program);
     check.has_devices = bundle.manifest.machine != Origin::Folder;
     check.transcript.journal.clone_from(&then.journal);
     check.run_all()?;
@@ -75,9 +77,14 @@ fn replay_to(report: Report, bundle: &Bundle, options: &CheckOptions) -> Result<
 
 /// The options of the recorded check. Those of `now` can only leave more out.
 fn narrowed(then: &Transcript, now: &CheckOptions) -> Result<CheckOptions, Fatal> {
-    if now.rocm.is_some() || now.device.force || now.device.journal.is_some() {
+    if now.rocm.is_some()
+        || now.program.is_some()
+        || now.device.force
+        || now.device.journal.is_some()
+    {
         return Err(Fatal(
-            "--from takes no steps, so it has no use for --rocm, --force or --journal".into(),
+            "--from takes no steps, so it has no use for --rocm, --program, --force or --journal"
+                .into(),
         ));
     }
     if let Some((only, _)) = then.gpu.zip(now.device.gpu).filter(|(a, b)| a != b) {
@@ -87,6 +94,7 @@ fn narrowed(then: &Transcript, now: &CheckOptions) -> Result<CheckOptions, Fatal
         until: then.until.into_iter().chain(now.until).min(),
         skip: [&then.skip[..], &now.skip].concat(),
         rocm: None,
+        program: None,
         device: DeviceOptions {
             gpu: now.device.gpu.or(then.gpu),
             journal: None,

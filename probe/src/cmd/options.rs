@@ -1,16 +1,18 @@
 //! The groups of options that several commands take. A group's doc comment would become the help
 //! of those commands, so they have plain comments.
 
+use std::io;
 use std::iter::chain;
 use std::path::{Path, PathBuf};
 
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 use kfd_sim::{Board, Fault};
 
 use crate::collect::journal::Journal;
 use crate::collect::machine::Source;
 use crate::collect::paths::{self, Protected};
+use crate::collect::preload::program::Program;
 use crate::model::{Fatal, Stage, Version};
 use crate::render::page::Page;
 
@@ -23,9 +25,12 @@ pub(crate) struct CheckOptions {
     /// Leave out a stage, and those that need it
     #[arg(long, value_name = "STAGE", value_delimiter = ',')]
     pub skip: Vec<Stage>,
-    /// Assume this ROCm's thunk, such as 6.1.2
+    /// Assume this ROCm, such as 6.1.2, and run none
     #[arg(long, value_name = "VERSION")]
     pub rocm: Option<Version>,
+    /// Try the ROCm and the code of this program or folder
+    #[arg(long, value_name = "PATH", conflicts_with = "rocm", value_parser = program())]
+    pub program: Option<PathBuf>,
     #[command(flatten)]
     pub device: DeviceOptions,
 }
@@ -75,6 +80,18 @@ pub(crate) struct OutputOptions {
     pub file: Option<PathBuf>,
 }
 
+/// As an absolute path. A bare name is a file here, or else a command.
+fn program() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        let found = match path.metadata() {
+            Ok(it) if it.is_file() || it.is_dir() => path,
+            Ok(_) => return Err(io::Error::other("it is neither a file nor a folder")),
+            Err(error) => Program::find(path.as_os_str()).map_err(|_| error)?.path,
+        };
+        std::path::absolute(found)
+    })
+}
+
 fn boards() -> PossibleValuesParser {
     let value = |board: Board| PossibleValue::new(board.name).help(board.summary);
     Board::all().into_iter().map(value).into()
@@ -91,11 +108,14 @@ impl OutputOptions {
     }
 }
 
-impl DeviceOptions {
+impl CheckOptions {
     pub(crate) fn protected(&self, machine: &MachineOptions) -> Protected {
         let mut protected = machine.protected();
-        if let Some(journal) = &self.journal {
+        if let Some(journal) = &self.device.journal {
             protected.file(journal, "the journal");
+        }
+        if let Some(program) = &self.program {
+            protected.file(program, "the program");
         }
         protected
     }

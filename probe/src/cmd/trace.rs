@@ -7,21 +7,20 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::Path;
-use std::time::Duration;
-use std::{process, ptr};
+use std::fs::File;
+use std::process;
+use std::time::{Duration, Instant};
 
-use kfd_thunk::door::{Door, Linux};
-use kfd_thunk::topology::{Node, Topology};
+use nix::unistd::{dup2_stdin, dup2_stdout};
 
 use super::options;
-use crate::collect::host::platform;
 use crate::collect::paths;
 use crate::collect::ptrace::capture::Capture;
 use crate::collect::ptrace::engine::Engine;
-use crate::collect::ptrace::{launch, signals};
+use crate::collect::ptrace::launch::{self, Setup};
+use crate::collect::ptrace::{header, signals};
 use crate::model::Fatal;
-use crate::model::trace::{GpuNode, Header, Outcome, SCHEMA};
+use crate::model::trace::Outcome;
 use crate::render::trace::{Output, OutputOptions};
 
 /// As `timeout` exits.
@@ -50,15 +49,21 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// Returns only if the program could not be traced. Otherwise this process ends as it did.
 pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
     let capture = Capture::new();
-    let header = header(options, capture.reads_log());
+    let header = header::read(&options.command, capture.reads_log());
     let mut protected = options::protected();
     protected.command(&options.command);
     let stdout = "the file that is the program's standard output";
     protected.file(paths::STDOUT, stdout);
     let mut output = Output::open(options.output.clone(), protected, header)?;
 
-    let child = launch::launch(&options.command)?;
-    let outcome = Engine::new(child.pid, capture, &mut output).run(options.timeout)?;
+    let child = launch::launch(&options.command, &Setup::default())?;
+    // When the program closes one of these, the other end of its pipe must find out.
+    if let Ok(null) = File::open("/dev/null") {
+        _ = (dup2_stdin(&null), dup2_stdout(&null));
+    }
+    let started = Instant::now();
+    let is_late = || options.timeout.is_some_and(|it| started.elapsed() >= it);
+    let outcome = Engine::new(child.pid, capture, &mut output).run(is_late)?;
     if outcome != Outcome::TimedOut {
         child.started()?;
     }
@@ -67,32 +72,5 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
         Outcome::Exited(status) => process::exit(status),
         Outcome::Killed(signal) => signals::die_by(signal),
         Outcome::TimedOut => process::exit(TIMED_OUT),
-    }
-}
-
-fn header(options: &Options, kernel_log: bool) -> Header {
-    let platform = platform::read(&Linux, None);
-    let gpu = |node: &Node| GpuNode {
-        node: node.index,
-        gpu_id: node.gpu_id.map(|id| id.0),
-        large_bar: node.has_large_bar(),
-        properties: (node.properties.iter())
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect(),
-    };
-    let words = options.command.iter();
-    Header {
-        schema: SCHEMA,
-        kfdprobe: env!("CARGO_PKG_VERSION").into(),
-        command: words.map(|word| word.display().to_string()).collect(),
-        // The stack is at the top of user space.
-        address_bits: usize::BITS - ptr::from_ref(&platform).addr().leading_zeros(),
-        arch: platform.arch,
-        kernel: platform.kernel,
-        page_size: Linux.page_size(),
-        in_container: platform.in_container,
-        driver_present: Path::new("/sys/class/kfd").exists(),
-        kernel_log,
-        gpus: Topology::read(&Linux).map_or(Vec::new(), |all| all.gpus().map(gpu).collect()),
     }
 }

@@ -8,12 +8,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, iter};
 
-use nix::unistd::{geteuid, getppid, getuid};
+use itertools::Itertools;
+use nix::unistd::{Gid, Uid, geteuid, getppid, getuid, setgid, setgroups, setuid};
 
 /// The programs that make a user root, as the kernel names their processes.
 const SWITCHERS: [&str; 5] = ["sudo", "sudo-rs", "sudo.ws", "su", "doas"];
 /// More than any real chain of shells has.
 const MOST_ANCESTORS: usize = 64;
+
+// Fields of `/etc/passwd`.
+const NAME: usize = 0;
+const GROUP: usize = 3;
+const HOME: usize = 5;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -36,16 +42,90 @@ pub(crate) fn status(pid: i32, key: &str) -> Option<String> {
     Some(value.trim().to_owned())
 }
 
-/// This process's ancestors that made a user root, nearest first.
-fn switchers() -> impl Iterator<Item = i32> {
+/// Nearest first, and only if this process is root's.
+fn ancestors() -> impl Iterator<Item = i32> {
     let parent = |&pid: &i32| status(pid, "PPid:")?.parse().ok();
     let first = geteuid().is_root().then(|| getppid().as_raw());
-    let ancestors = iter::successors(first, parent).take(MOST_ANCESTORS);
-    ancestors.filter(|&pid| status(pid, "Name:").is_some_and(|name| SWITCHERS.contains(&&*name)))
+    iter::successors(first, parent).take(MOST_ANCESTORS)
+}
+
+fn is_switcher(pid: &i32) -> bool {
+    status(*pid, "Name:").is_some_and(|name| SWITCHERS.contains(&&*name))
+}
+
+/// This process's ancestors that made a user root, nearest first.
+fn switchers() -> impl Iterator<Item = i32> {
+    ancestors().filter(is_switcher)
+}
+
+/// Someone other than root.
+pub(crate) struct User {
+    pub id: Uid,
+    pub group: Gid,
+    pub groups: Vec<Gid>,
+}
+
+impl User {
+    /// The one for whom root runs this, if it does so for one.
+    ///
+    /// Their shell has the groups that their programs get. `/etc/group` may have more by now, so it
+    /// is read only if that shell is gone.
+    pub(crate) fn calling() -> Option<Self> {
+        geteuid().is_root().then_some(())?;
+        let named = env::var("SUDO_UID").ok().filter(|id| id != "0");
+        let above = ancestors().skip_while(|pid| named.is_none() && !is_switcher(pid));
+        let mut users = above.filter_map(Self::of_process);
+        let is_named = |user: &Self| named.as_ref().is_none_or(|id| *id == user.id.to_string());
+        (users.find(is_named)).or_else(|| Self::of_account(named.as_ref()?))
+    }
+
+    /// `None` for a process with any of root's ids, as a switcher has.
+    fn of_process(pid: i32) -> Option<Self> {
+        let ids = |key| -> Option<Vec<u32>> {
+            let text = status(pid, key)?;
+            text.split_whitespace().map(|id| id.parse().ok()).collect()
+        };
+        let users = ids("Uid:").filter(|ids| !ids.contains(&0))?;
+        Some(Self {
+            id: Uid::from_raw(*users.first()?),
+            group: Gid::from_raw(*ids("Gid:")?.first()?),
+            groups: ids("Groups:")?.into_iter().map(Gid::from_raw).collect(),
+        })
+    }
+
+    fn of_account(id: &str) -> Option<Self> {
+        let name = account(id, NAME);
+        let groups = fs::read_to_string("/etc/group").unwrap_or_default();
+        let joined = |line: &str| {
+            let (id, members) = line.split(':').skip(2).next_tuple()?;
+            (members.split(',').find(|&it| Some(it) == name.as_deref())).and(id.parse().ok())
+        };
+        let group = account(id, GROUP).or_else(|| env::var("SUDO_GID").ok());
+        Some(Self {
+            id: Uid::from_raw(id.parse().ok()?),
+            group: Gid::from_raw(group.as_deref().unwrap_or(id).parse().ok()?),
+            groups: Vec::from_iter(groups.lines().filter_map(joined).map(Gid::from_raw)),
+        })
+    }
+
+    pub(crate) fn home(&self) -> Option<String> {
+        account(&self.id.to_string(), HOME)
+    }
+
+    pub(crate) fn is_in(&self, group: u32) -> bool {
+        (self.groups.iter().chain([&self.group])).any(|own| own.as_raw() == group)
+    }
+
+    /// Makes this process theirs for good. It only makes system calls.
+    pub(crate) fn assume(&self) -> nix::Result<()> {
+        setgroups(&self.groups)?;
+        setgid(self.group)?;
+        setuid(self.id)
+    }
 }
 
 /// The variables of the shell in which `sudo kfdprobe` was typed, with any wrapper between the two.
-/// They are only ever looked at.
+/// Root only looks at them.
 ///
 /// It is empty in a root shell, whose own variables are those that its programs get.
 pub(crate) fn variables() -> Environment {
@@ -92,13 +172,15 @@ fn is_users(home: &Path) -> bool {
     home.is_absolute() && home.metadata().is_ok_and(|home| home.uid() != 0)
 }
 
-/// By a name or an id. Not `getpwuid`, which in a static program loads libraries that may not match it.
 fn home_of(user: &str) -> Option<PathBuf> {
+    account(user, HOME).map(PathBuf::from)
+}
+
+/// By a name or an id. Not `getpwuid`, which in a static program loads libraries that may not match it.
+fn account(user: &str, field: usize) -> Option<String> {
     let accounts = fs::read_to_string("/etc/passwd").ok()?;
-    accounts
-        .lines()
-        .find_map(|account| match Vec::from_iter(account.split(':'))[..] {
-            [name, _, id, _, _, home, ..] if user == name || user == id => Some(home.into()),
-            _ => None,
-        })
+    let mut accounts = accounts.lines().map(|it| Vec::from_iter(it.split(':')));
+    let is_theirs =
+        |it: &Vec<&str>| matches!(it[..], [name, _, id, ..] if user == name || user == id);
+    Some(accounts.find(is_theirs)?.get(field)?.to_string())
 }

@@ -3,6 +3,7 @@
 pub(crate) mod binary;
 pub(crate) mod bundle;
 pub(crate) mod caller;
+pub(crate) mod choice;
 pub(crate) mod host;
 pub(crate) mod journal;
 pub(crate) mod loader;

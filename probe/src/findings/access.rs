@@ -185,7 +185,7 @@ impl Cause for HiddenBy<'_> {
                 .observed("Reading such a GPU's node in KFD's topology gives EPERM.")
                 .remedy(ALLOW_DEVICES),
             Self::Variable(name) => Id::GpusMasked.error(format!("{name} hides every GPU from ROCm programs."))
-                .inferred("kfdprobe itself ignores the variable.")
+                .inferred("The stages before `hsa` ignore the variable.")
                 .remedy(format!("Unset {name}."))
                 .fact("variable", name),
             Self::Wsl => Id::WslNoGpu.error("This is WSL, which has no KFD.")

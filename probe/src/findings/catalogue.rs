@@ -17,7 +17,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     Section { title: "Access and containers",      subjects: &[access::ENTRIES] },
     Section { title: "Queues and execution",       subjects: &[queue_size::ENTRIES, gfx_override::ENTRIES, refusal::ENTRIES, work::ENTRIES, hang::ENTRIES, gpu_fault::ENTRIES] },
     Section { title: "Memory",                     subjects: &[memory::ENTRIES] },
-    Section { title: "Software",                   subjects: &[code::ENTRIES, software::ENTRIES] },
+    Section { title: "Software",                   subjects: &[code::ENTRIES, libraries::ENTRIES, software::ENTRIES, runtime::ENTRIES] },
     Section { title: "Traces and logs",            subjects: &[inputs::ENTRIES] },
     Section { title: "The probe's own steps",      subjects: &[steps::ENTRIES] },
 ];

@@ -30,20 +30,34 @@ entries! {
     }
 }
 
+const NEW_CHIPS: &str = "Use ROCm 6.4 or later.";
+
 pub(crate) enum RuntimeTooOld {
     /// This ROCr has no entry for this chip.
     Predicted(Version, Gfx),
+    /// It was run, and did not show the GPU. With its release, if that is known.
+    Seen(Option<Version>, Gfx),
     Reported,
 }
 
 impl Cause for RuntimeTooOld {
-    fn finding(self, _: Context<'_>) -> Finding {
+    fn finding(self, cx: Context<'_>) -> Finding {
         match self {
+            Self::Seen(rocr, gfx) => {
+                let name = rocr.map_or("This ROCr".into(), |rocr| format!("ROCr {rocr}"));
+                Id::RocmTooOld
+                    .error(format!("{name} does not know {gfx}."))
+                    .remedy(match rocr.is_some_and(|rocr| rocr.lacks(gfx)) {
+                        true => NEW_CHIPS,
+                        false => "Use a newer ROCm.",
+                    })
+                    .remedies(cx.other_rocm())
+            }
             Self::Predicted(rocr, gfx) => Id::RocmTooOld
                 .warning(format!(
                     "ROCr {rocr} is older than {gfx}, and is expected to fail in hsa_init."
                 ))
-                .remedy("Use ROCm 6.4 or later."),
+                .remedy(NEW_CHIPS),
             Self::Reported => Id::RocmTooOld
                 .error("The installed runtime does not know this chip.")
                 .remedy("Use a newer ROCm."),

@@ -1,6 +1,8 @@
 //! Pages that are larger than 4K, and addresses that are too few. `queue_size` has the sizes that
 //! large pages make wrong.
 
+use std::fmt;
+
 use kfd_thunk::{Hazard, KernelVersion};
 
 use super::remedies::FOUR_K;
@@ -26,7 +28,7 @@ entries! {
     VaSpaceTooSmall "va-space-too-small" {
         "The process has no free addresses that the GPU can use",
         "A buffer needs the same address on the CPU and the GPU, inside the GPU's aperture. No such \
-         range could be reserved.",
+         range could be reserved. ROCr reserves many GiB as it starts, however little it uses.",
         "Lift any limit on address space (ulimit -v), or use a kernel with 48-bit addresses."
     }
 }
@@ -94,9 +96,28 @@ pub(crate) enum LargePages<'a> {
     /// With who uses it, as in `The program uses`, and whether HSA_USE_SVM can stop that.
     Svm(Hazard, &'a str, bool),
     /// This ROCr allocates in units of 4096 bytes.
-    FixedUnit(Version),
+    FixedUnit(Abort),
     /// This ROCr aligns a queue's descriptor to a CPU page, and asserts that no alignment is above 4096.
-    Alignment(Version),
+    Alignment(Abort),
+}
+
+/// A ROCr that does not survive large pages.
+#[derive(Clone, Copy)]
+pub(crate) enum Abort {
+    Expected(Version),
+    Seen(Option<Version>),
+}
+
+impl fmt::Display for Abort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Expected(rocr) => {
+                write!(f, "ROCr {rocr} assumes 4K pages, and is expected to abort")
+            }
+            Self::Seen(Some(rocr)) => write!(f, "ROCr {rocr} assumes 4K pages, and aborts"),
+            Self::Seen(None) => f.write_str("This ROCr assumes 4K pages, and aborts"),
+        }
+    }
 }
 
 impl Cause for LargePages<'_> {
@@ -119,11 +140,11 @@ impl Cause for LargePages<'_> {
             Self::Svm(hazard, user, can_avoid) => id.warning(format!("{user} SVM, which this kernel is likely to get wrong with {pages}."))
                 .inferred(format!("Unless {}'s fix has been backported: {hazard}.", kernels::SVM_IN_GPU_PAGES.series()))
                 .svm_remedies(can_avoid),
-            Self::FixedUnit(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_init with {pages}."))
+            Self::FixedUnit(abort) => id.error(format!("{abort} in hsa_init with {pages}."))
                 .inferred("It allocates in units of 4096 bytes, which its thunk rejects without asking the driver.")
                 .page_remedies(cx, &whole_pages())
                 .remedies(beyond_the_queue(cx)),
-            Self::Alignment(rocr) => id.error(format!("ROCr {rocr} assumes 4K pages, and is expected to abort in hsa_queue_create."))
+            Self::Alignment(abort) => id.error(format!("{abort} in hsa_queue_create."))
                 .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can fix that.")
                 .remedies([FOUR_K, &older_rocr()]),
         }
@@ -179,11 +200,15 @@ impl Cause for PartOfPage {
 pub(crate) struct NoAddresses;
 
 impl Cause for NoAddresses {
-    fn finding(self, _: Context<'_>) -> Finding {
+    fn finding(self, cx: Context<'_>) -> Finding {
+        let may_be_narrow = (cx.host.platform.address_bits).is_none_or(|bits| bits < 47);
         Id::VaSpaceTooSmall
             .error("The process could not reserve addresses that the GPU can use.")
             .remedy("Lift any limit on address space (ulimit -v).")
-            .remedy("Use a kernel with 48-bit addresses (CONFIG_ARM64_VA_BITS_48).")
+            .remedies(
+                may_be_narrow
+                    .then_some("Use a kernel with 48-bit addresses (CONFIG_ARM64_VA_BITS_48)."),
+            )
     }
 }
 

@@ -91,6 +91,14 @@ impl Context<'_> {
         format!("Unset {variable}, and {}", self.build_for_real_chip())
     }
 
+    /// For a failure of the ROCm in use, if another is installed.
+    pub(super) fn other_rocm(self) -> Option<String> {
+        let other = self.host.process.rocm.as_ref()?.others.first()?;
+        Some(format!(
+            "Try {other}, which is installed too: put its folder first in LD_LIBRARY_PATH."
+        ))
+    }
+
     /// `verb` starts the sentence.
     pub(super) fn our_thunk(self, verb: &str) -> Option<String> {
         let condition = match self.swap {

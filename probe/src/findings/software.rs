@@ -1,9 +1,9 @@
-//! A build that got worse or failed, and a runtime's error that names no cause.
+//! A build that got worse, or failed.
 
 use std::path::Path;
 
 use super::{Cause, Context, Finding, Id};
-use crate::model::{Version, units};
+use crate::model::units;
 
 entries! {
     KernelRegression "kernel-regression" {
@@ -19,12 +19,6 @@ entries! {
          that.",
         "Patch the source. The fences need stand-ins that reach a PCIe device: dmb oshst or \
          stronger."
-    }
-    RuntimeFailed "runtime-failed" {
-        "ROCm reported an error, and nothing shows why",
-        "The runtime's statuses are vague: \"out of resources\" stands for most refusals by the \
-         driver.",
-        "Run kfdprobe, and then `kfdprobe trace --failed -- PROGRAM`."
     }
 }
 
@@ -67,28 +61,5 @@ impl Cause for X86Only<'_> {
             .inferred("No compiler option makes up for an intrinsic, and a fence's stand-in must reach a PCIe device.")
             .remedy("For ROCr, apply patches/rocr-*/0001-x86-intrinsics.patch and the two after it; for HIP, patches/clr-*/0001-x86-fences.patch. cross/rocm builds a patched ROCr.")
             .fact("symbols", symbols)
-    }
-}
-
-pub(crate) enum RuntimeFailed<'a> {
-    NoDevice,
-    /// With its status.
-    Error(Option<&'a str>),
-}
-
-impl Cause for RuntimeFailed<'_> {
-    fn finding(self, cx: Context<'_>) -> Finding {
-        let may_be_pages =
-            cx.large_pages().is_some() && cx.thunk.is_none_or(Version::assumes_4k_pages);
-        Id::RuntimeFailed
-            .error(match self {
-                Self::NoDevice => "The program found no GPU that it can use.".into(),
-                Self::Error(Some(status)) => format!("The runtime gave {status}."),
-                Self::Error(None) => "The runtime did not start.".into(),
-            })
-            .inferred("The input does not show why. The runtime says \"out of resources\" for most of the driver's refusals.")
-            .inferred_all(may_be_pages.then_some("ROCr before 6.2 does not start with pages as large as this kernel's."))
-            .remedy("Run `kfdprobe` on the machine, with the variables that the program gets.")
-            .remedy("Or run `kfdprobe trace --failed -- PROGRAM`.")
     }
 }

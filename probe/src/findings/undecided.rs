@@ -1,5 +1,6 @@
 //! What could not be judged, where the user can do something about it.
 
+use crate::model::Stage;
 use crate::model::trace::Outcome;
 
 pub(crate) const QUEUE_UNKNOWN: &str =
@@ -15,6 +16,22 @@ pub(crate) const DROPPED_BY_SUDO: &str =
 pub(crate) const PATCHED: &str =
     "it is patched, so its version does not say what it sends; `kfdprobe trace` shows that";
 pub(crate) const UNKNOWN_THUNK: &str = "what it sends is not known; --rocm VERSION assumes another";
+
+pub(crate) const NO_CODE: &str = "No AMD GPU code was found in the program, or in what it is known to load. If it opens a library later, give that to --program.";
+pub(crate) const NOT_LOADED: &str =
+    "The loader may not find these for the program, and they may hold GPU code:";
+
+pub(crate) fn may_lock_up(board: &str, stage: Stage) -> String {
+    format!(
+        "The {board} is reported to lock up when work reaches the GPU, and the {stage} stage is about to send some."
+    )
+}
+
+pub(crate) fn not_allowed(board: &str, stage: Stage) -> String {
+    format!(
+        "The stages from {stage} on were not run, since the {board} is reported to lock up there. Save your work, and run the check on a terminal, or with --force."
+    )
+}
 
 pub(crate) fn by_uuid(variable: &str) -> String {
     format!(

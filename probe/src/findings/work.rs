@@ -2,6 +2,7 @@
 
 use super::remedies::{FORCE_ON_ALTRA, SERIALIZE, STOP_OTHERS, UPDATE};
 use super::{Cause, Context, Finding, Id};
+use crate::knowledge::context::Source;
 
 entries! {
     DoorbellLost "doorbell-lost" {
@@ -127,11 +128,15 @@ impl Cause for InterruptLate {
 pub(crate) struct QueueStuck<'a>(pub &'a str, pub u32, pub u64);
 
 impl Cause for QueueStuck<'_> {
-    fn finding(self, _: Context<'_>) -> Finding {
+    fn finding(self, cx: Context<'_>) -> Finding {
         let Self(when, queue_id, watched_ms) = self;
         Id::QueueStalled.error(format!("{when}, queue {queue_id} had work and was not advancing."))
             .inferred(format!("Its read pointer stood still for the {watched_ms} ms that it was watched. A long kernel, or a barrier whose signal has not come, looks the same as a GPU that never heard the doorbell."))
-            .remedy("Run `kfdprobe check`, which tells a lost doorbell from lost writes. If it passes, look at the packet.")
+            .remedy(match cx.source {
+                Source::Check => STOP_OTHERS,
+                _ => "Run `kfdprobe check`, which tells a lost doorbell from lost writes. If it passes, look at the packet.",
+            })
+            .remedies(cx.report())
             .fact("queue_id", queue_id)
     }
 }

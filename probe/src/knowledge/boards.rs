@@ -13,6 +13,8 @@ pub(crate) struct Board {
     pub coherent: Option<bool>,
     /// Erratum 82288: write-combined stores to PCIe memory can land at the wrong address.
     pub corrupts_write_combining: bool,
+    /// It is reported to lock up when ROCm's work reaches the GPU.
+    pub locks_up: bool,
     /// What is known or reported to go wrong with a GPU on it.
     pub errata: &'static [&'static str],
     /// Where kernel arguments usually go.
@@ -46,6 +48,7 @@ const UNKNOWN: Board = Board {
     signs: &[],
     coherent: None,
     corrupts_write_combining: false,
+    locks_up: false,
     errata: &[],
     boot_arguments: "/etc/default/grub",
     pages: None,
@@ -59,6 +62,7 @@ pub(crate) const BOARDS: &[Board] = &[
         name: "Orion O6",
         signs: &[Sign::Compatible("cix,sky1"), Sign::Model("Orion O6")],
         coherent: Some(true),
+        locks_up: true,
         errata: &["SMMU events from other devices are reported, under ACPI and with ASPM on"],
         boot_arguments: "/etc/default/grub, or /etc/kernel/cmdline on Radxa's images",
         window: Some("16 GiB on the x8 port, by the device tree"),
@@ -79,7 +83,6 @@ pub(crate) const BOARDS: &[Board] = &[
             Sign::Model("Raspberry Pi"),
         ],
         coherent: Some(false),
-        corrupts_write_combining: false,
         errata: &[NO_SNOOPING, "unaligned accesses to the card's memory fault"],
         boot_arguments: "/boot/firmware/cmdline.txt",
         pages: Some("16K on a Pi 5; its kernel8.img has 4K"),
@@ -89,6 +92,7 @@ pub(crate) const BOARDS: &[Board] = &[
              kernel. ROCm is not, and also uses cached pages that those patches are not known to \
              cover. The Pi 5 has no PCIe atomics. With 16K pages, build ROCr with cross/rocm.",
         ),
+        ..UNKNOWN
     },
     Board {
         id: "rk3588",

@@ -121,6 +121,13 @@ impl Version {
         row.map(|row| Self::series(row.series.0, row.series.1))
     }
 
+    /// The first series that may have a number which is above every one in the table.
+    pub(crate) fn earliest_of_rocr(number: u32) -> Option<Self> {
+        let is_newer = RELEASES.iter().all(|row| row.rocr < Some(number));
+        let row = RELEASES.iter().find(|row| is_newer && row.rocr.is_none())?;
+        Some(Self::series(row.series.0, row.series.1))
+    }
+
     /// The series of a `libhsakmt.so.1` that does not state it. Only up to 6.2 is the thunk a
     /// library of its own, and PC sampling came in 6.2.
     pub(crate) fn of_thunk(has_pc_sampling: bool, rocr: Option<Self>) -> Option<Self> {

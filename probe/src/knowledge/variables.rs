@@ -5,7 +5,7 @@ use crate::model::{OVERRIDE, Rocm};
 pub(crate) const ONE_QUEUE: &str = "GPU_MAX_HW_QUEUES";
 /// Set to 0, it keeps AMD's thunk from using SVM on its own account.
 pub(crate) const USE_SVM: &str = "HSA_USE_SVM";
-const OF_ROCR: &str = "ROCR_VISIBLE_DEVICES";
+pub(crate) const OF_ROCR: &str = "ROCR_VISIBLE_DEVICES";
 
 /// The name and value of the variable that has this node's GPU pose as another.
 pub(crate) fn gfx_override<V>(
@@ -19,6 +19,15 @@ pub(crate) fn gfx_override<V>(
     names.find_map(|name| variable(&name).map(|value| (name, value)))
 }
 
+/// Whether this ROCm uses SVM where the driver offers it, under this value of [`USE_SVM`].
+pub(crate) fn uses_svm(rocm: &Rocm, value: Option<&str>) -> bool {
+    let is_on = match value {
+        None | Some("") => !rocm.avoids_svm,
+        Some(value) => value != "0",
+    };
+    is_on && rocm.ours.is_none()
+}
+
 /// A list of devices that leaves none.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Masked {
@@ -29,7 +38,7 @@ pub(crate) struct Masked {
 }
 
 /// The lists of devices that are in force, in the order in which they apply.
-fn lists(variable: impl Fn(&str) -> Option<String>) -> Vec<(&'static str, String)> {
+pub(crate) fn lists(variable: impl Fn(&str) -> Option<String>) -> Vec<(&'static str, String)> {
     let get = |name| Some((name, variable(name)?));
     let hip = get("HIP_VISIBLE_DEVICES").or_else(|| get("CUDA_VISIBLE_DEVICES"));
     get(OF_ROCR).into_iter().chain(hip).collect()

@@ -53,6 +53,8 @@ pub(crate) enum Record {
     Lost { gpu: Subject, how: String },
     /// The worker has exited.
     Done { gpu: Subject },
+    /// On a board with a reported lock-up, the machine has outlived the stages up to this one.
+    Survived { gpu: Subject, stage: Stage },
     /// A forced run found no such GPU any more, so what was unfinished on it is forgotten.
     Gone { gpu: Subject },
 }
@@ -89,6 +91,8 @@ impl Unfinished {
             // These repeat an earlier stage's work, which `--skip` alone would let them do.
             Stage::Interrupt | Stage::Shader => died_in(Stage::Signal),
             Stage::Coherence => died_in(Stage::Dma),
+            // A runtime does what each stage before it does.
+            Stage::Hsa | Stage::Hip => (Stage::all().take_while(|&it| it < stage)).any(died_in),
             // A measurement does much of what any stage does, many times over.
             _ => stage.is_measurement(),
         };

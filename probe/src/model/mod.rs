@@ -9,12 +9,14 @@ pub(crate) mod log;
 mod observation;
 mod origin;
 mod rocm;
+pub(crate) mod runtime;
 mod stage;
 mod text;
 pub(crate) mod trace;
 mod transcript;
 pub(crate) mod units;
 mod verdict;
+pub(crate) mod vitals;
 
 pub(crate) use error::Fatal;
 pub(crate) use facts::*;

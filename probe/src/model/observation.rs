@@ -11,7 +11,10 @@ use kfd_thunk::{Error, Hazard};
 use serde::{Deserialize, Serialize};
 
 use super::facts::{Access, Driver, Gpus, Platform, Process, Rocm};
+use super::isa::Summary;
 use super::journal::Step;
+use super::runtime::Run;
+use super::vitals::Vitals;
 
 /// Why the `rocm` stage does not apply, where it does not.
 pub(crate) const NO_ROCM: &str = "no ROCm found; --rocm VERSION assumes one";
@@ -39,6 +42,10 @@ pub(crate) enum Observation {
     NotApplicable(String),
     Failed(Failure),
     Rocm(Box<RocmTrial>),
+    Runtime(Box<Run>),
+    /// The GPU code of `--program`.
+    Code(Box<Summary>),
+    Vitals(Vitals),
     Stalled(Stall),
     /// Copies completed, but did not deliver what they were given.
     Miscopied(Vec<Miscopy>),
@@ -82,6 +89,7 @@ impl Observation {
         match self {
             Self::Hung(limit) => Some(format!("did not return within {} s", limit.as_secs())),
             Self::Crashed { status, .. } => Some(format!("ended its worker ({status})")),
+            Self::Runtime(run) if run.is_unkillable => Some("hung, and could not be killed".into()),
             _ => None,
         }
     }

@@ -72,6 +72,10 @@ pub(crate) fn is_runtime(path: impl AsRef<Path>) -> bool {
     file_name(path.as_ref()).is_some_and(|name| name.starts_with("libhsa-runtime64"))
 }
 
+pub(crate) fn is_hip(path: impl AsRef<Path>) -> bool {
+    file_name(path.as_ref()).is_some_and(|name| name.starts_with("libamdhip64"))
+}
+
 pub(crate) fn is_thunk(path: impl AsRef<Path>) -> bool {
     file_name(path.as_ref()).is_some_and(|name| name.starts_with("libhsakmt"))
 }

@@ -15,6 +15,8 @@ pub(crate) enum Stage {
     Driver,
     /// Read KFD's list of GPUs
     Topology,
+    /// With --program: see whether its code fits the GPUs
+    Program,
     /// Open /dev/kfd and the render node
     Open,
     /// Acquire the GPU's address space
@@ -39,6 +41,10 @@ pub(crate) enum Stage {
     Coherence,
     /// Run a kernel, and check what it wrote
     Shader,
+    /// Run a kernel through the installed ROCr
+    Hsa,
+    /// Fill, copy and run a kernel through the installed HIP
+    Hip,
     #[value(skip)]
     Latency,
     #[value(skip)]
@@ -61,7 +67,7 @@ impl Suite {
         let all = Stage::all().filter(|&stage| stage >= Stage::Open);
         all.filter(move |stage| match self {
             Self::Check => !stage.is_measurement(),
-            Self::Bench => !unmeasured.contains(stage),
+            Self::Bench => !unmeasured.contains(stage) && !stage.runs_rocm(),
         })
     }
 }
@@ -74,7 +80,12 @@ impl Stage {
 
     /// Those that look at the machine as a whole.
     pub(crate) fn of_host() -> impl Iterator<Item = Self> {
-        Self::all().filter(|&stage| stage < Self::Open)
+        Self::all().filter(|&stage| stage <= Self::Topology)
+    }
+
+    /// Whether it starts the user's own runtime.
+    pub(crate) fn runs_rocm(self) -> bool {
+        matches!(self, Self::Hsa | Self::Hip)
     }
 
     pub(crate) fn is_measurement(self) -> bool {
@@ -84,7 +95,7 @@ impl Stage {
     /// The stage without which this one cannot run, or would do what was asked not to be done.
     pub(crate) fn needs(self) -> Option<Self> {
         match self {
-            Self::Platform | Self::Driver | Self::Topology | Self::Open => None,
+            Self::Platform | Self::Driver | Self::Topology | Self::Program | Self::Open => None,
             Self::Vm => Some(Self::Open),
             Self::Memory | Self::Events | Self::Rocm | Self::Queue => Some(Self::Vm),
             Self::Doorbell => Some(Self::Queue),
@@ -92,9 +103,9 @@ impl Stage {
         }
     }
 
-    /// ROCm's fault is not the GPU's, and its owner will want to know if there is another.
+    /// A fault of ROCm's or a program's is not the GPU's, and its owner will want to know of any other.
     pub(crate) fn stops_later_stages(self) -> bool {
-        self != Self::Rocm
+        !matches!(self, Self::Rocm | Self::Program)
     }
 }
 

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::facts::Process;
 use super::journal::{Step, Trouble, Unfinished};
 use super::observation::{Attempt, MOST_LOG_LINES, Observation};
+use super::runtime::Run;
 use super::stage::Stage;
+use super::vitals::Readings;
 
 /// A bundle's `observations.json`. It holds no advice, so whoever reads it draws their own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,12 +17,17 @@ pub(crate) struct Transcript {
     pub skip: Vec<Stage>,
     pub gpu: Option<usize>,
     pub force: bool,
+    /// Whether there was a `--program`.
+    pub program: bool,
     pub process: Process,
     /// Where the journal was kept.
     pub journal: Option<String>,
     pub journal_trouble: Vec<Trouble>,
     pub earlier_runs: Vec<Unfinished>,
+    /// On a board with a reported lock-up, each GPU with the stage that the user did not allow.
+    pub withheld: Vec<(usize, Stage)>,
     pub answers: Vec<Answer>,
+    pub vitals: Vec<Readings>,
 }
 
 /// What a worker said of one stage.
@@ -48,6 +55,14 @@ impl Transcript {
                 log: attempt.log.clone(),
             }),
         }
+    }
+
+    pub(crate) fn runs(&mut self) -> impl Iterator<Item = &mut Run> {
+        let observations = self.answers.iter_mut().map(|it| &mut it.observation);
+        observations.filter_map(|observation| match observation {
+            Observation::Runtime(run) => Some(&mut **run),
+            _ => None,
+        })
     }
 
     pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Option<Attempt> {

@@ -32,11 +32,13 @@ fn worth_quoting(id: Id, log: &[String]) -> Vec<&String> {
 
 /// Adds the lines, or says why there are none.
 fn add<'a>(finding: &mut Finding, cx: Context<'_>, lines: impl Iterator<Item = &'a String>) {
-    let evidence = &mut finding.evidence;
-    match &cx.host.driver.log_unreadable {
-        Some(reason) => evidence.push(format!("Kernel log: unknown ({reason}).")),
-        None => evidence.extend(lines.map(|line| format!("Kernel log: {line}"))),
-    }
+    let mut quotes = match &cx.host.driver.log_unreadable {
+        Some(reason) => vec![format!("Kernel log: unknown ({reason}).")],
+        None => Vec::from_iter(lines.map(|line| format!("Kernel log: {line}"))),
+    };
+    // A stage's finding may be a call's too.
+    quotes.retain(|quote| !finding.evidence.contains(quote));
+    finding.evidence.extend(quotes);
 }
 
 #[cfg(test)]

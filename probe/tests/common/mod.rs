@@ -165,6 +165,11 @@ impl Checked {
             self.stages("not-run"),
         );
         assert_eq!(found, (verdict, vec![], vec![], vec![]), "{:#}", self.json);
+        let mut skipped = skipped.to_vec();
+        // No runtime can run on the simulator.
+        if self.json["simulated"] == true && self.list("measurements").is_empty() {
+            skipped.extend(["hsa", "hip"]);
+        }
         assert_eq!(self.stages("skipped"), skipped, "{:#}", self.json);
     }
 
@@ -181,11 +186,17 @@ impl Checked {
         );
     }
 
-    /// The Orion O6 case: both sizes, the three remedies, and the later stages still tried.
+    /// The Orion O6 case: both sizes, the three remedies, and the probe's own stages still tried.
+    /// It is observed if ROCm ran, and otherwise predicted.
     #[track_caller]
     pub fn assert_orion_o6_case(&self) {
-        self.assert_fault("rocm", &["cwsr-size-mismatch"]);
-        assert_eq!(self.stages("not-run"), [""; 0]);
+        let stage = if self.list("runtimes").is_empty() {
+            "rocm"
+        } else {
+            "hsa"
+        };
+        self.assert_fault(stage, &["cwsr-size-mismatch"]);
+        assert!(self.stages("pass").contains(&"coherence"));
         let finding = self.finding("cwsr-size-mismatch");
         assert_eq!(finding["facts"]["actual_bytes"], 0xea4000);
         assert_eq!(finding["facts"]["expected_bytes"], 0xaa4000);

@@ -17,6 +17,7 @@ mod layers;
 mod machine;
 mod outputs;
 mod report;
+mod rocm;
 mod run;
 mod saved_trace;
 mod sharing;

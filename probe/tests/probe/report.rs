@@ -75,6 +75,7 @@ fn format_1_still_opens() {
     assert_eq!(facts, json!([false, "0x100", 256 << 20]));
     assert_eq!(from("topology", SAMPLE).json["nodes"][1]["gfx"], "gfx1102");
     assert_eq!(from("--until vm", SAMPLE).status, 0);
+    assert_eq!(checked.detail("hsa"), "the bundle is older than this stage");
     let (status, markdown, _) = run(kfdprobe("report --from").arg(SAMPLE));
     assert!(status == 1 && markdown.starts_with("### kfdprobe: `cwsr-size-mismatch`\n\n```text\n"));
 }

@@ -281,7 +281,7 @@ fn what_is_left_out_is_never_shown_as_passed() {
     let skipped = checked.stages("skipped").join(" ");
     assert_eq!(
         skipped,
-        "driver memory queue interrupt dma coherence shader"
+        "driver memory queue interrupt dma coherence shader hsa hip"
     );
     assert_eq!(checked.stages("not-run"), ["doorbell", "signal"]);
     let passed = checked.stages("pass").join(" ");

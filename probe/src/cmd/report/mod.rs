@@ -45,7 +45,7 @@ struct Summary {
 
 pub(super) fn run(options: &Options) -> Result<Verdict, Fatal> {
     let machine = options.machine.source()?.connect()?;
-    let mut protected = options.check.device.protected(&options.machine);
+    let mut protected = options.check.protected(&options.machine);
     if let Some(bundle) = &machine.bundle {
         let summary = Summary::of(bundle, &options.check)?;
         return summary.print(options.output.open(&protected)?, options.output.json, None);

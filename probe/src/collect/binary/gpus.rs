@@ -2,8 +2,6 @@
 
 use std::env;
 
-use itertools::Itertools;
-use kfd_thunk::Gfx;
 use kfd_thunk::door::Files;
 use kfd_thunk::sys::sysfs::Capability;
 use kfd_thunk::topology::{Node, Topology};
@@ -22,29 +20,16 @@ pub(crate) fn of_machine(files: &dyn Files) -> Result<Vec<Gpu>, Masked> {
     let rocm = rocm::find(files, variable);
     let of_node = |node| of_node(node, rocm.as_ref());
     let visible = variables::visible(topology.gpus().filter_map(of_node).collect(), variable)?;
-    let mut gpus = visible.into_iter().unique().collect_vec();
-    let several = gpus.iter().any(|gpu| gpu.real != gpus[0].real);
-    gpus.iter_mut()
-        .for_each(|gpu| gpu.is_one_of_several = several);
-    Ok(gpus)
+    Ok(Gpu::kinds(visible))
 }
 
 fn of_node(node: &Node, rocm: Option<&Rocm>) -> Option<Gpu> {
-    let real = node.gfx()?;
-    let set = variables::gfx_override(rocm, node.index, |name| env::var(name).ok());
-    let posing = (set.clone()).and_then(|(name, value)| Some((name, Gfx::from_override(&value)?)));
-    Some(Gpu {
-        real,
-        bad_override: set.filter(|_| posing.is_none()),
-        posing: posing.filter(|&(_, chip)| chip != real),
-        sramecc: Some(node.capability().contains(Capability::SRAM_EDCSUPPORTED)),
-        // Without the variable it is the driver's choice, which only an open device tells.
-        xnack: match env::var("HSA_XNACK").as_deref() {
-            Ok("0") => Some(false),
-            Ok("1") => Some(true),
-            _ => None,
-        },
-        thunk: rocm.and_then(Rocm::sizes_as),
-        is_one_of_several: false,
-    })
+    let variable = |name: &str| env::var(name).ok();
+    Some(Gpu::of_machine(
+        node.gfx()?,
+        node.capability().contains(Capability::SRAM_EDCSUPPORTED),
+        variables::gfx_override(rocm, node.index, variable),
+        variable("HSA_XNACK").as_deref(),
+        rocm.and_then(Rocm::sizes_as),
+    ))
 }

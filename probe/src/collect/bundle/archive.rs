@@ -19,7 +19,7 @@ use crate::collect::host;
 use crate::collect::share::LeftOut;
 use crate::model::{Attempt, Fatal, Observation, Origin, Stage, Transcript, printable};
 
-pub(crate) const VERSION: u64 = 1;
+pub(crate) const VERSION: u64 = 2;
 const TOP: &str = "kfdprobe-report";
 const MANIFEST: &str = "manifest.json";
 const OBSERVATIONS: &str = "observations.json";
@@ -91,12 +91,19 @@ fn too_many_bytes(most: u64, what: &str) -> Error {
 impl Bundle {
     pub(crate) fn new(
         manifest: Manifest,
-        transcript: Transcript,
+        mut transcript: Transcript,
         files: Snapshot,
     ) -> Result<Self, Error> {
         within(transcript.earlier_runs.len(), MAX_ITEMS, "earlier runs")?;
         within(transcript.skip.len(), MAX_ITEMS, "skipped stages")?;
         within(transcript.answers.len(), 32 * MAX_ITEMS, "stage results")?;
+        within(transcript.vitals.len(), MAX_ITEMS, "readings of sensors")?;
+        if !(transcript.runs()).all(|run| run.header.page_size.is_power_of_two()) {
+            return Err(Error::Member(
+                OBSERVATIONS.into(),
+                "has an impossible page size",
+            ));
+        }
         let observe = |stage| host::observe(stage, &files, || transcript.process.clone());
         let host = Vec::from_iter(Stage::of_host().map(|stage| (stage, observe(stage))));
         if files.was_overworked() {

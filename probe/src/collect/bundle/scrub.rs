@@ -15,11 +15,12 @@ use crate::collect::host::{config, platform};
 use crate::collect::log::kmsg;
 use crate::collect::share::identity::Name;
 use crate::collect::share::redact::Redactor;
+use crate::model::runtime::Run;
 use crate::model::{Finding, Transcript, printable};
 
 /// The keys whose values are the format's own words, whatever a user is called.
-const OWN_WORDS: &str = "answer call direction event fit id kind machine memory observation size \
-    stage until skip witness";
+const OWN_WORDS: &str = "answer call cause chosen_by class device direction end ending event fit function \
+    id kind machine memory observation outcome size stage swap until skip withheld witness";
 
 /// Everything that the kernel logged, before the check and during it.
 pub(crate) fn whole_log(files: &Snapshot, transcript: &Transcript) -> Vec<String> {
@@ -135,7 +136,10 @@ pub(crate) fn transcript(
     redactor: &mut Redactor,
 ) -> serde_json::Result<Transcript> {
     let mut transcript: Transcript = strings(transcript, redactor)?;
-    // Only storms in the kernel log can make it too long.
+    // Only the calls of many failed runtimes, and storms in the kernel log, can make it too long.
+    if pretty(&transcript)?.len() >= MAX_MEMBER_BYTES as usize {
+        transcript.runs().skip(1).for_each(Run::abridge);
+    }
     while pretty(&transcript)?.len() >= MAX_MEMBER_BYTES as usize {
         let logs = transcript.answers.iter_mut().map(|a| &mut a.log);
         match logs.max_by_key(|log| log.len()) {
@@ -154,6 +158,8 @@ pub(crate) fn strings<T: Serialize + DeserializeOwned>(
     fn visit(key: &str, value: &mut Value, redactor: &mut Redactor) {
         match value {
             Value::String(_) if OWN_WORDS.split(' ').any(|own| own == key) => {}
+            // A call's bytes, in hex.
+            Value::Object(_) if key == "ioctl" => {}
             Value::String(text) => *text = redactor.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| visit(key, item, redactor)),
             Value::Object(keys) => (keys.iter_mut()).for_each(|(key, v)| visit(key, v, redactor)),

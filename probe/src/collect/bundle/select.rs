@@ -10,6 +10,7 @@ use crate::collect::log::kmsg;
 use crate::collect::share::LeftOut;
 use crate::model::HIDDEN;
 use crate::model::journal::{IN_STATE_FOLDER, STATE_FOLDER, Trouble};
+use crate::model::trace::Record;
 
 /// The name of the journal's copy in a bundle.
 pub(crate) const JOURNAL: &str = "journal.jsonl";
@@ -19,6 +20,12 @@ pub(crate) fn only_what_is_useful(recording: &mut Recording) -> LeftOut {
     left_out.count_hidden(&transcript.process.variables);
     for answer in &mut transcript.answers {
         left_out.select_log(&mut answer.log);
+    }
+    for record in transcript.runs().flat_map(|run| &mut run.records) {
+        // Its stage has these lines too, and they have been counted there.
+        if let Record::Call(call) = record {
+            LeftOut::default().select_log(&mut call.log);
+        }
     }
     transcript.journal = transcript.journal.as_deref().map(shared_path);
     for trouble in &mut transcript.journal_trouble {

@@ -27,6 +27,7 @@ pub(crate) fn read(files: &dyn Files) -> Gpus {
         large_bar: node.has_large_bar(),
         atomics: topology.host_link(node).and_then(|link| link.has_atomics()),
         offers_svm: node.capability().contains(Capability::SVMAPI_SUPPORTED),
+        has_sramecc: node.capability().contains(Capability::SRAM_EDCSUPPORTED),
         load: (node.pci_address())
             .filter(|_| node.gfx().is_some_and(chips::may_stay_busy))
             .and_then(|address| super::pci::load(files, &address.to_string())),

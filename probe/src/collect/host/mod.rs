@@ -12,6 +12,7 @@ mod pci;
 pub(crate) mod platform;
 pub(crate) mod rocm;
 pub(crate) mod variables;
+pub(crate) mod vitals;
 
 use kfd_thunk::door::Files;
 

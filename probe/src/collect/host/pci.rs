@@ -10,7 +10,7 @@ use super::files::{FilesExt, hex};
 use super::{iommu, path};
 use crate::model::{Bar, Card, file_name};
 
-const DEVICES: &str = "/sys/bus/pci/devices";
+pub(super) const DEVICES: &str = "/sys/bus/pci/devices";
 const AMD: u64 = 0x1002;
 const ENGINES: [&str; 3] = ["mec", "mes", "sdma"];
 

@@ -6,13 +6,16 @@
 use std::ffi::CStr;
 use std::path::Path;
 
+use itertools::Itertools;
 use kfd_thunk::door::Files;
 use memchr::memmem;
 use object::{Object, ObjectSymbol};
 
 use super::FilesExt;
 use crate::collect::loader::{Library, Loader};
-use crate::model::{ALIGNMENT_ASSERTION, RUNTIME, Rocm, Swap, THUNK, Version, file_name, is_thunk};
+use crate::model::{
+    self, ALIGNMENT_ASSERTION, ChosenBy, RUNTIME, Rocm, Swap, THUNK, Version, file_name, is_thunk,
+};
 
 /// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
 const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";
@@ -20,11 +23,48 @@ const SVM_IS_OFF: &str = "SVM is off: this kernel cannot map it";
 /// The runtime that a program started with these variables would most likely load.
 pub(crate) fn find(files: &dyn Files, variable: impl Fn(&str) -> Option<String>) -> Option<Rocm> {
     let loader = Loader::new(files, |name| variable(name).map(Into::into));
-    let runtime = loader.rocm_library(RUNTIME.as_ref(), None, None)?;
+    let (runtime, chosen_by) = installed(&loader).next()?;
+    Some(chosen(files, &loader, &runtime, chosen_by))
+}
+
+/// Each ROCr in the order of the search, with what leads to it.
+pub(crate) fn installed(loader: &Loader<'_>) -> impl Iterator<Item = (Library, ChosenBy)> {
+    let folders = loader.rocm_folders(None, None).into_iter();
+    let folders = folders.unique_by(|(folder, _)| loader.real_path(&folder.join(RUNTIME)));
+    folders.filter_map(|(folder, by)| Some((loader.loadable(&folder.join(RUNTIME))?, by)))
+}
+
+/// This runtime, with the thunk that it would load, and the other runtimes that it wins over.
+pub(crate) fn chosen(
+    files: &dyn Files,
+    loader: &Loader<'_>,
+    runtime: &Library,
+    chosen_by: ChosenBy,
+) -> Rocm {
     let preloaded = loader.preloaded.iter().filter(|name| is_thunk(name));
     let thunk = (preloaded.chain([&THUNK.into()]))
         .find_map(|name| loader.rocm_library(name, runtime.path.parent(), None));
-    Some(identify(files, &runtime, thunk))
+    let others = installed(loader).filter(|(other, _)| other.path != runtime.path);
+    let describe = |(other, _): (Library, _)| model::Library {
+        release: release_name(files, &other),
+        path: other.path.display().to_string(),
+    };
+    Rocm {
+        chosen_by: Some(chosen_by),
+        others: others.map(describe).collect(),
+        ..identify(files, runtime, thunk)
+    }
+}
+
+/// A ROCr's release, or what its number shows where several releases share that.
+pub(crate) fn release_name(files: &dyn Files, runtime: &Library) -> Option<String> {
+    match (runtime.rocr_release(files), &runtime.numbers()[..]) {
+        (Some(release), _) => Some(release.to_string()),
+        (None, &[1, number, ..]) => {
+            Some(format!("{} or later", Version::earliest_of_rocr(number)?))
+        }
+        _ => None,
+    }
 }
 
 /// The runtime in this file, with the thunk in that one unless it has its own.
@@ -34,8 +74,7 @@ pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Opt
 }
 
 fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Rocm {
-    let release =
-        (runtime.labelled_version(files, "libhsa-runtime64-1")).or_else(|| runtime.rocr_series());
+    let release = runtime.rocr_release(files);
     let is_linked_in = !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined());
     let fit = match (release, &runtime.numbers()[..]) {
         _ if is_linked_in => Swap::LinkedIn,
@@ -60,10 +99,15 @@ fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Roc
         ours,
         fit: Some(fit),
         asserts_alignment: Some(runtime.has_text(ALIGNMENT_ASSERTION)),
+        ..Rocm::default()
     }
 }
 
 impl Library {
+    fn rocr_release(&self, files: &dyn Files) -> Option<Version> {
+        (self.labelled_version(files, "libhsa-runtime64-1")).or_else(|| self.rocr_series())
+    }
+
     /// The release of a `libhsakmt.so.1` under this ROCr.
     fn thunk_version(&self, files: &dyn Files, rocr: Option<Version>) -> Option<Version> {
         let samples = self.has_symbol("hsaKmtPcSamplingCreate", |symbol| !symbol.is_undefined());

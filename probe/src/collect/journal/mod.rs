@@ -7,6 +7,7 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -18,7 +19,8 @@ use nix::sys::statfs::{self, FsType};
 use nix::unistd::geteuid;
 
 use super::{caller, paths};
-use crate::model::journal::{IN_STATE_FOLDER, Record, STATE_FOLDER, Step, Unfinished};
+use crate::model::Stage;
+use crate::model::journal::{IN_STATE_FOLDER, Record, STATE_FOLDER, Step, Subject, Unfinished};
 use replay::replay;
 
 const VERSION: u32 = 1;
@@ -44,6 +46,7 @@ pub(crate) enum Error {
 pub(crate) struct Journal {
     file: File,
     pub path: PathBuf,
+    survivals: BTreeMap<Subject, Stage>,
 }
 
 impl Journal {
@@ -74,14 +77,25 @@ impl Journal {
         let unfinished = replay(&records, machine, boot_id.as_deref());
         let only_ours =
             (records.iter()).all(|r| !matches!(r, Record::Run { machine: m, .. } if m != machine));
-        if contents.len() > COMPACT_BYTES && unfinished.is_empty() && only_ours {
+        let starts_afresh = contents.len() > COMPACT_BYTES && unfinished.is_empty() && only_ours;
+        if starts_afresh {
             file.set_len(0)?;
         } else if contents.last().is_some_and(|&byte| byte != b'\n') {
             file.write_all(b"\n")?;
         }
 
-        let mut journal = Self { file, path };
+        let survivals = replay::survivals(&records, machine);
+        let mut journal = Self {
+            file,
+            path,
+            survivals,
+        };
         journal.start_run(machine, boot_id)?;
+        if starts_afresh {
+            for (gpu, stage) in journal.survivals.clone() {
+                journal.write(&Record::Survived { gpu, stage })?;
+            }
+        }
         Ok((journal, unfinished))
     }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::{Error, Journal};
 use crate::collect::machine::Source;
 use crate::collect::paths::is_same_file;
-use crate::model::Fatal;
-use crate::model::journal::{Record, Trouble, Unfinished};
+use crate::model::journal::{Record, Subject, Trouble, Unfinished};
+use crate::model::{Fatal, Stage};
 
 /// A check goes on without a journal rather than not at all, but says so.
 #[derive(Default)]
@@ -103,6 +103,11 @@ impl Recorder {
             self.warnings.push(Trouble::Unavailable(reason));
             self.journal = None;
         }
+    }
+
+    /// The furthest stage on this GPU that an earlier run is recorded to have outlived.
+    pub(crate) fn survived(&self, gpu: &Subject) -> Option<Stage> {
+        self.journal.as_ref()?.survivals.get(gpu).copied()
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use crate::model::Stage;
 use crate::model::journal::{Record, Step, Subject, Unfinished};
 
 /// What the last run left unfinished, and each step that has hung or is suspect, unless a run has
@@ -32,12 +33,28 @@ pub(crate) fn replay(records: &[Record], machine: &str, boot_now: Option<&str>) 
             }
             Record::Lost { gpu, how } => state.passes.entry(gpu).or_default().how = Some(how),
             Record::Done { gpu } => state.survived(gpu),
+            Record::Survived { .. } => {}
             Record::Gone { gpu } => state.unfinished.retain(|old| old.gpu != *gpu),
             Record::Found { id, summary } => state.found.push(format!("{id}: {summary}")),
         }
     }
     state.next_run(boot_now);
     state.unfinished
+}
+
+/// For each GPU, the furthest stage that this machine is recorded to have outlived.
+pub(crate) fn survivals(records: &[Record], machine: &str) -> BTreeMap<Subject, Stage> {
+    let (mut furthest, mut ours) = (BTreeMap::new(), false);
+    for record in records {
+        match record {
+            Record::Run {
+                machine: theirs, ..
+            } => ours = theirs == machine,
+            Record::Survived { gpu, stage } if ours => _ = furthest.insert(gpu.clone(), *stage),
+            _ => {}
+        }
+    }
+    furthest
 }
 
 #[derive(Default)]

@@ -87,3 +87,20 @@ fn other_files_are_refused() {
     let newer = br#"{"event":"run","kfdprobe_journal":2}"#;
     assert!(matches!(parse(newer), Err(Error::Newer(2))));
 }
+
+#[test]
+fn survival_outlasts_a_fresh_start() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let survived = r#"{"event":"survived","gpu":"g","stage":"hip"}"#;
+    let old = [journal("A"), survived.into()].join("\n")
+        + &format!("\n{}", journal("A one done")).repeat(9000);
+    std::fs::write(&file, old).unwrap();
+    for _ in 0..2 {
+        let (journal, _) = super::Journal::open(file.path(), "live").unwrap();
+        assert_eq!(
+            journal.survivals[&Some("g".into())],
+            crate::model::Stage::Hip
+        );
+    }
+    assert!(file.path().metadata().unwrap().len() < 1000);
+}

@@ -1,6 +1,7 @@
 //! The folders of `ld.so.conf`, from which `ldconfig` makes the loader's cache.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use kfd_thunk::door::Files;
@@ -24,24 +25,29 @@ fn read(files: &dyn Files, file: &Path, seen: &mut HashSet<PathBuf>) -> Vec<Path
         if line.starts_with('/') {
             folders.push(line.into());
         } else if words.next() == Some("include") {
-            let included = words.flat_map(|word| matching(files, &file.with_file_name(word)));
+            let included = words.flat_map(|word| matching(files, &file.with_file_name(""), word));
             folders.extend(included.flat_map(|file| read(files, &file, seen)));
         }
     }
     folders
 }
 
-/// The files that a path names, with at most one `*` in its last part.
-fn matching(files: &dyn Files, pattern: &Path) -> Vec<PathBuf> {
-    let name = pattern.file_name().and_then(|name| name.to_str());
-    let parts = name.and_then(|name| name.split_once('*'));
-    let (Some(folder), Some((start, end))) = (pattern.parent(), parts) else {
-        return vec![pattern.to_owned()];
+/// The paths that a pattern names in `base`, with at most one `*` in each of its parts. A part
+/// without one is not looked for.
+pub(crate) fn matching(files: &dyn Files, base: &Path, pattern: &str) -> Vec<PathBuf> {
+    let in_folder = |folder: &Path, part: &str| {
+        let Some((start, end)) = part.split_once('*') else {
+            return vec![folder.join(part)];
+        };
+        let mut names = files.list(folder).unwrap_or_default();
+        // As in a shell, `*` does not match a leading dot.
+        names.retain(|name| !(start.is_empty() && name.starts_with('.')));
+        names.retain(|name| (name.strip_prefix(start)).is_some_and(|rest| rest.ends_with(end)));
+        names.sort();
+        names.iter().map(|name| folder.join(name)).collect()
     };
-    let mut names = files.list(folder).unwrap_or_default();
-    // As in a shell, `*` does not match a leading dot.
-    names.retain(|name| !(start.is_empty() && name.starts_with('.')));
-    names.retain(|name| (name.strip_prefix(start)).is_some_and(|rest| rest.ends_with(end)));
-    names.sort();
-    names.iter().map(|name| folder.join(name)).collect()
+    let parts = Path::new(pattern).iter().filter_map(OsStr::to_str);
+    parts.fold(vec![base.to_owned()], |folders, part| {
+        Vec::from_iter(folders.iter().flat_map(|folder| in_folder(folder, part)))
+    })
 }

@@ -107,6 +107,13 @@ impl Cpu {
     }
 }
 
+/// The loader that a program names.
+pub(crate) fn interpreter(file: &[u8]) -> Option<OsString> {
+    let segments = header(file)?.program_headers(LE, file).ok()?;
+    let path = (segments.iter()).find_map(|segment| segment.interpreter(LE, file).ok()?)?;
+    Some(OsStr::from_bytes(path).into())
+}
+
 fn header(file: &[u8]) -> Option<&Header> {
     (Header::parse(file).ok()).filter(|header| header.is_little_endian())
 }

@@ -20,6 +20,11 @@ pub(super) enum Place {
 }
 
 impl Place {
+    pub(super) fn path(self) -> PathBuf {
+        let (Self::Here(path) | Self::System(path)) = self;
+        path
+    }
+
     pub(super) fn join(&self, name: &OsStr) -> Self {
         match self {
             Self::Here(folder) => Self::Here(folder.join(name)),

@@ -6,6 +6,7 @@ mod elf;
 mod lists;
 mod search;
 
-pub(crate) use elf::{Needs, map};
+pub(crate) use config::matching;
+pub(crate) use elf::{Needs, interpreter, map};
 pub(crate) use lists::preloads;
-pub(crate) use search::{Library, Loader, Needed};
+pub(crate) use search::{Library, Loader, Needed, is_native, rpath_of};

@@ -11,6 +11,7 @@ use kfd_thunk::door::Files;
 use super::config;
 use super::elf::{Cpu, Needs};
 use super::lists::{Place, entries, expand, preloads, rpath, substitute};
+use crate::model::ChosenBy;
 
 /// One system's loader, under one set of variables.
 pub(crate) struct Loader<'a> {
@@ -65,10 +66,8 @@ impl<'a> Loader<'a> {
     /// The loader's order. `chosen` has `DT_RPATH`, `LD_LIBRARY_PATH` and `DT_RUNPATH`, and after them
     /// come the folders of `ld.so.conf`, and those that are built into it.
     fn search_path(&self, chosen: [&[Place]; 3], cpu: Option<Cpu>) -> Vec<Place> {
-        let built_in = (Cpu::lib_folders(cpu).into_iter())
-            .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(lib)));
         let mut folders = chosen.concat();
-        folders.extend((self.configured.iter().cloned().chain(built_in)).map(Place::System));
+        folders.extend((self.configured.iter().cloned().chain(built_in(cpu))).map(Place::System));
         folders
     }
 
@@ -130,20 +129,45 @@ impl<'a> Loader<'a> {
         beside: Option<&Path>,
         program: Option<&Path>,
     ) -> Option<Library> {
-        let arch = self.files.text(Path::new("/proc/sys/kernel/arch"));
-        let cpu = arch.ok().and_then(|name| Cpu::named(&name));
+        let mut folders = self.rocm_folders(beside, program).into_iter();
+        // Joined to a folder, an absolute path stays as it is.
+        folders.find_map(|(folder, _)| self.loadable(&folder.join(name)))
+    }
+
+    /// Where [`Self::rocm_library`] looks, each folder with what leads there.
+    pub(crate) fn rocm_folders(
+        &self,
+        beside: Option<&Path>,
+        program: Option<&Path>,
+    ) -> Vec<(PathBuf, ChosenBy)> {
         // The ROCm that the program was built with stands for its `DT_RUNPATH`.
         let own = (self.rocm_path.as_ref()).map(|rocm| Path::new(rocm).join("lib"));
-        let runpath = (beside.map(Path::to_owned).into_iter().chain(own)).map(Place::System);
-        let (library_path, runpath) = (self.library_path(program), Vec::from_iter(runpath));
-        let likely_cpu = cpu.or(Cpu::named(env::consts::ARCH));
-        let places = self.search_path([&[], &library_path, &runpath], likely_cpu);
-        let folder = |(Place::Here(folder) | Place::System(folder))| folder;
-        (places.into_iter().map(folder))
-            .chain(self.usual_rocm_folders())
-            // Joined to a folder, an absolute path stays as it is.
-            .filter_map(|folder| Library::at(self.files, &folder.join(name)))
-            .find(|library| !cpu.is_some_and(|cpu| cpu.passes_over(&library.contents)))
+        let runpath = beside.map(Path::to_owned).into_iter().chain(own);
+        let library_path = self.library_path(program).into_iter().map(Place::path);
+        let likely_cpu = self.cpu().or(Cpu::named(env::consts::ARCH));
+        let lists = [
+            (ChosenBy::LibraryPath, library_path.collect()),
+            (ChosenBy::RocmPath, runpath.collect()),
+            (ChosenBy::LdSoConf, self.configured.clone()),
+            (ChosenBy::System, built_in(likely_cpu).collect()),
+            (ChosenBy::UsualFolder, self.usual_rocm_folders()),
+        ];
+        let labelled = |(by, list): (_, Vec<_>)| list.into_iter().map(move |folder| (folder, by));
+        lists.into_iter().flat_map(labelled).collect()
+    }
+
+    /// The library at this path, unless it is for another CPU.
+    pub(crate) fn loadable(&self, path: &Path) -> Option<Library> {
+        let is_foreign = |it: &Library| self.cpu().is_some_and(|cpu| cpu.passes_over(&it.contents));
+        Library::at(self.files, path).filter(|library| !is_foreign(library))
+    }
+
+    pub(crate) fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        self.files.resolve(path).ok()
+    }
+
+    fn cpu(&self) -> Option<Cpu> {
+        Cpu::named(&self.files.text(Path::new("/proc/sys/kernel/arch")).ok()?)
     }
 
     /// The loader does not know these, so only a program that names one can start.
@@ -189,6 +213,23 @@ impl Library {
         let contents = files.read(&path).ok()?;
         Some(Self { path, contents })
     }
+}
+
+fn built_in(cpu: Option<Cpu>) -> impl Iterator<Item = PathBuf> {
+    (Cpu::lib_folders(cpu).into_iter())
+        .flat_map(|lib| ["/", "/usr"].map(|top| Path::new(top).join(lib)))
+}
+
+/// The folders of a file's `DT_RPATH`, which also serve whatever that file loads.
+pub(crate) fn rpath_of(file: &Path) -> Vec<PathBuf> {
+    let file = real(file);
+    let places = Needs::at(&file).map_or(Vec::new(), |needs| rpath(&needs, &file));
+    places.into_iter().map(Place::path).collect()
+}
+
+/// Whether this is a library that the running machine could load.
+pub(crate) fn is_native(file: &Path) -> bool {
+    Cpu::at(file).is_some_and(|cpu| cpu.name() == Some(env::consts::ARCH))
 }
 
 /// For a program, `$ORIGIN` is where it really is.

@@ -66,6 +66,8 @@ pub(crate) struct Engine<'a> {
     outcome: Option<Outcome>,
     interrupted: Option<Instant>,
     killed: Option<Instant>,
+    /// Whether what the program leaves running is killed, and not waited for.
+    pub ends_with_program: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -81,12 +83,12 @@ impl<'a> Engine<'a> {
             outcome: None,
             interrupted: None,
             killed: None,
+            ends_with_program: false,
         }
     }
 
-    /// Returns when the program and all its descendants have ended.
-    pub(crate) fn run(mut self, timeout: Option<Duration>) -> Result<Outcome, Fatal> {
-        let started = Instant::now();
+    /// Returns when the program and all its descendants have ended, or are late and have been killed.
+    pub(crate) fn run(mut self, is_late: impl Fn() -> bool) -> Result<Outcome, Fatal> {
         let mut stops = Stops::default();
         loop {
             let stop = stops.next(self.threads.len() > 1);
@@ -100,9 +102,9 @@ impl<'a> Engine<'a> {
             if stops.all_served() && signals::ticked() {
                 self.observer.flush();
                 self.pass_on();
-                let is_late = timeout.is_some_and(|limit| started.elapsed() >= limit);
                 match self.killed {
-                    None if is_late && !self.threads.is_empty() => self.expire(),
+                    None if self.ends_with_program && self.outcome.is_some() => self.kill_all(),
+                    None if is_late() && !self.threads.is_empty() => self.expire(),
                     Some(when) if when.elapsed() >= TIME_TO_DIE => break,
                     _ => {}
                 }
@@ -274,6 +276,10 @@ impl<'a> Engine<'a> {
         self.observer.begin();
         self.snapshot(Cause::Timeout);
         self.outcome = Some(Outcome::TimedOut);
+        self.kill_all();
+    }
+
+    fn kill_all(&mut self) {
         self.killed = Some(Instant::now());
         for &tid in self.threads.keys() {
             _ = kill(tid, Signal::SIGKILL);

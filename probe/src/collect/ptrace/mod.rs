@@ -3,6 +3,7 @@
 pub(crate) mod capture;
 pub(crate) mod engine;
 mod filter;
+pub(crate) mod header;
 pub(crate) mod launch;
 mod queues;
 mod relay;

@@ -17,7 +17,7 @@ use crate::model::journal::Step;
 use crate::model::{Attempt, Fatal, MOST_LOG_LINES, Observation};
 
 /// Longer than the driver's own longest timeout, of 9 seconds, so that it gets to speak first.
-const STEP_LIMIT: Duration = Duration::from_secs(12);
+pub(super) const STEP_LIMIT: Duration = Duration::from_secs(12);
 const MOST_STDERR_BYTES: u64 = 4096;
 
 pub(crate) struct Child {
@@ -33,8 +33,12 @@ impl Child {
     }
 
     fn try_spawn(job: &Job) -> io::Result<Self> {
+        // The search for a program's Tensile folders reads these from the environment.
+        let variables = job.callers_variables.iter();
+        let folders = variables.filter(|(name, _)| name.ends_with("_TENSILE_LIBPATH"));
         let mut process = process::Command::new(env::current_exe()?)
             .arg("worker")
+            .envs(folders.filter(|(name, _)| env::var_os(name).is_none()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -99,6 +103,7 @@ impl Child {
                     (bar.get_or_insert_with(|| ProgressBar::new(100))).set_position(percent.into());
                     deadline = Instant::now() + STEP_LIMIT;
                 }
+                Ok(Message::Alive) => deadline = Instant::now() + STEP_LIMIT,
                 Ok(Message::Files(files)) => copies.absorb(files),
                 Ok(Message::Log(lines)) => {
                     log.extend(lines);

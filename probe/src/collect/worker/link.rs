@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use kfd_thunk::door::{Advice, Backing, Door, Files};
 use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
@@ -76,12 +77,25 @@ pub(super) fn take_failed_release() -> Option<Error> {
     lock(&FAILED_RELEASE).take()
 }
 
+/// Journals that the step has come to this call, or is past it.
+pub(super) fn at_call(call: Option<&str>) {
+    let call = call.map(str::to_owned);
+    journal(|step| step.cloned().map(|step| Step { call, ..step }));
+}
+
+/// Returns a function to call often during a long step. It keeps the parent waiting.
+pub(super) fn heartbeat() -> impl FnMut() {
+    let mut last = Instant::now();
+    move || {
+        if last.elapsed() >= Duration::from_secs(1) {
+            send(&Message::Alive);
+            last = Instant::now();
+        }
+    }
+}
+
 fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
-    let at = |call: Option<&str>| {
-        let call = call.map(str::to_owned);
-        journal(|step| step.cloned().map(|step| Step { call, ..step }));
-    };
-    at(Some(name));
+    at_call(Some(name));
     let result = make();
     if let Err(errno) = result
         && RELEASES.contains(&name)
@@ -90,7 +104,7 @@ fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<
         lock(&FAILED_RELEASE).get_or_insert(Error::Call { name, errno });
     }
     if TOUCHES_CARD.load(Ordering::Relaxed) {
-        at(None);
+        at_call(None);
     }
     result
 }

@@ -6,11 +6,14 @@ pub(crate) mod handle;
 mod link;
 mod measure;
 mod packets;
+mod program;
 pub(crate) mod protocol;
 mod rocm;
+mod runtime;
 mod shader;
 mod state;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -51,6 +54,10 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
     loop {
         let (outcome, last) = match link::receive() {
             Some(Command::Run(stage)) => (worker.run(stage), false),
+            Some(Command::Sense(hops)) => {
+                let vitals = host::vitals::read(&*worker.machine.files, &hops);
+                (Ok(Observation::Vitals(vitals)), true)
+            }
             Some(Command::Finish) => (worker.tear_down(), true),
             _ => link::orphaned(),
         };
@@ -78,6 +85,7 @@ impl Worker {
                 self.observe_host(stage, "look for the driver, and read the PCIe path")
             }
             Stage::Topology => self.observe_host(stage, "read the topology"),
+            Stage::Program => self.program(),
             Stage::Open => self.open(),
             Stage::Vm => self.vm(),
             Stage::Memory => self.memory(),
@@ -90,6 +98,7 @@ impl Worker {
             Stage::Dma => self.dma(),
             Stage::Coherence => self.coherence(),
             Stage::Shader => self.shader(),
+            Stage::Hsa | Stage::Hip => self.runtime(stage),
             Stage::Latency => self.latency(),
             Stage::Rate => self.rate(),
             Stage::Bandwidth => self.bandwidth(),
@@ -109,10 +118,15 @@ impl Worker {
     }
 
     fn process(&self) -> Process {
+        let choice = self.choice();
+        let to_run = choice.as_ref().filter(|_| self.job.source == Source::Live);
+        let name = |path: &Option<PathBuf>| Some(path.as_ref()?.display().to_string());
         Process {
             page_size: self.machine.door.as_ref().map(|door| door.page_size()),
             variables: host::variables::of_rocm(self.environment()),
-            rocm: self.find_rocm(),
+            rocm: self.find_rocm(choice.as_ref()),
+            rocr: to_run.and_then(|choice| name(&choice.rocr)),
+            hip: to_run.and_then(|choice| name(&choice.hip)),
             nodes: match self.job.source {
                 Source::Live => host::access::device_nodes(),
                 _ => Vec::new(),

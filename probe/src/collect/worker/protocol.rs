@@ -2,6 +2,7 @@
 //!
 //! A worker takes no step until the parent has journalled it and said [`Command::Proceed`].
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
 
 use serde::de::DeserializeOwned;
@@ -26,6 +27,8 @@ pub(crate) struct Job {
     /// Whether the CPU may write to VRAM.
     pub may_write_vram: bool,
     pub rocm: Option<Version>,
+    /// An absolute path.
+    pub program: Option<OsString>,
     /// Send a copy of the files that the host's stages read.
     pub copy_files: bool,
 }
@@ -33,6 +36,8 @@ pub(crate) struct Job {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     Run(Stage),
+    /// Read the vitals of these hops, of which the last is a card.
+    Sense(Vec<String>),
     Proceed,
     /// Tear everything down, and exit.
     Finish,
@@ -46,6 +51,8 @@ pub(crate) enum Message {
     Files(Snapshot),
     /// How far a measurement has come, from 0 to 100.
     Progress(u8),
+    /// The step is still going on, and has a time limit of its own, or needs none.
+    Alive,
     Done(Box<Observation>),
 }
 

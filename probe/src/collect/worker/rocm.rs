@@ -5,6 +5,7 @@ use kfd_thunk::{Errno, Error, Gfx, Gpu};
 
 use super::link::step;
 use super::state::{Outcome, Worker};
+use crate::collect::choice::Choice;
 use crate::collect::host::rocm;
 use crate::knowledge::releases::{self, Release};
 use crate::knowledge::variables;
@@ -41,15 +42,18 @@ impl Request {
 }
 
 impl Worker {
-    pub(super) fn find_rocm(&self) -> Option<Rocm> {
+    pub(super) fn find_rocm(&self, choice: Option<&Choice>) -> Option<Rocm> {
         let environment = self.environment();
-        let found = || rocm::find(&*self.machine.files, |name| environment.get(name).cloned());
+        let found = || match choice {
+            Some(choice) => choice.rocm(),
+            None => rocm::find(&*self.machine.files, |name| environment.get(name).cloned()),
+        };
         self.job.rocm.map(Rocm::assumed).or_else(found)
     }
 
     pub(super) fn rocm(&mut self) -> Outcome {
         step(Stage::Rocm, "look for ROCm");
-        let Some(rocm) = self.find_rocm() else {
+        let Some(rocm) = self.find_rocm(self.choice().as_ref()) else {
             return Ok(Observation::NotApplicable(NO_ROCM.into()));
         };
         let (gpu, thunk) = (self.gpu()?, rocm.thunk.and_then(Release::of));

@@ -17,6 +17,14 @@ const THREADS: u32 = 16;
 const WORDS: usize = 64;
 const UNTOUCHED: u32 = 0xcccc_cccc;
 
+/// The kernel's code, for each chip.
+pub(super) fn bundle() -> Result<Vec<u8>, Error> {
+    let mut code = Vec::new();
+    (MultiGzDecoder::new(CODE).read_to_end(&mut code))
+        .map_err(|error| Error::Invalid(format!("the built-in kernel is damaged: {error}")))?;
+    Ok(code)
+}
+
 /// The built-in kernel, with its output.
 pub(super) struct StoreIndex {
     launch: Launch,
@@ -26,10 +34,7 @@ pub(super) struct StoreIndex {
 impl StoreIndex {
     /// `None` if there is no build of it for this chip.
     pub(super) fn load(gpu: &Gpu) -> Result<Option<Self>, Error> {
-        let mut code = Vec::new();
-        (MultiGzDecoder::new(CODE).read_to_end(&mut code))
-            .map_err(|error| Error::Invalid(format!("the built-in kernel is damaged: {error}")))?;
-        let module = match gpu.load(&code) {
+        let module = match gpu.load(&bundle()?) {
             Err(Error::Code(CodeError::WrongTarget { .. })) => return Ok(None),
             loaded => loaded?,
         };

@@ -1,14 +1,16 @@
 //! What a worker keeps from one stage to the next. The stages are its methods, in files of their own.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::{env, mem};
 
 use kfd_thunk::{Event, Gpu, Kfd, Queue, Signal};
 
 use super::link::step;
 use super::protocol::Job;
-use crate::collect::caller::Environment;
-use crate::collect::machine::Machine;
+use crate::collect::caller::{Environment, User};
+use crate::collect::choice::Choice;
+use crate::collect::machine::{Machine, Source};
 use crate::model::{Failure, FailureKind, Observation, Stage};
 
 pub(super) type Outcome = Result<Observation, Failure>;
@@ -36,7 +38,18 @@ impl Worker {
         let text = |text: OsString| text.to_string_lossy().into_owned();
         let mut all = self.job.callers_variables.clone();
         all.extend(env::vars_os().map(|(name, value)| (text(name), text(value))));
+        // Root's home is not theirs, and a runtime keeps its cache there.
+        let home = || self.job.callers_variables.get("HOME").cloned();
+        let home = User::calling().and_then(|user| home().or_else(|| user.home()));
+        all.extend(home.map(|home| ("HOME".into(), home)));
         all
+    }
+
+    /// `None` where ROCm is in the files of some other machine, or is assumed.
+    pub(super) fn choice(&self) -> Option<Choice> {
+        let program = self.job.program.as_ref().map(Path::new);
+        let is_here = program.is_some() || self.job.source == Source::Live;
+        (is_here && self.job.rocm.is_none()).then(|| Choice::new(program, self.environment()))
     }
 
     pub(super) fn gpu(&self) -> Result<Gpu, Failure> {

@@ -34,6 +34,8 @@ pub(crate) struct Gpu {
     /// Whether the driver says that it has SVM.
     #[serde(default)]
     pub offers_svm: bool,
+    #[serde(default)]
+    pub has_sramecc: bool,
 }
 
 impl Gpu {

@@ -12,4 +12,4 @@ pub(crate) use gpus::{Gpu, Gpus};
 pub(crate) use pci::{Atomics, Bar, Card, Hop, Iommu, Link, Role};
 pub(crate) use platform::{Config, Platform};
 pub(crate) use process::{Access, DeviceNode, HIDDEN, Process};
-pub(crate) use rocm::{ALIGNMENT_ASSERTION, Rocm};
+pub(crate) use rocm::{ALIGNMENT_ASSERTION, ChosenBy, Library, Rocm};

@@ -15,6 +15,10 @@ pub(crate) struct Process {
     pub variables: BTreeMap<String, String>,
     /// The runtime that it would load.
     pub rocm: Option<Rocm>,
+    /// What the `hsa` and `hip` stages would load: a file, or a name that was not found. Only a
+    /// running machine has them.
+    pub rocr: Option<String>,
+    pub hip: Option<String>,
     /// `/dev/kfd` and the render nodes. Only a running machine has them.
     pub nodes: Vec<DeviceNode>,
 }

@@ -1,8 +1,10 @@
 //! The installed ROCm runtime, and the thunk that it uses.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::model::rocm::{Swap, Version};
+use crate::model::rocm::{Swap, Version, is_hip, is_thunk};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +24,45 @@ pub(crate) struct Rocm {
     pub fit: Option<Swap>,
     /// The runtime's file has the text of [`ALIGNMENT_ASSERTION`]. `None` if it was not looked for.
     pub asserts_alignment: Option<bool>,
+    /// Why a program gets this one.
+    pub chosen_by: Option<ChosenBy>,
+    /// The ROCrs that are installed besides.
+    pub others: Vec<Library>,
+}
+
+/// What leads to a runtime's folder, in the order of the search.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ChosenBy {
+    Program,
+    Preload,
+    /// The HIP that was found loads it.
+    Hip,
+    LibraryPath,
+    RocmPath,
+    LdSoConf,
+    System,
+    UsualFolder,
+}
+
+/// One of ROCm's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Library {
+    pub path: String,
+    /// Such as `6.4.3` or `7.0 or later`, and `kfd-hsakmt 0.1.0` for our thunk.
+    pub release: Option<String>,
+}
+
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match &self.path {
+            path if is_hip(path) => "HIP",
+            path if is_thunk(path) => "thunk",
+            _ => "ROCr",
+        };
+        let release = self.release.as_deref().unwrap_or("of unknown version");
+        write!(f, "{name} {release} ({})", self.path)
+    }
 }
 
 /// What ROCr's allocator asserts, unless it was built with `NDEBUG`.

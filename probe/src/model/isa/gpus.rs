@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use itertools::Itertools;
 use kfd_thunk::Gfx;
 use kfd_thunk::code::{Processor, Target};
 
@@ -25,6 +26,42 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
+    /// `set` is the name and value of the override that applies to it, and `xnack` is `HSA_XNACK`.
+    pub(crate) fn of_machine(
+        real: Gfx,
+        sramecc: bool,
+        set: Option<(String, String)>,
+        xnack: Option<&str>,
+        thunk: Option<Version>,
+    ) -> Self {
+        let posing =
+            (set.clone()).and_then(|(name, value)| Some((name, Gfx::from_override(&value)?)));
+        Self {
+            real,
+            bad_override: set.filter(|_| posing.is_none()),
+            posing: posing.filter(|&(_, chip)| chip != real),
+            sramecc: Some(sramecc),
+            // Without the variable it is the driver's choice, which only an open device tells.
+            xnack: match xnack {
+                Some("0") => Some(false),
+                Some("1") => Some(true),
+                _ => None,
+            },
+            thunk,
+            is_one_of_several: false,
+        }
+    }
+
+    /// Each kind among a machine's GPUs once.
+    pub(crate) fn kinds(all: Vec<Self>) -> Vec<Self> {
+        let is_one_of_several = all.iter().any(|gpu| gpu.real != all[0].real);
+        let kinds = all.into_iter().unique();
+        Vec::from_iter(kinds.map(|gpu| Self {
+            is_one_of_several,
+            ..gpu
+        }))
+    }
+
     /// The chip that the loader looks for.
     pub(crate) fn chip(&self) -> Gfx {
         self.posing.as_ref().map_or(self.real, |&(_, chip)| chip)

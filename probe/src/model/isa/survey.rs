@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use super::code::{Built, Bundle, Kernel, Object};
 use super::compare::Comparison;
 use super::inputs::{Inputs, Kind, Unit};
@@ -33,7 +35,7 @@ pub(crate) struct Survey<'a> {
 }
 
 /// Bundles that have the same targets.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Offer {
     pub bundles: usize,
     /// Those that hold kernels, or may.
@@ -95,7 +97,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(crate) fn bundles(&self) -> usize {
-        self.offers.values().map(|offer| offer.bundles).sum()
+        (self.offers.values()).fold(0, |sum, offer| sum.saturating_add(offer.bundles))
     }
 
     pub(crate) fn has_kernels(&self) -> bool {

@@ -49,7 +49,7 @@ pub(crate) struct GpuNode {
 }
 
 /// A later line. A call's keys stand at the top of its line; any other record is under one key.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Record {
     /// A process is about to make its first call, or to open `/dev/kfd`.

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::knowledge::chips;
 use crate::knowledge::context::{Context, Host};
-use crate::model::{Bar, Card, DeviceNode, Gpu, Hop, Link, hex, printable};
+use crate::model::vitals::{Counter, Readings, Sensor};
+use crate::model::{Bar, Card, DeviceNode, Gpu, Hop, Library, Link, hex, printable};
 
 pub(crate) fn platform(host: &Host) -> Value {
     let platform = &host.platform;
@@ -35,7 +36,24 @@ pub(crate) fn rocm(host: &Host) -> Value {
         "thunk": rocm.and_then(|rocm| Some(rocm.thunk?.to_string())),
         "kfd_hsakmt": rocm.and_then(|rocm| rocm.ours.as_ref()),
         "library": rocm.and_then(|rocm| rocm.library.as_ref()),
+        "hip_library": host.process.hip,
+        "chosen_by": rocm.and_then(|rocm| rocm.chosen_by),
+        "others": rocm.map_or(&[][..], |rocm| &rocm.others).iter().map(library).collect::<Value>(),
         "variables": host.process.variables,
+    })
+}
+
+pub(crate) fn library(library: &Library) -> Value {
+    json!({"path": library.path, "release": library.release})
+}
+
+pub(crate) fn vitals(readings: &Readings) -> Value {
+    let error = |it: &Counter| json!({"pci_address": it.address, "class": it.class.name(), "count": it.total});
+    let temperature = |(before, now): (Option<i64>, &Sensor)| json!({"sensor": now.label, "before": before, "after": now.degrees, "critical": now.critical});
+    json!({
+        "gpu": readings.gpu,
+        "link_errors": readings.new_errors().map(|errors| errors.iter().map(error).collect::<Value>()),
+        "temperatures": readings.temperatures().map(temperature).collect::<Value>(),
     })
 }
 

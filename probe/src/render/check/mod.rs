@@ -16,6 +16,8 @@ use super::SCHEMA;
 use super::findings::{self, BOLD, PLAIN, RED};
 use super::page::Page;
 use crate::knowledge::context::{Context, Host};
+use crate::model::runtime::Run;
+use crate::model::vitals::Readings;
 use crate::model::{Fatal, Finding, Judgement, Measurement, Origin, Stage, Status, Verdict, units};
 use crate::rules::history;
 use keys::plain;
@@ -46,7 +48,7 @@ pub(crate) struct Report {
     page: Page,
     /// Where the JSON is to be shown.
     json_page: Option<Page>,
-    simulated: bool,
+    pub simulated: bool,
     /// The steps were taken earlier, so none is about to lock this machine.
     past: bool,
     /// The host's stages that have read their facts.
@@ -56,6 +58,8 @@ pub(crate) struct Report {
     gpus: Vec<Value>,
     stages: Vec<StageLine>,
     measurements: Vec<Value>,
+    runtimes: Vec<Value>,
+    vitals: Vec<Value>,
     findings: Vec<Finding>,
     headlines: HashSet<(&'static str, String, Option<usize>)>,
 }
@@ -139,12 +143,34 @@ impl Report {
 
     pub(crate) fn stage(&mut self, name: Stage, gpu: Option<usize>, status: Status, detail: &str) {
         self.stage_line(status, &name.to_string(), detail);
-        self.stages.push(StageLine {
+        let line = StageLine {
             name,
             gpu,
             status,
             detail: detail.to_owned(),
-        });
+        };
+        // A prediction that was put off comes again if nothing replaced it.
+        match (self.stages.iter_mut()).find(|old| (old.name, old.gpu) == (name, gpu)) {
+            Some(old) => *old = line,
+            None => self.stages.push(line),
+        }
+    }
+
+    /// Text has this in its stage's line.
+    pub(crate) fn ran(&mut self, stage: Stage, gpu: Option<usize>, run: &Run) {
+        self.runtimes.push(json!({
+            "stage": stage,
+            "gpu": gpu,
+            "libraries": run.libraries.iter().map(keys::library).collect::<Value>(),
+            "gfx": run.progress.chip,
+            "user_id": run.user,
+            "svm_turned_off": run.svm_turned_off,
+        }));
+    }
+
+    pub(crate) fn vitals(&mut self, readings: &Readings) {
+        self.rows(rows::vitals(readings));
+        self.vitals.push(keys::vitals(readings));
     }
 
     /// Text has them in their stage's line.
@@ -220,6 +246,8 @@ impl Report {
             "gpus": self.gpus,
             "stages": self.stages,
             "measurements": self.measurements,
+            "runtimes": self.runtimes,
+            "vitals": self.vitals,
             "findings": self.findings,
             "log_findings": history,
         }));
@@ -238,7 +266,10 @@ impl Report {
             }
         }
         self.page.gap();
-        let mut rest = self.tally();
+        let untried = self
+            .untried()
+            .filter(|_| judgement.verdict == Verdict::Healthy);
+        let mut rest = untried.unwrap_or_default().to_owned() + &self.tally();
         if let Some(reason) = log_unreadable.filter(|_| !self.gpus.is_empty()) {
             rest += &format!(" IOMMU faults are unknown (kernel log: {reason}).");
         }
@@ -257,6 +288,17 @@ impl Report {
             json,
             text: self.page.finish()?,
         })
+    }
+
+    /// What "no fault" does not cover, though a reader would take it to.
+    fn untried(&self) -> Option<&'static str> {
+        let passed =
+            |name| (self.stages.iter()).any(|it| (it.name, it.status) == (name, Status::Pass));
+        match [Stage::Shader, Stage::Hsa, Stage::Hip].map(passed) {
+            [true, false, false] => Some("The driver works, and ROCm was not tried. "),
+            [_, true, false] => Some("ROCr works, and HIP was not tried. "),
+            _ => None,
+        }
     }
 
     fn tally(&self) -> String {

@@ -6,7 +6,10 @@ use kfd_thunk::Errno;
 use crate::knowledge::chips;
 use crate::knowledge::context::{Basis, Context, Host};
 use crate::knowledge::variables::ONE_QUEUE;
-use crate::model::{Atomics, Bar, Card, DeviceNode, Hop, Judgement, Role, Version, units};
+use crate::model::vitals::{Readings, Sensor};
+use crate::model::{
+    Atomics, Bar, Card, ChosenBy, DeviceNode, Hop, Judgement, Rocm, Role, Version, units,
+};
 
 /// Labels and their texts. An empty label continues the row above.
 #[derive(Default)]
@@ -60,6 +63,40 @@ pub(crate) fn platform(host: &Host) -> Rows {
     });
     let variables = (process.variables.iter()).map(|(name, value)| format!("{name}={value}"));
     rows.add("ROCm", [Some(rocm), spaced(variables)]);
+    rows.add("", [process.rocm.as_ref().and_then(why_it_wins)]);
+    rows
+}
+
+fn why_it_wins(rocm: &Rocm) -> Option<String> {
+    let why = match rocm.chosen_by.filter(|_| !rocm.others.is_empty())? {
+        ChosenBy::Program => "the program loads it",
+        ChosenBy::Preload => "LD_PRELOAD names it",
+        ChosenBy::Hip => "the HIP that is found first loads it",
+        ChosenBy::LibraryPath => "LD_LIBRARY_PATH leads to it first",
+        ChosenBy::RocmPath => "ROCM_PATH names its installation",
+        ChosenBy::LdSoConf => "/etc/ld.so.conf leads to it first",
+        ChosenBy::System => "it is in the system's own folder",
+        ChosenBy::UsualFolder => "the loader knows of none, and its folder is the most usual",
+    };
+    let others = rocm.others.iter().join(" and ");
+    Some(format!("it wins over {others}, since {why}"))
+}
+
+pub(crate) fn vitals(readings: &Readings) -> Rows {
+    let mut rows = Rows::default();
+    let errors = readings.new_errors().map(|errors| {
+        let count = (errors.iter()).fold(0, |sum: u64, it| sum.saturating_add(it.total));
+        format!("{} during the check", units::count(count as usize, "error"))
+    });
+    rows.add(
+        "link",
+        [errors.or(Some("errors unknown: no AER counters".into()))],
+    );
+    let temperature = |(before, now): (Option<i64>, &Sensor)| {
+        let before = before.map_or(String::new(), |it| format!("{it} to "));
+        Some(format!("{} {before}{} °C", now.label, now.degrees))
+    };
+    rows.add("sensors", readings.temperatures().map(temperature));
     rows
 }
 

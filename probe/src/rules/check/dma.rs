@@ -36,7 +36,7 @@ impl Symptom {
             },
             Id::MesTimeout | Id::HiqTimeout | Id::GpuPageFault | Id::QueueException => Self::OfDma,
             Id::DmaMismatch | Id::PcieNotCoherent | Id::ShaderWrongResult => Self::OfIommu,
-            Id::GpuReset | Id::StepHung | Id::StepCrashed => Self::OfIommu,
+            Id::GpuReset | Id::StepHung | Id::StepCrashed | Id::RuntimeFailed => Self::OfIommu,
             _ => Self::Unrelated,
         }
     }

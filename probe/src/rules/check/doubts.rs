@@ -7,6 +7,7 @@ use kfd_thunk::Gfx;
 use crate::findings::undecided;
 use crate::knowledge::context::Host;
 use crate::knowledge::{chips, variables};
+use crate::model::runtime::Ending;
 use crate::model::{Finding, Id, NO_ROCM, Observation, RocmAnswer, Stage, Swap, warned};
 use crate::rules::log;
 
@@ -20,6 +21,13 @@ pub(crate) fn of_stage(host: &Host, stage: Stage, seen: &Observation) -> Option<
             // The next stage speaks for our own thunk.
             let is_ours = trial.rocm.swap() == Swap::Made && trial.rocm.fit() != Swap::OtherRelease;
             (!is_ours).then(|| undecided::QUEUE_UNKNOWN.into())
+        }
+        Observation::Code(code) => super::program::doubt(code),
+        Observation::Runtime(run) if run.progress.ending == Some(Ending::NoKernel) => {
+            let chip = run.progress.chip.as_deref()?;
+            Some(format!(
+                "The {stage} stage could not be finished: no built-in kernel for {chip}."
+            ))
         }
         Observation::Topology(_) => {
             let name = variables::lists_uuids(|name| host.process.variable(name).map(Into::into))?;
@@ -35,6 +43,7 @@ pub(crate) fn of_warnings(findings: &[Finding], chosen: Option<&str>) -> Option<
         let fact = |key| finding.facts.get(key).and_then(|value| value.as_str());
         let is_anothers = chosen.zip(fact("bdf")).is_some_and(|(a, b)| a != b);
         !is_anothers
+            && !finding.facts.contains_key("optional")
             && match finding.id {
                 // These are about kfdprobe's own runs.
                 Id::JournalVolatile | Id::JournalUnavailable | Id::PreviousRunDied => false,

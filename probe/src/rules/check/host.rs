@@ -125,11 +125,12 @@ pub(super) fn topology(cx: Context<'_>) -> StageResult {
     if gpus.gaps > 0 {
         line += &format!("; {} missing", units::count(gpus.gaps, "part"));
     }
+    let variable = |name: &str| cx.host.process.variable(name).map(String::from);
     let on_gpus =
         (0..gpus.list.len()).flat_map(|index| remarks::on_gpu(Context::new(cx.host, Some(index))));
     StageResult::pass(line)
         .with(cards::without_nodes(cx, Severity::Warning))
-        .with(remarks::masked(cx, visible.len()))
+        .with(remarks::masked(cx, visible.len(), variable))
         .with(denied.map(|finding| finding.with_severity(Severity::Note)))
         .with(on_gpus)
 }

@@ -6,9 +6,12 @@ pub(crate) mod doubts;
 mod failure;
 mod host;
 mod iommu;
+mod program;
 pub(crate) mod remarks;
 mod result;
 mod rocm;
+pub(crate) mod runtime;
+pub(crate) mod vitals;
 mod work;
 
 pub(crate) use result::StageResult;
@@ -39,6 +42,9 @@ pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> Stag
         Observation::Platform(..) => return host::platform(cx),
         Observation::Driver(_) => return host::driver(cx),
         Observation::Topology(_) => return host::topology(cx),
+        Observation::Code(code) => return program::result(cx, code),
+        Observation::Vitals(_) => return StageResult::skipped("not in the bundle"),
+        Observation::Runtime(run) => runtime::result(cx, stage, run, attempt.step.as_ref()),
         Observation::Worked(line) => StageResult::pass(line),
         Observation::NotApplicable(reason) => StageResult::skipped(reason),
         Observation::Rocm(trial) => rocm::result(cx, trial),

@@ -99,8 +99,11 @@ fn shared_memory(cx: Context<'_>, gpu: &Gpu) -> Option<Finding> {
 }
 
 /// A variable that leaves ROCm none of the `count` GPUs.
-pub(super) fn masked(cx: Context<'_>, count: usize) -> Option<Finding> {
-    let variable = |name: &str| cx.host.process.variable(name).map(String::from);
+pub(super) fn masked(
+    cx: Context<'_>,
+    count: usize,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Option<Finding> {
     let masked = variables::visible(vec![(); count], variable).err()?;
     let (value, choice) = (masked.value, units::count(masked.choice, "GPU"));
     let seen =

@@ -6,12 +6,12 @@ use super::failure;
 use super::result::StageResult;
 use crate::findings::code::RuntimeTooOld;
 use crate::findings::gfx_override::{BadOverride, Flaw};
-use crate::findings::pages::LargePages;
+use crate::findings::pages::{Abort, LargePages};
 use crate::findings::queue_size::{self, Certainty};
 use crate::findings::{Cause, undecided};
 use crate::knowledge::chips::{self, Safety};
 use crate::knowledge::context::Context;
-use crate::knowledge::variables::USE_SVM;
+use crate::knowledge::variables::{self, USE_SVM};
 use crate::model::{
     ALIGNMENT_ASSERTION, Failure, Finding, OVERRIDE, Rocm, RocmAnswer, RocmTrial, SaveArea, Size,
     Status, Swap, WrongSize,
@@ -136,12 +136,12 @@ fn aborts(cx: Context<'_>, rocm: &Rocm) -> Option<Finding> {
     let (rocr, pages) = (rocm.runtime?, cx.large_pages()?);
     let finding = match rocm.asserts_alignment {
         _ if rocr.assumes_4k_pages() && !rocm.patched && rocm.ours.is_none() => {
-            LargePages::FixedUnit(rocr).finding(cx).inferred(BY_VERSION)
+            LargePages::FixedUnit(Abort::Expected(rocr)).finding(cx).inferred(BY_VERSION)
         }
-        Some(true) if rocr.asserts_alignment() => LargePages::Alignment(rocr).finding(cx)
+        Some(true) if rocr.asserts_alignment() => LargePages::Alignment(Abort::Expected(rocr)).finding(cx)
             .observed(format!("The runtime's file has the assertion `{ALIGNMENT_ASSERTION}`."))
             .inferred("The runtime was not run, and may have been patched."),
-        None if rocr.asserts_alignment() && rocr.is_known() => LargePages::Alignment(rocr).finding(cx)
+        None if rocr.asserts_alignment() && rocr.is_known() => LargePages::Alignment(Abort::Expected(rocr)).finding(cx)
             .inferred("This goes by the runtime's version alone. Debian's build has the assertion, and one made with NDEBUG does not."),
         _ => return None,
     };
@@ -149,12 +149,9 @@ fn aborts(cx: Context<'_>, rocm: &Rocm) -> Option<Finding> {
 }
 
 /// AMD's thunk keeps a save area in SVM wherever the driver offers it. The trial does not.
-fn hazardous_svm(cx: Context<'_>, rocm: &Rocm) -> Option<Finding> {
-    let is_on = match cx.host.process.variable(USE_SVM) {
-        None | Some("") => !rocm.avoids_svm,
-        Some(value) => value != "0",
-    };
-    (is_on && cx.gpu?.offers_svm && rocm.ours.is_none()).then_some(())?;
+pub(super) fn hazardous_svm(cx: Context<'_>, rocm: &Rocm) -> Option<Finding> {
+    let is_on = variables::uses_svm(rocm, cx.host.process.variable(USE_SVM));
+    (is_on && cx.gpu?.offers_svm).then_some(())?;
     let finding = calls::svm_hazard(cx, "ROCm would use", true)?;
     Some(finding.observed("The driver offers SVM on this GPU, and HSA_USE_SVM is not 0."))
 }

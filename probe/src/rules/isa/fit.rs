@@ -188,7 +188,8 @@ impl Case<'_> {
             );
         }
         let lacking = lacking(survey, &target);
-        let count = lacking.iter().map(|(_, offer)| offer.with_kernels).sum();
+        let counts = lacking.iter().map(|(_, offer)| offer.with_kernels);
+        let count = counts.fold(0, usize::saturating_add);
         let which = format!(
             "{} of its {}",
             units::count(count, "bundle"),

@@ -10,6 +10,7 @@ use crate::model::trace::{Header, Space};
 /// The machine and the process in which a call was made.
 #[derive(Clone, Copy)]
 pub(super) struct Caller<'a> {
+    pub source: Source,
     pub header: &'a Header,
     pub space: &'a Space,
     pub host: &'a Host,
@@ -33,7 +34,7 @@ impl<'a> Caller<'a> {
         let runtime = self.space.process.runtime.as_ref();
         let (thunk, swap) = runtime.map_or((None, Swap::LinkedIn), |it| (it.release(), it.swap()));
         let gpu = gpu_id.and_then(|id| self.position(id));
-        Context::of(Source::Trace, self.host, gpu).with_rocm(thunk, swap)
+        Context::of(self.source, self.host, gpu).with_rocm(thunk, swap)
     }
 
     pub(super) fn kernel(self) -> Option<KernelVersion> {

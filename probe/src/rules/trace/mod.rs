@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 use super::{calls, quotes};
 use crate::findings::Cause;
 use crate::findings::inputs::InTrace;
-use crate::findings::pages::LargePages;
+use crate::findings::pages::{Abort, LargePages};
 use crate::findings::undecided::{CUT_OFF, no_call_explains};
 use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::USE_SVM;
@@ -37,6 +37,7 @@ struct SvmUse {
 
 pub(crate) struct Analysis {
     header: Header,
+    source: Source,
     host: Host,
     nodes: Vec<Node>,
     spaces: BTreeMap<i32, Space>,
@@ -80,6 +81,7 @@ impl Analysis {
         }
         Self {
             header,
+            source: Source::Trace,
             host,
             nodes,
             spaces: BTreeMap::new(),
@@ -92,6 +94,15 @@ impl Analysis {
             failed_child: None,
             outcome: None,
         }
+    }
+
+    /// For a runtime that a check ran, which knows more of the machine than a header does.
+    pub(crate) fn in_check(header: Header, host: &Host) -> Self {
+        let mut analysis = Self::new(header);
+        analysis.source = Source::Check;
+        analysis.host.platform.clone_from(&host.platform);
+        analysis.host.driver.clone_from(&host.driver);
+        analysis
     }
 
     /// Returns why a call was refused, or the exception that it reports.
@@ -185,11 +196,12 @@ impl Analysis {
     }
 
     fn context(&self) -> Context<'_> {
-        Context::of(Source::Trace, &self.host, None)
+        Context::of(self.source, &self.host, None)
     }
 
     fn caller(&self, pid: i32) -> Option<Caller<'_>> {
         Some(Caller {
+            source: self.source,
             header: &self.header,
             space: self.spaces.get(&pid)?,
             host: &self.host,
@@ -257,7 +269,7 @@ impl Analysis {
         let cx = self.context().with_rocm(Some(rocr), swap);
         let crashed = |how: &Outcome| how.is_by(Signal::SIGABRT) || how.is_by(Signal::SIGSEGV);
         let outcome = cx.large_pages().and(self.outcome).filter(crashed)?;
-        let finding = (LargePages::FixedUnit(rocr).finding(cx))
+        let finding = (LargePages::FixedUnit(Abort::Seen(Some(rocr))).finding(cx))
             .inferred("This goes by the runtime's version.");
         Some(finding.observed(format!(
             "The program {outcome} before it had a queue, and no refused call accounts for that."

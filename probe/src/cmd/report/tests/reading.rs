@@ -7,6 +7,8 @@ use kfd_sim::{Board, Sim};
 use kfd_thunk::door::Files;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tar::EntryType;
 
@@ -85,13 +87,13 @@ fn diagnose(bundle: &Bundle) {
 #[test]
 fn each_kind_of_bad_bundle_is_refused_by_name() {
     Bundle::read(&tar_with([])).unwrap();
-    let newer = file("manifest.json", r#"{"kfdprobe_bundle":2}"#);
+    let newer = file("manifest.json", r#"{"kfdprobe_bundle":3}"#);
     let nested = file("observations.json", "[".repeat(9999));
     let absolute = ("/etc/passwd".into(), EntryType::Regular, Vec::new());
     let hard_link = member(EntryType::Link, "files/a", "/etc/passwd");
     let big = file("files/big", vec![0; (16 << 20) + 1]);
     let cases = [
-        (newer, "format 2"),
+        (newer, "format 3"),
         (file("manifest.json", "[]"), "manifest.json is damaged"),
         (nested, "observations.json is damaged"),
         (file("files/../../escape", ""), "leads out"),
@@ -197,6 +199,18 @@ fn garble(value: &mut Value, choices: &mut impl Iterator<Item = u8>) {
     }
 }
 
+/// It stays as it is if the result is not of its type.
+fn garble_in_place<T: Serialize + DeserializeOwned>(
+    it: &mut T,
+    choices: &mut impl Iterator<Item = u8>,
+) {
+    let mut value = json!(it);
+    garble(&mut value, choices);
+    if let Ok(garbled) = serde_json::from_value(value) {
+        *it = garbled;
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
 
@@ -243,13 +257,26 @@ proptest! {
         answers[place].observation = serde_json::from_value(observation).unwrap();
         let mut choices = choices.into_iter().cycle();
         for answer in answers {
-            let mut value = json!([answer.observation, answer.step]);
-            garble(&mut value, &mut choices);
-            if let Ok(garbled) = serde_json::from_value(value) {
-                (answer.observation, answer.step) = garbled;
-            }
+            garble_in_place(&mut answer.observation, &mut choices);
+            garble_in_place(&mut answer.step, &mut choices);
         }
         diagnose(&bundle);
+    }
+
+    #[test]
+    fn a_garbled_run_of_rocm_causes_no_panic(choices in prop::collection::vec(0..200u8, 1..400)) {
+        let sample = Bundle::read(include_bytes!("../../../../tests/data/bundle-v2.tar.gz")).unwrap();
+        let (mut transcript, mut choices) = (sample.transcript.clone(), choices.into_iter().cycle());
+        for record in transcript.runs().flat_map(|run| &mut run.records) {
+            garble_in_place(record, &mut choices);
+        }
+        for answer in &mut transcript.answers {
+            garble_in_place(&mut answer.observation, &mut choices);
+        }
+        garble_in_place(&mut transcript.vitals, &mut choices);
+        let mut files = Snapshot::default();
+        sample.files.entries().for_each(|(path, entry)| files.insert(path, entry.clone()));
+        Bundle::new(sample.manifest, transcript, files).iter().for_each(diagnose);
     }
 
     /// Also after it has been written and read back.

@@ -1,100 +1,24 @@
 //! Running the stages of `check`, `bench` and `report`, one worker at a time.
 
+mod consent;
+mod predictions;
+mod state;
+mod vitals;
+
 use std::mem;
 
-use super::options::{CheckOptions, DeviceOptions};
-use crate::collect::bundle::archive::Bundle;
-use crate::collect::bundle::snapshot::Snapshot;
-use crate::collect::caller;
-use crate::collect::journal::recorder::Recorder;
-use crate::collect::machine::Source;
 use crate::collect::worker::handle::Child;
-use crate::collect::worker::protocol::{Command, Job};
+use crate::collect::worker::protocol::Command;
 use crate::findings::Cause;
-use crate::knowledge::context::{Context, Host};
+use crate::knowledge::context::Context;
 use crate::model::journal::{Record, Subject, Unfinished};
-use crate::model::{
-    Attempt, Fatal, Finding, Gpu, Id, Observation, Stage, Status, Suite, Transcript, units,
-};
-use crate::render::check::{Outcome, Report};
-use crate::rules::check::{self, StageResult, doubts, remarks};
-
-pub(super) struct Check<'a> {
-    pub suite: Suite,
-    options: &'a CheckOptions,
-    pub job: Job,
-    recorder: Recorder,
-    report: Report,
-    host: Host,
-    /// Why stages that were taken gave no answer.
-    doubts: Vec<String>,
-    /// If it is given, it answers in place of the workers.
-    pub bundle: Option<&'a Bundle>,
-    /// False where there are only files to read.
-    pub has_devices: bool,
-    /// What a bundle would need of this run.
-    pub transcript: Transcript,
-    pub copies: Snapshot,
-}
-
-/// Who takes a pass's steps.
-enum Executor<'a> {
-    Worker(Child),
-    /// They were taken earlier, and elsewhere.
-    Replay(&'a Bundle),
-}
-
-/// One pass through the stages: the host's, or one GPU's.
-#[derive(Default)]
-struct Pass<'a> {
-    gpu: Option<usize>,
-    subject: Subject,
-    child: Option<Executor<'a>>,
-    passed: Vec<Stage>,
-    /// Why the stages that are left cannot run.
-    blocker: Option<String>,
-}
+use crate::model::{Attempt, Fatal, Finding, Gpu, Id, Observation, Stage, Status, units};
+use crate::render::check::Outcome;
+use crate::rules::check::{self, StageResult, doubts, remarks, runtime};
+pub(crate) use state::Check;
+use state::{Executor, Pass};
 
 impl<'a> Check<'a> {
-    pub(super) fn new(
-        source: Source,
-        options: &'a CheckOptions,
-        recorder: Recorder,
-        report: Report,
-    ) -> Self {
-        let DeviceOptions { gpu, force, .. } = options.device;
-        Self {
-            suite: Suite::Check,
-            options,
-            has_devices: !matches!(source, Source::Folder(_)),
-            job: Job {
-                source,
-                verbose: 0,
-                node: None,
-                force,
-                callers_variables: caller::variables(),
-                may_write_vram: true,
-                rocm: options.rocm,
-                copy_files: false,
-            },
-            transcript: Transcript {
-                until: options.until,
-                skip: options.skip.clone(),
-                gpu,
-                force,
-                journal: recorder.path().map(|path| path.display().to_string()),
-                earlier_runs: recorder.unfinished.clone(),
-                ..Transcript::default()
-            },
-            recorder,
-            report,
-            host: Host::default(),
-            doubts: Vec::new(),
-            bundle: None,
-            copies: Snapshot::default(),
-        }
-    }
-
     pub(super) fn finish(mut self) -> Result<Outcome, Fatal> {
         let chosen = (self.options.device.gpu)
             .and_then(|index| self.host.gpus.list.get(index)?.address.as_deref());
@@ -118,6 +42,7 @@ impl<'a> Check<'a> {
             self.forget_absent_gpus();
         }
         self.try_gpus(blocker)?;
+        self.make_predictions(None);
         self.report_journal_trouble();
         Ok(())
     }
@@ -137,12 +62,15 @@ impl<'a> Check<'a> {
 
     /// A card that has been moved or removed could never clear its record by surviving a run.
     fn forget_absent_gpus(&mut self) {
-        let present: Vec<_> = self.host.gpus.list.iter().map(Gpu::identity).collect();
         for Unfinished { gpu, .. } in self.recorder.unfinished.clone() {
-            if !present.is_empty() && gpu.as_ref().is_some_and(|gpu| !present.contains(gpu)) {
+            if !self.host.gpus.list.is_empty() && gpu.is_some() && !self.is_present(&gpu) {
                 self.recorder.write(&Record::Gone { gpu });
             }
         }
+    }
+
+    fn is_present(&self, subject: &Subject) -> bool {
+        (self.host.gpus.list.iter()).any(|gpu| Some(gpu.identity()) == *subject)
     }
 
     /// A hidden GPU is tried only on request, which then shows what denies it.
@@ -170,6 +98,9 @@ impl<'a> Check<'a> {
         let mut pass = Pass::default();
         for stage in Stage::of_host() {
             self.run_stage(&mut pass, stage)?;
+        }
+        if self.transcript.program {
+            self.run_stage(&mut pass, Stage::Program)?;
         }
         if self.job.copy_files && !self.report.known.contains(&Stage::Topology) {
             self.copy_topology(&mut pass);
@@ -218,16 +149,24 @@ impl<'a> Check<'a> {
     }
 
     fn pass(&mut self, mut pass: Pass<'a>) -> Result<(), Fatal> {
+        let before = self.sense(&pass)?;
         for stage in self.suite.stages() {
+            // A runtime gets a GPU on which the probe has left nothing.
+            if stage.runs_rocm() {
+                self.tear_down(&mut pass);
+            }
             self.run_stage(&mut pass, stage)?;
         }
         self.tear_down(&mut pass);
+        self.record_survival(&pass);
+        self.report_vitals(&pass, before)?;
         if pass.gpu.is_some() {
+            self.make_predictions(pass.gpu);
             let context = Context::new(&self.host, pass.gpu);
             let seen_coherent = pass.passed.contains(&Stage::Coherence);
             let said = Vec::from_iter(self.report.findings().iter().filter(|f| f.gpu == pass.gpu));
             let doubts = remarks::unsettled(context, &said, seen_coherent);
-            self.announce(&pass, doubts);
+            self.announce(pass.gpu, doubts);
         }
         Ok(())
     }
@@ -248,7 +187,8 @@ impl<'a> Check<'a> {
     /// Later stages go by the host's facts, so skipping one of its stages only keeps that from
     /// being judged.
     fn is_left_out(&self, stage: Stage) -> bool {
-        stage >= Stage::Open && self.options.skip.contains(&stage)
+        let skips = |stage| self.options.skip.contains(&stage);
+        stage > Stage::Topology && skips(stage) || stage.runs_rocm() && skips(Stage::Rocm)
     }
 
     fn is_wanted(&self, stage: Stage) -> bool {
@@ -260,12 +200,15 @@ impl<'a> Check<'a> {
     }
 
     fn is_barred(&self, pass: &Pass<'a>, stage: Stage) -> bool {
-        let bars = |old: &Unfinished| old.gpu == pass.subject && self.bars(old, stage);
+        // A runtime opens every GPU, whichever it is to use.
+        let is_on =
+            |gpu: &Subject| *gpu == pass.subject || stage.runs_rocm() && self.is_present(gpu);
+        let bars = |old: &Unfinished| is_on(&old.gpu) && self.bars(old, stage);
         self.recorder.unfinished.iter().any(bars)
     }
 
     /// The verdict on a stage that is not to be run.
-    fn obstacle(&self, pass: &mut Pass<'a>, stage: Stage) -> Option<StageResult> {
+    fn obstacle(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Option<StageResult> {
         if self.options.until.is_some_and(|last| stage > last) {
             return Some(StageResult::skipped("--until"));
         }
@@ -275,16 +218,31 @@ impl<'a> Check<'a> {
         if stage >= Stage::Open && !self.has_devices {
             return Some(StageResult::skipped("--root opens no device"));
         }
+        if let Some(why) = self.lacks_runtime(stage) {
+            return Some(StageResult::skipped(why));
+        }
         if let Some(blocker) = &pass.blocker {
             return Some(StageResult::not_run(blocker));
         }
         if let Some(needed) = stage.needs().filter(|needed| !pass.passed.contains(needed)) {
             return Some(StageResult::not_run(format!("needs {needed}")));
         }
-        self.is_barred(pass, stage).then(|| {
-            pass.blocker = stage.stops_later_stages().then(|| format!("needs {stage}"));
-            StageResult::not_run("an earlier run died here; --force tries it again")
-        })
+        let context = Context::new(&self.host, pass.gpu);
+        let held_back = match stage.runs_rocm() {
+            true => runtime::hazard(context, self.job.may_write_vram),
+            false => None,
+        };
+        let died = || StageResult::not_run("an earlier run died here; --force tries it again");
+        let held_back = (held_back.or_else(|| self.is_barred(pass, stage).then(died)))
+            .or_else(|| self.without_consent(pass, stage))?;
+        pass.blocker = stage.stops_later_stages().then(|| format!("needs {stage}"));
+        Some(held_back)
+    }
+
+    /// Why one of the stages that run ROCm has none to run.
+    fn lacks_runtime(&self, stage: Stage) -> Option<&'static str> {
+        (stage.runs_rocm() && self.report.known.contains(&Stage::Platform)).then_some(())?;
+        runtime::absence(&self.host, stage, self.report.simulated)
     }
 
     fn take(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Result<StageResult, Fatal> {
@@ -301,13 +259,28 @@ impl<'a> Check<'a> {
         if let Observation::Measured(measurements, _) = &attempt.observation {
             self.report.measured(pass.gpu, measurements);
         }
-        if !self.options.skip.contains(&stage) {
-            (self.doubts).extend(doubts::of_stage(&self.host, stage, &attempt.observation));
+        if let Observation::Runtime(run) = &attempt.observation {
+            self.report.ran(stage, pass.gpu, run);
+            // It has come as far as asking for code, so it has its queue.
+            if run.progress.chip.is_some() {
+                self.predictions.retain(|it| it.gpu != pass.gpu);
+            }
         }
         let context = Context::new(&self.host, pass.gpu);
         let mut verdict = check::of_stage(context, stage, &attempt);
         if stage == Stage::Memory && verdict.status == Status::Pass && !self.job.may_write_vram {
             verdict.findings.push(remarks::write_combining(context));
+        }
+        if !self.options.skip.contains(&stage) {
+            let mut doubt = doubts::of_stage(&self.host, stage, &attempt.observation);
+            self.put_off(pass, &attempt.observation, &mut verdict, &mut doubt);
+            self.doubts.extend(doubt);
+        }
+        pass.note_survival(stage, &verdict);
+        // Its worker has served, and holds nothing.
+        if stage.runs_rocm() && pass.child.take().is_some() {
+            let gpu = pass.subject.clone();
+            self.recorder.write(&Record::Done { gpu });
         }
         Ok(verdict)
     }
@@ -337,28 +310,37 @@ impl<'a> Check<'a> {
     }
 
     fn conclude(&mut self, pass: &mut Pass<'a>, stage: Stage, verdict: StageResult) {
+        let is_only = |id| {
+            verdict
+                .findings
+                .iter()
+                .all(|it| !it.is_error() || it.id == id)
+        };
         match verdict.status {
             Status::Pass => pass.passed.push(stage),
+            // The GPU completes its work, so ROCm may as well show what it makes of it.
+            Status::Fail if stage == Stage::Shader && is_only(Id::ShaderWrongResult) => {}
             Status::Fail if stage.stops_later_stages() || pass.child.is_none() => {
                 pass.blocker = Some(format!("{stage} failed"));
             }
             _ => {}
         }
+        self.settle(pass, stage, &verdict);
         self.report
             .stage(stage, pass.gpu, verdict.status, &verdict.line);
         self.report.facts_of(stage, &self.host);
-        self.announce(pass, verdict.findings);
+        self.announce(pass.gpu, verdict.findings);
         self.report_journal_trouble();
     }
 
-    fn announce(&mut self, pass: &Pass<'a>, findings: Vec<Finding>) {
+    fn announce(&mut self, gpu: Option<usize>, findings: Vec<Finding>) {
         for mut finding in findings {
             // The loss of a worker has a record of its own.
             if finding.is_error() && !matches!(finding.id, Id::StepHung | Id::StepCrashed) {
                 let (id, summary) = (finding.id.name().to_owned(), finding.summary.clone());
                 self.recorder.write(&Record::Found { id, summary });
             }
-            finding.gpu = pass.gpu;
+            finding.gpu = gpu;
             self.report.finding(finding);
         }
     }
@@ -379,7 +361,8 @@ impl<'a> Check<'a> {
         let verdict = check::of_stage(Context::new(&self.host, pass.gpu), stage, &attempt);
         if verdict.status == Status::Fail {
             self.report.failed_teardown(stage, pass.gpu, &verdict.line);
+            pass.blocker.get_or_insert("teardown failed".into());
         }
-        self.announce(pass, verdict.findings);
+        self.announce(pass.gpu, verdict.findings);
     }
 }

@@ -1,0 +1,121 @@
+//! Which ROCr and HIP a program would get on the running machine.
+
+mod application;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, iter};
+
+use kfd_thunk::door::Linux;
+
+use super::caller::Environment;
+use super::host::rocm;
+use super::loader::{self, Library, Loader, Needed};
+use crate::model::{ChosenBy, RUNTIME, Rocm, is_hip, is_runtime};
+use application::Application;
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+pub(crate) struct Choice {
+    /// Each is a file, or a name that something needs and that was not found.
+    pub rocr: Option<PathBuf>,
+    pub hip: Option<PathBuf>,
+    /// The program itself loads ROCr, so HIP does not get to look for one.
+    pub is_rocr_first: bool,
+    chosen_by: ChosenBy,
+    /// The files of `--program` that may have GPU code, or load it.
+    pub entries: Vec<PathBuf>,
+    /// With the program's own folders in its library path.
+    pub environment: Environment,
+    pub loader: Loader<'static>,
+}
+
+impl Choice {
+    pub(crate) fn new(program: Option<&Path>, mut environment: Environment) -> Self {
+        let home = environment.get("HOME").map(Path::new);
+        let application = program.map(|path| Application::at(path, home));
+        let Application { entries, folders } = application.unwrap_or_default();
+        if !folders.is_empty() {
+            let own = folders.iter().map(|folder| folder.display().to_string());
+            let users = (environment.remove(LIBRARY_PATH)).filter(|list| !list.is_empty());
+            let list = Vec::from_iter(own.chain(users)).join(":");
+            environment.insert(LIBRARY_PATH.into(), list);
+        }
+        let loader = Loader::new(&Linux, |name| environment.get(name).map(OsString::from));
+        let mut choice = Self {
+            rocr: None,
+            hip: None,
+            is_rocr_first: false,
+            chosen_by: ChosenBy::Program,
+            entries,
+            environment,
+            loader,
+        };
+        if !(choice.entries.clone().iter()).any(|entry| choice.follow(entry)) {
+            choice.search();
+        }
+        if (choice.loader.preloaded.iter()).any(is_runtime) {
+            choice.chosen_by = ChosenBy::Preload;
+        }
+        choice
+    }
+
+    /// Takes the ROCm that this file is, or needs, and says whether there is one.
+    fn follow(&mut self, file: &Path) -> bool {
+        let itself = Needed {
+            name: file.into(),
+            by: file.into(),
+            path: Some(file.into()),
+        };
+        let needed = self.loader.libraries(file, &self.loader.preloaded);
+        let all = Vec::from_iter(iter::once(itself).chain(needed));
+        let rocr = all.iter().find(|needed| is_runtime(&needed.name));
+        let hip = all.iter().find(|needed| is_hip(&needed.name));
+        let target = |needed: &Needed| needed.path.clone().unwrap_or(needed.name.clone().into());
+        self.is_rocr_first = rocr.is_some_and(|rocr| !is_hip(&rocr.by));
+        self.hip = hip.map(target);
+        self.rocr = rocr.map(target).or(hip.map(|_| RUNTIME.into()));
+        self.rocr.is_some()
+    }
+
+    /// With no program to go by, a HIP program is assumed, since nearly all are.
+    fn search(&mut self) {
+        let first = rocm::installed(&self.loader).next();
+        let mut folders = self.loader.rocm_folders(None, None).into_iter();
+        if let Some(hip) = folders.find_map(|(folder, _)| hip_in(&folder)) {
+            self.follow(&hip);
+            self.chosen_by = ChosenBy::Hip;
+        }
+        let of_hip = self.rocr_file().and_then(|path| path.canonicalize().ok());
+        if let Some((library, chosen_by)) = first
+            && of_hip.is_none_or(|path| path == library.path)
+        {
+            (self.rocr, self.chosen_by) = (Some(library.path), chosen_by);
+        }
+    }
+
+    fn rocr_file(&self) -> Option<&Path> {
+        (self.rocr.as_deref()).filter(|path| path.components().count() > 1)
+    }
+
+    pub(crate) fn rocm(&self) -> Option<Rocm> {
+        let runtime = Library::at(&Linux, self.rocr_file()?)?;
+        Some(rocm::chosen(&Linux, &self.loader, &runtime, self.chosen_by))
+    }
+}
+
+/// The one that a program is linked against today, or else the newest.
+fn hip_in(folder: &Path) -> Option<PathBuf> {
+    let mut files = loader::matching(&Linux, folder, "libamdhip64*");
+    files.retain(|file| loader::is_native(file));
+    let rank = |file: &PathBuf| {
+        let name = file.file_name()?.to_str()?;
+        match name.split_once(".so")?.1.split('.').nth(1) {
+            None => Some(u32::MAX),
+            Some(major) => major.parse().ok(),
+        }
+    };
+    let best = files.into_iter().max_by_key(rank)?;
+    // An empty entry of `LD_LIBRARY_PATH` gives a bare name, which would be searched for.
+    Some(env::current_dir().map_or(best.clone(), |here| here.join(best)))
+}

@@ -1,0 +1,194 @@
+//! The `hsa` and `hip` stages: the program in `client/` drives the user's runtime, under the tracer.
+//!
+//! ```text
+//! parent ◄─ steps ─ worker ─┬─ dialogue ◄─ socket ─► client ─► ROCr or HIP ─► /dev/kfd
+//!                           ├─ last words ◄───────── its output                  │
+//!                           └─ watcher ◄──────────── ptrace ◄────────────────────┘
+//! ```
+
+mod dialogue;
+mod last_words;
+mod libraries;
+mod watcher;
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+use std::{env, thread};
+
+use kfd_thunk::door::{Door, Linux};
+use kfd_thunk::topology::{Node, Topology};
+use kfd_thunk::{Gfx, Hazard, KernelVersion};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::signal::kill;
+
+use super::link::{lock, step};
+use super::state::{Outcome, Worker};
+use crate::collect::caller::{self, Environment, User};
+use crate::collect::choice::Choice;
+use crate::collect::host::kernel_release;
+use crate::collect::loader;
+use crate::collect::ptrace::capture::Capture;
+use crate::collect::ptrace::engine::Engine;
+use crate::collect::ptrace::header;
+use crate::collect::ptrace::launch::{self, Setup};
+use crate::knowledge::variables::{self, USE_SVM};
+use crate::model::runtime::Run;
+use crate::model::{Observation, Stage};
+use dialogue::Dialogue;
+use watcher::Watcher;
+
+const CLIENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/client"));
+
+impl Worker {
+    pub(super) fn runtime(&mut self, stage: Stage) -> Outcome {
+        step(stage, "start the runtime's process");
+        Ok(match self.run_client(stage) {
+            Ok(run) => Observation::Runtime(run.into()),
+            Err(why) => Observation::NotApplicable(why.to_string().trim_end_matches('.').into()),
+        })
+    }
+
+    /// An error is no fault of the runtime's, which was not reached.
+    fn run_client(&self, stage: Stage) -> Result<Run, Box<dyn Error>> {
+        let user = User::calling();
+        if user.is_none() && caller::folders().is_some() {
+            return Err("the user who started root's process is unknown, and root must not load their libraries".into());
+        }
+        let choice = self.choice().ok_or("there is no runtime")?;
+        let topology = Topology::read(&Linux)?;
+        let node = (topology
+            .gpus()
+            .find(|node| Some(node.index) == self.job.node))
+        .ok_or("the GPU has left the topology")?;
+        let mut environment = choice.environment.clone();
+        let svm_turned_off = avoid_svm(&choice, &mut environment);
+        for (name, value) in last_words::SPEAK_UP {
+            environment.entry(name.into()).or_insert(value.into());
+        }
+
+        let mut client = File::from(memfd_create("kfdprobe", MFdFlags::MFD_CLOEXEC)?);
+        client.write_all(CLIENT)?;
+        let (socket, their_socket) = UnixStream::pair()?;
+        let (output, their_output) = UnixStream::pair()?;
+        let command = command(stage, &client, &their_socket, node, &choice)?;
+        let setup = Setup {
+            environment: Some(settings(&environment)),
+            output: Some(their_output.as_fd()),
+            descriptors: &[client.as_fd(), their_socket.as_fd()],
+            user: user.as_ref(),
+        };
+        let capture = Capture::new();
+        let header = header::read(&[], capture.reads_log());
+        let child = launch::launch(&command, &setup)?;
+        drop((their_socket, their_output));
+
+        let (dialogue, mut watcher) = (Mutex::new(Dialogue::new()), Watcher::new(user.as_ref()));
+        let (outcome, last_words) = thread::scope(|scope| {
+            let serve = || dialogue::serve(&socket, stage, &dialogue);
+            thread::Builder::new().spawn_scoped(scope, serve)?;
+            let listener = thread::Builder::new().spawn_scoped(scope, || last_words::read(&output));
+            let mut engine = Engine::new(child.pid, capture, &mut watcher);
+            engine.ends_with_program = true;
+            let outcome = engine.run(|| lock(&dialogue).is_late());
+            // A process that cannot be killed would keep these open.
+            _ = (
+                socket.shutdown(Shutdown::Read),
+                output.shutdown(Shutdown::Read),
+            );
+            Ok::<_, Box<dyn Error>>((outcome?, listener?.join().unwrap_or_default()))
+        })?;
+        let (dialogue, is_unkillable) = (lock(&dialogue), kill(child.pid, None).is_ok());
+        if !dialogue.has_begun && !is_unkillable {
+            child.started()?;
+            let words = last_words.join(" ");
+            return Err(
+                format!("its process {outcome} before it loaded ROCm. {words}")
+                    .trim()
+                    .into(),
+            );
+        }
+
+        let libraries = libraries::describe(&dialogue.files, dialogue.hip_version);
+        let variable = |name: &str| environment.get(name);
+        let posing = variables::gfx_override(choice.rocm().as_ref(), node.index, variable);
+        let chip = (posing.and_then(|(_, value)| Gfx::from_override(value))).or(node.gfx());
+        let mut run = Run {
+            user: user.as_ref().map(|user| user.id.as_raw()),
+            svm_turned_off,
+            address_limit: address_limit(),
+            names_chip: chip.and_then(|chip| libraries::names(&libraries, chip)),
+            libraries,
+            progress: dialogue.progress.clone(),
+            outcome,
+            limit_seconds: dialogue.limit.as_secs(),
+            is_unkillable,
+            last_words,
+            header,
+            records: watcher.records,
+        };
+        if run.has_worked() {
+            run.abridge();
+        }
+        Ok(run)
+    }
+}
+
+/// Turns SVM off where it can crash the kernel, and says whether it would have been on.
+fn avoid_svm(choice: &Choice, environment: &mut Environment) -> bool {
+    let kernel = kernel_release(&Linux).and_then(|release| KernelVersion::parse(&release));
+    Hazard::of_svm(Linux.page_size(), kernel).is_some() && {
+        let value = environment.insert(USE_SVM.into(), "0".into());
+        variables::uses_svm(&choice.rocm().unwrap_or_default(), value.as_deref())
+    }
+}
+
+/// The system's loader is run on the client, since a file in memory may not be executable, and
+/// since NixOS has its loader elsewhere than the client says.
+fn command(
+    stage: Stage,
+    client: &File,
+    socket: &UnixStream,
+    node: &Node,
+    choice: &Choice,
+) -> Result<Vec<OsString>, &'static str> {
+    let shell = loader::map("/bin/sh".as_ref());
+    let loader = (shell.ok().and_then(|shell| loader::interpreter(&shell)))
+        .or_else(|| loader::interpreter(CLIENT));
+    let address = node.pci_address().ok_or("the GPU has no PCI address")?;
+    let mut words = vec![loader.ok_or("there is no dynamic loader")?];
+    let arguments = [
+        format!("/proc/self/fd/{}", client.as_raw_fd()),
+        socket.as_raw_fd().to_string(),
+        stage.to_string(),
+        address.domain.to_string(),
+        address.requester.to_string(),
+    ];
+    words.extend(arguments.map(OsString::from));
+    let rocr = (choice.rocr.iter()).filter(|_| stage == Stage::Hsa || choice.is_rocr_first);
+    let hip = choice.hip.iter().filter(|_| stage == Stage::Hip);
+    words.extend(rocr.chain(hip).map(OsString::from));
+    Ok(words)
+}
+
+/// A value of this process's that is not UTF-8 is passed on as it is.
+fn settings(environment: &Environment) -> Vec<OsString> {
+    let setting = |(name, value): (&String, &String)| {
+        let exact = env::var_os(name).filter(|own| own.to_string_lossy() == *value);
+        let mut setting = OsString::from(format!("{name}="));
+        setting.push(exact.unwrap_or(value.into()));
+        setting
+    };
+    environment.iter().map(setting).collect()
+}
+
+fn address_limit() -> Option<u64> {
+    let (soft, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
+    (soft != RLIM_INFINITY).then_some(soft)
+}
