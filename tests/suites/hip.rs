@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use harness::{Guest, Machine, Output, Run, Test, captures, checkout, cmd, fixture, test_folder};
 use serde_json::Value;
 
-const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
+pub(crate) const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
 const CHECKS: usize = 24;
 
 type Body = fn(&mut Guest, &str) -> Result<()>;
@@ -60,6 +60,11 @@ fn build(guest: &Guest, suite: &str, program: &str, option: &str) -> Result<Path
     } else {
         "gfx1102"
     };
+    build_for(gfx, suite, program, option)
+}
+
+/// A program of `tests/clients/hip`.
+pub(crate) fn build_for(gfx: &str, suite: &str, program: &str, option: &str) -> Result<PathBuf> {
     fixture::built(&format!("hip/{suite}-{gfx}{option}/{program}"), |file| {
         let mut hipcc = cmd!(
             "cross/hipcc --suite {suite} --offload-arch={gfx} {option} tests/clients/hip/{program}.hip -o {file}"

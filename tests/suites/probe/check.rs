@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::Pages::{Any, RocmIf4k};
 use super::{
-    CHECK, Case, Checked, REPORT, assert_same_on_the_host, check, check_as, checks_in, on_host,
-    read,
+    CHECK, Case, Checked, NO_ROCM, REPORT, assert_same_on_the_host, check, check_as, checks_in,
+    on_host, read,
 };
 
 #[rustfmt::skip]
@@ -27,7 +27,7 @@ pub(super) const CASES: &[Case] = &[
     ("no_atomics", Any, "--param lab_mec_version=500", no_atomics),
 ];
 
-/// The lab has no interpreter for gfx12, so there the last stage must fail, and all else be as usual.
+/// The lab has no interpreter for gfx12, so there each kernel must fail, and all else be as usual.
 fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     guest.provokes("gfx1201 runs no shader");
     let (direct, reported) = (check(guest, CHECK)?, check(guest, REPORT)?);
@@ -45,9 +45,9 @@ fn healthy(guest: &mut Guest, gfx: &str, domain: &str) -> Result<()> {
     let as_root = [direct, reported, older].map(|checked| (checked, true));
     for (checked, is_root) in as_root.into_iter().chain([(user, false)]) {
         match machine.has("--rocm") {
-            _ if gfx == "gfx1201" => only_the_shader_fails(&checked),
-            true => checked.assert_healthy(&[]),
-            false => checked.assert_healthy(&["rocm"]),
+            _ if gfx == "gfx1201" => only_kernels_fail(&checked),
+            true => checked.assert_healthy(&["hip"]),
+            false => checked.assert_healthy(NO_ROCM),
         }
         assert_eq!(checked.json["gpus"][0]["gfx"], gfx);
         assert_eq!(checked.json["gpus"][0]["iommu_domain"], domain);
@@ -105,12 +105,18 @@ fn the_log_is_healthy(guest: &mut Guest) -> Result<()> {
 
 fn dead_shader(guest: &mut Guest) -> Result<()> {
     guest.set("lab_dead_shader", 1)?;
-    only_the_shader_fails(&check(guest, CHECK)?);
+    only_kernels_fail(&check(guest, CHECK)?);
     bench(guest, &[])
 }
 
-fn only_the_shader_fails(checked: &Checked) {
-    checked.assert_fault("shader", &["shader-wrong-result"]);
+fn only_kernels_fail(checked: &Checked) {
+    if checked.json["rocm"]["library"].is_null() {
+        checked.assert_fault("shader", &["shader-wrong-result"]);
+    } else {
+        assert_eq!(checked.stages("fail"), ["shader", "hsa"]);
+        checked.assert_ids(1, "error", &["shader-wrong-result", "runtime-failed"]);
+        checked.assert_says("runtime-failed", "evidence", "After the kernel, word 0 was");
+    }
     assert_eq!(checked.stages("not-run"), [""; 0]);
     let detail = "the packet completed and nothing was written";
     assert_eq!(checked.detail("shader"), detail);

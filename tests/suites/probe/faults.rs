@@ -5,7 +5,7 @@ use harness::Guest;
 
 use super::Pages::Any;
 use super::common::mentions;
-use super::{CHECK, Case, check, check_as, checks_in};
+use super::{CHECK, Case, NO_ROCM, check, check_as, checks_in};
 
 /// The lab's parameter, the stage that it stops, and the finding.
 const FAULTS: [(&str, &str, &str); 4] = [
@@ -35,7 +35,7 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
         guest.set(parameter, 0)?;
     }
     let healed = check(guest, CHECK)?;
-    healed.assert_healthy(&["rocm"]);
+    healed.assert_healthy(NO_ROCM);
     let mut history = healed.list("log_findings").iter();
     assert!(history.any(|finding| finding["id"] == "mes-timeout"));
     Ok(())
@@ -44,7 +44,7 @@ fn each_fault(guest: &mut Guest) -> Result<()> {
 fn unreadable_log(guest: &mut Guest) -> Result<()> {
     guest.set_file("/proc/sys/kernel/dmesg_restrict", 1)?;
     let healthy = check_as(guest, "user")?;
-    healthy.assert_healthy(&["rocm"]);
+    healthy.assert_healthy(NO_ROCM);
     assert_eq!(healthy.json["kernel_log"], "unknown");
 
     guest.set("lab_mes_timeout", 1)?;

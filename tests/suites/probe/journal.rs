@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use harness::{Guest, fixture};
 
 use super::Pages::Any;
-use super::{CHECK, Case, REPORT, assert_same_on_the_host, check, check_as, read};
+use super::{CHECK, Case, NO_ROCM, REPORT, assert_same_on_the_host, check, check_as, read};
 
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
@@ -74,7 +74,7 @@ fn kill_and_reboot(guest: &mut Guest) -> Result<()> {
     let line = format!("{CHECK} --journal journal");
     kill_while_ringing(guest)?;
     let killed = check(guest, &line)?;
-    killed.assert_healthy(&["rocm"]);
+    killed.assert_healthy(NO_ROCM);
     let facts = killed.facts("previous-run-died");
     assert_eq!(facts["stage"], "doorbell");
     assert_eq!(facts["rebooted"], false);
@@ -89,9 +89,9 @@ fn kill_and_reboot(guest: &mut Guest) -> Result<()> {
     assert_same_on_the_host(&held, &reported)?;
     held.assert_ids(1, "error", &["previous-run-died"]);
     assert_eq!(held.stages("not-run")[0], "doorbell");
-    check(guest, format!("{line} --force"))?.assert_healthy(&["rocm"]);
+    check(guest, format!("{line} --force"))?.assert_healthy(NO_ROCM);
     let cleared = check(guest, &line)?;
-    cleared.assert_healthy(&["rocm"]);
+    cleared.assert_healthy(NO_ROCM);
     assert_eq!(cleared.ids("warning"), [""; 0]);
     Ok(())
 }

@@ -1,25 +1,34 @@
 //! The aarch64 build of `kfdprobe` on the real driver, and beside AMD's own runtime.
 
+mod agreement;
+mod care;
 mod check;
 #[path = "../../../probe/tests/common/mod.rs"]
 mod common;
 mod faults;
 mod journal;
+mod program;
 mod rocm;
+mod runtime;
 #[path = "../../../probe/tests/common/trace.rs"]
 mod saved;
+mod speed;
 mod trace;
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 pub(crate) use common::Checked;
-use harness::{Guest, Kernel, Machine, Run, Test, cmd, fixture, test_folder};
+use harness::{Guest, Kernel, Machine, Run, Test, cmd, fixture, quote, test_folder};
 use serde_json::Value;
 
 /// The second leaves a bundle.
 const CHECK: &str = "/usr/local/bin/kfdprobe --json";
 const REPORT: &str = "kfdprobe report --json -o bundle";
+
+/// The stages that a machine without ROCm skips.
+const NO_ROCM: &[&str] = &["rocm", "hsa", "hip"];
 
 /// A gfx1102 then poses as gfx1100.
 const POSE: &str = "HSA_OVERRIDE_GFX_VERSION=11.0.0";
@@ -33,6 +42,8 @@ enum Pages {
     Any,
     /// The Orion O6 case has 4K pages. With larger ones, trixie's runtime does not get so far.
     Only4k,
+    /// The same, in the slow suite: HIP takes long to start, and experimental's packages come and go.
+    Slow4k,
     /// With 4K pages AMD's runtime works, so it is installed and its stage must pass too.
     RocmIf4k,
 }
@@ -44,9 +55,17 @@ type Body = fn(&mut Guest) -> Result<()>;
 pub(crate) fn tests() -> Vec<Test> {
     let stock = Test::new("probe::debians_own_kernel", check::debians_own_kernel);
     // Those that leave faults in the kernel's log come last.
-    let first = [check::CASES, rocm::CASES, trace::CASES].concat();
-    let cases = [&first, journal::CASES, faults::CASES].concat();
-    let mut tests = vec![stock];
+    let first = [
+        check::CASES,
+        rocm::CASES,
+        runtime::CASES,
+        program::CASES,
+        trace::CASES,
+    ]
+    .concat();
+    let cases = [&first, journal::CASES, care::CASES, faults::CASES].concat();
+    let mut tests = vec![stock, speed::bench()];
+    tests.extend(runtime::tests().into_iter().chain(agreement::tests()));
     for kernel in Kernel::ALL {
         tests.extend(cases.iter().filter_map(|&case| test(kernel, case)));
     }
@@ -55,7 +74,7 @@ pub(crate) fn tests() -> Vec<Test> {
 
 fn test(kernel: Kernel, (name, pages, options, body): Case) -> Option<Test> {
     let mut machine = match (pages, kernel.has_4k_pages()) {
-        (Pages::Only4k, false) => return None,
+        (Pages::Only4k | Pages::Slow4k, false) => return None,
         (Pages::RocmIf4k, true) => Machine::new(kernel).rocm("sid").with(options),
         _ => Machine::new(kernel).with(options),
     };
@@ -69,7 +88,24 @@ fn test(kernel: Kernel, (name, pages, options, body): Case) -> Option<Test> {
         guest.install(fixture::kfdprobe()?)?;
         body(guest)
     });
-    Some(test.slow_if(!kernel.has_4k_pages() && matches!(pages, Pages::Any)))
+    let is_repeat = !kernel.has_4k_pages() && matches!(pages, Pages::Any);
+    Some(test.slow_if(is_repeat || matches!(pages, Pages::Slow4k)))
+}
+
+/// A program of `tests/clients/probe`.
+fn client(name: &str, options: &[&str]) -> Result<PathBuf> {
+    let source = format!("tests/clients/probe/{}.c", name.trim_end_matches(".so"));
+    fixture::c_client(&format!("probe/{name}"), &[&[&*source], options].concat())
+}
+
+fn saboteur() -> Result<PathBuf> {
+    client("saboteur.so", &["-shared", "-fPIC"])
+}
+
+/// The start of a line on which the runtime's process runs `command` at the saboteur's `place`.
+fn sabotage(place: &str, command: &str) -> Result<String> {
+    let (library, command) = (quote(saboteur()?), quote(command));
+    Ok(format!("LD_PRELOAD={library} {place}={command}"))
 }
 
 /// Runs a line that prints one check's JSON.
@@ -118,7 +154,9 @@ fn assert_same_on_the_host(direct: &Checked, reported: &Checked) -> Result<()> {
     assert_eq!(unquoted_findings(&here), unquoted_findings(direct));
     for there in [direct, reported] {
         assert_eq!(here.status, there.status);
-        for key in ["stages", "platform", "driver", "rocm", "cards", "gpus"] {
+        for key in [
+            "stages", "platform", "driver", "rocm", "cards", "gpus", "runtimes",
+        ] {
             assert_eq!(here.json[key], there.json[key], "{key}");
         }
     }

@@ -5,7 +5,7 @@ use harness::{Guest, fixture};
 
 use super::Pages::{Any, Each, Only4k};
 use super::common::{OVERRIDE, mentions};
-use super::{CHECK, Case, POSE, REPORT, assert_same_on_the_host, check, read};
+use super::{CHECK, Case, NO_ROCM, POSE, REPORT, assert_same_on_the_host, check, read};
 
 const REFUSED: &str = "Queue create failed at hsaKmtCreateQueue";
 
@@ -18,7 +18,7 @@ pub(super) const CASES: &[Case] = &[
     ("the_orion_o6_case", Only4k, "--rocm=trixie", orion_o6_case),
     ("run_fixes_trixies_runtime", Each, "--rocm=trixie", run_fixes),
     ("run_cannot_help_sids_runtime", Each, "--rocm=sid", run_cannot_help),
-    ("a_runtime_older_than_the_chip", Any, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
+    ("a_runtime_older_than_the_chip", Only4k, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
 ];
 
 fn predicts(guest: &mut Guest) -> Result<()> {
@@ -53,6 +53,7 @@ fn orion_o6_case(guest: &mut Guest) -> Result<()> {
     let both = check(guest, format!("{chatter} {POSE} {CHECK}"))?;
     let reported = check(guest, format!("{chatter} {POSE} {REPORT}"))?;
     both.assert_orion_o6_case();
+    assert_eq!(both.stages("fail"), ["hsa"]);
     assert_same_on_the_host(&both, &reported)?;
     guest.succeed("dmesg >log")?;
     assert!(read("log")?.contains("drop_caches"));
@@ -62,9 +63,15 @@ fn orion_o6_case(guest: &mut Guest) -> Result<()> {
     let thunk = "thunk 6.2 (/usr/lib/aarch64-linux-gnu/libhsakmt.so";
     both.assert_says("cwsr-size-mismatch", "evidence", thunk);
 
-    check(guest, CHECK)?.assert_healthy(&[]);
+    // Where ROCm is not run, the prediction stands.
+    for option in ["--skip hsa", "--skip queue", "--rocm 6.2.4"] {
+        let predicted = check(guest, format!("{POSE} {CHECK} {option}"))?;
+        predicted.assert_fault("rocm", &["cwsr-size-mismatch"]);
+    }
+    check(guest, format!("{POSE} {CHECK} --skip rocm"))?.assert_healthy(NO_ROCM);
+    check(guest, CHECK)?.assert_healthy(&["hip"]);
     guest.set("lab_strict_cwsr", 0)?;
-    check(guest, format!("{POSE} {CHECK}"))?.assert_healthy(&[]);
+    check(guest, format!("{POSE} {CHECK}"))?.assert_healthy(&["hip"]);
     Ok(())
 }
 
@@ -101,7 +108,8 @@ fn assert_fixed(guest: &mut Guest, wrapper: &str) -> Result<()> {
     let program = guest.run(format!("{POSE} {wrapper} hsa-test"))?;
     program.expect(0, "comes back")?;
     let checked = check(guest, format!("{POSE} {wrapper} {CHECK}"))?;
-    checked.assert_healthy(&["rocm"]);
+    checked.assert_healthy(&["rocm", "hip"]);
+    assert!(checked.detail("hsa").contains("thunk kfd-hsakmt"));
     assert!(checked.detail("rocm").contains("thunk kfd-hsakmt"));
     assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
     let findings = checked.json["findings"].to_string();
@@ -125,5 +133,15 @@ fn too_old(guest: &mut Guest) -> Result<()> {
     let checked = check(guest, "kfdprobe --json --until rocm")?;
     assert!(checked.ids("warning").contains(&"rocm-too-old"));
     assert_ne!(guest.run("hsa-test")?.status, 0);
+
+    // The lab's gfx1201 runs no kernel, whoever sends it.
+    guest.provokes("gfx1201 runs no shader");
+    let observed = check(guest, CHECK)?;
+    assert_eq!(
+        observed.ids("error"),
+        ["shader-wrong-result", "rocm-too-old"]
+    );
+    assert!(!observed.ids("warning").contains(&"rocm-too-old"));
+    check(guest, format!("{CHECK} --skip shader"))?.assert_fault("hsa", &["rocm-too-old"]);
     Ok(())
 }
