@@ -58,7 +58,7 @@ impl Sim {
 
     /// How many instructions its GPUs' waves have run.
     pub fn wave_instructions(&self) -> u64 {
-        self.driver.count(0)
+        self.driver.instructions()
     }
 
     /// A forked child has no GPU thread, and may have inherited a lock that is held.

@@ -65,9 +65,13 @@ impl Driver {
         })
     }
 
-    /// Adds to the instructions that waves have run, and returns the sum before that.
-    pub(crate) fn count(&self, instructions: u64) -> u64 {
-        self.instructions.fetch_add(instructions, Ordering::Relaxed)
+    pub(crate) fn count(&self, instructions: u64) {
+        self.instructions.fetch_add(instructions, Ordering::Relaxed);
+    }
+
+    /// How many instructions waves have run.
+    pub(crate) fn instructions(&self) -> u64 {
+        self.instructions.load(Ordering::Relaxed)
     }
 
     pub(crate) fn process(&self) -> MutexGuard<'_, Process> {

@@ -98,13 +98,14 @@ fn serve(ram: &Memory, gpu: &Memory) -> io::Result<()> {
             }
             (_, Some(dispatch)) => {
                 let bus = &mut GuestBus::new(&mailbox, &request, [ram, gpu], &mut translations);
-                take_turn(dispatch, bus)
+                let turn = take_turn(dispatch, bus);
+                if !matches!(turn.0, Kind::Running | Kind::Waiting) {
+                    dispatches.remove(&request.queue);
+                }
+                turn
             }
             (_, None) => (Kind::Stopped, 0),
         };
-        if kind != Kind::Discard && !matches!(outcome, Kind::Running | Kind::Waiting) {
-            dispatches.remove(&request.queue);
-        }
         kind = mailbox.exchange(outcome, [argument, 0]);
     }
 }
