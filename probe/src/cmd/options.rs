@@ -1,14 +1,15 @@
 //! The groups of options that several commands take. A group's doc comment would become the help
 //! of those commands, so they have plain comments.
 
-use std::io;
 use std::iter::chain;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use clap::builder::{PathBufValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 use kfd_sim::{Board, Fault};
 
+use crate::collect::caller;
 use crate::collect::journal::Journal;
 use crate::collect::machine::Source;
 use crate::collect::paths::{self, Protected};
@@ -80,13 +81,19 @@ pub(crate) struct OutputOptions {
     pub file: Option<PathBuf>,
 }
 
-/// As an absolute path. A bare name is a file here, or else a command.
+/// As an absolute path. A bare name is a file here, or else a command on the calling user's `PATH`.
 fn program() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(|path| {
         let found = match path.metadata() {
             Ok(it) if it.is_file() || it.is_dir() => path,
             Ok(_) => return Err(io::Error::other("it is neither a file nor a folder")),
-            Err(error) => Program::find(path.as_os_str()).map_err(|_| error)?.path,
+            Err(error) => {
+                let callers = caller::variables().remove("PATH").map(Into::into);
+                let folders = callers.or_else(|| env::var_os("PATH"));
+                Program::find_in(path.as_os_str(), folders)
+                    .map_err(|_| error)?
+                    .path
+            }
         };
         std::path::absolute(found)
     })

@@ -16,8 +16,12 @@ const SWITCHERS: [&str; 5] = ["sudo", "sudo-rs", "sudo.ws", "su", "doas"];
 /// More than any real chain of shells has.
 const MOST_ANCESTORS: usize = 64;
 
+/// How a process outside this user namespace looks.
+const UNMAPPED: u32 = 65534;
+
 // Fields of `/etc/passwd`.
 const NAME: usize = 0;
+const ID: usize = 2;
 const GROUP: usize = 3;
 const HOME: usize = 5;
 
@@ -66,17 +70,23 @@ pub(crate) struct User {
 }
 
 impl User {
-    /// The one for whom root runs this, if it does so for one.
+    /// The one for whom root runs this: whoever a variable names, or else the owner of its nearest
+    /// ancestor that is not root's. A switcher may have become this process, and be gone.
     ///
     /// Their shell has the groups that their programs get. `/etc/group` may have more by now, so it
     /// is read only if that shell is gone.
     pub(crate) fn calling() -> Option<Self> {
         geteuid().is_root().then_some(())?;
-        let named = env::var("SUDO_UID").ok().filter(|id| id != "0");
-        let above = ancestors().skip_while(|pid| named.is_none() && !is_switcher(pid));
-        let mut users = above.filter_map(Self::of_process);
-        let is_named = |user: &Self| named.as_ref().is_none_or(|id| *id == user.id.to_string());
-        (users.find(is_named)).or_else(|| Self::of_account(named.as_ref()?))
+        let variable = |name| env::var(name).ok();
+        let by_doas = || account(&variable("DOAS_USER")?, ID);
+        let named = (variable("SUDO_UID").or_else(|| variable("PKEXEC_UID"))).or_else(by_doas);
+        let named = named.filter(|id| id != "0");
+        let is_caller = |user: &Self| match &named {
+            Some(id) => *id == user.id.to_string(),
+            None => user.id.as_raw() != UNMAPPED,
+        };
+        let mut users = ancestors().filter_map(Self::of_process);
+        (users.find(is_caller)).or_else(|| Self::of_account(named.as_ref()?))
     }
 
     /// `None` for a process with any of root's ids, as a switcher has.

@@ -53,8 +53,9 @@ impl Cause for Unloadable<'_> {
             Self::Version(library, version) => Id::LibraryMismatch.error(format!("{library} is too old for what loads it: it lacks {version}."))
                 .remedy(match is_systems(version) {
                     true => "Use a ROCm that is built for this release of the distribution. If that file is a program's own copy, as conda has, update or remove it.",
-                    false => ONE_ROCM,
+                    false => "Use the ROCm that it was built for, or build it again for this one.",
                 })
+                .remedies((!is_systems(version)).then_some(ONE_ROCM))
                 .fact("library", library)
                 .fact("symbol", version),
         }

@@ -17,6 +17,8 @@ pub(crate) const PATCHED: &str =
     "it is patched, so its version does not say what it sends; `kfdprobe trace` shows that";
 pub(crate) const UNKNOWN_THUNK: &str = "what it sends is not known; --rocm VERSION assumes another";
 
+pub(crate) const SENSORS_SILENT: &str =
+    "The GPU did not answer when asked for its temperatures. Read the end of dmesg.";
 pub(crate) const NO_CODE: &str = "No AMD GPU code was found in the program, or in what it is known to load. If it opens a library later, give that to --program.";
 pub(crate) const NOT_LOADED: &str =
     "The loader may not find these for the program, and they may hold GPU code:";

@@ -179,6 +179,18 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// The list of devices that leaves programs other GPUs, and not this one.
+    pub(crate) fn hidden_by(self) -> Option<&'static str> {
+        let (gpu, gpus) = (
+            self.gpu.filter(|gpu| !gpu.hidden)?,
+            self.host.gpus.list.iter(),
+        );
+        let nodes = Vec::from_iter(gpus.filter(|gpu| !gpu.hidden).map(|gpu| gpu.node));
+        variables::hider(nodes, gpu.node, |name| {
+            self.host.process.variable(name).map(Into::into)
+        })
+    }
+
     /// Whether that can work. `None` too if its value is no version.
     pub(crate) fn judged_override(self) -> Option<Override> {
         let posing_as = Gfx::from_override(self.gfx_override()?.1)?;

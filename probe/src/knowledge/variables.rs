@@ -62,6 +62,23 @@ pub(crate) fn visible<T: Clone>(
     })
 }
 
+/// The variable that leaves some of `all`, and not `one`.
+pub(crate) fn hider(
+    all: Vec<u32>,
+    one: u32,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Option<&'static str> {
+    let is_hidden = |left: Vec<u32>| !left.contains(&one);
+    visible(all.clone(), &variable)
+        .is_ok_and(is_hidden)
+        .then_some(())?;
+    let (name, list) = lists(&variable).into_iter().next()?;
+    match is_hidden(pick(&all, name, &list)) {
+        true => Some(name),
+        false => lists(variable).pop().map(|(name, _)| name),
+    }
+}
+
 /// The variable whose list starts with a UUID, and so may leave any GPU or none.
 pub(crate) fn lists_uuids(variable: impl Fn(&str) -> Option<String>) -> Option<&'static str> {
     let mut lists = lists(variable).into_iter();

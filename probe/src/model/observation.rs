@@ -14,7 +14,7 @@ use super::facts::{Access, Driver, Gpus, Platform, Process, Rocm};
 use super::isa::Summary;
 use super::journal::Step;
 use super::runtime::Run;
-use super::vitals::Vitals;
+use super::vitals::Sensor;
 
 /// Why the `rocm` stage does not apply, where it does not.
 pub(crate) const NO_ROCM: &str = "no ROCm found; --rocm VERSION assumes one";
@@ -45,7 +45,7 @@ pub(crate) enum Observation {
     Runtime(Box<Run>),
     /// The GPU code of `--program`.
     Code(Box<Summary>),
-    Vitals(Vitals),
+    Sensors(Vec<Sensor>),
     Stalled(Stall),
     /// Copies completed, but did not deliver what they were given.
     Miscopied(Vec<Miscopy>),

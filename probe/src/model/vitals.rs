@@ -4,11 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Vitals {
     /// Empty if no hop counts errors.
     pub counters: Vec<Counter>,
-    pub sensors: Vec<Sensor>,
+    /// `None` if the card was asked for them, and did not answer.
+    pub sensors: Option<Vec<Sensor>>,
 }
 
 /// AER's count of one class of error, at one hop of the path to the card.
@@ -83,8 +84,8 @@ impl Readings {
 
     /// Each sensor as it was afterwards, with what it had read before.
     pub(crate) fn temperatures(&self) -> impl Iterator<Item = (Option<i64>, &Sensor)> {
-        self.after.sensors.iter().map(|now| {
-            let old = (self.before.sensors.iter()).find(|old| old.label == now.label);
+        self.after.sensors.iter().flatten().map(|now| {
+            let old = (self.before.sensors.iter().flatten()).find(|old| old.label == now.label);
             (old.map(|old| old.degrees), now)
         })
     }

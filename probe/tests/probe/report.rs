@@ -75,7 +75,16 @@ fn format_1_still_opens() {
     assert_eq!(facts, json!([false, "0x100", 256 << 20]));
     assert_eq!(from("topology", SAMPLE).json["nodes"][1]["gfx"], "gfx1102");
     assert_eq!(from("--until vm", SAMPLE).status, 0);
-    assert_eq!(checked.detail("hsa"), "the bundle is older than this stage");
+    // The sample skipped a stage, which alone would leave ROCm out.
+    let whole = Folder::unpack(SAMPLE.as_ref());
+    (whole.replace(
+        "kfdprobe-report/observations.json",
+        r#""skip":"#,
+        r#""unknown":"#,
+    ))
+    .sh("tar -czf bundle kfdprobe-report");
+    let whole = whole.check("--from bundle");
+    assert_eq!(whole.detail("hsa"), "the bundle is older than this stage");
     let (status, markdown, _) = run(kfdprobe("report --from").arg(SAMPLE));
     assert!(status == 1 && markdown.starts_with("### kfdprobe: `cwsr-size-mismatch`\n\n```text\n"));
 }

@@ -147,7 +147,10 @@ fn format_2_still_opens() {
 
 /// The sample, with other observations. `edit` gets them all, and ROCr's run with no calls in it.
 fn edited(edit: impl FnOnce(&mut Value, &mut Value)) -> Checked {
-    let folder = Folder::unpack(SAMPLE.as_ref());
+    edited_in(&Folder::unpack(SAMPLE.as_ref()), edit).check("--from bundle --skip program,hip")
+}
+
+fn edited_in(folder: &Folder, edit: impl FnOnce(&mut Value, &mut Value)) -> &Folder {
     let path = folder.path("kfdprobe-report/observations.json");
     let mut all: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     let answers = all["answers"].as_array_mut().unwrap();
@@ -163,7 +166,7 @@ fn edited(edit: impl FnOnce(&mut Value, &mut Value)) -> Checked {
     *all.pointer_mut(&pointer).unwrap() = run;
     fs::write(path, all.to_string()).unwrap();
     folder.sh("tar -czf bundle kfdprobe-report");
-    folder.check("--from bundle --skip program,hip")
+    folder
 }
 
 fn succeed(run: &mut Value) {
@@ -197,6 +200,41 @@ fn no_failure_is_healthy_and_none_is_given_a_cause_without_evidence() {
             (json!("NoKernel"), json!("gfx1250"));
     });
     assert_eq!(no_kernel.verdict(), "undecided");
+}
+
+#[test]
+fn a_card_that_does_not_give_its_temperatures_is_undecided_and_its_link_still_counts() {
+    let silent = edited(|all, run| {
+        succeed(run);
+        all["vitals"][0]["after"]["sensors"].take();
+    });
+    assert_eq!(silent.verdict(), "undecided");
+    assert_eq!(silent.json["vitals"][0]["link_errors"], json!([]));
+}
+
+/// Such as an integrated GPU, for which the override that suits the card beside it is hopeless.
+#[test]
+fn a_gpu_that_programs_do_not_see_is_not_held_against_rocm() {
+    let folder = Folder::unpack(SAMPLE.as_ref());
+    let nodes = "kfdprobe-report/files/sys/class/kfd/kfd/topology/nodes";
+    folder.sh(&format!(
+        "cd {nodes}; cp -r 1 2; sed -i 's/^gfx_target_version .*/gfx_target_version 100306/' 2/properties"
+    ));
+    for variable in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"] {
+        edited_in(&folder, |all, _| {
+            all["process"]["variables"] = json!({variable: "0", OVERRIDE: "11.0.0"})
+        });
+        let checked = folder.check("--from bundle --gpu 1 --skip program");
+        assert_eq!(checked.json["gpus"][0]["gfx"], "gfx1036");
+        for stage in ["rocm", "hsa", "hip"] {
+            assert_eq!(checked.detail(stage), format!("{variable} hides this GPU"));
+        }
+        assert!(
+            !checked.json["findings"]
+                .to_string()
+                .contains("gfx-override-mismatch")
+        );
+    }
 }
 
 #[test]

@@ -90,6 +90,19 @@ fn the_check_sees_the_variables_that_sudo_dropped() {
     check("sudo /usr/bin/env -u HSA_OVERRIDE_GFX_VERSION").assert_healthy(&[]);
 }
 
+#[test]
+fn a_program_is_looked_for_on_the_callers_path() {
+    let Some(accounts) = accounts() else {
+        return;
+    };
+    let code = in_crate("tests/kernels/libkernels.so");
+    accounts.sh(&format!("install '{}' user/mine", code.display()));
+    let path = accounts.path("user");
+    let line = "--sim x86-desktop --until program --program mine";
+    let checked = check_as(&accounts, "sudo", &[("PATH", path.to_str().unwrap())], line);
+    assert_contains(checked.detail("program"), "user/mine fits");
+}
+
 /// Root's loader would not ignore our library, so this takes another user.
 #[test]
 fn run_refuses_a_program_with_file_capabilities() {

@@ -57,6 +57,12 @@ fn consent(guest: &mut Guest) -> Result<()> {
     assert_eq!(answer(guest, "no", "")?, (false, 0));
     check(guest, format!("{CHECK} --journal journal"))?.assert_healthy(&["hip"]);
 
+    check(guest, format!("{CHECK} --journal other --force --skip dma"))?
+        .assert_healthy(&["dma", "hsa", "hip"]);
+    assert_eq!(
+        check(guest, format!("{CHECK} --journal other"))?.stages("not-run")[0],
+        "dma"
+    );
     check(guest, format!("{CHECK} --journal other --force"))?.assert_healthy(&["hip"]);
     check(guest, "kfdprobe bench --json --journal other")?.assert_healthy(&[]);
     guest.succeed(format!("umount {MODEL}")).map(drop)
@@ -89,14 +95,23 @@ fn under_sudo(guest: &mut Guest) -> Result<()> {
         "user 65534 is not in that group",
     );
     // With no shell of theirs left, the account decides.
-    for (id, verdict) in [(1000, "healthy"), (65534, "fault")] {
-        assert_eq!(
-            check(guest, format!("SUDO_UID={id} {CHECK}"))?.verdict(),
-            verdict
-        );
+    for (setting, id, verdict) in [
+        ("DOAS_USER=user", 1000, "healthy"),
+        ("SUDO_UID=65534", 65534, "fault"),
+    ] {
+        let checked = check(guest, format!("{setting} {CHECK}"))?;
+        assert_eq!(checked.json["runtimes"][0]["user_id"], id);
+        assert_eq!(checked.verdict(), verdict);
     }
+    // A switcher of any name, which leaves no variable that says who called it.
+    let unnamed = format!("/tmp/become /bin/env -u SUDO_UID {CHECK}; exit $?");
+    let unnamed = format!(
+        "cp -p /usr/local/bin/sudo /tmp/become && su user -c {}",
+        quote(unnamed)
+    );
+    assert_eq!(check(guest, unnamed)?.json["runtimes"][0]["user_id"], 1000);
     guest
-        .succeed("rm -rf /tmp/id /tmp/loaded /tmp/.local")
+        .succeed("rm -rf /tmp/become /tmp/id /tmp/loaded /tmp/.local")
         .map(drop)
 }
 

@@ -11,7 +11,28 @@ use crate::hip::build_for;
 pub(super) const CASES: &[Case] = &[
     ("program::its_code_must_fit", Only4k, "--hip=sid", code_must_fit),
     ("program::ollama_and_python", Only4k, "--hip=sid", ollama_and_python),
+    ("program::its_runpath_counts", Only4k, "--hip=sid", runpath_counts),
 ];
+
+/// ROCr needs libnuma, and has it only because the program loads it first, from a folder of its own.
+fn runpath_counts(guest: &mut Guest) -> Result<()> {
+    let libraries = fixture::rocm_root("sid")?.join(fixture::LIBRARIES);
+    let [rocr, numa] = ["libhsa-runtime64.so.1", "libnuma.so.1"].map(|it| libraries.join(it));
+    guest.install(fixture::built("probe/with-runpath", |file| {
+        let options = "-Wl,--no-as-needed,--allow-shlib-undefined,--enable-new-dtags,-rpath,/tmp/own";
+        cmd!("aarch64-linux-gnu-gcc tests/clients/probe/terminal.c -D_GNU_SOURCE {options} {rocr} {numa} -o {file}").succeed().map(drop)
+    })?)?;
+    guest.succeed("mkdir /tmp/own && mv /usr/lib/*/libnuma.so* /tmp/own")?;
+    let without = check(guest, CHECK);
+    let with = check(guest, format!("{CHECK} --program with-runpath"));
+    guest.succeed(format!(
+        "mv /tmp/own/* /{} && rmdir /tmp/own",
+        fixture::LIBRARIES
+    ))?;
+    without?.assert_fault("hsa", &["library-missing"]);
+    assert!(with?.stages("pass").contains(&"hsa"));
+    Ok(())
+}
 
 fn code_must_fit(guest: &mut Guest) -> Result<()> {
     guest.install(build_for("gfx1100", "sid", "founding", "-Wall")?)?;
@@ -22,6 +43,18 @@ fn code_must_fit(guest: &mut Guest) -> Result<()> {
     assert_same_on_the_host(&unfit, &unfit)?;
     let posing = check(guest, format!("{POSE} {CHECK} {options}"))?;
     assert!(posing.stages("pass").contains(&"program"));
+
+    // As if it were built for a later HIP, or an earlier one.
+    guest.succeed("sed s/hip_4.2/hip_9.9/ /usr/local/bin/founding >newer && chmod +x newer")?;
+    guest
+        .run("./newer")?
+        .expect(1, "version `hip_9.9' not found")?;
+    let newer = check(guest, format!("{CHECK} --program newer --until program"))?;
+    newer.assert_fault("program", &["library-mismatch"]);
+    guest.succeed("sed s/libamdhip64.so.6/libamdhip64.so.5/ /usr/local/bin/founding >older")?;
+    let older = check(guest, format!("{POSE} {CHECK} --program older"))?;
+    older.assert_fault("hip", &["library-missing"]);
+    assert_eq!(older.json["rocm"]["runtime"], "6.4");
 
     let no_code = check(
         guest,

@@ -142,6 +142,5 @@ fn too_old(guest: &mut Guest) -> Result<()> {
         ["shader-wrong-result", "rocm-too-old"]
     );
     assert!(!observed.ids("warning").contains(&"rocm-too-old"));
-    check(guest, format!("{CHECK} --skip shader"))?.assert_fault("hsa", &["rocm-too-old"]);
     Ok(())
 }

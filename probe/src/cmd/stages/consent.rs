@@ -18,16 +18,6 @@ fn risk(stage: Stage) -> Option<Stage> {
     }
 }
 
-impl Pass<'_> {
-    /// A queue that was refused, or a runtime that gave up, may never have reached the GPU.
-    pub(super) fn note_survival(&mut self, stage: Stage, verdict: &StageResult) {
-        let makes_a_queue = stage == Stage::Queue || stage == Stage::Hsa;
-        if self.child.is_some() && (verdict.status == Status::Pass || !makes_a_queue) {
-            self.survived = self.survived.max(risk(stage));
-        }
-    }
-}
-
 impl Check<'_> {
     fn risky_board(&self) -> Option<&'static Board> {
         self.host.board().filter(|board| board.locks_up)
@@ -50,6 +40,16 @@ impl Check<'_> {
             self.doubts.push(undecided::not_allowed(board, stage));
             StageResult::not_run("it may lock this board; --force tries it")
         })
+    }
+
+    /// A queue that was refused, or a runtime that gave up, may never have reached the GPU. And a
+    /// stage stands for all before it, so none of those may have been left out.
+    pub(super) fn note_survival(&self, pass: &mut Pass<'_>, stage: Stage, verdict: &StageResult) {
+        let makes_a_queue = stage == Stage::Queue || stage == Stage::Hsa;
+        let has_gap = (self.options.skip.iter()).any(|it| (Stage::Queue..stage).contains(it));
+        if !pass.is_lost && !has_gap && (verdict.status == Status::Pass || !makes_a_queue) {
+            pass.survived = pass.survived.max(risk(stage));
+        }
     }
 
     pub(super) fn record_survival(&mut self, pass: &Pass<'_>) {

@@ -12,6 +12,7 @@ use crate::collect::worker::protocol::Command;
 use crate::findings::Cause;
 use crate::knowledge::context::Context;
 use crate::model::journal::{Record, Subject, Unfinished};
+use crate::model::runtime::Ending;
 use crate::model::{Attempt, Fatal, Finding, Gpu, Id, Observation, Stage, Status, units};
 use crate::render::check::Outcome;
 use crate::rules::check::{self, StageResult, doubts, remarks, runtime};
@@ -187,8 +188,13 @@ impl<'a> Check<'a> {
     /// Later stages go by the host's facts, so skipping one of its stages only keeps that from
     /// being judged.
     fn is_left_out(&self, stage: Stage) -> bool {
-        let skips = |stage| self.options.skip.contains(&stage);
-        stage > Stage::Topology && skips(stage) || stage.runs_rocm() && skips(Stage::Rocm)
+        // A runtime does what each stage before it does.
+        let first = if stage.runs_rocm() {
+            Stage::Open
+        } else {
+            stage
+        };
+        stage > Stage::Topology && (self.options.skip.iter()).any(|it| (first..=stage).contains(it))
     }
 
     fn is_wanted(&self, stage: Stage) -> bool {
@@ -221,13 +227,19 @@ impl<'a> Check<'a> {
         if let Some(why) = self.lacks_runtime(stage) {
             return Some(StageResult::skipped(why));
         }
+        let context = Context::new(&self.host, pass.gpu);
+        if let Some(variable) = context
+            .hidden_by()
+            .filter(|_| stage == Stage::Rocm || stage.runs_rocm())
+        {
+            return Some(StageResult::skipped(format!("{variable} hides this GPU")));
+        }
         if let Some(blocker) = &pass.blocker {
             return Some(StageResult::not_run(blocker));
         }
         if let Some(needed) = stage.needs().filter(|needed| !pass.passed.contains(needed)) {
             return Some(StageResult::not_run(format!("needs {needed}")));
         }
-        let context = Context::new(&self.host, pass.gpu);
         let held_back = match stage.runs_rocm() {
             true => runtime::hazard(context, self.job.may_write_vram),
             false => None,
@@ -261,8 +273,11 @@ impl<'a> Check<'a> {
         }
         if let Observation::Runtime(run) = &attempt.observation {
             self.report.ran(stage, pass.gpu, run);
-            // It has come as far as asking for code, so it has its queue.
-            if run.progress.chip.is_some() {
+            // It has got its queue, or will never ask for one on this GPU.
+            if matches!(
+                run.progress.ending,
+                Some(Ending::NoKernel | Ending::Absent(1..))
+            ) {
                 self.predictions.retain(|it| it.gpu != pass.gpu);
             }
         }
@@ -276,13 +291,20 @@ impl<'a> Check<'a> {
             self.put_off(pass, &attempt.observation, &mut verdict, &mut doubt);
             self.doubts.extend(doubt);
         }
-        pass.note_survival(stage, &verdict);
+        self.note_survival(pass, stage, &verdict);
         // Its worker has served, and holds nothing.
-        if stage.runs_rocm() && pass.child.take().is_some() {
+        if stage.runs_rocm() {
+            self.dismiss(pass);
+        }
+        Ok(verdict)
+    }
+
+    /// Journals that the worker has finished, unless it was lost.
+    fn dismiss(&mut self, pass: &mut Pass<'_>) {
+        if pass.child.take().is_some() {
             let gpu = pass.subject.clone();
             self.recorder.write(&Record::Done { gpu });
         }
-        Ok(verdict)
     }
 
     /// Journals each step. The child goes back into `pass` only if it is still to be trusted.
@@ -292,6 +314,8 @@ impl<'a> Check<'a> {
             Command::Run(stage) => Some(stage),
             _ => None,
         };
+        // The temperatures have a place of their own in a bundle.
+        let is_kept = self.job.copy_files && !matches!(command, Command::Sense(_));
         let attempt = match &mut child {
             Executor::Replay(bundle) => bundle.answer(pass.gpu, stage),
             Executor::Worker(worker) => worker.ask(command, &mut self.copies, |step| {
@@ -299,27 +323,27 @@ impl<'a> Check<'a> {
                 self.recorder.write(&Record::Begin { gpu, step });
             }),
         };
-        if self.job.copy_files {
+        if is_kept {
             self.transcript.note(pass.gpu, stage, &attempt);
         }
         match attempt.observation.loss() {
-            Some(how) => self.recorder.write(&Record::Lost { gpu: gpu(), how }),
+            Some(how) => {
+                self.recorder.write(&Record::Lost { gpu: gpu(), how });
+                pass.is_lost = true;
+            }
             None => pass.child = Some(child),
         }
         attempt
     }
 
     fn conclude(&mut self, pass: &mut Pass<'a>, stage: Stage, verdict: StageResult) {
-        let is_only = |id| {
-            verdict
-                .findings
-                .iter()
-                .all(|it| !it.is_error() || it.id == id)
-        };
+        let mut errors = verdict.findings.iter().filter(|it| it.is_error());
+        let is_only_wrong =
+            stage == Stage::Shader && errors.all(|it| it.id == Id::ShaderWrongResult);
         match verdict.status {
             Status::Pass => pass.passed.push(stage),
             // The GPU completes its work, so ROCm may as well show what it makes of it.
-            Status::Fail if stage == Stage::Shader && is_only(Id::ShaderWrongResult) => {}
+            Status::Fail if is_only_wrong => {}
             Status::Fail if stage.stops_later_stages() || pass.child.is_none() => {
                 pass.blocker = Some(format!("{stage} failed"));
             }
@@ -350,10 +374,7 @@ impl<'a> Check<'a> {
             return;
         };
         let attempt = self.ask(pass, child, Command::Finish);
-        if pass.child.take().is_some() {
-            let gpu = pass.subject.clone();
-            self.recorder.write(&Record::Done { gpu });
-        }
+        self.dismiss(pass);
         // The stage that made an object answers for its teardown.
         let owner = attempt.step.as_ref().map(|step| step.stage.as_str());
         let stage = (Stage::all().find(|stage| Some(&*stage.to_string()) == owner))

@@ -51,6 +51,8 @@ pub(super) struct Pass<'a> {
     pub(super) passed: Vec<Stage>,
     /// Why the stages that are left cannot run.
     pub(super) blocker: Option<String>,
+    /// A step has hung or crashed, and must stay the last in the journal.
+    pub(super) is_lost: bool,
     /// The furthest stage that has shown whether the GPU locks this machine.
     pub(super) survived: Option<Stage>,
 }

@@ -3,6 +3,7 @@
 mod application;
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, iter};
 
@@ -11,6 +12,7 @@ use kfd_thunk::door::Linux;
 use super::caller::Environment;
 use super::host::rocm;
 use super::loader::{self, Library, Loader, Needed};
+use crate::model::isa::UnmetVersion;
 use crate::model::{ChosenBy, RUNTIME, Rocm, is_hip, is_runtime};
 use application::Application;
 
@@ -20,8 +22,8 @@ pub(crate) struct Choice {
     /// Each is a file, or a name that something needs and that was not found.
     pub rocr: Option<PathBuf>,
     pub hip: Option<PathBuf>,
-    /// The program itself loads ROCr, so HIP does not get to look for one.
-    pub is_rocr_first: bool,
+    /// All that is loaded along with them.
+    loaded: Vec<Needed>,
     chosen_by: ChosenBy,
     /// The files of `--program` that may have GPU code, or load it.
     pub entries: Vec<PathBuf>,
@@ -45,7 +47,7 @@ impl Choice {
         let mut choice = Self {
             rocr: None,
             hip: None,
-            is_rocr_first: false,
+            loaded: Vec::new(),
             chosen_by: ChosenBy::Program,
             entries,
             environment,
@@ -53,6 +55,12 @@ impl Choice {
         };
         if !(choice.entries.clone().iter()).any(|entry| choice.follow(entry)) {
             choice.search();
+        } else if choice.rocr.is_none() {
+            // Its HIP is missing, which is for the `hip` stage to show.
+            choice.take_first_rocr();
+        }
+        if choice.hip.is_some() {
+            choice.rocr.get_or_insert(RUNTIME.into());
         }
         if (choice.loader.preloaded.iter()).any(is_runtime) {
             choice.chosen_by = ChosenBy::Preload;
@@ -72,26 +80,81 @@ impl Choice {
         let rocr = all.iter().find(|needed| is_runtime(&needed.name));
         let hip = all.iter().find(|needed| is_hip(&needed.name));
         let target = |needed: &Needed| needed.path.clone().unwrap_or(needed.name.clone().into());
-        self.is_rocr_first = rocr.is_some_and(|rocr| !is_hip(&rocr.by));
-        self.hip = hip.map(target);
-        self.rocr = rocr.map(target).or(hip.map(|_| RUNTIME.into()));
-        self.rocr.is_some()
+        (self.hip, self.rocr) = (hip.map(target), rocr.map(target));
+        self.loaded = all;
+        self.hip.is_some() || self.rocr.is_some()
     }
 
     /// With no program to go by, a HIP program is assumed, since nearly all are.
     fn search(&mut self) {
-        let first = rocm::installed(&self.loader).next();
         let mut folders = self.loader.rocm_folders(None, None).into_iter();
         if let Some(hip) = folders.find_map(|(folder, _)| hip_in(&folder)) {
             self.follow(&hip);
             self.chosen_by = ChosenBy::Hip;
         }
+        self.take_first_rocr();
+    }
+
+    /// Unless HIP has led to another.
+    fn take_first_rocr(&mut self) {
         let of_hip = self.rocr_file().and_then(|path| path.canonicalize().ok());
+        let first = rocm::installed(&self.loader).next();
         if let Some((library, chosen_by)) = first
             && of_hip.is_none_or(|path| path == library.path)
         {
             (self.rocr, self.chosen_by) = (Some(library.path), chosen_by);
         }
+    }
+
+    /// What to open, in order, to have `library` as the program has it. The program's `DT_RUNPATH`
+    /// may have given it other files than `library` would find for itself.
+    pub(crate) fn to_open(&self, library: &Path) -> Vec<PathBuf> {
+        let both = [library].into_iter().chain(self.rocr_file());
+        let own =
+            Vec::from_iter(both.flat_map(|it| self.loader.libraries(it, &self.loader.preloaded)));
+        let differs = |it: &&Needed| {
+            own.iter()
+                .any(|own| own.name == it.name && own.path != it.path)
+        };
+        // A process has room for only one C library.
+        let is_libc = |it: &&Needed| {
+            ["libc.so", "ld-"]
+                .iter()
+                .any(|name| it.name.as_bytes().starts_with(name.as_bytes()))
+        };
+        let first = self
+            .loaded
+            .iter()
+            .rev()
+            .filter(differs)
+            .filter(|it| !is_libc(it));
+        Vec::from_iter(
+            first
+                .filter_map(|it| it.path.clone())
+                .chain([library.into()]),
+        )
+    }
+
+    /// The versions of HIP's and ROCr's symbols that something needs, and that they do not have.
+    pub(crate) fn unmet_versions(&self) -> Vec<UnmetVersion> {
+        let mut unmet = Vec::new();
+        for user in self.loaded.iter().filter_map(|it| it.path.as_deref()) {
+            for (name, version) in loader::needed_versions(user).unwrap_or_default() {
+                let provider = self.loaded.iter().find(|it| it.name == *name);
+                let library = provider.and_then(|it| it.path.as_deref());
+                if let Some(library) = library.filter(|_| is_hip(&name) || is_runtime(&name))
+                    && loader::versions(library).is_some_and(|all| !all.contains(&version))
+                {
+                    let [user, library] = [user, library].map(|it| it.display().to_string());
+                    unmet.push(UnmetVersion {
+                        user,
+                        library,
+                        version,
+                    });
+                }
+            }
+        }
+        unmet
     }
 
     fn rocr_file(&self) -> Option<&Path> {

@@ -6,15 +6,12 @@ use kfd_thunk::door::Files;
 
 use super::FilesExt;
 use super::pci::DEVICES;
-use crate::model::vitals::{Class, Counter, Sensor, Vitals};
+use crate::model::vitals::{Class, Counter, Sensor};
 
-/// `hops` are PCI addresses, and the last is the card's.
-pub(crate) fn read(files: &dyn Files, hops: &[String]) -> Vitals {
-    let counters = (hops.iter()).flat_map(|hop| Class::ALL.map(|class| counter(files, hop, class)));
-    Vitals {
-        counters: counters.flatten().collect(),
-        sensors: hops.last().map_or(Vec::new(), |card| sensors(files, card)),
-    }
+/// `hops` are PCI addresses. The kernel keeps these counts itself, so no device is touched.
+pub(crate) fn counters<'a>(files: &dyn Files, hops: impl Iterator<Item = &'a str>) -> Vec<Counter> {
+    let counters = hops.flat_map(|hop| Class::ALL.map(|class| counter(files, hop, class)));
+    counters.flatten().collect()
 }
 
 /// The file has a name and a count on each line, and the total last. One error can set several bits.
@@ -33,7 +30,7 @@ fn counter(files: &dyn Files, address: &str, class: Class) -> Option<Counter> {
     })
 }
 
-fn sensors(files: &dyn Files, card: &str) -> Vec<Sensor> {
+pub(crate) fn sensors(files: &dyn Files, card: &str) -> Vec<Sensor> {
     let top = Path::new(DEVICES).join(card).join("hwmon");
     let Some(name) = files.names(&top).pop() else {
         return Vec::new();
@@ -63,11 +60,10 @@ fn sensors_are_read_as_amdgpu_writes_them() {
     ];
     let files = Vec::from_iter(files.iter().map(|(name, text)| (&**name, text.as_bytes())));
     let (_folder, root) = super::fixture(&files, &[]);
-    let vitals = read(&root, &["0000:00:01.0".into(), "0000:01:00.0".into()]);
-    let sensors = (vitals.sensors.iter()).map(|it| (&*it.label, it.degrees, it.critical));
+    let sensors = sensors(&root, "0000:01:00.0");
+    let sensors = (sensors.iter()).map(|it| (&*it.label, it.degrees, it.critical));
     assert_eq!(
         Vec::from_iter(sensors),
         [("edge", 47, Some(100)), ("temp3", -5, None)]
     );
-    assert!(vitals.counters.is_empty());
 }

@@ -114,7 +114,7 @@ pub(crate) fn interpreter(file: &[u8]) -> Option<OsString> {
     Some(OsStr::from_bytes(path).into())
 }
 
-fn header(file: &[u8]) -> Option<&Header> {
+pub(super) fn header(file: &[u8]) -> Option<&Header> {
     (Header::parse(file).ok()).filter(|header| header.is_little_endian())
 }
 

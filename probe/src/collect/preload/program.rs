@@ -1,6 +1,6 @@
 //! What the loader will make of a program.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,11 @@ pub(crate) struct Runtime {
 impl Program {
     /// As `execvp` finds it.
     pub(crate) fn find(name: &OsStr) -> Result<Self, Errno> {
+        Self::find_in(name, env::var_os("PATH"))
+    }
+
+    /// The same, with this value of `PATH`.
+    pub(crate) fn find_in(name: &OsStr, folders: Option<OsString>) -> Result<Self, Errno> {
         let runnable = |path: PathBuf| {
             access(&path, AccessFlags::X_OK).map_err(|errno| Errno(errno as i32))?;
             path.is_file().then_some(()).ok_or(Errno::EACCES)?;
@@ -45,7 +50,7 @@ impl Program {
             return runnable(name.into());
         }
         let mut errno = Errno::ENOENT;
-        for folder in env::split_paths(&env::var_os("PATH").unwrap_or("/bin:/usr/bin".into())) {
+        for folder in env::split_paths(&folders.unwrap_or("/bin:/usr/bin".into())) {
             match runnable(folder.join(name)) {
                 Ok(program) => return Ok(program),
                 Err(Errno::EACCES) => errno = Errno::EACCES,

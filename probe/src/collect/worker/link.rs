@@ -5,10 +5,11 @@ use std::ffi::c_void;
 use std::io::{self, Write};
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
-use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{process, thread};
 
 use kfd_thunk::door::{Advice, Backing, Door, Files};
 use kfd_thunk::sys::{Ioctl, Request, drm, kfd};
@@ -26,6 +27,9 @@ static CURRENT: Mutex<Option<Step>> = Mutex::new(None);
 static TOUCHES_CARD: AtomicBool = AtomicBool::new(false);
 /// The first release that has failed since the last look. A destructor cannot return it.
 static FAILED_RELEASE: Mutex<Option<Error>> = Mutex::new(None);
+
+/// How often a long step tells the parent that it is still going on.
+pub(super) const BEAT: Duration = Duration::from_secs(1);
 
 const RELEASES: [&str; 5] = [
     kfd::UnmapMemoryFromGpu::NAME,
@@ -83,15 +87,17 @@ pub(super) fn at_call(call: Option<&str>) {
     journal(|step| step.cloned().map(|step| Step { call, ..step }));
 }
 
-/// Returns a function to call often during a long step. It keeps the parent waiting.
-pub(super) fn heartbeat() -> impl FnMut() {
-    let mut last = Instant::now();
-    move || {
-        if last.elapsed() >= Duration::from_secs(1) {
+/// Keeps the parent waiting for work that touches no device, and takes as long as the disk does.
+pub(super) fn patiently<T>(work: impl FnOnce() -> T) -> T {
+    let (working, done) = mpsc::channel::<()>();
+    _ = thread::Builder::new().spawn(move || {
+        while done.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
             send(&Message::Alive);
-            last = Instant::now();
         }
-    }
+    });
+    let result = work();
+    drop(working);
+    result
 }
 
 fn call(name: &'static str, make: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {

@@ -54,9 +54,10 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
     loop {
         let (outcome, last) = match link::receive() {
             Some(Command::Run(stage)) => (worker.run(stage), false),
-            Some(Command::Sense(hops)) => {
-                let vitals = host::vitals::read(&*worker.machine.files, &hops);
-                (Ok(Observation::Vitals(vitals)), true)
+            Some(Command::Sense(card)) => {
+                step(Stage::Open, "read the card's temperatures");
+                let sensors = host::vitals::sensors(&*worker.machine.files, &card);
+                (Ok(Observation::Sensors(sensors)), true)
             }
             Some(Command::Finish) => (worker.tear_down(), true),
             _ => link::orphaned(),

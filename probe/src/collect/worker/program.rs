@@ -1,6 +1,6 @@
 //! The `program` stage: which chips the code of `--program` is for.
 
-use super::link::{heartbeat, step};
+use super::link::{patiently, step};
 use super::state::{Outcome, Worker, earlier};
 use crate::collect::binary::inputs;
 use crate::collect::binary::reader::Reader;
@@ -10,6 +10,10 @@ use crate::model::{Observation, Stage};
 impl Worker {
     pub(super) fn program(&mut self) -> Outcome {
         step(Stage::Program, "read the program's GPU code");
+        patiently(|| self.read_code())
+    }
+
+    fn read_code(&self) -> Outcome {
         let choice = self.choice();
         let choice = earlier(&choice)?;
         let mut inputs = inputs::gather(&choice.entries, &[], Some(&choice.loader), &[]);
@@ -17,9 +21,10 @@ impl Worker {
         let units = inputs.units.iter_mut();
         (units.filter(|unit| matches!(unit.kind, Kind::Tensile { .. })))
             .for_each(|unit| unit.files.clear());
-        let (mut reader, mut beat) = (Reader::new(&[], None, None), heartbeat());
-        let surveys = reader.read(&inputs, |_| beat());
-        let summary = Summary::new(&inputs, &surveys, &reader.errors);
+        let mut reader = Reader::new(&[], None, None);
+        let surveys = reader.read(&inputs, |_| {});
+        let mut summary = Summary::new(&inputs, &surveys, &reader.errors);
+        summary.unmet_versions = choice.unmet_versions();
         Ok(Observation::Code(summary.into()))
     }
 }

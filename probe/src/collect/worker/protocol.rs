@@ -36,8 +36,8 @@ pub(crate) struct Job {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     Run(Stage),
-    /// Read the vitals of these hops, of which the last is a card.
-    Sense(Vec<String>),
+    /// Read the temperatures of the card at this address, and exit.
+    Sense(String),
     Proceed,
     /// Tear everything down, and exit.
     Finish,

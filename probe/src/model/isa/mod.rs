@@ -13,5 +13,5 @@ pub(crate) use compare::{Change, Comparison, Loss};
 pub(crate) use gpus::Gpu;
 pub(crate) use inputs::{Identity, Input, Inputs, Kind, Owner, Unit};
 pub(crate) use occupancy::{Limit, Occupancy};
-pub(crate) use summary::Summary;
+pub(crate) use summary::{Summary, UnmetVersion};
 pub(crate) use survey::{Offer, Outcome, RANKED, Ranked, Survey, Totals, Worst};

@@ -18,6 +18,15 @@ pub(crate) struct Summary {
     without_folder: Vec<String>,
     /// Each file that could not be read, and why.
     pub errors: Vec<String>,
+    pub unmet_versions: Vec<UnmetVersion>,
+}
+
+/// `user` needs a version of symbols that `library` lacks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UnmetVersion {
+    pub user: String,
+    pub library: String,
+    pub version: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +86,7 @@ impl Summary {
             missing: inputs.missing.iter().cloned().collect(),
             without_folder: Vec::from_iter(inputs.without_folder.iter().map(|it| text(&it.0))),
             errors: errors.iter().map(error).collect(),
+            unmet_versions: Vec::new(),
         }
     }
 

@@ -43,7 +43,7 @@ pub(crate) fn of_stage(cx: Context<'_>, stage: Stage, attempt: &Attempt) -> Stag
         Observation::Driver(_) => return host::driver(cx),
         Observation::Topology(_) => return host::topology(cx),
         Observation::Code(code) => return program::result(cx, code),
-        Observation::Vitals(_) => return StageResult::skipped("not in the bundle"),
+        Observation::Sensors(_) => return StageResult::skipped("not in the bundle"),
         Observation::Runtime(run) => runtime::result(cx, stage, run, attempt.step.as_ref()),
         Observation::Worked(line) => StageResult::pass(line),
         Observation::NotApplicable(reason) => StageResult::skipped(reason),

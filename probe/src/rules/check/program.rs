@@ -3,14 +3,25 @@
 use itertools::Itertools;
 
 use super::result::StageResult;
-use crate::findings::undecided;
+use crate::findings::libraries::Unloadable;
+use crate::findings::{Cause, undecided};
 use crate::knowledge::context::Context;
 use crate::knowledge::variables;
-use crate::model::isa::{Gpu, Summary};
+use crate::model::isa::{Gpu, Summary, UnmetVersion};
 use crate::model::{Finding, Id, Rocm, Status, units};
 use crate::rules::isa::{fit, judge};
 
 pub(super) fn result(cx: Context<'_>, code: &Summary) -> StageResult {
+    if let Some(UnmetVersion {
+        user,
+        library,
+        version,
+    }) = code.unmet_versions.first()
+    {
+        let finding = (Unloadable::Version(library, version).finding(cx))
+            .observed(format!("{user} needs symbols of that version."));
+        return StageResult::fail("it is built for another ROCm", finding);
+    }
     let (inputs, gpus) = (code.inputs(), gpus(cx));
     let surveys = code.surveys(&inputs);
     if surveys.is_empty() {

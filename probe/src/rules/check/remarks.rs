@@ -39,7 +39,7 @@ pub(crate) fn unsettled(cx: Context<'_>, said: &[&Finding], seen_coherent: bool)
     let doubts = [
         (cx.incoherence().is_some() && !coherence_settled)
             .then(|| NotCoherent::Expected.finding(cx)),
-        doubtful_override(cx).filter(|_| !override_blamed),
+        doubtful_override(cx).filter(|_| !override_blamed && cx.hidden_by().is_none()),
     ];
     doubts.into_iter().flatten().collect()
 }

@@ -40,7 +40,7 @@ use crate::collect::ptrace::header;
 use crate::collect::ptrace::launch::{self, Setup};
 use crate::knowledge::variables::{self, USE_SVM};
 use crate::model::runtime::Run;
-use crate::model::{Observation, Stage};
+use crate::model::{Observation, Stage, trace};
 use dialogue::Dialogue;
 use watcher::Watcher;
 
@@ -51,7 +51,9 @@ impl Worker {
         step(stage, "start the runtime's process");
         Ok(match self.run_client(stage) {
             Ok(run) => Observation::Runtime(run.into()),
-            Err(why) => Observation::NotApplicable(why.to_string().trim_end_matches('.').into()),
+            Err(why) => {
+                Observation::NotApplicable(why.to_string().trim_end_matches(['.', ' ']).into())
+            }
         })
     }
 
@@ -63,10 +65,8 @@ impl Worker {
         }
         let choice = self.choice().ok_or("there is no runtime")?;
         let topology = Topology::read(&Linux)?;
-        let node = (topology
-            .gpus()
-            .find(|node| Some(node.index) == self.job.node))
-        .ok_or("the GPU has left the topology")?;
+        let is_ours = |node: &&Node| Some(node.index) == self.job.node;
+        let node = topology.gpus().find(is_ours).ok_or("the GPU has gone")?;
         let mut environment = choice.environment.clone();
         let svm_turned_off = avoid_svm(&choice, &mut environment);
         for (name, value) in last_words::SPEAK_UP {
@@ -90,29 +90,13 @@ impl Worker {
         drop((their_socket, their_output));
 
         let (dialogue, mut watcher) = (Mutex::new(Dialogue::new()), Watcher::new(user.as_ref()));
-        let (outcome, last_words) = thread::scope(|scope| {
-            let serve = || dialogue::serve(&socket, stage, &dialogue);
-            thread::Builder::new().spawn_scoped(scope, serve)?;
-            let listener = thread::Builder::new().spawn_scoped(scope, || last_words::read(&output));
-            let mut engine = Engine::new(child.pid, capture, &mut watcher);
-            engine.ends_with_program = true;
-            let outcome = engine.run(|| lock(&dialogue).is_late());
-            // A process that cannot be killed would keep these open.
-            _ = (
-                socket.shutdown(Shutdown::Read),
-                output.shutdown(Shutdown::Read),
-            );
-            Ok::<_, Box<dyn Error>>((outcome?, listener?.join().unwrap_or_default()))
-        })?;
+        let engine = Engine::new(child.pid, capture, &mut watcher);
+        let (outcome, last_words) = follow(engine, stage, &dialogue, [socket, output])?;
         let (dialogue, is_unkillable) = (lock(&dialogue), kill(child.pid, None).is_ok());
         if !dialogue.has_begun && !is_unkillable {
             child.started()?;
             let words = last_words.join(" ");
-            return Err(
-                format!("its process {outcome} before it loaded ROCm. {words}")
-                    .trim()
-                    .into(),
-            );
+            return Err(format!("its process {outcome} before it loaded ROCm. {words}").into());
         }
 
         let libraries = libraries::describe(&dialogue.files, dialogue.hip_version);
@@ -138,6 +122,27 @@ impl Worker {
         }
         Ok(run)
     }
+}
+
+/// Traces the client to its end, while one thread answers it and another reads what it prints.
+fn follow(
+    mut engine: Engine<'_>,
+    stage: Stage,
+    dialogue: &Mutex<Dialogue>,
+    sockets: [UnixStream; 2],
+) -> Result<(trace::Outcome, Vec<String>), Box<dyn Error>> {
+    let [socket, output] = &sockets;
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || dialogue::serve(socket, stage, dialogue))?;
+        let listener = thread::Builder::new().spawn_scoped(scope, || last_words::read(output));
+        engine.ends_with_program = true;
+        let outcome = engine.run(|| lock(dialogue).is_late());
+        // A process that cannot be killed would keep these open.
+        for socket in &sockets {
+            _ = socket.shutdown(Shutdown::Read);
+        }
+        Ok((outcome?, listener?.join().unwrap_or_default()))
+    })
 }
 
 /// Turns SVM off where it can crash the kernel, and says whether it would have been on.
@@ -171,9 +176,13 @@ fn command(
         address.requester.to_string(),
     ];
     words.extend(arguments.map(OsString::from));
-    let rocr = (choice.rocr.iter()).filter(|_| stage == Stage::Hsa || choice.is_rocr_first);
-    let hip = choice.hip.iter().filter(|_| stage == Stage::Hip);
-    words.extend(rocr.chain(hip).map(OsString::from));
+    let library = if stage == Stage::Hip {
+        &choice.hip
+    } else {
+        &choice.rocr
+    };
+    let libraries = choice.to_open(library.as_ref().ok_or("its library has gone")?);
+    words.extend(libraries.into_iter().map(OsString::from));
     Ok(words)
 }
 

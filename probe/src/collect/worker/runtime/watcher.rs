@@ -1,11 +1,14 @@
 //! The tracer's records of a runtime: kept for the diagnosis, and journalled where that matters.
 
+use std::time::Instant;
+
 use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::sys::kfd::{CreateQueue, WaitEvents, WaitResult};
 
 use crate::collect::caller::User;
 use crate::collect::ptrace::engine::Observer;
-use crate::collect::worker::link::{at_call, heartbeat};
+use crate::collect::worker::link::{BEAT, at_call, send};
+use crate::collect::worker::protocol::Message;
 use crate::model::trace::{Call, Raw, Record, Space};
 
 /// A runtime makes hundreds of calls, too many to sync each. These reach the GPU's scheduler, or
@@ -27,7 +30,7 @@ pub(super) struct Watcher<'a> {
     /// The client is the only process that uses the GPU.
     space: Space,
     user: Option<&'a User>,
-    beat: Box<dyn FnMut()>,
+    last_beat: Instant,
 }
 
 impl<'a> Watcher<'a> {
@@ -37,7 +40,7 @@ impl<'a> Watcher<'a> {
             is_abridged: false,
             space: Space::default(),
             user,
-            beat: Box::new(heartbeat()),
+            last_beat: Instant::now(),
         }
     }
 
@@ -97,8 +100,12 @@ impl Observer for Watcher<'_> {
         }
     }
 
+    /// Only a tracer that is not stuck itself comes here, and can keep to its own time limit.
     fn flush(&mut self) {
-        (self.beat)();
+        if self.last_beat.elapsed() >= BEAT {
+            send(&Message::Alive);
+            self.last_beat = Instant::now();
+        }
     }
 
     fn is_synchronous(&self) -> bool {

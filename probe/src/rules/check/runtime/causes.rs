@@ -56,14 +56,10 @@ fn variable(cx: Context<'_>, stage: Stage, name: &str) -> Option<String> {
     (cx.host.process.variable(name).filter(|_| is_obeyed)).map(String::from)
 }
 
-/// The variable that leaves the runtime other GPUs, and not this one.
+/// The list of UUIDs that leaves the runtime other GPUs, and not this one.
 pub(super) fn hider(cx: Context<'_>, stage: Stage, run: &Run) -> Option<&'static str> {
     matches!(run.progress.ending, Some(Ending::Absent(1..))).then_some(())?;
-    let variable = |name: &str| variable(cx, stage, name);
-    let nodes = cx.host.gpus.list.iter().filter(|gpu| !gpu.hidden);
-    let left = variables::visible(nodes.map(|gpu| gpu.node).collect(), variable).ok()?;
-    let by_number = (!left.contains(&cx.gpu?.node)).then(|| variables::lists(variable).pop());
-    (by_number.flatten().map(|(name, _)| name)).or_else(|| variables::lists_uuids(variable))
+    variables::lists_uuids(|name| variable(cx, stage, name))
 }
 
 fn masked(cx: Context<'_>, stage: Stage, run: &Run) -> Option<Finding> {
