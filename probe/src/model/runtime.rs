@@ -17,7 +17,7 @@ pub(crate) struct Run {
     pub address_limit: Option<u64>,
     /// Those of ROCm's libraries that it had loaded.
     pub libraries: Vec<Library>,
-    /// Whether ROCr's file has the name of the chip that the GPU is, or poses as.
+    /// If it did not show the GPU: whether ROCr's file has the name of the chip that it is, or poses as.
     pub names_chip: Option<bool>,
     pub progress: Progress,
     pub outcome: Outcome,

@@ -48,6 +48,14 @@ fn the_rocr_that_hip_loads_wins_over_the_first() {
         "library-path",
     );
     assert_wins(&folder, "LD_LIBRARY_PATH=@first:@tied", "own", "hip");
+    // The loader would not go on to a sound one either.
+    folder.write("damaged/libhsa-runtime64.so.1", "");
+    assert_wins(
+        &folder,
+        "LD_LIBRARY_PATH=@damaged:@first",
+        "damaged",
+        "library-path",
+    );
     let both = rocm(&folder, "LD_LIBRARY_PATH=@first:@tied");
     let loser = folder.path("first/libhsa-runtime64.so.1");
     assert_eq!(both["others"][0]["path"], json!(loser));

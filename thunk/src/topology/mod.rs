@@ -85,8 +85,10 @@ impl Topology {
         })
     }
 
-    /// Only the nodes and their banks. Caches alone can take thousands of system calls.
-    pub(crate) fn read_nodes(files: &dyn Files) -> Result<Vec<Node>> {
+    /// Reads only the nodes and their banks. Caches alone can take thousands of system calls.
+    ///
+    /// It fails as [`Self::read`] does.
+    pub fn read_nodes(files: &dyn Files) -> Result<Vec<Node>> {
         Ok(Self::scan(files, false)?.nodes)
     }
 

@@ -98,17 +98,24 @@ impl Choice {
     /// Unless HIP has led to another.
     fn take_first_rocr(&mut self) {
         let of_hip = self.rocr_file().and_then(|path| path.canonicalize().ok());
-        let first = rocm::installed(&self.loader).next();
-        if let Some((library, chosen_by)) = first
-            && of_hip.is_none_or(|path| path == library.path)
+        let mut folders = self.loader.rocm_folders(None, None).into_iter();
+        let real = |folder: PathBuf| folder.join(RUNTIME).canonicalize().ok();
+        let first = folders.find_map(|(folder, by)| {
+            Some((real(folder).filter(|it| loader::is_candidate(it))?, by))
+        });
+        if let Some((path, chosen_by)) = first
+            && of_hip.is_none_or(|of_hip| of_hip == path)
         {
-            (self.rocr, self.chosen_by) = (Some(library.path), chosen_by);
+            (self.rocr, self.chosen_by) = (Some(path), chosen_by);
         }
     }
 
     /// What to open, in order, to have `library` as the program has it. The program's `DT_RUNPATH`
     /// may have given it other files than `library` would find for itself.
     pub(crate) fn to_open(&self, library: &Path) -> Vec<PathBuf> {
+        if self.entries.is_empty() {
+            return vec![library.into()];
+        }
         let both = [library].into_iter().chain(self.rocr_file());
         let own =
             Vec::from_iter(both.flat_map(|it| self.loader.libraries(it, &self.loader.preloaded)));
@@ -169,8 +176,8 @@ impl Choice {
 
 /// The one that a program is linked against today, or else the newest.
 fn hip_in(folder: &Path) -> Option<PathBuf> {
-    let mut files = loader::matching(&Linux, folder, "libamdhip64*");
-    files.retain(|file| loader::is_native(file));
+    let mut files = loader::matching(&Linux, folder, "libamdhip64.so*");
+    files.retain(|file| loader::is_candidate(file));
     let rank = |file: &PathBuf| {
         let name = file.file_name()?.to_str()?;
         match name.split_once(".so")?.1.split('.').nth(1) {

@@ -28,7 +28,7 @@ pub(crate) fn find(files: &dyn Files, variable: impl Fn(&str) -> Option<String>)
 }
 
 /// Each ROCr in the order of the search, with what leads to it.
-pub(crate) fn installed(loader: &Loader<'_>) -> impl Iterator<Item = (Library, ChosenBy)> {
+fn installed(loader: &Loader<'_>) -> impl Iterator<Item = (Library, ChosenBy)> {
     let folders = loader.rocm_folders(None, None).into_iter();
     let folders = folders.unique_by(|(folder, _)| loader.real_path(&folder.join(RUNTIME)));
     folders.filter_map(|(folder, by)| Some((loader.loadable(&folder.join(RUNTIME))?, by)))

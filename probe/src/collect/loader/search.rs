@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use kfd_thunk::door::Files;
+use memmap2::Mmap;
 
 use super::config;
-use super::elf::{Cpu, Needs};
+use super::elf::{Cpu, Needs, map};
 use super::lists::{Place, entries, expand, preloads, rpath, substitute};
 use crate::model::ChosenBy;
 
@@ -230,6 +231,13 @@ pub(crate) fn rpath_of(file: &Path) -> Vec<PathBuf> {
 /// Whether this is a library that the running machine could load.
 pub(crate) fn is_native(file: &Path) -> bool {
     Cpu::at(file).is_some_and(|cpu| cpu.name() == Some(env::consts::ARCH))
+}
+
+/// Whether the running machine's loader would stop at this file. It does at a damaged one too.
+pub(crate) fn is_candidate(file: &Path) -> bool {
+    let is_foreign =
+        |bytes: Mmap| Cpu::named(env::consts::ARCH).is_some_and(|cpu| cpu.passes_over(&bytes));
+    file.is_file() && !map(file).is_ok_and(is_foreign)
 }
 
 /// For a program, `$ORIGIN` is where it really is.

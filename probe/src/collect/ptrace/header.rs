@@ -20,6 +20,7 @@ pub(crate) fn read(command: &[OsString], kernel_log: bool) -> Header {
             .map(|(key, value)| (key.to_owned(), value))
             .collect(),
     };
+    let nodes = Topology::read_nodes(&Linux).unwrap_or_default();
     let words = command.iter();
     Header {
         schema: SCHEMA,
@@ -33,6 +34,6 @@ pub(crate) fn read(command: &[OsString], kernel_log: bool) -> Header {
         in_container: platform.in_container,
         driver_present: Path::new("/sys/class/kfd").exists(),
         kernel_log,
-        gpus: Topology::read(&Linux).map_or(Vec::new(), |all| all.gpus().map(gpu).collect()),
+        gpus: Vec::from_iter(nodes.iter().filter(|node| node.is_gpu()).map(gpu)),
     }
 }

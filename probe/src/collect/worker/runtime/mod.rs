@@ -64,9 +64,9 @@ impl Worker {
             return Err("the user who started root's process is unknown, and root must not load their libraries".into());
         }
         let choice = self.choice().ok_or("there is no runtime")?;
-        let topology = Topology::read(&Linux)?;
+        let nodes = Topology::read_nodes(&Linux)?;
         let is_ours = |node: &&Node| Some(node.index) == self.job.node;
-        let node = topology.gpus().find(is_ours).ok_or("the GPU has gone")?;
+        let node = nodes.iter().find(is_ours).ok_or("the GPU has gone")?;
         let mut environment = choice.environment.clone();
         let svm_turned_off = avoid_svm(&choice, &mut environment);
         for (name, value) in last_words::SPEAK_UP {
@@ -100,9 +100,8 @@ impl Worker {
         }
 
         let libraries = libraries::describe(&dialogue.files, dialogue.hip_version);
-        let variable = |name: &str| environment.get(name);
-        let posing = variables::gfx_override(choice.rocm().as_ref(), node.index, variable);
-        let chip = (posing.and_then(|(_, value)| Gfx::from_override(value))).or(node.gfx());
+        let is_unseen = !dialogue.progress.found_gpu;
+        let chip = is_unseen.then(|| posing_as(&choice, node)).flatten();
         let mut run = Run {
             user: user.as_ref().map(|user| user.id.as_raw()),
             svm_turned_off,
@@ -143,6 +142,13 @@ fn follow(
         }
         Ok((outcome?, listener?.join().unwrap_or_default()))
     })
+}
+
+/// The chip that the runtime takes this GPU for.
+fn posing_as(choice: &Choice, node: &Node) -> Option<Gfx> {
+    let variable = |name: &str| choice.environment.get(name);
+    let set = variables::gfx_override(choice.rocm().as_ref(), node.index, variable);
+    (set.and_then(|(_, value)| Gfx::from_override(value))).or(node.gfx())
 }
 
 /// Turns SVM off where it can crash the kernel, and says whether it would have been on.

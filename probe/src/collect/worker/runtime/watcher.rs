@@ -11,15 +11,14 @@ use crate::collect::worker::link::{BEAT, at_call, send};
 use crate::collect::worker::protocol::Message;
 use crate::model::trace::{Call, Raw, Record, Space};
 
-/// A runtime makes hundreds of calls, too many to sync each. These reach the GPU's scheduler, or
-/// are known to crash some kernels.
-const JOURNALLED: [&str; 6] = [
+/// A runtime makes hundreds of calls, too many to sync each. These reach the GPU's scheduler, and
+/// the first is known to crash some kernels.
+const JOURNALLED: [&str; 5] = [
     "ACQUIRE_VM",
     "RUNTIME_ENABLE",
     "CREATE_QUEUE",
     "UPDATE_QUEUE",
     "DESTROY_QUEUE",
-    "SVM",
 ];
 /// Past this many records only refusals are kept, and as many again of those.
 const MOST_RECORDS: usize = 4096;
