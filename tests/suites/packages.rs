@@ -101,7 +101,7 @@ fn cargo_install() -> Result<()> {
         .current_dir(folder.join("source"))
         .succeed()?;
     let mut arguments = Vec::new();
-    for name in ["kfd-sys", "kfd-thunk", "kfd-sim", "kfdprobe"] {
+    for name in ["kfd-sys", "kfd-thunk", "kfd-shader", "kfd-sim", "kfdprobe"] {
         cmd!("tar -C {folder} -xzf {folder}/package/{name}-{VERSION}.crate").succeed()?;
         arguments.push(match name {
             "kfdprobe" => format!("--path={name}-{VERSION}"),
