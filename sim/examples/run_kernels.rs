@@ -1,11 +1,12 @@
 //! Runs each kernel of a code object on the first GPU, or with `--sim` on a simulated gfx1102.
 //!
 //! ```text
-//! run_kernels [--sim] CODE ITEMS GROUP INPUT OUTPUT
+//! run_kernels [--sim] [--no-handler] CODE ITEMS GROUP INPUT OUTPUT
 //! ```
 //!
 //! A kernel takes two pointers: to the bytes of INPUT, and to as many zeros. OUTPUT gets what each
-//! leaves in the second, in the order of their names.
+//! leaves in the second, in the order of their names. With `--no-handler`, only the driver's trap
+//! handler runs.
 #![allow(unsafe_code)]
 
 use std::error::Error;
@@ -22,14 +23,21 @@ fn main() -> Result<(), Box<dyn Error>> {
         Some(board) => Some(Arc::new(Sim::new(&board, &[])?)),
         None => None,
     };
+    let no_handler = arguments.next_if_eq("--no-handler").is_some();
     let Ok([code, items, group, input, output]) = <[_; 5]>::try_from(Vec::from_iter(arguments))
     else {
-        return Err("usage: run_kernels [--sim] CODE ITEMS GROUP INPUT OUTPUT".into());
+        return Err(
+            "usage: run_kernels [--sim] [--no-handler] CODE ITEMS GROUP INPUT OUTPUT".into(),
+        );
     };
     let kfd = sim
         .clone()
         .map_or_else(Kfd::open, |sim| Kfd::with_door(sim))?;
     let gpu = kfd.acquire(0)?;
+    if no_handler {
+        // SAFETY: zeros name no memory.
+        unsafe { gpu.set_trap_handler(0, 0) }?;
+    }
     let (queue, input) = (gpu.queue()?, fs::read(input)?);
     let (source, result) = (
         gpu.alloc(Memory::GTT, input.len())?,
@@ -44,7 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let name = &kernel.info().name;
         result.write(0, bytes)?;
         let launch = Launch::new(kernel, [items.parse()?], [group.parse()?]);
-        let launch = launch.buffer(&source).buffer(&result).null_services();
+        let launch = launch.buffer(&source).buffer(&result);
         let start = Instant::now();
         // SAFETY: whoever runs this vouches that the kernels keep to their two buffers.
         let done = unsafe { queue.batch().launch(&launch) }?.submit()?;

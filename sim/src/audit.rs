@@ -11,7 +11,7 @@ use std::{ptr, slice};
 
 use kfd_sys::kfd::{
     self, AllocMemoryOfGpu, CreateEvent, CreateQueue, DestroyEvent, DestroyQueue, FreeMemoryOfGpu,
-    ImportDmabuf, MapMemoryToGpu, UnmapMemoryFromGpu,
+    ImportDmabuf, MapMemoryToGpu, SetTrapHandler, UnmapMemoryFromGpu,
 };
 use kfd_sys::{Errno, Ioctl, Plain, Request};
 use kfd_thunk::door::{Advice, Backing, Door, Files};
@@ -135,13 +135,13 @@ impl Audit {
         call: impl FnOnce(&mut Ledger) -> Outcome<T>,
     ) -> Outcome<T> {
         let mut state = lock(&self.state);
-        state.admit(name)?;
+        state.admit(name, RELEASES.contains(&name))?;
         call(&mut state.ledger)
     }
 }
 
 impl State {
-    fn admit(&mut self, name: &'static str) -> Outcome {
+    fn admit(&mut self, name: &'static str, is_release: bool) -> Outcome {
         self.calls.push(name);
         let Some((trigger, errno, outage)) = self.plan else {
             return Ok(());
@@ -149,7 +149,7 @@ impl State {
         let fails = match trigger {
             Trigger::Count(count) => self.calls.len() == count,
             Trigger::Name(wanted) => name == wanted,
-            Trigger::Past => outage == Outage::Total || !RELEASES.contains(&name),
+            Trigger::Past => outage == Outage::Total || !is_release,
         };
         if !fails {
             return Ok(());
@@ -235,7 +235,9 @@ unsafe impl Door for Audit {
             });
         }
         // It may never return. No other thread learns of what it makes until that is entered.
-        self.book(name, |_| Ok(()))?;
+        let removes_handler =
+            name == SetTrapHandler::NAME && SetTrapHandler::from_bytes(&bytes()).tba_addr == 0;
+        lock(&self.state).admit(name, removes_handler)?;
         call()?;
         enter(&mut lock(&self.state).ledger, name, &bytes());
         Ok(())

@@ -5,12 +5,15 @@
 #include <time.h>
 
 #define BURSTS 15
+#ifndef TIMING_CLOCK
+#define TIMING_CLOCK CLOCK_MONOTONIC
+#endif
 
 static inline double nanoseconds(void)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(TIMING_CLOCK, &now);
 	return now.tv_sec * 1e9 + now.tv_nsec;
 }
 

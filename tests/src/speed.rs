@@ -41,6 +41,21 @@ pub fn system_calls(guest: &mut Guest, line: &str) -> Result<f64> {
     Ok(call.find_iter(counted).count() as f64 / operations)
 }
 
+/// The system calls of a client's first thread for each operation once it is warm, counting only
+/// those inside its bursts. Each burst lies between two readings of that thread's clock.
+pub fn system_calls_in_bursts(guest: &mut Guest, line: &str) -> Result<f64> {
+    let trace = guest.succeed(format!(
+        "strace -o /tmp/calls {line} >/dev/null && cat /tmp/calls"
+    ))?;
+    let warm = Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace);
+    let warm = warm.with_context(|| format!("`{line}` printed no `warm:`"))?;
+    let lines = Vec::from_iter(trace[warm.get_match().end()..].lines());
+    let parts = lines.split(|line| line.starts_with("clock_gettime(CLOCK_THREAD_CPUTIME_ID"));
+    let bursts = Vec::from_iter(parts.skip(1).step_by(2));
+    ensure!(!bursts.is_empty(), "`{line}` never read its clock");
+    Ok(bursts.concat().len() as f64 / warm[1].parse::<f64>()?)
+}
+
 /// The median of at least one sample.
 pub fn median(samples: &[f64]) -> f64 {
     let mut sorted = samples.to_vec();

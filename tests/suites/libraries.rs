@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use harness::{Guest, Kernel, Machine, Run, Test, captures, checkout, cmd, fixture, quote, skip};
 use serde_json::Value;
 
+use crate::hip::SUITES;
+
 /// Arguments of `cargo test`. CI builds only the first, which has every test of the real driver.
-const DRIVER_TESTS: &str =
-    "--profile lab -p kfd-thunk -p kfd-sim --test thunk --test dispatch --test conformance";
+const DRIVER_TESTS: &str = "--profile lab -p kfd-thunk -p kfd-sim -F kfd-thunk/compressed --test thunk --test dispatch --test conformance";
 const LIBRARY_TESTS: &str =
     "--profile lab --workspace --exclude kfdprobe --exclude kfd-tests --tests";
 const PROBE_TESTS: &str = "-p kfdprobe --lib";
@@ -24,13 +25,14 @@ type Row = (&'static str, &'static str, &'static str);
 #[rustfmt::skip]
 const ON_EVERY_KERNEL: [Row; 4] = [
     ("thunk",         "thunk",       THUNK),
-    ("failing_calls", "thunk",       "--ignored failures::lab::"),
+    ("failing_calls", "thunk",       "--ignored failures::lab::every_call_of_a_bring_up"),
     ("dispatch",      "dispatch",    ""),
     ("conformance",   "conformance", "--ignored"),
 ];
 
 #[rustfmt::skip]
-const ON_OTHER_MACHINES: [(&str, Row); 7] = [
+const ON_OTHER_MACHINES: [(&str, Row); 8] = [
+    ("",                             ("failing_computations",   "thunk", "--ignored failures::lab::every_call_of_a_computation")),
     ("",                             ("million_packets",        "thunk", "--ignored queues::lab::")),
     ("--param lab_gpu=gfx1100",      ("thunk_on_gfx1100",       "thunk", THUNK)),
     ("--param lab_gpu=gfx1201",      ("thunk_on_gfx1201",       "thunk", THUNK)),
@@ -75,13 +77,49 @@ pub(crate) fn tests() -> Vec<Test> {
         tests.push(all_crates);
     }
     let kernel = Kernel::DEFAULT;
-    tests.extend(ON_OTHER_MACHINES.map(|(options, row @ (.., arguments))| {
-        on_driver(kernel, options, row).slow_if(arguments == THUNK)
-    }));
+    tests.extend(
+        ON_OTHER_MACHINES.map(|(options, row @ (name, _, arguments))| {
+            on_driver(kernel, options, row)
+                .slow_if(arguments == THUNK || name == "failing_computations")
+        }),
+    );
     tests.push(whole(kernel, "kfdprobe", PROBE_TESTS, NOT_PROBE_TESTS));
+    tests.extend(SUITES.map(|suite| {
+        let name = format!("libraries::device_library::{suite}");
+        let test = Test::in_guest(name, machine(kernel, ""), move |guest| {
+            let arguments = "--ignored device_library:: --nocapture";
+            let code = quote(device_library_builds(suite)?);
+            run_one(
+                guest,
+                &driver_test("dispatch")?,
+                &format!("KFD_HIP_CODE={code}"),
+                arguments,
+            )
+            .map(drop)
+        });
+        test.slow_if(suite != "sid")
+    }));
     let is_absent = !checkout().join("../shared/topologies").is_dir();
     tests.push(Test::new("libraries::captures", move || on_captures(is_absent)).slow_if(is_absent));
     tests
+}
+
+/// A folder with each build of `device_library.hip` by a suite's hipcc.
+pub(crate) fn device_library_builds(suite: &str) -> Result<PathBuf> {
+    fixture::built(&format!("device-library-{suite}"), |folder| {
+        fs::create_dir_all(folder)?;
+        for (printf, level) in ["hostcall", "buffered"]
+            .map(|kind| [(kind, "O0"), (kind, "O2")])
+            .concat()
+        {
+            cmd!(
+                "cross/hipcc --suite {suite} --offload-arch=gfx1102 --genco -{level} -mprintf-kind={printf}
+                 tests/clients/device_library.hip -o {folder}/{printf}-{level}.hsaco"
+            )
+            .succeed()?;
+        }
+        Ok(())
+    })
 }
 
 /// The host's tests that read topologies of real machines, which cannot be in the repository.
@@ -129,14 +167,19 @@ pub(crate) fn built_for_the_lab(name: &str) -> Result<PathBuf> {
 fn run(guest: &mut Guest, programs: &[Value], arguments: &str) -> Result<()> {
     let outputs = programs
         .iter()
-        .map(|program| run_one(guest, program, arguments));
+        .map(|program| run_one(guest, program, "", arguments));
     let printed = outputs.collect::<Result<String>>()?;
     ensure!(!programs.is_empty(), "cargo built no test");
     let skipped = captures("^skipped: (.*)", &printed)?;
     skipped.first().map_or(Ok(()), |&why| Err(skip(why)))
 }
 
-fn run_one(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<String> {
+fn run_one(
+    guest: &mut Guest,
+    artifact: &Value,
+    variables: &str,
+    arguments: &str,
+) -> Result<String> {
     let program = file_of(artifact)?;
     let manifest = checkout().join(artifact["manifest_path"].as_str().unwrap_or_default());
     let folder = quote(manifest.with_file_name(""));
@@ -146,7 +189,7 @@ fn run_one(guest: &mut Guest, artifact: &Value, arguments: &str) -> Result<Strin
     guest.set("lab_any_doorbell", 0)?;
     guest.timeout = 1800;
 
-    let line = format!("cd {folder} && {name} --test-threads=1 {arguments} 2>&1");
+    let line = format!("cd {folder} && {variables} {name} --test-threads=1 {arguments} 2>&1");
     let output = guest.run(line)?;
     // The tests of these two libraries need a compiler, or are in programs of their own.
     let may_be_empty = name.contains("kfd_sys-") || name.contains("kfd_boundary-");

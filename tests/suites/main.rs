@@ -2,6 +2,7 @@
 
 mod barriers;
 mod compare;
+mod consumer;
 mod differences;
 mod ggml;
 mod gpu_code;
@@ -17,6 +18,7 @@ mod probe;
 mod probe_speed;
 mod selftest;
 mod shaders;
+mod submit_speed;
 mod thunk_speed;
 
 use std::process::ExitCode;
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         ggml::tests(),
         plan::tests(),
         libraries::tests(),
+        consumer::tests(),
         hip::tests(),
         probe::tests(),
         hsakmt::tests(),
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         barriers::tests(),
         guests::tests(),
         thunk_speed::tests(),
+        submit_speed::tests(),
         probe_speed::tests(),
     ];
     harness::main(suites.into_iter().flatten())

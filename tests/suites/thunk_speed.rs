@@ -6,6 +6,7 @@
 //! holds only under QEMU, on an idle host. Only the counts of system calls carry over to a board.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use harness::speed::{install_clients, median, system_calls, times};
@@ -30,17 +31,18 @@ pub(crate) fn tests() -> Vec<Test> {
     vec![Test::in_guest("thunk::against_rocr", machine, bench).bench()]
 }
 
-fn install_ours(guest: &mut Guest) -> Result<()> {
+/// A Rust client with a release build of kfd-thunk.
+pub(crate) fn release_client(name: &str, source: &str) -> Result<PathBuf> {
     cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
     let macros = format!("-L{}", built.join("../../release/deps").display());
-    let (source, library) = (
-        "tests/clients/speed/thunk.rs",
-        built.join("libkfd_thunk.rlib"),
-    );
-    let thunk = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
-    guest.install(thunk_client("thunk", &library, &thunk)?)
+    let arguments = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
+    thunk_client(name, &built.join("libkfd_thunk.rlib"), &arguments)
+}
+
+fn install_ours(guest: &mut Guest) -> Result<()> {
+    guest.install(release_client("thunk", "tests/clients/speed/thunk.rs")?)
 }
 
 /// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the

@@ -9,7 +9,7 @@ use kfd_sys::kfd::CreateQueue;
 
 use crate::code::CodeError;
 use crate::rules::{self, Violation};
-use crate::{GpuReset, Hazard, MemoryFault, QueueFault};
+use crate::{GpuReset, Hazard, MemoryFault, QueueFault, Trap};
 
 /// A result whose error is this crate's by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -95,6 +95,9 @@ pub enum Error {
     /// The GPU stopped a queue over one of its packets.
     #[error(transparent)]
     QueueFault(QueueFault),
+    /// A kernel trapped, and its queue runs nothing more.
+    #[error(transparent)]
+    Trap(Box<Trap>),
     /// A queue was destroyed before it had done the work, or work that this waits for. In the
     /// second case this may yet run: see [`Completion::wait`](crate::Completion::wait).
     #[error("the queue was destroyed before the work completed")]

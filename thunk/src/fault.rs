@@ -1,11 +1,11 @@
 //! What the GPU reports when work goes wrong.
 
-use std::fmt;
+use std::{fmt, mem};
 
 use kfd_sys::kfd::{ExceptionMask, HwExceptionData, MemoryExceptionData};
 
 use crate::topology::GpuId;
-use crate::{BufferInfo, GPU_PAGE_BYTES};
+use crate::{BufferInfo, GPU_PAGE_BYTES, Site};
 
 /// A buffer further than this from a fault is not worth naming.
 const NEARBY_BYTES: u64 = 2 << 20;
@@ -30,6 +30,8 @@ pub struct MemoryFault {
     pub no_execute: bool,
     /// The live buffer that the page is in, or else the nearest within 2 MiB.
     pub buffer: Option<BufferInfo>,
+    /// The kernels that the GPU was running. The driver does not say which made the access.
+    pub running: Vec<Site>,
 }
 
 impl MemoryFault {
@@ -55,6 +57,7 @@ impl MemoryFault {
             buffer: nearest.and_then(|(pages, &buffer)| {
                 (pages <= NEARBY_BYTES / GPU_PAGE_BYTES).then_some(buffer)
             }),
+            running: Vec::new(),
         }
     }
 }
@@ -91,7 +94,10 @@ impl fmt::Display for MemoryFault {
             Some(buffer) if distance(self.address, buffer) == 0 => write!(f, "in {buffer}"),
             Some(buffer) if self.address < buffer.address => write!(f, "before {buffer}"),
             Some(buffer) => write!(f, "past the end of {buffer}"),
-        }
+        }?;
+        let mut words = ", while running ";
+        (self.running.iter())
+            .try_for_each(|site| write!(f, "{}{site}", mem::replace(&mut words, " and ")))
     }
 }
 

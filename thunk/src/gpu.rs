@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Duration;
 
 use kfd_sys::drm::{AmdgpuInfo, DeviceInfo, InfoQuery};
 use kfd_sys::kfd::AvailableMemory;
@@ -16,8 +17,10 @@ use crate::driver::{Driver, Since, lock, user_pointer};
 use crate::event::RawEvent;
 use crate::memory::{AddressSpace, Allocation, Pool};
 use crate::process::Device;
+use crate::queue::Watched;
 use crate::signal::{SharedEvents, SpareSignals};
 use crate::topology::{GpuId, Node};
+use crate::trap::{Directory, TrapHandler};
 use crate::wait::Alarms;
 use crate::{Gfx, Kfd, Result};
 
@@ -37,6 +40,11 @@ pub(crate) struct Shared {
     pub doorbells: OnDemand,
     pub registers: OnDemand,
     pub render_node: RawFd,
+    pub trap_handler: OnceLock<TrapHandler>,
+    pub symbols: Directory,
+    pub watched: Watched,
+    /// Each stream that has an SDMA queue holds a clone.
+    pub copying_streams: Arc<()>,
     /// How many modules have been loaded.
     pub modules: AtomicU64,
     pub clock_hertz: OnceLock<NonZeroU64>,
@@ -59,6 +67,14 @@ impl Shared {
     }
 }
 
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // The alarms go with this value, but a fault lasts as long as the process.
+        _ = self.sleep(&mut [], Duration::ZERO);
+        self.remove_trap_handler();
+    }
+}
+
 impl Gpu {
     pub(crate) fn new(kfd: Kfd, index: usize, render_node: RawFd) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
@@ -70,6 +86,10 @@ impl Gpu {
             doorbells: OnDemand::default(),
             registers: OnDemand::default(),
             render_node,
+            trap_handler: OnceLock::new(),
+            symbols: Directory::default(),
+            watched: Watched::default(),
+            copying_streams: Arc::default(),
             modules: AtomicU64::new(0),
             clock_hertz: OnceLock::new(),
             index,

@@ -21,6 +21,7 @@ use crate::memory::AddressSpace;
 use crate::queue::Queues;
 use crate::rules::RuleSet;
 use crate::topology::{GpuId, Node, Topology};
+use crate::trap::Installed;
 use crate::{Error, Gfx, Hazard, KernelVersion, Result};
 
 /// This process's connection to the driver. Clones share it.
@@ -51,6 +52,8 @@ pub(crate) struct Device {
     pub fault: OnceLock<Error>,
     /// Whether [`Gpu::set_scratch_base`] has been used. Its lock is the right to set the base.
     pub callers_scratch_base: Mutex<bool>,
+    /// Its lock is the right to set the handler.
+    pub trap_handler: Mutex<Installed>,
     vm: Mutex<Vm>,
 }
 
@@ -271,6 +274,7 @@ fn find_devices(driver: &Driver) -> Result<Vec<Device>> {
             node,
             fault: OnceLock::new(),
             callers_scratch_base: Mutex::new(false),
+            trap_handler: Mutex::default(),
             vm: Mutex::default(),
         })
     };

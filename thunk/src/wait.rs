@@ -224,7 +224,9 @@ impl Shared {
         }
         let fault = if memory.gpu_id == id.0 {
             let live = [self.space().buffers(), self.pool.buffers()].concat();
-            Error::MemoryFault(MemoryFault::new(&memory, self.driver().page_size, &live).into())
+            let mut fault = MemoryFault::new(&memory, self.driver().page_size, &live);
+            fault.running = self.watched.running();
+            Error::MemoryFault(fault.into())
         } else if reset.gpu_id == id.0 {
             Error::GpuReset(GpuReset::new(id, &reset))
         } else if memory.gpu_id != 0 || reset.gpu_id != 0 {
@@ -237,12 +239,5 @@ impl Shared {
 
     fn wait_events(&self, entries: &mut [EventData], timeout: Duration) -> Result<bool> {
         self.driver().wait_events(entries, false, timeout)
-    }
-}
-
-impl Drop for Shared {
-    /// The alarms go with this value, but a fault lasts as long as the process.
-    fn drop(&mut self) {
-        _ = self.sleep(&mut [], Duration::ZERO);
     }
 }

@@ -355,7 +355,7 @@ fn refusals_say_what_is_wrong() {
         (patched(GLOBALS, 7, &[65]), "the code object is for Mesa or PAL, not for amdhsa"),
         (patched(GLOBALS, 16, &[1]), "the code object has not been linked"),
         (patched(GLOBALS, 18, &[62]), "this is neither an AMDGPU code object nor an offload bundle"),
-        (b"CCOB\x03\0\x01\0".to_vec(), "the offload bundle is compressed, and only uncompressed ones can be read"),
+        (b"CCOB\x03\0\x01\0".to_vec(), "the offload bundle is compressed: unpacking it takes kfd-thunk's `compressed` feature"),
         (patched(&HIP[..99], 24, &[0xff; 4]), "the GPU code is damaged: a bundle of 99 bytes cannot have 4294967295 entries"),
         // The size in memory of the last segment that is loaded.
         (patched(GLOBALS, 64 + 4 * 56 + 45, &[1]), "the GPU code is damaged: a segment ends at 0x10000003a54"),

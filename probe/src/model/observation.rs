@@ -179,7 +179,7 @@ impl From<Error> for Failure {
                 FailureKind::QueueNotDestroyed
             }
             Error::GpuReset(_) => FailureKind::GpuReset,
-            Error::QueueFault(_) => FailureKind::QueueFault,
+            Error::QueueFault(_) | Error::Trap(_) => FailureKind::QueueFault,
             Error::Timeout(_) | Error::QueueFull => FailureKind::Timeout,
             _ => FailureKind::Other,
         };

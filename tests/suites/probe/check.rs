@@ -20,7 +20,7 @@ pub(super) const CASES: &[Case] = &[
     ("healthy::passthrough", RocmIf4k, "--iommu --append iommu.passthrough=1",
         |g| healthy(g, "gfx1102", "identity")),
     ("healthy::small_bar", RocmIf4k, "--param lab_bar_mib=256", |g| healthy(g, "gfx1102", "none")),
-    ("bench", Any, "", |g| bench(g, &["dispatch"])),
+    ("bench", Any, "", |g| bench(g, &["dispatch", "launch call", "replay call", "replay of 200"])),
     ("dead_shader", Any, "", dead_shader),
     ("gfx1201_runs_no_shader", RocmIf4k, "--param lab_gpu=gfx1201", |g| healthy(g, "gfx1201", "none")),
     ("no_gpu", Any, "--param lab_gpu=none", no_gpu),

@@ -1,4 +1,5 @@
-//! Traps on the real driver, in a process that has set no handler of its own. `hip::` has ROCr's.
+//! Traps on the real driver, in a process that has taken its handler away. `libraries::` has
+//! kfd-thunk's, and `hip::` has ROCr's.
 
 use anyhow::{Result, ensure};
 use harness::{Guest, Machine, Output, Test};
@@ -27,14 +28,14 @@ fn run(guest: &mut Guest, statement: &str) -> Result<Output> {
     llvm.run("clang --target=amdgcn-amd-amdhsa -mcpu=gfx1102 -nogpulib trap.cl -o trap.co");
     guest.install(runner()?)?;
     guest.run(
-        "run_kernels trap.co 1 1 input output & runner=$!
+        "run_kernels --no-handler trap.co 1 1 input output & runner=$!
         (until dmesg | grep -q BFFF0001; do sleep 1; done; sleep 1; kill $runner) & wait $runner",
     )
 }
 
 /// The driver's handler steps over `s_trap`. For gfx11.0, clang follows that with a message of its own.
 fn abort(guest: &mut Guest) -> Result<()> {
-    run(guest, "__builtin_trap()")?.expect(1, "the GPU stopped the queue.*QUEUE_WAVE_ABORT")
+    run(guest, "__builtin_trap()")?.expect(1, r#"an abort stopped kernel \\?"trap"#)
 }
 
 /// The driver's handler tells nobody, so the packet never completes.

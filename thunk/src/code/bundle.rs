@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::{CodeError, CodeObject, Result, Target, damaged, elf, part, require};
 
-const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// An entry's offset, its length, and the length of its id.
 const ENTRY_BYTES: usize = 3 * size_of::<u64>();
 
@@ -42,7 +42,9 @@ impl<'a> Bundle<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         if bytes.starts_with(COMPRESSED_MAGIC) {
             return Err(CodeError::Unsupported(
-                "the offload bundle is compressed, and only uncompressed ones can be read".into(),
+                "the offload bundle is compressed: unpacking it takes kfd-thunk's `compressed` \
+                 feature"
+                    .into(),
             ));
         }
         let mut table = bytes.strip_prefix(MAGIC).ok_or(CodeError::Foreign)?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::ops::Range;
 
 use kfd_sys::Plain;
 use kfd_sys::aql::{KernelCodeProperties, KernelDescriptor};
@@ -27,6 +28,15 @@ pub struct CodeObject<'a> {
     image: Image<'a>,
     kernels: Vec<KernelInfo>,
     globals: Vec<Global>,
+    file: &'a [u8],
+    /// The metadata's `amdhsa.printf`.
+    pub(crate) formats: Vec<&'a [u8]>,
+}
+
+/// A function's name, and where it is in the loaded image.
+pub(crate) struct Function {
+    pub name: String,
+    pub offsets: Range<u64>,
 }
 
 /// A variable that a code object exports. It overlaps no instruction and no kernel's descriptor.
@@ -62,17 +72,20 @@ impl<'a> CodeObject<'a> {
         let header = Header::parse(file).map_err(unreadable)?;
         let segments = header.program_headers(LE, file).map_err(unreadable)?;
         let sections = header.sections(LE, file).map_err(unreadable)?;
-        let symbols = read_symbols(file, &sections)?;
+        let symbols = read_symbols(file, &sections, elf::SHT_DYNSYM)?;
 
         let mut image = Image::new(file, segments)?;
         read_relocations(file, &sections, &symbols, &mut image)?;
-        let kernels = read_kernels(file, segments, &symbols, &image)?;
+        let mut formats = Vec::new();
+        let kernels = read_kernels(file, segments, &symbols, &image, &mut formats)?;
         let globals = find_globals(&symbols, &kernels, &image);
         Ok(Self {
             identity,
             image,
             kernels,
             globals,
+            file,
+            formats,
         })
     }
 
@@ -108,6 +121,25 @@ impl<'a> CodeObject<'a> {
     /// The variables that it exports. OpenCL C hides them unless they are given a visibility.
     pub fn globals(&self) -> &[Global] {
         &self.globals
+    }
+
+    /// The functions that kernels call. They only improve a report, so a symbol table that has been
+    /// stripped or damaged has none.
+    pub(crate) fn functions(&self) -> Vec<Function> {
+        let sections = Header::parse(self.file).and_then(|header| header.sections(LE, self.file));
+        let symbols = (sections.map_err(unreadable))
+            .and_then(|sections| read_symbols(self.file, &sections, elf::SHT_SYMTAB));
+        let entries: BTreeSet<_> = self.kernels.iter().map(KernelInfo::entry_offset).collect();
+        let function = |symbol: Symbol<'_>| match (symbol.kind, symbol.value) {
+            (elf::STT_FUNC, Value::Relative(start)) if !entries.contains(&start) => {
+                Some(Function {
+                    name: symbol.name.to_owned(),
+                    offsets: start..start.saturating_add(symbol.bytes),
+                })
+            }
+            _ => None,
+        };
+        symbols.into_iter().flatten().filter_map(function).collect()
     }
 
     /// How much memory it takes when loaded: at most 4 GiB.
@@ -183,8 +215,9 @@ impl Allowance {
 fn read_symbols<'a>(
     file: &'a [u8],
     sections: &SectionTable<'a, Header>,
+    kind: elf::SectionType,
 ) -> Result<Vec<Symbol<'a>>> {
-    let table = (sections.symbols(LE, file, elf::SHT_DYNSYM)).map_err(unreadable)?;
+    let table = (sections.symbols(LE, file, kind)).map_err(unreadable)?;
     let mut allowance = Allowance::of(file);
     let read = |symbol: &elf::Sym64<LE>| {
         let name = table.symbol_name(LE, symbol).map_err(unreadable)?;
@@ -234,11 +267,12 @@ fn read_relocations<'a>(
 }
 
 /// Code that was linked from several objects has a note from each.
-fn read_kernels(
-    file: &[u8],
+fn read_kernels<'a>(
+    file: &'a [u8],
     segments: &[elf::ProgramHeader64<LE>],
     symbols: &[Symbol<'_>],
     image: &Image<'_>,
+    formats: &mut Vec<&'a [u8]>,
 ) -> Result<Vec<KernelInfo>> {
     let (mut objects, mut functions) = (HashMap::new(), HashMap::new());
     for symbol in symbols {
@@ -260,9 +294,14 @@ fn read_kernels(
             if note.name() != b"AMDGPU" || note.n_type(LE).0 != NT_AMDGPU_METADATA {
                 continue;
             }
-            metadata::read(note.desc(), |mut kernel, symbol| {
-                kernel.descriptor_offset = *(objects.get(symbol))
-                    .ok_or_else(|| damaged!("the kernel descriptor {symbol:?} is missing"))?;
+            metadata::read(note.desc(), formats, |found| {
+                let (mut kernel, symbol) = (found.kernel, found.symbol);
+                kernel.descriptor_offset = match objects.get(symbol) {
+                    Some(&offset) => offset,
+                    // HIP describes each file's constructor, which only `amdgcn.device.init` calls.
+                    None if found.is_implicit => return Ok(()),
+                    None => return Err(damaged!("the kernel descriptor {symbol:?} is missing")),
+                };
                 let entry = read_descriptor(&mut kernel, image)?;
                 kernel.code_bytes = functions.get(&entry).copied().unwrap_or(0);
                 kernels.push(kernel);

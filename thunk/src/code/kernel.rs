@@ -49,6 +49,13 @@ pub struct KernelInfo {
     pub descriptor_offset: u64,
 }
 
+impl KernelInfo {
+    /// Where its first instruction is in the loaded image.
+    pub fn entry_offset(&self) -> u64 {
+        (self.descriptor_offset).wrapping_add_signed(self.descriptor.kernel_code_entry_byte_offset)
+    }
+}
+
 /// One of a kernel's arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,6 +66,44 @@ pub struct Argument {
     pub bytes: u32,
     /// What it is.
     pub kind: ArgumentKind,
+    /// What it points to, if the metadata names a built-in type. OpenCL C's does, and HIP's does not.
+    pub pointee: Option<Pointee>,
+}
+
+/// A number or a vector of them, such as `float4`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pointee {
+    /// The size of one number.
+    pub scalar_bytes: u8,
+    /// The size of the whole.
+    pub bytes: u8,
+}
+
+impl Pointee {
+    pub(super) fn of(pointer_type: &str) -> Option<Self> {
+        let name = pointer_type.strip_suffix('*')?;
+        let (scalar, lanes) = name.split_at(name.trim_end_matches(char::is_numeric).len());
+        let scalar_bytes = match scalar {
+            "char" | "uchar" => 1,
+            "short" | "ushort" | "half" => 2,
+            "int" | "uint" | "float" => 4,
+            "long" | "ulong" | "double" => 8,
+            _ => return None,
+        };
+        let lanes = match lanes {
+            "" => 1,
+            "2" => 2,
+            "3" | "4" => 4,
+            "8" => 8,
+            "16" => 16,
+            _ => return None,
+        };
+        Some(Self {
+            scalar_bytes,
+            bytes: scalar_bytes * lanes,
+        })
+    }
 }
 
 /// What an [`Argument`] is: its `.value_kind`.

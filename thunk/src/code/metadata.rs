@@ -5,21 +5,33 @@
 
 use rmp::{Marker, decode};
 
-use super::{Argument, ArgumentKind, KernelInfo, Result, damaged, require};
+use super::{Argument, ArgumentKind, KernelInfo, Pointee, Result, damaged, require};
 use crate::GPU_PAGE_BYTES;
 
 /// Far more than any compiler allows.
 pub(super) const MOST_ARGUMENT_BYTES: u64 = 1 << 20;
 
-/// Hands each kernel to `found`, with the name of its descriptor's symbol.
+/// A kernel, as far as the note describes it.
+#[derive(Default)]
+pub(super) struct Entry<'a> {
+    pub kernel: KernelInfo,
+    /// The name of its descriptor.
+    pub symbol: &'a str,
+    /// It is a constructor or a destructor.
+    pub is_implicit: bool,
+}
+
+/// Hands each kernel to `found`, and adds `printf`'s formats to `formats`.
 pub(super) fn read<'a>(
     note: &'a [u8],
-    mut found: impl FnMut(KernelInfo, &'a str) -> Result<()>,
+    formats: &mut Vec<&'a [u8]>,
+    mut found: impl FnMut(Entry<'a>) -> Result<()>,
 ) -> Result<()> {
     Reader(note).map(|reader, key| match key {
-        "amdhsa.kernels" => reader.array(|reader| {
-            let (kernel, symbol) = reader.kernel()?;
-            found(kernel, symbol)
+        "amdhsa.kernels" => reader.array(|reader| found(reader.kernel()?)),
+        "amdhsa.printf" => reader.array(|reader| {
+            formats.push(reader.string()?);
+            Ok(())
         }),
         _ => reader.skip(),
     })
@@ -29,12 +41,14 @@ pub(super) fn read<'a>(
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn kernel(&mut self) -> Result<(KernelInfo, &'a str)> {
-        let (mut kernel, mut symbol) = (KernelInfo::default(), "");
+    fn kernel(&mut self) -> Result<Entry<'a>> {
+        let mut entry = Entry::default();
+        let kernel = &mut entry.kernel;
         self.map(|reader, key| {
             match key {
                 ".name" => kernel.name = reader.text()?.to_owned(),
-                ".symbol" => symbol = reader.text()?,
+                ".symbol" => entry.symbol = reader.text()?,
+                ".kind" => entry.is_implicit = reader.text()? != "normal",
                 ".args" => reader.array(|reader| {
                     kernel.arguments.push(reader.argument()?);
                     Ok(())
@@ -70,16 +84,18 @@ impl<'a> Reader<'a> {
             "kernel {name:?} aligns its arguments to {alignment} bytes"
         );
         (kernel.argument_bytes, kernel.argument_alignment) = (bytes as u32, alignment);
-        Ok((kernel, symbol))
+        Ok(entry)
     }
 
     fn argument(&mut self) -> Result<Argument> {
         let (mut offset, mut bytes, mut kind, mut alignment) = (None, None, None, 1);
+        let mut pointee = None;
         self.map(|reader, key| {
             match key {
                 ".offset" => offset = Some(reader.number()?),
                 ".size" => bytes = Some(reader.number()?),
                 ".value_kind" => kind = Some(reader.text()?),
+                ".type_name" => pointee = Pointee::of(reader.text()?),
                 ".pointee_align" => alignment = reader.number()?.max(1),
                 _ => reader.skip()?,
             }
@@ -93,6 +109,7 @@ impl<'a> Reader<'a> {
             offset,
             bytes,
             kind,
+            pointee,
         })
     }
 
@@ -128,8 +145,12 @@ impl<'a> Reader<'a> {
     }
 
     fn text(&mut self) -> Result<&'a str> {
+        expect("a string", str::from_utf8(self.string()?))
+    }
+
+    fn string(&mut self) -> Result<&'a [u8]> {
         let length = expect("a string", decode::read_str_len(&mut self.0))?;
-        expect("a string", str::from_utf8(self.take(length as usize)?))
+        self.take(length as usize)
     }
 
     /// Passes over one value, with all that is inside it.

@@ -17,6 +17,8 @@
 //! ```
 
 mod bundle;
+#[cfg(feature = "compressed")]
+pub mod compressed;
 mod elf;
 mod image;
 mod kernel;
@@ -24,8 +26,9 @@ mod metadata;
 mod target;
 
 pub use bundle::{Bundle, BundleEntry};
+pub(crate) use elf::Function;
 pub use elf::{CodeObject, Global};
-pub use kernel::{Argument, ArgumentKind, Hidden, KernelInfo};
+pub use kernel::{Argument, ArgumentKind, Hidden, KernelInfo, Pointee};
 pub use target::{ParseTargetError, Processor, Target};
 
 type Result<T, E = CodeError> = std::result::Result<T, E>;

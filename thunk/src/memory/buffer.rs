@@ -156,6 +156,21 @@ impl Buffer {
         Ok(())
     }
 
+    /// Fails unless the GPU can copy `from` to it.
+    pub(crate) fn check_copy(&self, from: &Self) -> Result<()> {
+        let bytes = from.len();
+        ensure!(
+            self.len() == bytes,
+            "cannot copy {bytes} bytes to a buffer of {}",
+            self.len()
+        );
+        ensure!(
+            self.address().abs_diff(from.address()) >= bytes as u64,
+            "cannot copy between {from:?} and {self:?}, which overlap"
+        );
+        self.check_writable()
+    }
+
     /// Whether its kernel object holds nothing else.
     pub(super) fn is_whole(&self) -> bool {
         let (allocation, pooled) = (self.allocation(), self.storage.lease.is_some());

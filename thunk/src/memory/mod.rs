@@ -2,6 +2,7 @@
 
 mod address;
 mod allocation;
+mod array;
 mod buffer;
 mod dmabuf;
 mod hdp;
@@ -16,6 +17,7 @@ use kfd_sys::kfd::AllocFlags;
 pub(crate) use address::{AddressSpace, Reservation};
 pub use address::{BufferInfo, Placement};
 pub(crate) use allocation::Allocation;
+pub use array::Array;
 pub use buffer::Buffer;
 pub(crate) use buffer::{bytes_of, bytes_of_mut};
 pub use dmabuf::DmabufInfo;
@@ -72,11 +74,15 @@ impl Memory {
     /// For what firmware and the CPU both read and write: queue state, signals and arguments.
     pub(crate) const CONTROL: Self = Self::GTT.uncached().executable();
 
-    /// For a module's image. It is not coherent, so that the GPU's L2 may hold the code and do
-    /// atomics on the variables.
-    pub(crate) const CODE: Self = Self::of(AllocFlags::GTT, "GPU code")
-        .executable()
-        .dedicated();
+    pub(crate) const ARGUMENTS: Self = Self::CONTROL.label("kernel arguments");
+
+    /// System memory that is not coherent, so that the GPU's L2 holds it, and does atomics on it
+    /// with no help from PCIe. The CPU and a kernel see each other's writes only between launches.
+    /// It starts as zeros.
+    pub(crate) const CACHED: Self = Self::of(AllocFlags::GTT, "GTT buffer").dedicated();
+
+    /// For a module's image, with its variables.
+    pub(crate) const CODE: Self = Self::CACHED.executable().label("GPU code");
 
     const fn of(kind: AllocFlags, label: &'static str) -> Self {
         Self {

@@ -45,6 +45,8 @@ impl Gpu {
         let in_flight = InFlight::new(self, status.clone());
         let doorbell = hardware.attach(&in_flight)?;
 
+        status.start_watching(&ring, doorbell.index())?;
+
         // Shaders find the doorbell through a signal.
         let page = status.page.window()?;
         let doorbell_signal = AmdSignal {

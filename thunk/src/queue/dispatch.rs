@@ -1,7 +1,6 @@
 //! Kernels in a batch, and what must happen on the queue before they run.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -10,8 +9,7 @@ use kfd_sys::aql::{Pm4IndirectBuffer, pm4_legacy_slot};
 
 use super::scratch::Layout;
 use super::work::Role;
-use super::{Batch, Packet};
-use crate::error::ensure;
+use super::{Batch, Packet, Queue};
 use crate::{Launch, Memory, Module, Result, Signal};
 
 /// What a batch's kernels ask of its queue.
@@ -23,6 +21,19 @@ pub(super) struct Needs {
     scratch: Option<Layout>,
     /// The position of the first kernel's packet.
     first: Option<usize>,
+}
+
+impl Queue {
+    /// Invalidates the instruction caches, unless it has done so since the module was loaded.
+    #[inline]
+    pub(super) fn refresh_code(&self, module: &Module, timeout: Duration) -> Result<()> {
+        if module.0.serial <= self.fresh_modules.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let mut batch = self.batch();
+        batch.needs.newest = Some(module.clone());
+        batch.submit_within(timeout).map(drop)
+    }
 }
 
 impl Batch<'_> {
@@ -47,23 +58,21 @@ impl Batch<'_> {
             &launch.kernel.module,
             launch.kernel.info(),
         );
-        ensure!(
-            Arc::ptr_eq(&module.0.gpu.0, &gpu.0),
-            "{} was loaded on {:?}, and the queue is on {gpu:?}",
-            info.name,
-            module.0.gpu
-        );
-        let (mut packet, arguments) = launch.encode(self.queue.status.page.address())?;
+        let mut arguments = Vec::new();
+        let (mut packet, output) =
+            launch.encode(self.queue.status.surroundings(), &mut arguments)?;
         let scratch = Layout::new(gpu, packet.private_segment_size, info.wave_size)?;
 
         // The pool aligns a chunk to its size, up to a page.
         let bytes = arguments.len().max(info.argument_alignment as usize);
-        let memory = gpu.alloc(Memory::CONTROL.label("kernel arguments"), bytes)?;
+        let memory = gpu.alloc(Memory::ARGUMENTS, bytes)?;
         memory.write(0, &arguments)?;
         packet.kernarg_address = self.uses.buffer(gpu, &memory)?;
-        for buffer in launch.buffers.iter().chain([&module.0.image]) {
+        for buffer in launch.buffers() {
             self.uses.buffer(gpu, buffer)?;
         }
+        self.uses.modules.push(module.clone());
+        self.uses.printed.extend(output);
 
         let needs = &mut self.needs;
         if (needs.newest.as_ref()).is_none_or(|newest| newest.0.serial < module.0.serial) {

@@ -9,7 +9,7 @@ use crate::memory::Allocation;
 use crate::{Gpu, Result, barrier};
 
 /// A process has this many on each GPU, in one mapping.
-const DOORBELLS: usize = 1024;
+pub(crate) const DOORBELLS: usize = 1024;
 
 #[derive(Clone)]
 pub(crate) struct Doorbell {
@@ -47,6 +47,11 @@ impl Doorbell {
     /// Its address, which is the same for the CPU and the GPU.
     pub(crate) fn address(&self) -> u64 {
         self.register as u64
+    }
+
+    /// Its number, as a wave knows it from gfx9 on.
+    pub(super) fn index(&self) -> usize {
+        (self.address() - self.slice.address()) as usize / size_of::<u64>() % DOORBELLS
     }
 
     /// Stores as much of `value` as the register holds, after every earlier store.

@@ -134,6 +134,8 @@ impl InFlight {
 
     /// The driver has confirmed that the queue is destroyed.
     pub(super) fn end(&self) {
+        // The last chance to describe a trap.
+        _ = self.status.check();
         if self.abandon(&Error::QueueDestroyed) {
             self.queues().wake_sleepers();
         }

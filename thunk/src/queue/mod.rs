@@ -15,6 +15,9 @@ mod schedule;
 mod scratch;
 mod sdma;
 mod status;
+mod stream;
+mod transfer;
+mod watch;
 mod work;
 
 use std::fmt;
@@ -29,7 +32,7 @@ use crate::error::ensure;
 use crate::topology::Node;
 use crate::{Error, Gpu, Result};
 pub use batch::Batch;
-pub(crate) use doorbell::Doorbell;
+pub(crate) use doorbell::{DOORBELLS, Doorbell};
 use flight::InFlight;
 pub(crate) use flight::Queues;
 pub(crate) use hardware::Hardware;
@@ -39,6 +42,8 @@ pub(crate) use request::Request;
 use schedule::Schedule;
 pub use sdma::{CopyBatch, CopyQueue};
 use status::Status;
+pub use stream::{Recording, Slot, Step, Stream};
+pub(crate) use watch::Watched;
 pub use work::{Completion, Dependency};
 
 /// The choices in [`Gpu::queue_with`].

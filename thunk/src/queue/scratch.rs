@@ -126,10 +126,13 @@ impl Queue {
     /// It is kept until the queue is destroyed. Packets from [`publish`](Self::publish) are not
     /// waited for.
     pub fn reserve_scratch(&self, bytes: u32, timeout: Duration) -> Result<()> {
-        match Layout::new(self.gpu(), bytes, 64)? {
-            Some(need) => self.with_scratch(need, timeout, |_| Ok(())),
-            None => Ok(()),
-        }
+        self.grow_scratch(bytes, 64, timeout).map(drop)
+    }
+
+    /// The same for waves of this size. Returns how many bytes each wave then has.
+    pub(super) fn grow_scratch(&self, bytes: u32, lanes: u32, timeout: Duration) -> Result<u64> {
+        let need = Layout::new(self.gpu(), bytes, lanes)?.unwrap_or_default();
+        self.with_scratch(need, timeout, |state| Ok(state.layout.wave_bytes.into()))
     }
 
     /// [`publish_within`](Self::publish_within), for packets that need scratch.

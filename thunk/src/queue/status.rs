@@ -1,12 +1,15 @@
 //! The page in which a queue keeps its indices and reports its errors.
 
 use std::mem::offset_of;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kfd_sys::aql::{AmdQueue, AmdSignal};
 
+use super::watch::Watch;
 use crate::event::RawEvent;
+use crate::launch::Surroundings;
 use crate::memory::Allocation;
+use crate::services::Services;
 use crate::{Error, Gpu, Memory, QueueFault, Result, barrier, signal};
 
 // The page starts with `amd_queue_t`. Newer firmware knows a longer one, so the rest is kept well
@@ -32,6 +35,12 @@ pub(super) struct Status {
     pub page: Arc<Allocation>,
     /// Set when this queue or any other stops.
     pub stopped: Arc<RawEvent>,
+    pub services: Services,
+    /// Only a queue that runs kernels has one.
+    pub watch: OnceLock<Watch>,
+    /// The first trap, since what describes it does not last.
+    trap: OnceLock<Error>,
+    pub gpu: Gpu,
 }
 
 /// The driver wants both indices in the first 4 KiB of a GTT buffer of exactly one page.
@@ -49,7 +58,19 @@ impl Status {
         Ok(Arc::new(Self {
             page: allocate_page(gpu)?,
             stopped: gpu.stop_event()?.clone(),
+            services: Services::default(),
+            watch: OnceLock::new(),
+            trap: OnceLock::new(),
+            gpu: gpu.clone(),
         }))
+    }
+
+    pub(super) fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings {
+            gpu: &self.gpu,
+            queue: self.page.address(),
+            services: &self.services,
+        }
     }
 
     /// The 64-bit word at one of the offsets above.
@@ -62,19 +83,29 @@ impl Status {
     /// Fails if the GPU has stopped the queue.
     pub(super) fn check(&self) -> Result<()> {
         let exceptions = self.word(ERROR_WORD)?;
+        if let Some(trap) = self.trap.get() {
+            return Err(trap.clone());
+        }
         let mut firmware_code = self.word(INACTIVE_SIGNAL + signal::VALUE)?;
         if firmware_code == IDLE {
             // ROCr clears it too, and firmware may wait for that, as it does after asking for scratch.
             firmware_code = 0;
             (self.page.window()?).store(INACTIVE_SIGNAL + signal::VALUE, firmware_code)?;
         }
-        if exceptions != 0 || firmware_code != 0 {
-            return Err(Error::QueueFault(QueueFault {
-                packet: self.word(READ_INDEX)?,
-                exceptions,
-                firmware_code,
-            }));
+        // A driver without RUNTIME_ENABLE passes no exception on, so the record counts by itself.
+        let record = self.trap_record().filter(|record| !record.is_page_fault());
+        let exceptions = exceptions | record.map_or(0, |record| record.exceptions());
+        if exceptions == 0 && firmware_code == 0 {
+            return Ok(());
         }
-        Ok(())
+        let fault = QueueFault {
+            packet: self.word(READ_INDEX)?,
+            exceptions,
+            firmware_code,
+        };
+        Err(match self.explain(fault, record) {
+            Some(trap) => self.trap.get_or_init(|| Error::Trap(trap.into())).clone(),
+            None => Error::QueueFault(fault),
+        })
     }
 }

@@ -7,11 +7,15 @@ use std::time::Duration;
 
 use super::flight::{InFlight, Work};
 use crate::error::ensure;
-use crate::{Buffer, Error, Gpu, Result, Signal};
+use crate::printf::Output;
+use crate::{Buffer, Error, Gpu, Module, Result, Signal};
 
 /// What the GPU may touch while it does a piece of work.
 #[derive(Debug, Default)]
 pub(super) struct Uses {
+    /// First, so that it is printed before what a destructor prints.
+    pub printed: Vec<Output>,
+    pub modules: Vec<Module>,
     buffers: Vec<Buffer>,
     signals: Vec<(Role, Signal)>,
 }

@@ -2,11 +2,12 @@
 
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use kfd_sys::kfd::{GetTileConfig, SetScratchBackingVa, SetTrapHandler, SetXnackMode, SmiEvents};
+use kfd_sys::kfd::{GetTileConfig, SetScratchBackingVa, SetXnackMode, SmiEvents};
 
 use super::Addresses;
 use crate::driver::{Since, lock, user_pointer};
 use crate::error::ensure;
+use crate::trap::Installed;
 use crate::{Gpu, Kfd, Result};
 
 /// The register holds an address in units of this.
@@ -51,20 +52,18 @@ impl Kfd {
 
 impl Gpu {
     /// Has this process's waves run `code` when they trap, with `data` at hand (SET_TRAP_HANDLER).
-    /// Zeros take the handler away.
+    /// Zeros take the handler away. From this call on, [`load`](Self::load) installs none of its own.
     ///
     /// # Safety
     ///
     /// Both stay mapped on this GPU while a wave can trap, and the code breaks none of Rust's rules.
     pub unsafe fn set_trap_handler(&self, code: u64, data: u64) -> Result<()> {
-        let args = SetTrapHandler {
-            gpu_id: self.id().0,
-            tba_addr: code,
-            tma_addr: data,
-            ..Default::default()
-        };
+        self.driver().check_process()?;
+        let mut installed = lock(&self.device().trap_handler);
         // SAFETY: the caller vouches for the addresses.
-        unsafe { self.driver().call(args) }.map(drop)
+        unsafe { self.0.tell_trap_handler(code, data) }?;
+        *installed = Installed::Callers;
+        Ok(())
     }
 
     /// Names the addresses that scratch memory will be put at (SET_SCRATCH_BACKING_VA). Before

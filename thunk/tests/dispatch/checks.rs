@@ -1,7 +1,7 @@
 //! What is refused before it reaches the GPU.
 
 use kfd_sim::Board;
-use kfd_thunk::{Errno, Launch};
+use kfd_thunk::{Errno, Launch, Memory};
 
 use crate::{PATIENCE, code, connect, gpu, kernel, simulated, submit};
 
@@ -13,7 +13,18 @@ fn a_bad_launch_submits_nothing() {
     let fixed = kernel(&gpu, code!("lds.co"), "reverse_static");
     let hip = kernel(&gpu, code!("scale.hsaco"), "_Z5scalePj");
     let stack = kernel(&gpu, code!("stack.co"), "dynamic_stack");
-    let hostcall = kernel(&gpu, code!("ids-v4.co"), "hostcall");
+    let vectors = kernel(&gpu, code!("steps.co"), "swap_halves");
+    let mut newer = code!("ids-v4.co").to_vec();
+    while let Some(at) = newer
+        .windows(15)
+        .position(|name| name == b"hidden_hostcall")
+    {
+        newer[at..][..15].copy_from_slice(b"hidden_postcard");
+    }
+    let newer = kernel(&gpu, &newer, "hostcall");
+    let words = gpu.array::<u32>(Memory::GTT, 8).unwrap();
+    let bytes = words.buffer().cast::<u8>().unwrap();
+    let longs = words.buffer().cast::<u64>().unwrap();
     let one = |kernel| Launch::new(kernel, [1], [1]);
     #[rustfmt::skip]
     let table = [
@@ -30,7 +41,11 @@ fn a_bad_launch_submits_nothing() {
         (one(&stack).pointer(0).local(4), "argument 1 of dynamic_stack is a value of 4 bytes, not a local pointer"),
         (one(&hip).pointer(0).dynamic_lds(65537), "_Z5scalePj would have 65537 bytes of LDS, and a group can have 65536"),
         (one(&stack).pointer(0).value(0u32).stack(u32::MAX), "a work-item can have 131064 bytes of scratch on this GPU, not 4294967295"),
-        (one(&hostcall).pointer(0), "hostcall asks for hidden_hostcall_buffer, and there is no printf, hostcall, heap, grid barrier or device enqueue here"),
+        (one(&ids).array(&bytes).value(0u32).value(0u32), "argument 0 of ids points to elements of 4 bytes, not of 1"),
+        (one(&vectors).array(&longs), "argument 0 of swap_halves points to elements of 16 bytes, not of 8"),
+        (Launch::new(&vectors, [3], [1]).elementwise(&words), "argument 0 of swap_halves has 2 elements, and the grid has 3 work-items"),
+        (Launch::new(&hip, [3, 3], [1, 1]).elementwise(&words), "argument 0 of _Z5scalePj has 8 elements, and the grid has 9 work-items"),
+        (one(&newer).pointer(0), "hostcall has a hidden argument of the unknown kind \"hidden_postcard_buffer\""),
     ];
     for (launch, message) in table {
         let error = submit(&queue, &launch, PATIENCE).unwrap_err();

@@ -1,23 +1,40 @@
-//! Failing the Nth call of a bring-up, and of a teardown, for every N.
+//! Failing the Nth call of a bring-up, of a computation and of a teardown, for every N.
+#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::sync::Arc;
 
 use kfd_sim::{Audit, Outage};
-use kfd_thunk::{Errno, Kfd, Memory, Result};
+use kfd_thunk::{Errno, Kfd, Launch, Memory, Result};
 
 use crate::harness::{PATIENCE, assert_no_leaks, audit, eventually};
 
 /// No real call gives this, so it cannot come from anywhere else.
 const INJECTED: Errno = Errno::EDOM;
+/// A computation gives some things back as it goes.
+const RELEASES: [&str; 3] = [
+    "DESTROY_QUEUE",
+    "UNMAP_MEMORY_FROM_GPU",
+    "FREE_MEMORY_OF_GPU",
+];
 const OUTAGES: [Outage; 2] = [Outage::Once, Outage::Exhausted];
 
-/// Makes one of everything, and runs a packet.
-fn bring_up(audit: &Arc<Audit>, connection: &mut Option<Kfd>) -> Result<Box<dyn Any>> {
-    let kfd = match connection {
+/// Something to do on a connection. It returns what it has made.
+type Scenario = fn(&Kfd) -> Result<Box<dyn Any>>;
+
+fn play(
+    scenario: Scenario,
+    audit: &Arc<Audit>,
+    connection: &mut Option<Kfd>,
+) -> Result<Box<dyn Any>> {
+    scenario(match connection {
         Some(kfd) => kfd,
         None => connection.insert(Kfd::with_door(audit.clone())?),
-    };
+    })
+}
+
+/// Makes one of everything, and runs a packet.
+fn bring_up(kfd: &Kfd) -> Result<Box<dyn Any>> {
     let gpu = kfd.acquire(0)?;
     let mut kinds = vec![Memory::GTT, Memory::USERPTR, Memory::VRAM];
     kinds.extend((gpu.node().has_large_bar() == Some(true)).then_some(Memory::VISIBLE_VRAM));
@@ -38,17 +55,43 @@ fn bring_up(audit: &Arc<Audit>, connection: &mut Option<Kfd>) -> Result<Box<dyn 
     Ok(Box::new((buffers, hdp, event, queue, signal, work)))
 }
 
-/// Returns false if a bring-up has fewer than `n` calls.
-fn fail_bring_up(audit: &Arc<Audit>, n: usize, outage: Outage) -> bool {
+/// Uses a constructor, the services, a stream and a recording. It needs a gfx1102.
+fn compute(kfd: &Kfd) -> Result<Box<dyn Any>> {
+    let gpu = kfd.acquire(0)?;
+    let services = gpu.load(include_bytes!("../kernels/services.hsaco"))?;
+    let mut stream = gpu.stream()?;
+    let (out, copy) = (stream.upload(&[0u32])?, stream.zeros::<u32>(1)?);
+    let launch = Launch::new(&services.kernel("declares")?, [1], [1]).array(&out);
+    let mut recording = stream.recording();
+    // SAFETY: the kernel touches one word.
+    unsafe {
+        stream.launch(&launch)?;
+        recording.launch(&launch)?;
+    }
+    recording.copy(&copy, &out)?;
+    stream.replay(&mut recording)?;
+    assert_eq!(stream.read(&copy)?, [42]);
+    let constructed = gpu.load(include_bytes!("../kernels/lifetime.co"))?;
+    Ok(Box::new((stream, recording, constructed)))
+}
+
+/// Returns false if the scenario has fewer than `n` calls.
+fn fail_call(scenario: Scenario, audit: &Arc<Audit>, n: usize, outage: Outage) -> bool {
     let mut connection = None;
     audit.fail_nth(n, INJECTED, outage);
-    let result = bring_up(audit, &mut connection);
+    let result = play(scenario, audit, &mut connection);
     audit.recover();
     let Some(call) = audit.failed_calls().first().copied() else {
         result.unwrap();
         return false;
     };
     println!("failed call {n}, {call}, {outage:?}");
+    if RELEASES.contains(&call) {
+        // What the driver would not take back is leaked, as in a teardown.
+        drop(result);
+        assert_eq!(audit.ledger().misuses, [""; 0]);
+        return true;
+    }
     if call == "munmap" {
         // Another simulator in this process had the addresses that the thunk wanted, and the
         // kernel's substitute could not be given back. That costs the addresses and no more.
@@ -57,11 +100,14 @@ fn fail_bring_up(audit: &Arc<Audit>, n: usize, outage: Outage) -> bool {
         assert_eq!((leaks.reservations.len(), leaks.handles.len()), (1, 0));
         return true;
     }
-    let error = result.expect_err("the failure was swallowed");
-    assert_eq!(error.errno(), Some(INJECTED), "{error}");
+    match result {
+        Err(error) => assert_eq!(error.errno(), Some(INJECTED), "{error}"),
+        // Work that has finished counts, whatever became of the sleep.
+        Ok(_) => assert_eq!(call, "WAIT_EVENTS", "the failure was swallowed"),
+    }
     assert_no_leaks(audit);
 
-    drop(bring_up(audit, &mut connection).expect("the retry failed"));
+    drop(play(scenario, audit, &mut connection).expect("the retry failed"));
     drop(connection);
     assert_no_leaks(audit);
     true
@@ -90,26 +136,36 @@ mod simulated {
         for board in boards() {
             println!("on {}", describe(&board));
             for outage in OUTAGES {
-                let failures = (1..).take_while(|&n| fail_bring_up(&boot(&board), n, outage));
+                let failures = (1..).take_while(|&n| fail_call(bring_up, &boot(&board), n, outage));
                 assert!(failures.count() > 40);
             }
         }
     }
 
     #[test]
+    fn every_call_of_a_computation_can_fail() {
+        let [board, ..] = boards();
+        for outage in OUTAGES {
+            let failures = (1..).take_while(|&n| fail_call(compute, &boot(&board), n, outage));
+            assert!(failures.count() > 100);
+        }
+    }
+
+    #[test]
     fn a_failed_teardown_may_leak_but_releases_nothing_out_of_order() {
-        let fail_teardown = |board, n, outage| {
+        let fail_teardown = |scenario, board, n, outage| {
             let audit = boot(board);
-            let all = bring_up(&audit, &mut None).unwrap();
+            let all = play(scenario, &audit, &mut None).unwrap();
             audit.fail_nth(n, INJECTED, outage);
             drop(all);
             assert_eq!(audit.ledger().misuses, [""; 0], "call {n}, {outage:?}");
             !audit.failed_calls().is_empty()
         };
         let boards = boards();
-        for board in &boards {
+        let bring_ups = boards.iter().map(|board| (bring_up as Scenario, board));
+        for (scenario, board) in bring_ups.chain([(compute as Scenario, &boards[0])]) {
             for outage in [Outage::Once, Outage::Total] {
-                let failures = (1..).take_while(|&n| fail_teardown(board, n, outage));
+                let failures = (1..).take_while(|&n| fail_teardown(scenario, board, n, outage));
                 assert!(failures.count() > 20);
             }
         }
@@ -124,11 +180,21 @@ mod lab {
     use super::*;
     use crate::harness::{in_lab, own_case, run_case};
 
-    const NO_SUCH_CALL: &str = "a bring-up has no such call";
+    const NO_SUCH_CALL: &str = "there is no such call";
 
     #[test]
     #[ignore = "needs the real driver: `cargo lab` runs it"]
     fn every_call_of_a_bring_up_can_fail() {
+        fail_each_call(bring_up);
+    }
+
+    #[test]
+    #[ignore = "needs the real driver: `cargo lab` runs it"]
+    fn every_call_of_a_computation_can_fail() {
+        fail_each_call(compute);
+    }
+
+    fn fail_each_call(scenario: Scenario) {
         assert!(in_lab(), "this needs the real driver, and KFD_LAB=1");
         let Some(case) = own_case() else {
             for outage in 0..OUTAGES.len() {
@@ -139,7 +205,7 @@ mod lab {
         };
         let (outage, n) = case.split_once(' ').unwrap();
         let outage = OUTAGES[outage.parse::<usize>().unwrap()];
-        if !fail_bring_up(&audit(Linux), n.parse().unwrap(), outage) {
+        if !fail_call(scenario, &audit(Linux), n.parse().unwrap(), outage) {
             println!("{NO_SUCH_CALL}");
         }
 

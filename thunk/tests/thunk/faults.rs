@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use kfd_thunk::sys::aql::{AmdQueue, AmdSignal, FenceScope, Header, PacketType};
 use kfd_thunk::sys::kfd::ExceptionCode;
-use kfd_thunk::{Error, Gpu, Memory, MemoryFault, Packet, Queue};
+use kfd_thunk::{Error, Gpu, Launch, Memory, MemoryFault, Packet, Queue};
 
 use crate::harness::{
-    MOMENT, PATIENCE, assert_fails, assert_runs_work, everywhere, everywhere_alone, in_lab,
-    provokes,
+    MOMENT, PATIENCE, Rig, assert_fails, assert_runs_work, everywhere, everywhere_alone, in_lab,
+    inapplicable, provokes, simulate,
 };
-use crate::machines::KIB;
+use crate::machines::{KIB, machine};
 use crate::queues::decrement;
 use crate::signals::wake_a_sleeper;
 
@@ -315,5 +315,35 @@ mod simulated {
                 assert_eq!(queue.read_index().unwrap(), 0);
             });
         }
+    }
+}
+
+#[test]
+fn a_memory_fault_names_the_kernel_that_was_running() {
+    let test = |rig: &Rig| {
+        let gpu = rig.gpu();
+        if gpu.gfx().to_string() != "gfx1102" {
+            return inapplicable("the kernels are for gfx1102");
+        }
+        let module = gpu.load(include_bytes!("../kernels/steps.co")).unwrap();
+        let (mut stream, _idle) = (gpu.stream().unwrap(), gpu.queue().unwrap());
+        let data = gpu.alloc(Memory::GTT, 128 * KIB).unwrap();
+        let at =
+            |name, address| Launch::new(&module.kernel(name).unwrap(), [1], [1]).pointer(address);
+        let overrun = at("swap_halves", data.address() + data.len() as u64);
+        let fine = at("scale_add", data.address()).value(1u32).value(1u32);
+        for launch in [&fine, &overrun, &fine] {
+            // SAFETY: the GPU can do nothing at an unmapped address but fault.
+            unsafe { stream.launch(launch) }.unwrap();
+        }
+        let text = stream.synchronize().unwrap_err().to_string();
+        assert!(
+            text.ends_with(r#", while running kernel "swap_halves""#),
+            "{text}"
+        );
+    };
+    match in_lab() {
+        true => everywhere(test),
+        false => simulate(&machine("gfx1102", "6.17.0", 4 * KIB), &[], test),
     }
 }

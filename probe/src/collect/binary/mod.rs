@@ -2,7 +2,6 @@
 
 mod code;
 pub(crate) mod compare;
-mod compressed;
 pub(crate) mod gpus;
 pub(crate) mod inputs;
 mod offloading;

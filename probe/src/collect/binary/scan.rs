@@ -1,6 +1,6 @@
 //! Finding the GPU code in a file's bytes, one bundle at a time.
 
-use kfd_thunk::code::CodeError;
+use kfd_thunk::code::{CodeError, compressed};
 use memchr::memmem;
 use object::LittleEndian as LE;
 use object::archive::{MAGIC, THIN_MAGIC};
@@ -9,7 +9,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
 use super::code::{self, BITCODE_MAGIC};
-use super::{compressed, offloading};
+use super::offloading;
 use crate::model::isa::{Bundle, Object};
 
 type Header = FileHeader64<LE>;
@@ -176,10 +176,6 @@ fn bundle(bytes: &[u8]) -> Result<(Vec<Object>, usize), CodeError> {
         return plain_bundle(bytes);
     }
     let (unpacked, length) = compressed::unpack(bytes)?;
-    if !unpacked.starts_with(BUNDLE_MAGIC) {
-        let why = "a compressed bundle holds something else";
-        return Err(CodeError::Damaged(why.into()));
-    }
     Ok((plain_bundle(&unpacked)?.0, length))
 }
 

@@ -27,7 +27,7 @@ pub(super) fn bundle() -> Result<Vec<u8>, Error> {
 
 /// The built-in kernel, with its output.
 pub(super) struct StoreIndex {
-    launch: Launch,
+    pub launch: Launch,
     output: Buffer,
 }
 

@@ -41,19 +41,10 @@ impl CopyBatch<'_> {
     /// Copies one buffer to another of the same length. Any alignment and length will do, and
     /// [`Buffer::slice`] picks a part.
     pub fn copy(mut self, to: &Buffer, from: &Buffer) -> Result<Self> {
-        let bytes = from.len();
-        ensure!(
-            to.len() == bytes,
-            "cannot copy {bytes} bytes to a buffer of {}",
-            to.len()
-        );
-        ensure!(
-            to.address().abs_diff(from.address()) >= bytes as u64,
-            "cannot copy between {from:?} and {to:?}, which overlap"
-        );
+        to.check_copy(from)?;
         let source = self.uses.buffer(self.queue.gpu(), from)?;
         let destination = self.destination(to)?;
-        for (offset, length) in pieces(bytes, sdma::MAX_COPY_BYTES) {
+        for (offset, length) in pieces(from.len(), sdma::MAX_COPY_BYTES) {
             self.push(sdma::Copy::new(
                 self.major(),
                 destination + offset,
@@ -70,6 +61,7 @@ impl CopyBatch<'_> {
             buffer.address().is_multiple_of(4) && buffer.len().is_multiple_of(4),
             "cannot fill {buffer:?}: its address and length must be multiples of 4"
         );
+        buffer.check_writable()?;
         let destination = self.destination(buffer)?;
         for (offset, length) in pieces(buffer.len(), sdma::MAX_FILL_BYTES) {
             self.push(Fill::new(self.major(), destination + offset, value, length));
@@ -148,7 +140,6 @@ impl CopyBatch<'_> {
     }
 
     fn destination(&mut self, buffer: &Buffer) -> Result<u64> {
-        buffer.check_writable()?;
         if std::mem::replace(&mut self.moving, true) {
             // The engine overlaps one transfer with the next. A NOP makes it finish the first.
             self.push(sdma::OP_NOP);

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 mod batch;
-mod transfer;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -46,7 +45,7 @@ pub struct CopyQueue {
     written: Mutex<u64>,
     ring: Arc<Allocation>,
     status: Arc<Status>,
-    in_flight: Arc<InFlight>,
+    pub(super) in_flight: Arc<InFlight>,
 }
 
 impl Gpu {

@@ -13,10 +13,12 @@
 use std::io::Read;
 
 use flate2::bufread::ZlibDecoder;
-use kfd_thunk::code::CodeError;
 use ruzstd::decoding::StreamingDecoder;
 
-pub(crate) const MAGIC: &[u8] = b"CCOB";
+use super::{CodeError, bundle};
+
+/// What one begins with.
+pub const MAGIC: &[u8] = bundle::COMPRESSED_MAGIC;
 
 const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
@@ -30,8 +32,9 @@ const ZSTD_WINDOW: u64 = 8 << 20;
 const MOST_ZSTD_WINDOW: u64 = 128 << 20;
 const MOST_BYTES: u64 = 8 << 30;
 
-/// Unpacks the bundle with which `bytes` begins, and says how many of them it took.
-pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
+/// Unpacks the bundle with which `bytes` begins, for [`Bundle::parse`](super::Bundle::parse), and says
+/// how many of them it took.
+pub fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
     let mut rest = bytes.strip_prefix(MAGIC).ok_or(CodeError::Foreign)?;
     let mut field = |width| number(&mut rest, width);
     let (version, method) = (field(2)?, field(2)?);
@@ -76,6 +79,9 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize), CodeError> {
         let decoder = StreamingDecoder::new_with_max_window_size(&mut stream, window);
         read_exactly(decoder.map_err(undecodable)?, size)?
     };
+    if !unpacked.starts_with(bundle::MAGIC) {
+        return Err(damaged("holds something else".into()));
+    }
     // In version 1, only the stream says where it ends.
     Ok((unpacked, total.map_or(end - stream.len(), |_| end)))
 }

@@ -1,8 +1,11 @@
 //! Code that has been loaded onto a GPU.
 #![allow(unsafe_code)]
 
+mod lifetime;
+
 use std::fmt;
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,13 +17,17 @@ use kfd_sys::sysfs::Capability;
 use memmap2::Mmap;
 
 use crate::code::{CodeError, CodeObject, Global, KernelInfo, Target};
+use crate::printf::Printer;
+use crate::trap::Symbols;
 use crate::{Buffer, Error, Gpu, Memory, Result};
+use lifetime::Destructor;
 
 /// A code object in a GPU's memory, from [`Gpu::load`]. Clones share it.
 ///
-/// Its kernels, its globals and submitted work keep that memory alive.
+/// Its kernels, its globals and submitted work keep that memory alive. Its destructors run when the
+/// last clone, kernel and piece of work is gone, and whichever call lets go of that waits for them.
 #[derive(Clone)]
-pub struct Module(pub(crate) Arc<Loaded>);
+pub struct Module(pub(crate) Arc<Loaded>, Option<Arc<Destructor>>);
 
 pub(crate) struct Loaded {
     pub image: Buffer,
@@ -29,9 +36,12 @@ pub(crate) struct Loaded {
     /// It was the GPU's first module, or its second, and so on.
     pub serial: u64,
     pub gpu: Gpu,
+    pub printer: Arc<Printer>,
+    /// The most LDS that a group can have.
+    pub most_lds: u32,
     target: Target,
-    /// In order of name, as are the globals.
-    kernels: Vec<KernelInfo>,
+    symbols: Arc<Symbols>,
+    /// In order of name.
     globals: Vec<Global>,
 }
 
@@ -61,20 +71,29 @@ impl Gpu {
     /// Loads a code object, or from an offload bundle the one that suits this GPU best.
     ///
     /// Code for another target is refused before anything is allocated. The image goes into system
-    /// memory, which the GPU caches, so this needs no BAR and no queue.
+    /// memory, which the GPU caches, so this needs no BAR. A compressed bundle needs the feature
+    /// `compressed`.
+    ///
+    /// The module's constructors run before this returns, on a queue of their own. So, as with
+    /// `dlopen`, load only code that you trust.
     ///
     /// ```
     /// # let gpu = kfd_sim::open("x86-desktop")?.acquire(0)?;
-    /// let module = gpu.load(include_bytes!("../examples/kernels/vector_add.hsaco"))?;
+    /// let module = gpu.load(include_bytes!("../../examples/kernels/vector_add.hsaco"))?;
     /// assert_eq!(module.target().to_string(), "gfx1100");
     /// assert_eq!(module.kernel("vector_add")?.info().wave_size, 32);
     ///
-    /// let refusal = gpu.load(include_bytes!("../tests/kernels/ids-gfx803.co")).unwrap_err();
+    /// let refusal = gpu.load(include_bytes!("../../tests/kernels/ids-gfx803.co")).unwrap_err();
     /// assert_eq!(refusal.to_string(), "the GPU is gfx1100, and the code is for gfx803");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn load(&self, code: &[u8]) -> Result<Module> {
+        #[cfg(feature = "compressed")]
+        if code.starts_with(crate::code::compressed::MAGIC) {
+            return self.load(&crate::code::compressed::unpack(code)?.0);
+        }
         let object = CodeObject::select(code, &self.target()?)?;
+        self.install_trap_handler()?;
         let (bytes, alignment) = (object.image_bytes(), object.image_alignment());
         let slack = alignment.saturating_sub(self.driver().page_size);
         let memory = self.alloc(Memory::CODE, bytes + slack)?;
@@ -93,16 +112,26 @@ impl Gpu {
         let (mut kernels, mut globals) = (object.kernels().to_vec(), object.globals().to_vec());
         kernels.sort_by(|a, b| a.name.cmp(&b.name));
         globals.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Module(Arc::new(Loaded {
+        let symbols = Arc::new(Symbols {
+            addresses: image.address()..image.address() + bytes as u64,
+            kernels,
+            functions: object.functions(),
+        });
+        self.0.symbols.add(&symbols);
+        let lds_kib = self.node().properties.nonzero("lds_size_in_kb");
+        let loaded = Loaded {
             image,
             invalidate,
             // A queue that sees this count invalidates its caches after the image was written.
             serial: self.0.modules.fetch_add(1, Ordering::Release) + 1,
             gpu: self.clone(),
+            printer: Printer::new(&object.formats),
+            most_lds: lds_kib.unwrap_or(64).saturating_mul(1024),
             target: object.target(),
-            kernels,
+            symbols,
             globals,
-        })))
+        };
+        Module(Arc::new(loaded), None).construct()
     }
 
     /// [`load`](Self::load) from a file. It is mapped, so of a bundle little but this GPU's part
@@ -131,18 +160,17 @@ impl Module {
 
     /// Where its image is. The start stands for address 0 in the code object.
     pub fn addresses(&self) -> Range<u64> {
-        let image = &self.0.image;
-        image.address()..image.address() + image.len() as u64
+        self.0.symbols.addresses.clone()
     }
 
     /// Its kernels, in order of name.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel> {
-        (0..self.0.kernels.len()).map(|index| self.kernel_at(index))
+        (0..self.0.symbols.kernels.len()).map(|index| self.kernel_at(index))
     }
 
     /// The kernel with this name, which for C++ is the mangled one.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        match (self.0.kernels).binary_search_by_key(&name, |kernel| &kernel.name) {
+        match (self.0.symbols.kernels).binary_search_by_key(&name, |kernel| &kernel.name) {
             Ok(index) => Ok(self.kernel_at(index)),
             Err(_) => Err(CodeError::NoSuchKernel(name.into()).into()),
         }
@@ -155,7 +183,7 @@ impl Module {
     ///
     /// ```
     /// # let gpu = kfd_sim::open("orion-o6")?.acquire(0)?;
-    /// let module = gpu.load(include_bytes!("../tests/kernels/globals.co"))?;
+    /// let module = gpu.load(include_bytes!("../../tests/kernels/globals.co"))?;
     /// let mut table = [0u32; 4];
     /// module.global("table")?.read(0, &mut table)?;
     /// assert_eq!(table, [10, 20, 30, 40]);
@@ -172,6 +200,15 @@ impl Module {
         }
     }
 
+    /// Sends what its kernels `printf` to this, and no longer to standard output.
+    ///
+    /// A launch's text is written in one piece, by the call that finds the launch complete.
+    pub fn print_to(&self, sink: impl Write + Send + 'static) -> Result<()> {
+        self.0.gpu.driver().check_process()?;
+        self.0.printer.redirect(Box::new(sink));
+        Ok(())
+    }
+
     fn kernel_at(&self, index: usize) -> Kernel {
         let module = self.clone();
         Kernel { module, index }
@@ -181,7 +218,7 @@ impl Module {
 impl Kernel {
     /// Its arguments, and what it needs.
     pub fn info(&self) -> &KernelInfo {
-        &self.module.0.kernels[self.index]
+        &self.module.0.symbols.kernels[self.index]
     }
 
     /// The address of its descriptor: a dispatch packet's `kernel_object`.

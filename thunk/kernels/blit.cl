@@ -1,0 +1,39 @@
+// Copies and fills on the AQL queue, for where a copy engine cannot do them. Built by cross/kernels.
+//
+// The grid has `stride` work-items, and each moves every `stride`th unit. A unit is a 32-bit word
+// if `words` is set, and otherwise a byte.
+
+#define GROUP 256
+#define BLIT kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+typedef union {
+	uchar bytes[64];
+	uint words[16];
+} Pattern;
+
+static uint item(void)
+{
+	return __builtin_amdgcn_workgroup_id_x() * GROUP + __builtin_amdgcn_workitem_id_x();
+}
+
+BLIT copy(global void *to, global const void *from, ulong units, uint stride, uint words)
+{
+	for (ulong i = item(); i < units; i += stride)
+		if (words)
+			((global uint *)to)[i] = ((global const uint *)from)[i];
+		else
+			((global uchar *)to)[i] = ((global const uchar *)from)[i];
+}
+
+// The pattern has `period` units, and `stride` is a multiple of that.
+BLIT fill(global void *to, Pattern pattern, uint period, ulong units, uint stride, uint words)
+{
+	uint place = item() % period;
+	uint value = words ? pattern.words[place] : pattern.bytes[place];
+
+	for (ulong i = item(); i < units; i += stride)
+		if (words)
+			((global uint *)to)[i] = value;
+		else
+			((global uchar *)to)[i] = value;
+}

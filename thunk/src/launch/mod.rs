@@ -1,0 +1,173 @@
+//! One run of a kernel: its grid and its arguments, held against what the kernel says it takes.
+
+mod encode;
+
+use kfd_sys::Plain;
+use smallvec::SmallVec;
+
+use crate::{Array, Buffer, Kernel};
+pub(crate) use encode::Surroundings;
+
+/// HIP's default.
+const STACK_BYTES: u32 = 1024;
+
+/// A kernel with its grid and its arguments, for [`Stream::launch`](crate::Stream::launch) or
+/// [`Batch::launch`](crate::Batch::launch), which check them. It can be launched any number of times.
+///
+/// Give the arguments in the order in which the source declares them. Up to eight, of up to 16 bytes
+/// each, take no allocation.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use kfd_thunk::{Launch, Memory};
+///
+/// # let gpu = kfd_sim::open("orion-o6")?.acquire(0)?;
+/// // kernel void reverse_dynamic(global uint *data, local uint *lds)
+/// let module = gpu.load(include_bytes!("../../tests/kernels/lds.co"))?;
+/// let (kernel, data) = (module.kernel("reverse_dynamic")?, gpu.alloc(Memory::GTT, 24)?);
+/// data.write(0, &[1u32, 2, 3, 4, 5, 6])?;
+///
+/// let launch = Launch::new(&kernel, [6], [3]).buffer(&data).local(12);
+/// let queue = gpu.queue()?;
+/// // SAFETY: each work-item touches one word of `data`, and one of LDS.
+/// let done = unsafe { queue.batch().launch(&launch) }?.submit()?;
+/// done.wait(Duration::from_secs(10))?;
+///
+/// let mut reversed = [0u32; 6];
+/// data.read(0, &mut reversed)?;
+/// assert_eq!(reversed, [3, 2, 1, 6, 5, 4]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a launch does nothing until a stream or a batch takes it"]
+pub struct Launch {
+    pub(crate) kernel: Kernel,
+    dimensions: usize,
+    grid: [u32; 3],
+    group: [u32; 3],
+    arguments: SmallVec<[Given; 8]>,
+    dynamic_lds: u32,
+    stack: u32,
+    null_services: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Given {
+    Value(SmallVec<[u8; 16]>),
+    Buffer(Buffer),
+    Array {
+        buffer: Buffer,
+        element_bytes: u32,
+        /// It must have an element for each work-item.
+        covers_grid: bool,
+    },
+    Pointer(u64),
+    /// This many bytes of LDS.
+    Local(u32),
+}
+
+impl Given {
+    fn array<T: Plain>(array: &Array<T>, covers_grid: bool) -> Self {
+        Self::Array {
+            buffer: array.buffer().clone(),
+            element_bytes: size_of::<T>() as u32,
+            covers_grid,
+        }
+    }
+}
+
+impl Launch {
+    /// A launch in one, two or three dimensions. Both sizes count work-items, not groups.
+    #[inline]
+    pub fn new<const N: usize>(kernel: &Kernel, grid: [u32; N], group: [u32; N]) -> Self {
+        const { assert!(1 <= N && N <= 3, "a grid has 1 to 3 dimensions") };
+        let padded = |sizes: [u32; N]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
+        Self {
+            kernel: kernel.clone(),
+            dimensions: N,
+            grid: padded(grid),
+            group: padded(group),
+            arguments: SmallVec::new(),
+            dynamic_lds: 0,
+            stack: STACK_BYTES,
+            null_services: false,
+        }
+    }
+
+    /// The next argument points to a buffer, which the work keeps alive.
+    #[inline]
+    pub fn buffer(self, buffer: &Buffer) -> Self {
+        self.argument(Given::Buffer(buffer.clone()))
+    }
+
+    /// The next argument points to an array, which the work keeps alive. If the kernel says
+    /// [what it points to](crate::code::Argument::pointee), the elements must have that size.
+    #[inline]
+    pub fn array<T: Plain>(self, array: &Array<T>) -> Self {
+        self.argument(Given::array(array, false))
+    }
+
+    /// The same, and the array must have an element for every work-item in the grid.
+    #[inline]
+    pub fn elementwise<T: Plain>(self, array: &Array<T>) -> Self {
+        self.argument(Given::array(array, true))
+    }
+
+    /// The next argument is null, or points to memory that something else keeps alive.
+    pub fn pointer(self, address: u64) -> Self {
+        self.argument(Given::Pointer(address))
+    }
+
+    /// The next argument is a number or a struct.
+    #[inline]
+    pub fn value(self, value: impl Plain) -> Self {
+        self.bytes(value.as_bytes())
+    }
+
+    /// The next argument is a value with these bytes.
+    #[inline]
+    pub fn bytes(self, bytes: &[u8]) -> Self {
+        self.argument(Given::Value(SmallVec::from_slice(bytes)))
+    }
+
+    /// The next argument is an OpenCL `local` pointer, to this much LDS in each group.
+    pub fn local(self, bytes: u32) -> Self {
+        self.argument(Given::Local(bytes))
+    }
+
+    /// Gives each group this much LDS straight after the static, for HIP's `extern __shared__`.
+    pub fn dynamic_lds(mut self, bytes: u32) -> Self {
+        self.dynamic_lds = bytes;
+        self
+    }
+
+    /// The scratch that each work-item gets on top of the fixed amount, if the kernel has a
+    /// [dynamic stack](crate::code::KernelInfo::dynamic_stack). The default is 1024 bytes.
+    pub fn stack(mut self, bytes: u32) -> Self {
+        self.stack = bytes;
+        self
+    }
+
+    /// Passes null for each [service](crate::code::Hidden::Service) that the kernel declares, even
+    /// one that this crate does not know and would refuse. A kernel that then uses one causes a
+    /// memory fault.
+    pub fn null_services(mut self) -> Self {
+        self.null_services = true;
+        self
+    }
+
+    #[inline]
+    fn argument(mut self, argument: Given) -> Self {
+        self.arguments.push(argument);
+        self
+    }
+
+    /// The buffers that its arguments point to.
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        self.arguments.iter().filter_map(|given| match given {
+            Given::Buffer(buffer) | Given::Array { buffer, .. } => Some(buffer),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! What a stream's unfinished kernels use.
+//!
+//! A batch gives each submission a signal and lists of its own, which costs allocations. A stream
+//! has one submitter and runs in order, so here every submission counts one signal down, and what
+//! they use is kept in rings.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::recording::Replay;
+use crate::printf::Output;
+use crate::{Buffer, Memory, Module, Queue, Result, Signal};
+
+const ARGUMENT_BYTES: usize = 1 << 20;
+/// So that no cache line has the arguments of two launches.
+const LINE: usize = 64;
+/// Each of these launches has a `printf` buffer.
+const MOST_PRINTING: usize = 16;
+
+#[expect(dead_code, reason = "most are only there to be dropped")]
+pub(super) enum Hold {
+    Buffer(Buffer),
+    Module(Module),
+    Output(Output),
+    Replay(Replay),
+}
+
+pub(super) struct Backlog {
+    /// Minus the number of submissions that have completed. It raises no interrupt.
+    counter: Signal,
+    /// How many of those have been let go of.
+    reaped: u64,
+    submissions: VecDeque<Submission>,
+    holds: VecDeque<Hold>,
+    /// How many of them are for the submission that has yet to be closed.
+    open_holds: usize,
+    printing: usize,
+    arguments: Buffer,
+    /// The part of that ring which is in use, in a count of bytes that never wraps.
+    used: (usize, usize),
+    /// Where the arguments of the submission that has yet to be closed end.
+    open_end: usize,
+}
+
+struct Submission {
+    holds: usize,
+    arguments_end: usize,
+}
+
+impl Backlog {
+    /// With the room that wrapping wastes, anything larger might never fit.
+    pub(super) const LARGEST_ARGUMENTS: usize = ARGUMENT_BYTES / 4;
+
+    pub(super) fn new(queue: &Queue) -> Result<Self> {
+        let gpu = queue.gpu();
+        Ok(Self {
+            counter: gpu.signal_in(Memory::CONTROL, None, 0)?,
+            reaped: 0,
+            submissions: VecDeque::with_capacity(queue.capacity()),
+            holds: VecDeque::with_capacity(4 * queue.capacity()),
+            open_holds: 0,
+            printing: 0,
+            arguments: gpu.alloc(Memory::ARGUMENTS, ARGUMENT_BYTES)?,
+            used: (0, 0),
+            open_end: 0,
+        })
+    }
+
+    /// The signal for a submission's last packet to complete.
+    pub(super) fn counter(&self) -> u64 {
+        self.counter.handle()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.submissions.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self, bytes: usize, alignment: usize, prints: bool) -> bool {
+        self.place(bytes, alignment) + bytes - self.used.0 <= ARGUMENT_BYTES
+            && (!prints || self.printing < MOST_PRINTING)
+    }
+
+    /// Returns their address. There must be room.
+    #[inline]
+    pub(super) fn put_arguments(&mut self, arguments: &[u8], alignment: usize) -> Result<u64> {
+        let start = self.place(arguments.len(), alignment);
+        self.open_end = start + arguments.len();
+        self.arguments
+            .window()?
+            .write(start % ARGUMENT_BYTES, arguments)?;
+        Ok(self.arguments.address() + (start % ARGUMENT_BYTES) as u64)
+    }
+
+    fn place(&self, bytes: usize, alignment: usize) -> usize {
+        let start = self.used.1.next_multiple_of(alignment.max(LINE));
+        match start % ARGUMENT_BYTES + bytes <= ARGUMENT_BYTES {
+            true => start,
+            false => start.next_multiple_of(ARGUMENT_BYTES),
+        }
+    }
+
+    #[inline]
+    pub(super) fn hold(&mut self, hold: Hold) {
+        self.printing += usize::from(matches!(hold, Hold::Output(_)));
+        self.open_holds += 1;
+        self.holds.push_back(hold);
+    }
+
+    /// Ends a submission that has been published.
+    #[inline]
+    pub(super) fn close(&mut self) {
+        self.used.1 = self.open_end;
+        self.submissions.push_back(Submission {
+            holds: mem::take(&mut self.open_holds),
+            arguments_end: self.open_end,
+        });
+    }
+
+    /// Lets go of what completed submissions used.
+    #[inline]
+    pub(super) fn reap(&mut self) -> Result<()> {
+        let completed = self.counter.load()?.unsigned_abs();
+        while self.reaped < completed
+            && let Some(submission) = self.submissions.pop_front()
+        {
+            self.reaped += 1;
+            self.used.0 = submission.arguments_end;
+            for hold in self.holds.drain(..submission.holds) {
+                self.printing -= usize::from(matches!(hold, Hold::Output(_)));
+            }
+        }
+        Ok(())
+    }
+
+    /// For a queue that may still be running.
+    pub(super) fn leak(&mut self) {
+        mem::forget((
+            mem::take(&mut self.holds),
+            self.counter.clone(),
+            self.arguments.clone(),
+        ));
+    }
+}

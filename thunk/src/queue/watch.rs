@@ -1,0 +1,106 @@
+//! Working out what a queue was running when it stopped.
+
+use std::mem::offset_of;
+use std::sync::{Arc, Mutex, Weak};
+
+use kfd_sys::aql::{Header, KernelDispatch, PACKET_BYTES, PacketType};
+
+use super::status::{READ_INDEX, Status, WRITE_INDEX};
+use crate::code::KernelInfo;
+use crate::driver::lock;
+use crate::memory::Allocation;
+use crate::trap::Record;
+use crate::{QueueFault, Result, Site, Trap, TrapCause, services};
+
+/// Where the evidence about an AQL queue is.
+pub(super) struct Watch {
+    /// Once this is gone, the doorbell may be another queue's.
+    ring: Weak<Allocation>,
+    doorbell: usize,
+}
+
+/// A GPU's AQL queues.
+#[derive(Default)]
+pub(crate) struct Watched(Mutex<Vec<Weak<Status>>>);
+
+impl Watched {
+    /// What each is running.
+    pub(crate) fn running(&self) -> Vec<Site> {
+        let queues = Vec::from_iter(lock(&self.0).iter().filter_map(Weak::upgrade));
+        let site = |status: &Arc<Status>| match status.trap_record() {
+            // An earlier trap has halted it.
+            Some(record) if !record.is_page_fault() => None,
+            record => Some(status.site(record, Some(&status.launched()?))),
+        };
+        queues.iter().filter_map(site).collect()
+    }
+}
+
+impl Status {
+    pub(super) fn start_watching(
+        self: &Arc<Self>,
+        ring: &Arc<Allocation>,
+        doorbell: usize,
+    ) -> Result<()> {
+        if let Some(handler) = self.gpu.0.trap_handler.get() {
+            handler.erase(doorbell)?;
+        }
+        let ring = Arc::downgrade(ring);
+        _ = self.watch.set(Watch { ring, doorbell });
+        let mut all = lock(&self.gpu.0.watched.0);
+        all.retain(|status| status.strong_count() > 0);
+        all.push(Arc::downgrade(self));
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn trap_record(&self) -> Option<Record> {
+        let (handler, watch) = (self.gpu.0.trap_handler.get()?, self.watch.get()?);
+        (handler.record(watch.doorbell)).filter(|_| watch.ring.strong_count() > 0)
+    }
+
+    /// The trap behind a fault, unless it was a packet that was at fault.
+    #[cold]
+    pub(super) fn explain(&self, queue: QueueFault, record: Option<Record>) -> Option<Trap> {
+        // Waves may have stopped for several reasons, and the record's goes with its address.
+        let mut cause = TrapCause::of(record.map_or(queue.exceptions, Record::exceptions))?;
+        let (launched, mut lacking) = (self.launched(), Vec::new());
+        if cause == TrapCause::MemoryViolation {
+            match self.services.request() {
+                Some(request) => cause = request,
+                None => lacking.extend(launched.iter().flat_map(services::lacking)),
+            }
+        }
+        Some(Trap {
+            cause,
+            site: self.site(record, launched.as_ref()),
+            lacking,
+            queue,
+        })
+    }
+
+    fn site(&self, record: Option<Record>, launched: Option<&KernelInfo>) -> Site {
+        (self.gpu.0.symbols).site(record.map(Record::address), launched)
+    }
+
+    /// The kernel that is running, if only one can be.
+    ///
+    /// Waves read their packet from the ring, so it stays valid there until they end. The read
+    /// index may lag behind it.
+    fn launched(&self) -> Option<KernelInfo> {
+        let ring = self.watch.get()?.ring.upgrade()?;
+        let (window, capacity) = (ring.window().ok()?, ring.bytes() / PACKET_BYTES);
+        let pending = self.word(READ_INDEX).ok()?..self.word(WRITE_INDEX).ok()?;
+        let mut packets = (pending.take(capacity))
+            .map(|index| index as usize % capacity * PACKET_BYTES)
+            .filter_map(|slot| Some((slot, Header(window.load(slot).ok()?))))
+            .filter(|(_, header)| header.packet_type() != PacketType::INVALID);
+        let (slot, header) = packets.next()?;
+        let is_alone = packets.next().is_none_or(|(_, next)| next.barrier());
+        if header.packet_type() != PacketType::KERNEL_DISPATCH || !is_alone {
+            return None;
+        }
+        let descriptor = window.load(slot + offset_of!(KernelDispatch, kernel_object));
+        self.gpu.0.symbols.kernel(descriptor.ok()?)
+    }
+}

@@ -1,0 +1,96 @@
+//! Buffered `printf`.
+
+use kfd_thunk::{Launch, Memory};
+
+use crate::{Printed, code, enqueue, gpu, run, stream};
+
+#[test]
+fn opencl_prints_numbers_strings_and_vectors() {
+    let gpu = gpu();
+    let module = gpu.load(code!("printf.co")).unwrap();
+    let (printed, kernel) = (Printed::by(&module), module.kernel("kinds").unwrap());
+    run(
+        &gpu.queue().unwrap(),
+        &Launch::new(&kernel, [1], [1]).value(3).value(-1.625f32),
+    );
+    assert_eq!(
+        printed.take(),
+        "int: -3|    3|ff  |-03|-12884901888|d|100%\n\
+         float: -1.62 -1.625000e+00 [ texts] [te]\n\
+         vector: 1,2,3,3 -1.6,1.0,2.0 1,fe\n"
+    );
+}
+
+#[test]
+fn hip_prints_constant_and_variable_formats() {
+    let gpu = gpu();
+    let module = gpu.load(code!("services.hsaco")).unwrap();
+    let (printed, kernel) = (Printed::by(&module), module.kernel("prints").unwrap());
+    let text = gpu.array(Memory::GTT, 9).unwrap();
+    text.write(b"5%% text\0").unwrap();
+    run(
+        &gpu.queue().unwrap(),
+        &Launch::new(&kernel, [1], [1]).array(&text).value(3),
+    );
+    assert_eq!(printed.take(), "5%% text has -3: 0.375    abc z\n5% text");
+}
+
+#[test]
+fn launches_and_replays_print_once_each_and_in_order() {
+    let gpu = gpu();
+    let (module, mut stream) = (gpu.load(code!("printf.co")).unwrap(), stream(&gpu));
+    let (printed, kernel) = (Printed::by(&module), module.kernel("numbers").unwrap());
+    let number = |n: u32| Launch::new(&kernel, [1], [1]).value(n);
+    (0..40).for_each(|n| enqueue(&mut stream, &number(n)));
+
+    let mut recording = stream.recording();
+    // SAFETY: the kernel touches no memory.
+    let step = unsafe {
+        recording
+            .launch(&number(40))
+            .and(recording.launch(&number(41)))
+    }
+    .unwrap();
+    stream.replay(&mut recording).unwrap();
+    stream.replay(&mut recording).unwrap();
+    // SAFETY: likewise.
+    unsafe { recording.replace(step).launch(&number(42)) }.unwrap();
+    stream.replay(&mut recording).unwrap();
+    stream.synchronize().unwrap();
+    let expected = (0..42).chain([40, 41, 40, 42]).map(|n| format!("{n}\n"));
+    assert_eq!(printed.take(), String::from_iter(expected));
+}
+
+#[test]
+fn every_work_item_gets_its_line() {
+    let gpu = gpu();
+    let module = gpu.load(code!("printf.co")).unwrap();
+    let (printed, kernel) = (Printed::by(&module), module.kernel("numbers").unwrap());
+    run(
+        &gpu.queue().unwrap(),
+        &Launch::new(&kernel, [100], [100]).value(0u32),
+    );
+    let mut lines = Vec::from_iter(
+        printed
+            .take()
+            .lines()
+            .map(|line| line.parse::<u32>().unwrap()),
+    );
+    lines.sort_unstable();
+    assert_eq!(lines, Vec::from_iter(0..100));
+}
+
+#[test]
+fn a_full_buffer_says_so() {
+    let gpu = gpu();
+    let module = gpu.load(code!("printf.co")).unwrap();
+    let (printed, kernel) = (Printed::by(&module), module.kernel("floods").unwrap());
+    run(
+        &gpu.queue().unwrap(),
+        &Launch::new(&kernel, [1], [1]).value(8000u32),
+    );
+    let text = printed.take();
+    assert!(
+        text.ends_with(",7942\n\nkfd-thunk: the printf buffer is full, so output may be missing\n")
+    );
+}
