@@ -28,7 +28,9 @@ KERNEL(syncs_grid, __ockl_grid_sync())
 // Volatile, or the compiler would run the constructor itself.
 __device__ volatile unsigned constructions;
 
-__attribute__((constructor)) __device__ void construct()
-{
-	constructions = constructions + 1;
-}
+struct Counted {
+	__device__ Counted() { constructions = constructions + 1; }
+};
+
+// It takes -fgpu-allow-device-init.
+__device__ Counted counted;

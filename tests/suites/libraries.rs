@@ -114,7 +114,7 @@ pub(crate) fn device_library_builds(suite: &str) -> Result<PathBuf> {
         {
             cmd!(
                 "cross/hipcc --suite {suite} --offload-arch=gfx1102 --genco -{level} -mprintf-kind={printf}
-                 tests/clients/device_library.hip -o {folder}/{printf}-{level}.hsaco"
+                 -fgpu-allow-device-init tests/clients/device_library.hip -o {folder}/{printf}-{level}.hsaco"
             )
             .succeed()?;
         }

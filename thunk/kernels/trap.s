@@ -24,6 +24,10 @@
 // LLVM's numbers for `s_trap`
 .set ID_ABORT, 2
 .set ID_DEBUG, 3
+// The loader puts this one at the start of the function that reports a failed assert.
+.set ID_ASSERT, 14
+// In a record's mask, and not the driver's
+.set FAILED_ASSERT, 1 << 15
 
 .set DOORBELL_BITS, 10
 .set STATUS_NO_VGPRS, 24
@@ -92,6 +96,13 @@ no_sample:
 	// With no `s_trap`, what is left is an exception that MODE enables.
 	s_cmp_eq_u32 ttmp2, 0
 	s_cselect_b32 ttmp4, MATH_ERROR, ttmp4
+	s_cmp_lg_u32 ttmp2, ID_ASSERT
+	s_cbranch_scc1 stop
+
+	// The place that matters is the call, which is just before the return address.
+	s_sub_u32 ttmp0, s30, 4
+	s_subb_u32 ttmp1, s31, 0
+	s_mov_b32 ttmp4, ABORT | FAILED_ASSERT
 
 stop:
 	// The wave never runs again, so its registers are free once nothing is on its way to them.
@@ -137,6 +148,7 @@ report:
 	// The driver reports a page fault itself, and with its address.
 	s_cmp_eq_u32 ttmp4, MEMORY_VIOLATION
 	s_cbranch_scc1 halt
+	s_andn2_b32 ttmp4, ttmp4, FAILED_ASSERT
 	s_lshl_b32 ttmp4, ttmp4, DOORBELL_BITS
 	s_or_b32 m0, ttmp4, ttmp5
 	s_nop 0

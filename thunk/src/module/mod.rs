@@ -103,6 +103,8 @@ impl Gpu {
         )?;
         // The driver has zeroed it, as it does all system memory.
         object.write_image(image.address(), |offset, piece| image.write(offset, piece))?;
+        let functions = object.functions();
+        self.break_on_asserts(&image, &functions)?;
 
         let commands = pm4_invalidate_code_caches(self.gfx().major.into());
         let memory = Memory::CONTROL.label("cache commands");
@@ -115,7 +117,7 @@ impl Gpu {
         let symbols = Arc::new(Symbols {
             addresses: image.address()..image.address() + bytes as u64,
             kernels,
-            functions: object.functions(),
+            functions,
         });
         self.0.symbols.add(&symbols);
         let lds_kib = self.node().properties.nonzero("lds_size_in_kb");

@@ -63,7 +63,7 @@ impl Status {
     #[cold]
     pub(super) fn explain(&self, queue: QueueFault, record: Option<Record>) -> Option<Trap> {
         // Waves may have stopped for several reasons, and the record's goes with its address.
-        let mut cause = TrapCause::of(record.map_or(queue.exceptions, Record::exceptions))?;
+        let mut cause = record.map_or(TrapCause::of(queue.exceptions), Record::cause)?;
         let (launched, mut lacking) = (self.launched(), Vec::new());
         if cause == TrapCause::MemoryViolation {
             match self.services.request() {

@@ -5,15 +5,18 @@ use std::mem;
 
 use kfd_sys::kfd::{ExceptionCode, SetTrapHandler};
 
+use crate::code::Function;
 use crate::driver::{lock, report_leak};
 use crate::gpu::Shared;
 use crate::memory::Allocation;
 use crate::queue::DOORBELLS;
-use crate::{Gfx, Gpu, Memory, Result, barrier};
+use crate::{Buffer, Gfx, Gpu, Memory, Result, TrapCause, barrier};
 
 /// The code comes first. The GPU fetches some way past its end.
 const RECORDS: usize = 4096;
 const ADDRESS_BITS: u32 = 48;
+const FAILED_ASSERT: u64 = 1 << 63;
+const ID_ASSERT: u32 = 14;
 
 /// The code, and a record for each doorbell.
 pub(crate) struct TrapHandler(Allocation);
@@ -39,7 +42,14 @@ impl Record {
     }
 
     pub(crate) fn exceptions(self) -> u64 {
-        self.0 >> ADDRESS_BITS
+        (self.0 & !FAILED_ASSERT) >> ADDRESS_BITS
+    }
+
+    pub(crate) fn cause(self) -> Option<TrapCause> {
+        match self.0 & FAILED_ASSERT {
+            0 => TrapCause::of(self.exceptions()),
+            _ => Some(TrapCause::Assertion),
+        }
     }
 
     /// The driver reports these itself, as a memory fault.
@@ -97,6 +107,30 @@ impl Gpu {
         unsafe { self.0.tell_trap_handler(address, address + RECORDS as u64) }?;
         *installed = Installed::Ours(address);
         _ = self.0.trap_handler.set(TrapHandler(memory));
+        Ok(())
+    }
+
+    /// Sets a breakpoint on the functions through which HIP reports a failed `assert`. They would
+    /// stop at a hostcall anyway, but several calls below the place that a user wants to know.
+    pub(crate) fn break_on_asserts(&self, image: &Buffer, functions: &[Function]) -> Result<()> {
+        /// The top nine bits of an instruction of the format that has `s_waitcnt` and `s_trap`.
+        const SOPP: u32 = 0b1_0111_1111;
+        if !matches!(*lock(&self.device().trap_handler), Installed::Ours(_)) {
+            return Ok(());
+        }
+        let opcode = if self.gfx().major >= 11 { 0x10 } else { 0x12 };
+        let is_assert =
+            |function: &&Function| matches!(&*function.name, "__assert_fail" | "__assertfail");
+        for function in functions.iter().filter(is_assert) {
+            // Every function starts with a wait, which this one can do without.
+            let (start, window) = (function.offsets.start as usize, image.window()?);
+            if window
+                .load::<u32>(start)
+                .is_ok_and(|first| first >> 23 == SOPP)
+            {
+                window.store(start, SOPP << 23 | opcode << 16 | ID_ASSERT)?;
+            }
+        }
         Ok(())
     }
 }

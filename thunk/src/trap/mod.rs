@@ -33,7 +33,7 @@ pub struct Trap {
 pub enum TrapCause {
     /// It called `abort` or `__builtin_trap`.
     Abort,
-    /// It failed an `assert`: it began the message to `stderr` with which HIP reports one.
+    /// It failed an `assert`.
     Assertion,
     /// It ran `s_trap` with a number that means nothing here.
     Breakpoint,

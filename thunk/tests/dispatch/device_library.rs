@@ -35,21 +35,22 @@ fn a_kernel_runs_until_it_uses_a_service() {
             ("syncs_grid", TrapCause::MemoryViolation),
         ] {
             let (kernel, out) = (module.kernel(name).unwrap(), buffer(&gpu, [0; 64]));
-            // No work-item has the first index.
+            // No work-item has this index.
             run(
                 &gpu.queue().unwrap(),
                 &wave(&kernel).buffer(&out).value(64u32),
             );
             assert_result(&out, 0..64);
 
-            let trap = trap_of(&gpu, &wave(&kernel).buffer(&out).value(37u32));
+            let trap = trap_of(&gpu, &wave(&kernel).buffer(&out).value(32u32));
             println!("{trap}");
             assert_eq!(
                 (trap.cause, trap.site.kernel.as_deref()),
                 (cause, Some(name)),
                 "{trap}"
             );
-            assert!(trap.site.function.is_some(), "{trap}");
+            let (function, _) = trap.site.function.as_ref().unwrap();
+            assert!(name != "asserts" || function == name, "{trap}");
             assert_eq!(trap.lacking.is_empty(), name != "syncs_grid", "{trap}");
         }
     }
@@ -64,10 +65,10 @@ fn buffered_printf_prints_and_an_assert_still_stops() {
         let launch = |name| {
             wave(&module.kernel(name).unwrap())
                 .buffer(&out)
-                .value(37u32)
+                .value(32u32)
         };
         run(&gpu.queue().unwrap(), &launch("prints"));
-        assert_eq!(printed.take(), "item 37 of block 1: 18.50 odd\n");
+        assert_eq!(printed.take(), "item 32 of block 1: 16.00 even\n");
         assert_eq!(
             trap_of(&gpu, &launch("asserts")).cause,
             TrapCause::Assertion

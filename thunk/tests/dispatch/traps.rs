@@ -25,9 +25,10 @@ fn a_trap_names_its_kernel_and_instruction() {
     #[rustfmt::skip]
     let table = [
         ("aborts", 0xbf90_0002u32, r#"an abort stopped kernel "aborts" at offset 0x"#),
+        ("asserts", 0xbe9e_4902, r#"a failed assert stopped kernel "asserts" at offset 0x"#),
         ("breaks", 0xbf90_0007, r#"a trap stopped kernel "breaks" at offset 0x4"#),
         ("is_illegal", 0xbfff_0001, r#"an illegal instruction stopped kernel "is_illegal" at offset 0x8"#),
-        ("violates", 0xdc6a_0000, r#"a memory violation stopped kernel "violates" at offset 0x"#),
+        ("violates", 0xdc6a_2000, r#"a memory violation stopped kernel "violates" at offset 0x"#),
     ];
     for (name, instruction, message) in table {
         let kernel = module.kernel(name).unwrap();
@@ -37,7 +38,7 @@ fn a_trap_names_its_kernel_and_instruction() {
         // The code's segment lies 4 KiB further on in memory than in the file.
         let (offset, (function, within)) = (trap.site.offset.unwrap(), trap.site.function.unwrap());
         let found = u32::from_le_bytes(*code[offset as usize - 0x1000..].first_chunk().unwrap());
-        assert_eq!(found & !0x7000, instruction, "{name}");
+        assert_eq!(found, instruction, "{name}");
         match name {
             "violates" => assert_eq!(function, "store"),
             _ => assert_eq!(offset, kernel.info().entry_offset() + within),

@@ -38,6 +38,19 @@ kernel void violates(global uint *out)
 	store((global uint *)((ulong)out | NOWHERE));
 }
 
+// It never returns in AMD's device library, either.
+static __attribute__((noinline)) void __assert_fail(global uint *out)
+{
+	for (;;)
+		*(volatile global uint *)out = 1;
+}
+
+kernel void asserts(global uint *out)
+{
+	if (out)
+		__assert_fail(out);
+}
+
 // The flags of a comparison must survive the handler.
 kernel void debugs(global uint *out)
 {
