@@ -91,7 +91,7 @@ fn bench_obeys_the_journal() {
     let held = journalled(&folder, "bench");
     held.assert_ids(1, "error", &[DIED]);
     assert_eq!(held.stages("not-run"), ["latency", "rate", "bandwidth"]);
-    assert_eq!(journalled(&folder, "bench --force").measured().len(), 6);
+    assert_eq!(journalled(&folder, "bench --force").measured().len(), 9);
     assert_contains(&folder.read("journal"), "time copies to VRAM");
 }
 

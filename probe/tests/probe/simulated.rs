@@ -266,7 +266,7 @@ fn a_kernel_that_writes_nothing_has_not_passed() {
 fn bench_measures_only_what_works() {
     let healthy = check("bench --sim x86-desktop");
     healthy.assert_healthy(&[]);
-    let all = "barrier, dispatch, barriers, to VRAM, from VRAM, within VRAM";
+    let all = "barrier, dispatch, launch call, replay call, replay of 200, barriers, to VRAM, from VRAM, within VRAM";
     assert_eq!(healthy.measured().join(", "), all);
     let without_shader = check("bench --sim x86-desktop --inject dead-shader");
     assert!(!without_shader.measured().contains(&"dispatch"));

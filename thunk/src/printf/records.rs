@@ -14,8 +14,11 @@ const HASHED: u32 = 1 << 1;
 
 pub(super) enum Formats {
     Hip(HashMap<u64, Vec<u8>>),
-    OpenCl(HashMap<u32, (Vec<usize>, Vec<u8>)>),
+    OpenCl(HashMap<u32, SizedFormat>),
 }
+
+/// The size of each argument, and the format.
+type SizedFormat = (Vec<usize>, Vec<u8>);
 
 impl Formats {
     /// An entry that makes no sense is left out, and a record that names it is reported.
@@ -66,7 +69,7 @@ fn hip_entry(entry: &[u8]) -> Option<(u64, Vec<u8>)> {
     Some((hash, rest.to_vec()))
 }
 
-fn opencl_entry(mut entry: &[u8]) -> Option<(u32, (Vec<usize>, Vec<u8>))> {
+fn opencl_entry(mut entry: &[u8]) -> Option<(u32, SizedFormat)> {
     let mut number = || field(&mut entry, b':')?.parse::<u32>().ok();
     let (id, count) = (number()?, number()?);
     let sizes = (0..count).map(|_| Some(number()? as usize));
