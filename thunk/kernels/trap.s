@@ -128,6 +128,10 @@ await_doorbell:
 	s_bitcmp1_b32 ttmp2, STATUS_NO_VGPRS
 	s_cbranch_scc1 report
 .endif
+.if GFX <= 10
+	// After an arithmetic exception, vector instructions need this first.
+	v_clrexcp
+.endif
 	s_mov_b64 exec, 1
 	s_pack_ll_b32_b16 ttmp2, ttmp1, ttmp4
 	s_lshl_b32 ttmp3, ttmp5, 3

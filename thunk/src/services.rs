@@ -9,7 +9,7 @@
 
 use std::sync::OnceLock;
 
-use crate::code::{ArgumentKind, Hidden, KernelInfo};
+use crate::code::{Argument, ArgumentKind, Hidden, KernelInfo};
 use crate::{Buffer, Gpu, Memory, Result, TrapCause};
 
 /// In no aperture of any GPU.
@@ -53,17 +53,22 @@ impl Service {
     }
 }
 
-/// The names of the services for which a kernel is given [`NOWHERE`].
-pub(crate) fn lacking(kernel: &KernelInfo) -> impl Iterator<Item = String> {
-    kernel
-        .arguments
-        .iter()
-        .filter_map(|argument| match &argument.kind {
-            ArgumentKind::Hidden(Hidden::Service(name)) => {
-                (Service::named(name) == Some(Service::Lacking)).then(|| name.clone())
-            }
-            _ => None,
-        })
+/// The services for which a kernel is given [`NOWHERE`], if there is reason to think that it used one
+/// in this function.
+pub(crate) fn lacking(kernel: &KernelInfo, function: &str) -> Vec<String> {
+    let lacking = |argument: &Argument| match &argument.kind {
+        ArgumentKind::Hidden(Hidden::Service(name)) => {
+            (Service::named(name) == Some(Service::Lacking)).then(|| name.clone())
+        }
+        _ => None,
+    };
+    let mut names = Vec::from_iter(kernel.arguments.iter().filter_map(lacking));
+    // Code that declares all three is unoptimised, so the device library's functions are not inlined.
+    let is_library = function.starts_with("__ockl_") || function.starts_with("__enqueue_");
+    if names.len() == 3 && !is_library {
+        names.clear();
+    }
+    names
 }
 
 /// A queue's hostcall buffer and heap, which are made when a kernel first declares one.

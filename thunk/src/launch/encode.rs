@@ -8,7 +8,7 @@ use kfd_sys::aql::{FenceScope, Header, KernelDispatch, PacketType};
 use super::{Given, Launch};
 use crate::code::{Argument, ArgumentKind, Hidden};
 use crate::error::ensure;
-use crate::printf::Output;
+use crate::printf::Outputs;
 use crate::services::{NOWHERE, Service, Services};
 use crate::{Error, Gpu, Result};
 
@@ -26,12 +26,13 @@ pub(crate) struct Surroundings<'q> {
 
 impl Launch {
     /// Checks everything, and puts the arguments in `arguments`. Returns the packet, which still
-    /// lacks their address, and the `printf` buffer if they name one.
+    /// lacks their address.
     pub(crate) fn encode(
         &self,
         on: Surroundings<'_>,
+        outputs: &mut Outputs,
         arguments: &mut Vec<u8>,
-    ) -> Result<(KernelDispatch, Option<Output>)> {
+    ) -> Result<KernelDispatch> {
         let (info, home) = (self.kernel.info(), &self.kernel.module.0.gpu);
         ensure!(
             Arc::ptr_eq(&home.0, &on.gpu.0),
@@ -43,11 +44,11 @@ impl Launch {
         arguments.clear();
         arguments.resize(info.argument_bytes as usize, 0);
         let lds = self.place_explicit(arguments)?;
-        let output = self.place_hidden(arguments, lds, on)?;
+        self.place_hidden(arguments, lds, on, outputs)?;
 
         let stack = if info.dynamic_stack { self.stack } else { 0 };
         let (kind, scope) = (PacketType::KERNEL_DISPATCH, FenceScope::SYSTEM);
-        let packet = KernelDispatch {
+        Ok(KernelDispatch {
             header: Header::new(kind, true, scope, scope),
             setup: self.dimensions as u16,
             workgroup_size_x: self.group[0] as u16,
@@ -60,8 +61,7 @@ impl Launch {
             group_segment_size: lds,
             kernel_object: self.kernel.address(),
             ..Default::default()
-        };
-        Ok((packet, output))
+        })
     }
 
     fn check_grid(&self) -> Result<()> {
@@ -176,8 +176,9 @@ impl Launch {
         into: &mut [u8],
         lds: u32,
         on: Surroundings<'_>,
-    ) -> Result<Option<Output>> {
-        let (info, gpu, mut output) = (self.kernel.info(), on.gpu, None);
+        outputs: &mut Outputs,
+    ) -> Result<()> {
+        let (info, gpu) = (self.kernel.info(), on.gpu);
         for argument in &info.arguments {
             let ArgumentKind::Hidden(hidden) = &argument.kind else {
                 continue;
@@ -192,22 +193,19 @@ impl Launch {
                 Hidden::SharedBase => gpu.device().apertures.lds_base >> 32,
                 Hidden::Queue => on.queue,
                 Hidden::Service(ref name) if !self.null_services => {
-                    self.serve(name, on, &mut output)?
+                    self.serve(name, on, outputs)?
                 }
                 Hidden::GlobalOffset(_) | Hidden::Unused | Hidden::Service(_) => continue,
             };
             place(into, argument, value.as_bytes());
         }
-        Ok(output)
+        Ok(())
     }
 
     /// The address to pass for a service.
-    fn serve(&self, name: &str, on: Surroundings<'_>, output: &mut Option<Output>) -> Result<u64> {
+    fn serve(&self, name: &str, on: Surroundings<'_>, outputs: &mut Outputs) -> Result<u64> {
         match Service::named(name) {
-            Some(Service::Printf) => Ok(match output {
-                Some(output) => output.address(),
-                None => (output.insert(self.kernel.module.0.printer.output(on.gpu)?)).address(),
-            }),
+            Some(Service::Printf) => outputs.address(&self.kernel.module.0.printer, on.gpu),
             Some(Service::Hostcall) => on.services.hostcall_buffer(on.gpu),
             Some(Service::Heap) => on.services.heap(on.gpu),
             Some(Service::Lacking) => Ok(NOWHERE),

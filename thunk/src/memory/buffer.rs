@@ -10,6 +10,7 @@ use super::pool::{self, Lease};
 use super::window::check_range;
 use super::{Allocation, Memory, Window};
 use crate::error::ensure;
+use crate::module::Destructor;
 use crate::{Gpu, Result, barrier};
 
 /// Memory that a GPU can reach.
@@ -30,6 +31,18 @@ struct Storage {
     allocation: Arc<Allocation>,
     /// `None` if the whole allocation is the buffer's.
     lease: Option<Lease>,
+    /// For a module's variables.
+    _destructor: Option<Arc<Destructor>>,
+}
+
+impl Storage {
+    fn new(allocation: Arc<Allocation>, lease: Option<Lease>) -> Arc<Self> {
+        Arc::new(Self {
+            allocation,
+            lease,
+            _destructor: None,
+        })
+    }
 }
 
 impl Drop for Storage {
@@ -57,9 +70,8 @@ impl Gpu {
             ));
         }
         let (allocation, offset, lease) = self.0.pool.take(self, memory, bytes)?;
-        let lease = Some(lease);
         Ok(Buffer {
-            storage: Arc::new(Storage { allocation, lease }),
+            storage: Storage::new(allocation, Some(lease)),
             offset,
             bytes,
         })
@@ -76,12 +88,21 @@ impl Gpu {
 #[expect(clippy::len_without_is_empty, reason = "only a slice can be empty")]
 impl Buffer {
     pub(super) fn whole(allocation: Allocation, offset: usize, bytes: usize) -> Self {
-        let (allocation, lease) = (Arc::new(allocation), None);
         Self {
-            storage: Arc::new(Storage { allocation, lease }),
+            storage: Storage::new(Arc::new(allocation), None),
             offset,
             bytes,
         }
+    }
+
+    /// A module's image, which is not from the pool, as a buffer that holds its destructors back.
+    pub(crate) fn with_destructor(&self, destructor: Option<Arc<Destructor>>) -> Self {
+        let storage = Arc::new(Storage {
+            allocation: self.storage.allocation.clone(),
+            lease: None,
+            _destructor: destructor,
+        });
+        Self { storage, ..*self }
     }
 
     /// Its address on every GPU that it is mapped on.

@@ -23,6 +23,11 @@ impl Module {
         self.1 = (self.kernel(DESTRUCTOR).ok()).map(|kernel| Arc::new(Destructor(kernel)));
         Ok(self)
     }
+
+    /// A handle that keeps the code, and does not hold its destructors back.
+    pub(crate) fn without_destructor(&self) -> Self {
+        Self(self.0.clone(), None)
+    }
 }
 
 impl Drop for Destructor {

@@ -20,12 +20,12 @@ use crate::code::{CodeError, CodeObject, Global, KernelInfo, Target};
 use crate::printf::Printer;
 use crate::trap::Symbols;
 use crate::{Buffer, Error, Gpu, Memory, Result};
-use lifetime::Destructor;
+pub(crate) use lifetime::Destructor;
 
 /// A code object in a GPU's memory, from [`Gpu::load`]. Clones share it.
 ///
 /// Its kernels, its globals and submitted work keep that memory alive. Its destructors run when the
-/// last clone, kernel and piece of work is gone, and whichever call lets go of that waits for them.
+/// last of them all is gone, and whichever call lets go of that waits for them.
 #[derive(Clone)]
 pub struct Module(pub(crate) Arc<Loaded>, Option<Arc<Destructor>>);
 
@@ -193,13 +193,11 @@ impl Module {
     /// ```
     pub fn global(&self, name: &str) -> Result<Buffer> {
         let Loaded { globals, image, .. } = &*self.0;
-        match globals.binary_search_by_key(&name, |global| &global.name) {
-            Ok(index) => image.slice(
-                globals[index].offset as usize,
-                globals[index].bytes as usize,
-            ),
-            Err(_) => Err(CodeError::NoSuchGlobal(name.into()).into()),
-        }
+        let Ok(index) = globals.binary_search_by_key(&name, |global| &global.name) else {
+            return Err(CodeError::NoSuchGlobal(name.into()).into());
+        };
+        let Global { offset, bytes, .. } = globals[index];
+        (image.with_destructor(self.1.clone())).slice(offset as usize, bytes as usize)
     }
 
     /// Sends what its kernels `printf` to this, and no longer to standard output.

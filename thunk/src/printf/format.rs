@@ -71,7 +71,7 @@ struct Conversion<'a> {
 impl<'a> Conversion<'a> {
     /// Reads what follows a `%`.
     fn take(format: &mut &'a [u8], arguments: &mut Arguments<'_>) -> Option<Self> {
-        let flags = take_any(format, b"-+ #0");
+        let flags = take_any(format, b"-+ #0'");
         let mut number = |format: &mut &[u8]| {
             let number = match take_any(format, b"*") {
                 [] => (take_any(format, b"0123456789").iter())

@@ -14,8 +14,11 @@ use crate::driver::lock;
 use crate::{Buffer, Gpu, Memory, Result};
 use records::Formats;
 
-/// For one launch. It is the least that OpenCL allows.
+/// The least that OpenCL allows.
 const BYTES: usize = 1 << 20;
+/// Every kernel of a module that can print declares a buffer, so launches have to share them.
+const LAUNCHES_PER_BUFFER: u32 = 32;
+const MOST_SPARE_BUFFERS: usize = 16;
 const HEADER_BYTES: usize = 8;
 /// A call that does not fit leaves no trace, so with less room than this, one may have been lost.
 const NEARLY_FULL: usize = 1024;
@@ -27,10 +30,22 @@ pub(crate) struct Printer {
     spare: Mutex<Vec<Buffer>>,
 }
 
-/// The buffer of one launch. Dropping it prints what it holds, so the GPU must be done with it.
-pub(crate) struct Output {
+/// The buffers that some work prints to. Dropping one prints it, so the GPU must be done with it.
+#[derive(Default)]
+pub(crate) struct Outputs {
+    /// Oldest first.
+    buffers: Vec<Output>,
+    /// The number of the submission that is being put together, if the owner counts them.
+    pub submission: u64,
+    /// Each module has one buffer, however many launches there are.
+    never_full: bool,
+}
+
+struct Output {
     buffer: Buffer,
     printer: Arc<Printer>,
+    launches: u32,
+    last_submission: u64,
 }
 
 impl Printer {
@@ -45,27 +60,71 @@ impl Printer {
     pub(crate) fn redirect(&self, sink: Box<dyn Write + Send>) {
         *lock(&self.sink) = sink;
     }
+}
 
-    pub(crate) fn output(self: &Arc<Self>, gpu: &Gpu) -> Result<Output> {
-        gpu.driver().check_process()?;
-        let spare = lock(&self.spare).pop();
-        let buffer = spare.map_or_else(
-            || gpu.alloc(Memory::CACHED.label("printf buffer"), BYTES),
-            Ok,
-        )?;
-        buffer.write(0, &[0, (BYTES - HEADER_BYTES) as u32])?;
-        let printer = self.clone();
-        Ok(Output { buffer, printer })
+impl Outputs {
+    /// For launches that are submitted again and again, in no fixed order.
+    pub(crate) fn one_per_module() -> Self {
+        Self {
+            never_full: true,
+            ..Self::default()
+        }
+    }
+
+    /// The buffer for one more launch of a module's.
+    pub(crate) fn address(&mut self, printer: &Arc<Printer>, gpu: &Gpu) -> Result<u64> {
+        let has_room = |output: &Output| {
+            Arc::ptr_eq(&output.printer, printer) && output.launches < LAUNCHES_PER_BUFFER
+        };
+        let index = match self.buffers.iter().rposition(has_room) {
+            Some(index) => index,
+            None => {
+                self.buffers.push(Output::new(printer, gpu)?);
+                self.buffers.len() - 1
+            }
+        };
+        let output = &mut self.buffers[index];
+        output.launches += u32::from(!self.never_full);
+        output.last_submission = self.submission;
+        Ok(output.buffer.address())
+    }
+
+    /// Has later launches start new buffers, so that other text can come between.
+    pub(crate) fn close(&mut self) {
+        (self.buffers.iter_mut()).for_each(|output| output.launches = LAUNCHES_PER_BUFFER);
+    }
+
+    /// Prints and lets go of those that no submission after this one uses.
+    #[inline]
+    pub(crate) fn finish(&mut self, submission: u64) {
+        (self.buffers).retain(|output| output.last_submission > submission);
+    }
+
+    /// Prints them all, and keeps them.
+    pub(crate) fn flush(&self) {
+        self.buffers.iter().for_each(|output| _ = output.flush());
     }
 }
 
 impl Output {
-    pub(crate) fn address(&self) -> u64 {
-        self.buffer.address()
+    fn new(printer: &Arc<Printer>, gpu: &Gpu) -> Result<Self> {
+        gpu.driver().check_process()?;
+        let (spare, memory) = (
+            lock(&printer.spare).pop(),
+            Memory::CACHED.label("printf buffer"),
+        );
+        let buffer = spare.map_or_else(|| gpu.alloc(memory, BYTES), Ok)?;
+        buffer.write(0, &[0, (BYTES - HEADER_BYTES) as u32])?;
+        Ok(Self {
+            buffer,
+            printer: printer.clone(),
+            launches: 0,
+            last_submission: 0,
+        })
     }
 
     /// Prints what it holds, and empties it.
-    pub(crate) fn flush(&self) -> Result<()> {
+    fn flush(&self) -> Result<()> {
         let (window, room) = (self.buffer.window()?, BYTES - HEADER_BYTES);
         let mut records = vec![0; room.min(window.load::<u32>(0)? as usize)];
         if records.is_empty() {
@@ -92,13 +151,16 @@ impl Drop for Output {
     fn drop(&mut self) {
         // It fails only in a forked child, where the lock may never be free.
         if self.flush().is_ok() {
-            lock(&self.printer.spare).push(self.buffer.clone());
+            let mut spare = lock(&self.printer.spare);
+            if spare.len() < MOST_SPARE_BUFFERS {
+                spare.push(self.buffer.clone());
+            }
         }
     }
 }
 
-impl fmt::Debug for Output {
+impl fmt::Debug for Outputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Output({:#x})", self.address())
+        write!(f, "Outputs({})", self.buffers.len())
     }
 }

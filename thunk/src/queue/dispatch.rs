@@ -59,8 +59,11 @@ impl Batch<'_> {
             launch.kernel.info(),
         );
         let mut arguments = Vec::new();
-        let (mut packet, output) =
-            launch.encode(self.queue.status.surroundings(), &mut arguments)?;
+        let mut packet = launch.encode(
+            self.queue.status.surroundings(),
+            &mut self.uses.printed,
+            &mut arguments,
+        )?;
         let scratch = Layout::new(gpu, packet.private_segment_size, info.wave_size)?;
 
         // The pool aligns a chunk to its size, up to a page.
@@ -72,7 +75,6 @@ impl Batch<'_> {
             self.uses.buffer(gpu, buffer)?;
         }
         self.uses.modules.push(module.clone());
-        self.uses.printed.extend(output);
 
         let needs = &mut self.needs;
         if (needs.newest.as_ref()).is_none_or(|newest| newest.0.serial < module.0.serial) {

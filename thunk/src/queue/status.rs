@@ -80,12 +80,16 @@ impl Status {
         Ok(value)
     }
 
+    /// Fails if a trap has been seen already.
+    #[inline]
+    pub(super) fn known_trap(&self) -> Result<()> {
+        self.trap.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// Fails if the GPU has stopped the queue.
     pub(super) fn check(&self) -> Result<()> {
         let exceptions = self.word(ERROR_WORD)?;
-        if let Some(trap) = self.trap.get() {
-            return Err(trap.clone());
-        }
+        self.known_trap()?;
         let mut firmware_code = self.word(INACTIVE_SIGNAL + signal::VALUE)?;
         if firmware_code == IDLE {
             // ROCr clears it too, and firmware may wait for that, as it does after asking for scratch.

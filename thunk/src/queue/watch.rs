@@ -64,16 +64,20 @@ impl Status {
     pub(super) fn explain(&self, queue: QueueFault, record: Option<Record>) -> Option<Trap> {
         // Waves may have stopped for several reasons, and the record's goes with its address.
         let mut cause = record.map_or(TrapCause::of(queue.exceptions), Record::cause)?;
-        let (launched, mut lacking) = (self.launched(), Vec::new());
+        let launched = self.launched();
+        let (site, mut lacking) = (self.site(record, launched.as_ref()), Vec::new());
         if cause == TrapCause::MemoryViolation {
-            match self.services.request() {
-                Some(request) => cause = request,
-                None => lacking.extend(launched.iter().flat_map(services::lacking)),
+            match (self.services.request(), &launched, &site.function) {
+                (Some(request), ..) => cause = request,
+                (_, Some(kernel), Some((function, _))) => {
+                    lacking = services::lacking(kernel, function)
+                }
+                _ => {}
             }
         }
         Some(Trap {
             cause,
-            site: self.site(record, launched.as_ref()),
+            site,
             lacking,
             queue,
         })

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use super::flight::{InFlight, Work};
 use crate::error::ensure;
-use crate::printf::Output;
+use crate::printf::Outputs;
 use crate::{Buffer, Error, Gpu, Module, Result, Signal};
 
 /// What the GPU may touch while it does a piece of work.
 #[derive(Debug, Default)]
 pub(super) struct Uses {
     /// First, so that it is printed before what a destructor prints.
-    pub printed: Vec<Output>,
+    pub printed: Outputs,
     pub modules: Vec<Module>,
     buffers: Vec<Buffer>,
     signals: Vec<(Role, Signal)>,

@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::mem;
+use std::path::Path;
 
 use kfd_sys::kfd::{ExceptionCode, SetTrapHandler};
 
 use crate::code::Function;
+use crate::door::Files;
 use crate::driver::{lock, report_leak};
 use crate::gpu::Shared;
 use crate::memory::Allocation;
@@ -95,7 +97,8 @@ impl Gpu {
         self.driver().check_process()?;
         let mut installed = lock(&self.device().trap_handler);
         let is_wanted = *installed != Installed::Callers && self.0.trap_handler.get().is_none();
-        let Some(code) = code_for(self.gfx()).filter(|_| is_wanted) else {
+        let Some(code) = code_for(self.gfx()).filter(|_| is_wanted && self.has_first_handler())
+        else {
             return Ok(());
         };
         let memory = Memory::CONTROL.label("trap handler");
@@ -108,6 +111,16 @@ impl Gpu {
         *installed = Installed::Ours(address);
         _ = self.0.trap_handler.set(TrapHandler(memory));
         Ok(())
+    }
+
+    /// Without context switching the driver has no handler of its own, and ours would be entered
+    /// with nothing set up.
+    fn has_first_handler(&self) -> bool {
+        let parameter = self
+            .driver()
+            .door
+            .read(Path::new("/sys/module/amdgpu/parameters/cwsr_enable"));
+        !parameter.is_ok_and(|value| value.trim_ascii() == b"0")
     }
 
     /// Sets a breakpoint on the functions through which HIP reports a failed `assert`. They would

@@ -20,8 +20,8 @@ pub struct Trap {
     pub cause: TrapCause,
     /// Where.
     pub site: Site,
-    /// Services that it declares and that the library lacks, if it made a memory violation. A use
-    /// of one is such a violation.
+    /// The services that it declares and the library lacks, if its memory violation may have been a
+    /// use of one.
     pub lacking: Vec<String>,
     /// What the queue reported.
     pub queue: QueueFault,

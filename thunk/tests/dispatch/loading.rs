@@ -1,45 +1,66 @@
 //! What loading does beyond copying the image.
 
-use kfd_thunk::{Error, Launch};
+use kfd_thunk::{Buffer, Error, Gpu, Launch, Module};
 
-use crate::{PATIENCE, assert_result, code, enqueue, gpu, provokes, stream, submit};
+use crate::{PATIENCE, assert_result, buffer, code, enqueue, gpu, provokes, stream, submit};
+
+/// A module, and the buffer to which its destructor copies its history.
+fn mortal(gpu: &Gpu) -> (Module, Buffer) {
+    let (module, obituary) = (gpu.load(code!("lifetime.co")).unwrap(), buffer(gpu, [0]));
+    let pointer = module.global("obituary").unwrap();
+    pointer.write(0, &[obituary.address()]).unwrap();
+    (module, obituary)
+}
+
+fn between(module: &Module) -> Launch {
+    Launch::new(&module.kernel("between").unwrap(), [1], [1])
+}
 
 #[test]
 fn constructors_run_in_order_and_destructors_after_the_last_work() {
     let gpu = gpu();
-    let module = gpu.load(code!("lifetime.co")).unwrap();
-    let history = module.global("history").unwrap();
-    assert_result(&history, [12]);
+    let (module, obituary) = mortal(&gpu);
+    assert_result(&module.global("history").unwrap(), [12]);
 
     let (mut stream, go) = (stream(&gpu), gpu.signal(1).unwrap());
     stream.wait_for(&go).unwrap();
-    enqueue(
-        &mut stream,
-        &Launch::new(&module.kernel("between").unwrap(), [1], [1]),
-    );
+    enqueue(&mut stream, &between(&module));
     drop(module);
-    assert_result(&history, [12]);
+    assert_result(&obituary, [0]);
     go.store(0).unwrap();
     stream.synchronize().unwrap();
-    assert_result(&history, [1234]);
+    assert_result(&obituary, [1234]);
 }
 
 #[test]
 fn a_batch_holds_destructors_back_too() {
     let gpu = gpu();
-    let (module, queue) = (
-        gpu.load(code!("lifetime.co")).unwrap(),
-        gpu.queue().unwrap(),
-    );
-    let (history, go) = (module.global("history").unwrap(), gpu.signal(1).unwrap());
+    let ((module, obituary), queue) = (mortal(&gpu), gpu.queue().unwrap());
+    let go = gpu.signal(1).unwrap();
     queue.batch().after_all([&go]).unwrap().submit().unwrap();
-    let launch = Launch::new(&module.kernel("between").unwrap(), [1], [1]);
-    let done = submit(&queue, &launch, PATIENCE).unwrap();
-    drop((module, launch));
-    assert_result(&history, [12]);
+    let done = submit(&queue, &between(&module), PATIENCE).unwrap();
+    drop(module);
+    assert_result(&obituary, [0]);
     go.store(0).unwrap();
     done.wait(PATIENCE).unwrap();
-    assert_result(&history, [1234]);
+    assert_result(&obituary, [1234]);
+}
+
+#[test]
+fn so_does_a_global_and_not_a_step_that_was_replaced() {
+    let gpu = gpu();
+    let ((module, obituary), stream) = (mortal(&gpu), stream(&gpu));
+    let (history, mut recording) = (module.global("history").unwrap(), stream.recording());
+    // SAFETY: the kernel touches only its module's variable.
+    let step = unsafe { recording.launch(&between(&module)) }.unwrap();
+    recording
+        .replace(step)
+        .fill(&obituary.cast::<u32>().unwrap(), 0)
+        .unwrap();
+    drop(module);
+    assert_result(&history, [12]);
+    drop(history);
+    assert_result(&obituary, [124]);
 }
 
 #[test]

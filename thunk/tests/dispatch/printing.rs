@@ -2,7 +2,8 @@
 
 use kfd_thunk::{Launch, Memory};
 
-use crate::{Printed, code, enqueue, gpu, run, stream};
+use crate::traps::trap_of;
+use crate::{PATIENCE, Printed, code, enqueue, gpu, run, stream};
 
 #[test]
 fn opencl_prints_numbers_strings_and_vectors() {
@@ -93,4 +94,42 @@ fn a_full_buffer_says_so() {
     assert!(
         text.ends_with(",7942\n\nkfd-thunk: the printf buffer is full, so output may be missing\n")
     );
+}
+
+#[test]
+fn work_that_can_print_does_not_wait_for_earlier_work() {
+    let gpu = gpu();
+    let (module, mut stream) = (gpu.load(code!("printf.co")).unwrap(), stream(&gpu));
+    let (printed, go) = (Printed::by(&module), gpu.signal(1).unwrap());
+    let launch = Launch::new(&module.kernel("numbers").unwrap(), [1], [1]).value(7u32);
+    let mut recording = stream.recording();
+    // SAFETY: the kernel touches no memory.
+    unsafe { recording.launch(&launch) }.unwrap();
+    stream.wait_for(&go).unwrap();
+    (0..200).for_each(|_| enqueue(&mut stream, &launch));
+    (0..3).for_each(|_| stream.replay(&mut recording).unwrap());
+    go.store(0).unwrap();
+    stream.event().unwrap().wait(PATIENCE).unwrap();
+    stream.event().unwrap();
+    assert_eq!(printed.take(), "7\n".repeat(203));
+
+    // A launch that is refused keeps nothing from being printed.
+    let hungry = launch.clone().dynamic_lds(1 << 20);
+    enqueue(&mut stream, &launch);
+    // SAFETY: likewise.
+    assert!(unsafe { stream.launch(&hungry) }.is_err());
+    stream.synchronize().unwrap();
+    assert_eq!(printed.take(), "7\n");
+}
+
+#[test]
+fn a_kernel_that_traps_is_heard_when_its_queue_is_dropped() {
+    let gpu = gpu();
+    let module = gpu.load(code!("printf.co")).unwrap();
+    let printed = Printed::by(&module);
+    trap_of(
+        &gpu,
+        &Launch::new(&module.kernel("last_words").unwrap(), [1], [1]),
+    );
+    assert_eq!(printed.take(), "so far\n");
 }

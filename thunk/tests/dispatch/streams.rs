@@ -254,3 +254,30 @@ fn a_warm_launch_makes_no_allocation_and_no_call() {
         assert_eq!(stream.read(&data).unwrap(), [501]);
     }
 }
+
+#[test]
+fn a_launch_lets_go_of_what_a_finished_copy_used() {
+    let (gpu, audit) = audited();
+    let (kernel, mut stream) = (kernel(&gpu, code!("steps.co"), "scale_add"), stream(&gpu));
+    let (data, go) = (stream.zeros(1).unwrap(), gpu.signal(1).unwrap());
+    stream.wait_for(&go).unwrap();
+    stream.zeros::<u8>(1 << 20).unwrap();
+    enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1));
+    go.store(0).unwrap();
+    stream.event().unwrap().wait(PATIENCE).unwrap();
+    let before = audit.ledger().handles.len();
+    enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1));
+    assert_eq!(audit.ledger().handles.len(), before - 1);
+}
+
+#[test]
+fn events_after_copies_have_timestamps_too() {
+    let mut stream = gpu()
+        .stream_with(QueueOptions::default().timestamps(true))
+        .unwrap();
+    let before = stream.event().unwrap();
+    stream.zeros::<u32>(1).unwrap();
+    let after = stream.event().unwrap();
+    after.wait(PATIENCE).unwrap();
+    assert!(before.timestamps().unwrap().end < after.timestamps().unwrap().end);
+}

@@ -1,10 +1,11 @@
 //! Kernels that cannot go on. Each wait here would time out if nothing ended it.
 
+use kfd_sim::Board;
 use kfd_thunk::{Error, Gpu, Launch, Memory, Trap, TrapCause};
 
 use crate::{
-    PATIENCE, assert_result, buffer, code, enqueue, gpu, kernel, provokes, run, simulated, stream,
-    submit,
+    PATIENCE, assert_result, buffer, code, connect, enqueue, gpu, kernel, provokes, run, simulated,
+    stream, submit,
 };
 
 /// Runs a launch on a queue of its own.
@@ -90,6 +91,9 @@ fn a_trap_stops_its_stream_and_what_waits_for_it_and_nothing_else() {
     let message = stopped.synchronize().unwrap_err().to_string();
     assert!(message.contains(r#"kernel "violates""#), "{message}");
     assert_eq!(stopped.read(&data).unwrap_err().to_string(), message);
+    // SAFETY: the kernel touches one word.
+    let refusal = unsafe { stopped.launch(&launch("debugs")) };
+    assert_eq!(refusal.unwrap_err().to_string(), message);
     assert_eq!(waiting.synchronize().unwrap_err().to_string(), message);
     enqueue(&mut other, &launch("debugs"));
     other.synchronize().unwrap();
@@ -138,6 +142,11 @@ fn a_kernel_that_uses_a_missing_service_is_told_which() {
         (trap.cause, &*trap.lacking[0]),
         (TrapCause::MemoryViolation, "hidden_multigrid_sync_arg")
     );
+    let stray = trap_of(&gpu, &launch("declares").pointer(0x0bad << 48));
+    assert_eq!(
+        (stray.cause, stray.lacking),
+        (TrapCause::MemoryViolation, vec![])
+    );
 }
 
 #[test]
@@ -165,4 +174,17 @@ fn a_callers_handler_is_left_in_place() {
         &Launch::new(&kernel(&gpu, code!("traps.co"), "breaks"), [1], [1]).pointer(0),
     );
     assert_eq!(trap.to_string(), r#"a trap stopped kernel "breaks""#);
+}
+
+#[test]
+fn a_driver_that_passes_no_exception_on_does_not_hide_a_trap() {
+    let mut board = Board::named("orion-o6").unwrap();
+    board.kernel = "6.1.0".into();
+    let gpu = connect(&board).acquire(0).unwrap();
+    let kernel = kernel(&gpu, code!("traps.co"), "breaks");
+    let trap = trap_of(&gpu, &Launch::new(&kernel, [1], [1]).pointer(0));
+    assert_eq!(
+        trap.to_string(),
+        r#"a trap stopped kernel "breaks" at offset 0x4"#
+    );
 }

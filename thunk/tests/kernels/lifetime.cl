@@ -4,6 +4,7 @@
 
 // Volatile, or the compiler would run the constructors itself.
 EXPORTED volatile global uint history;
+EXPORTED global uint *volatile global obituary;
 
 static void add(uint digit)
 {
@@ -23,6 +24,8 @@ __attribute__((constructor(101))) void first(void)
 __attribute__((destructor)) void last(void)
 {
 	add(4);
+	if (obituary)
+		*obituary = history;
 }
 
 kernel void between(void)

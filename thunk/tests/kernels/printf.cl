@@ -31,3 +31,9 @@ kernel void floods(uint times)
 	for (uint i = 0; i < times; i++)
 		printf("%v16lu\n", (ulong16)i);
 }
+
+kernel void last_words(void)
+{
+	printf("so far\n");
+	__builtin_trap();
+}

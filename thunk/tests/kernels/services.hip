@@ -50,7 +50,12 @@ KERNEL calls_host(u32 service, u64 argument)
 		__builtin_amdgcn_s_sleep(1);
 }
 
+extern "C" DEVICE u32 __ockl_grid_sync()
+{
+	return *hidden<u32>(GRID_BARRIER);
+}
+
 KERNEL syncs_grid(u32 *out)
 {
-	*out = *hidden<u32>(GRID_BARRIER);
+	*out = __ockl_grid_sync();
 }

@@ -205,8 +205,17 @@ mod lab {
         };
         let (outage, n) = case.split_once(' ').unwrap();
         let outage = OUTAGES[outage.parse::<usize>().unwrap()];
-        if !fail_call(scenario, &audit(Linux), n.parse().unwrap(), outage) {
+        let audit = audit(Linux);
+        if !fail_call(scenario, &audit, n.parse().unwrap(), outage) {
             println!("{NO_SUCH_CALL}");
+        }
+
+        if audit
+            .failed_calls()
+            .iter()
+            .any(|call| RELEASES.contains(call) || *call == "munmap")
+        {
+            return;
         }
 
         // The kernel's own books agree with the audit's: only the event page is mapped.

@@ -8,20 +8,17 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::recording::Replay;
-use crate::printf::Output;
+use crate::printf::Outputs;
 use crate::{Buffer, Memory, Module, Queue, Result, Signal};
 
 const ARGUMENT_BYTES: usize = 1 << 20;
 /// So that no cache line has the arguments of two launches.
 const LINE: usize = 64;
-/// Each of these launches has a `printf` buffer.
-const MOST_PRINTING: usize = 16;
 
 #[expect(dead_code, reason = "most are only there to be dropped")]
 pub(super) enum Hold {
     Buffer(Buffer),
     Module(Module),
-    Output(Output),
     Replay(Replay),
 }
 
@@ -31,10 +28,10 @@ pub(super) struct Backlog {
     /// How many of those have been let go of.
     reaped: u64,
     submissions: VecDeque<Submission>,
+    pub printed: Outputs,
     holds: VecDeque<Hold>,
     /// How many of them are for the submission that has yet to be closed.
     open_holds: usize,
-    printing: usize,
     arguments: Buffer,
     /// The part of that ring which is in use, in a count of bytes that never wraps.
     used: (usize, usize),
@@ -57,9 +54,9 @@ impl Backlog {
             counter: gpu.signal_in(Memory::CONTROL, None, 0)?,
             reaped: 0,
             submissions: VecDeque::with_capacity(queue.capacity()),
+            printed: Outputs::default(),
             holds: VecDeque::with_capacity(4 * queue.capacity()),
             open_holds: 0,
-            printing: 0,
             arguments: gpu.alloc(Memory::ARGUMENTS, ARGUMENT_BYTES)?,
             used: (0, 0),
             open_end: 0,
@@ -76,9 +73,8 @@ impl Backlog {
     }
 
     #[inline]
-    pub(super) fn has_room(&self, bytes: usize, alignment: usize, prints: bool) -> bool {
+    pub(super) fn has_room(&self, bytes: usize, alignment: usize) -> bool {
         self.place(bytes, alignment) + bytes - self.used.0 <= ARGUMENT_BYTES
-            && (!prints || self.printing < MOST_PRINTING)
     }
 
     /// Returns their address. There must be room.
@@ -102,7 +98,6 @@ impl Backlog {
 
     #[inline]
     pub(super) fn hold(&mut self, hold: Hold) {
-        self.printing += usize::from(matches!(hold, Hold::Output(_)));
         self.open_holds += 1;
         self.holds.push_back(hold);
     }
@@ -111,6 +106,7 @@ impl Backlog {
     #[inline]
     pub(super) fn close(&mut self) {
         self.used.1 = self.open_end;
+        self.printed.submission += 1;
         self.submissions.push_back(Submission {
             holds: mem::take(&mut self.open_holds),
             arguments_end: self.open_end,
@@ -124,11 +120,10 @@ impl Backlog {
         while self.reaped < completed
             && let Some(submission) = self.submissions.pop_front()
         {
+            self.printed.finish(self.reaped);
             self.reaped += 1;
             self.used.0 = submission.arguments_end;
-            for hold in self.holds.drain(..submission.holds) {
-                self.printing -= usize::from(matches!(hold, Hold::Output(_)));
-            }
+            self.holds.drain(..submission.holds);
         }
         Ok(())
     }
@@ -136,6 +131,7 @@ impl Backlog {
     /// For a queue that may still be running.
     pub(super) fn leak(&mut self) {
         mem::forget((
+            mem::take(&mut self.printed),
             mem::take(&mut self.holds),
             self.counter.clone(),
             self.arguments.clone(),

@@ -123,6 +123,7 @@ impl Stream {
     ) -> Result<bool> {
         /// Well within what one batch can move.
         const LARGEST: usize = 8 << 30;
+        self.reap()?;
         let queue = self.copies.queue(self.gpu())?;
         let Some(queue) = queue.filter(|_| to.len() <= LARGEST) else {
             return Ok(false);

@@ -108,8 +108,9 @@ impl Stream {
     /// As for [`Batch::launch`](crate::Batch::launch).
     pub unsafe fn launch(&mut self, launch: &Launch) -> Result<()> {
         let (module, info) = (&launch.kernel.module, launch.kernel.info());
-        let (mut packet, output) =
-            launch.encode(self.queue.status.surroundings(), &mut self.encoded)?;
+        self.reap()?;
+        let on = self.queue.status.surroundings();
+        let mut packet = launch.encode(on, &mut self.backlog.printed, &mut self.encoded)?;
         launch
             .buffers()
             .try_for_each(|buffer| buffer.map_on(self.gpu()))?;
@@ -121,8 +122,7 @@ impl Stream {
         let (bytes, alignment) = (self.encoded.len(), info.argument_alignment as usize);
         let mut apart = None;
         packet.kernarg_address = if bytes <= Backlog::LARGEST_ARGUMENTS {
-            let prints = output.is_some();
-            self.wait_until(|backlog| backlog.has_room(bytes, alignment, prints))?;
+            self.wait_until(|backlog| backlog.has_room(bytes, alignment))?;
             self.backlog.put_arguments(&self.encoded, alignment)?
         } else {
             let memory = apart.insert(self.gpu().alloc(Memory::ARGUMENTS, bytes)?);
@@ -133,9 +133,6 @@ impl Stream {
         // SAFETY: the caller vouches for the kernel, and the backlog keeps what the packet names.
         unsafe { self.publish(&[packet.into()]) }?;
 
-        if let Some(output) = output {
-            self.backlog.hold(Hold::Output(output));
-        }
         for buffer in launch.buffers().cloned().chain(apart) {
             self.backlog.hold(Hold::Buffer(buffer));
         }
@@ -146,9 +143,12 @@ impl Stream {
 
     /// The end of the work so far, for the CPU or [another stream](Self::wait_for) to wait for.
     pub fn event(&mut self) -> Result<Completion> {
+        self.reap()?;
         match &self.tail {
-            Tail::Barrier(done) | Tail::Copy(done) => Ok(done.clone()),
-            Tail::Empty | Tail::Launched => self.barrier(None),
+            Tail::Barrier(done) => Ok(done.clone()),
+            // Only the AQL queue records times.
+            Tail::Copy(done) if !self.queue.timestamps => Ok(done.clone()),
+            _ => self.barrier(None),
         }
     }
 
@@ -173,9 +173,12 @@ impl Stream {
     /// other streams go on.
     pub fn synchronize(&mut self) -> Result<()> {
         let outcome = self.event()?.wait(self.timeout);
-        self.backlog.reap()?;
+        self.reap()?;
         self.queue.in_flight.reap();
-        self.copies.reap();
+        if self.backlog.is_empty() {
+            // A launch that was refused may have claimed a share of a buffer.
+            self.backlog.printed.finish(u64::MAX);
+        }
         outcome
     }
 
@@ -187,10 +190,19 @@ impl Stream {
         self.grow_scratch(Scratch::new(bytes, 64))
     }
 
+    /// Lets go of what finished work used, and prints what it printed.
+    #[inline]
+    fn reap(&mut self) -> Result<()> {
+        self.backlog.reap()?;
+        self.copies.reap();
+        Ok(())
+    }
+
     /// Gets the AQL queue ready for kernels, of which this module's are the newest.
     #[inline]
     fn prepare(&mut self, module: &Module, scratch: Scratch) -> Result<()> {
         self.gpu().known_fault()?;
+        self.queue.status.known_trap()?;
         self.grow_scratch(scratch)?;
         if matches!(self.tail, Tail::Copy(_)) {
             self.barrier(None)?;
@@ -239,6 +251,9 @@ impl Stream {
     /// Lets go of finished work until the backlog is as wanted.
     #[inline]
     fn wait_until(&mut self, wanted: impl Fn(&Backlog) -> bool) -> Result<()> {
+        if wanted(&self.backlog) {
+            return Ok(());
+        }
         let Self { queue, backlog, .. } = self;
         let prospects = || queue.in_flight.check_progress();
         (queue.gpu()).wait_until(self.timeout, None, prospects, || {

@@ -15,7 +15,7 @@ use super::{Scratch, Stream};
 use crate::blit::{Blit, Pattern};
 use crate::driver::lock;
 use crate::error::ensure;
-use crate::printf::Output;
+use crate::printf::Outputs;
 use crate::queue::scratch::Layout;
 use crate::queue::status::Status;
 use crate::{Array, Buffer, Launch, Memory, Module, Packet, Result};
@@ -78,6 +78,7 @@ pub struct Slot<'r> {
 /// What the GPU may use of a recording, which its replays share.
 #[derive(Default)]
 struct Store {
+    printed: Outputs,
     steps: Vec<Encoded>,
     /// Steps that were replaced, each with the number of replays that there had been.
     replaced: VecDeque<(u64, Encoded)>,
@@ -85,29 +86,21 @@ struct Store {
     spare: Vec<Encoded>,
     submitted: u64,
     finished: u64,
-    /// How many of the steps have a `printf` buffer.
-    printing: usize,
 }
 
 struct Encoded {
     arguments: Buffer,
-    output: Option<Arc<Output>>,
     buffers: Vec<Buffer>,
     module: Option<Module>,
 }
 
 /// A replay that has been submitted. It is dropped once the GPU is done with it.
-pub(super) struct Replay {
-    store: Arc<Mutex<Store>>,
-    /// Those of the steps that it runs, in order.
-    outputs: Vec<Arc<Output>>,
-}
+pub(super) struct Replay(Arc<Mutex<Store>>);
 
 impl Store {
     fn release_replaced(&mut self) {
         let is_unused = |(replays, _): &mut (u64, _)| *replays <= self.finished;
         while let Some((_, mut step)) = self.replaced.pop_front_if(is_unused) {
-            step.output = None;
             step.buffers.clear();
             step.module = None;
             self.spare.push(step);
@@ -117,22 +110,12 @@ impl Store {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        self.outputs.drain(..).for_each(|output| _ = output.flush());
-        let mut store = lock(&self.store);
+        let mut store = lock(&self.0);
         store.finished += 1;
-        store.release_replaced();
-    }
-}
-
-impl Replay {
-    fn of(shared: &Arc<Mutex<Store>>) -> Self {
-        let mut store = lock(shared);
-        store.submitted += 1;
-        let outputs = store.steps.iter().filter_map(|step| step.output.clone());
-        Self {
-            store: shared.clone(),
-            outputs: outputs.take(store.printing).collect(),
+        if store.finished == store.submitted {
+            store.printed.flush();
         }
+        store.release_replaced();
     }
 }
 
@@ -145,7 +128,10 @@ impl Stream {
             queue: self.queue.status.clone(),
             capacity: self.queue.capacity(),
             packets: Vec::new(),
-            store: Arc::default(),
+            store: Arc::new(Mutex::new(Store {
+                printed: Outputs::one_per_module(),
+                ..Store::default()
+            })),
             scratch: Scratch::default(),
             newest: None,
             blit: Blit::default(),
@@ -156,7 +142,7 @@ impl Stream {
     /// Runs a recording after the stream's earlier work, with one doorbell.
     ///
     /// Once it is warm, a replay that follows a launch or a replay makes no system call and no
-    /// allocation. If the recording can `printf`, it waits for the recording's previous replay.
+    /// allocation.
     pub fn replay(&mut self, recording: &mut Recording) -> Result<()> {
         ensure!(
             Arc::ptr_eq(&recording.queue, &self.queue.status),
@@ -165,12 +151,8 @@ impl Stream {
         let Some(newest) = &recording.newest else {
             return Ok(());
         };
+        self.reap()?;
         self.prepare(newest, recording.scratch)?;
-        let store = &recording.store;
-        self.wait_until(|_| {
-            let store = lock(store);
-            store.printing == 0 || store.finished == store.submitted
-        })?;
 
         let complete = |packets: &mut [Packet], signal| {
             if let Some(last) = packets.last_mut() {
@@ -183,7 +165,10 @@ impl Stream {
         complete(&mut recording.packets, 0);
         published?;
 
-        self.backlog.hold(Hold::Replay(Replay::of(store)));
+        lock(&recording.store).submitted += 1;
+        self.backlog
+            .hold(Hold::Replay(Replay(recording.store.clone())));
+        self.backlog.printed.close();
         self.backlog.close();
         Ok(())
     }
@@ -238,7 +223,12 @@ impl Recording {
             "a recording can have as many steps as its stream has packets, which is {}",
             self.capacity
         );
-        let (mut packet, output) = launch.encode(self.queue.surroundings(), &mut self.encoded)?;
+        let mut store = lock(&self.store);
+        let mut packet = launch.encode(
+            self.queue.surroundings(),
+            &mut store.printed,
+            &mut self.encoded,
+        )?;
         launch.buffers().try_for_each(|buffer| buffer.map_on(gpu))?;
         let scratch = Scratch::new(packet.private_segment_size, info.wave_size);
         if scratch > self.scratch {
@@ -247,12 +237,10 @@ impl Recording {
 
         // The pool aligns a chunk to its size, up to a page.
         let bytes = (self.encoded.len().max(info.argument_alignment as usize)).next_power_of_two();
-        let mut store = lock(&self.store);
         let mut encoded = match store.spare.iter().rposition(|s| s.arguments.len() == bytes) {
             Some(index) => store.spare.swap_remove(index),
             None => Encoded {
                 arguments: gpu.alloc(Memory::ARGUMENTS, bytes)?,
-                output: None,
                 buffers: Vec::new(),
                 module: None,
             },
@@ -260,12 +248,10 @@ impl Recording {
         encoded.arguments.write(0, &self.encoded)?;
         packet.kernarg_address = encoded.arguments.address();
         encoded.buffers.extend(launch.buffers().cloned());
-        store.printing += usize::from(output.is_some());
-        (encoded.output, encoded.module) = (output.map(Arc::new), Some(module.clone()));
+        encoded.module = Some(module.clone());
 
         if let Some(current) = store.steps.get_mut(step.index) {
             let (old, replays) = (mem::replace(current, encoded), store.submitted);
-            store.printing -= usize::from(old.output.is_some());
             store.replaced.push_back((replays, old));
             store.release_replaced();
             self.packets[step.index] = packet.into();
@@ -275,7 +261,7 @@ impl Recording {
         }
         self.scratch = self.scratch.max(scratch);
         if (self.newest.as_ref()).is_none_or(|newest| newest.0.serial < module.0.serial) {
-            self.newest = Some(module.clone());
+            self.newest = Some(module.without_destructor());
         }
         Ok(())
     }
