@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::door::Files;
+use crate::door::{Files, cut, decimal};
 use crate::{Gfx, fixes};
 
 /// A Linux version. It only hints at the driver's behaviour, because distributions backport.
@@ -20,11 +20,13 @@ impl KernelVersion {
     /// assert_eq!(KernelVersion::parse("7.0-rc1"), Some(KernelVersion(7, 0, 0)));
     /// ```
     pub fn parse(release: &str) -> Option<Self> {
-        let numbers = release.split(|c: char| c != '.' && !c.is_ascii_digit());
-        let mut parts = numbers.into_iter().next()?.split('.').map(str::parse);
-        let (major, minor) = (parts.next()?.ok()?, parts.next()?.ok()?);
-        let patch = parts.next().and_then(Result::ok).unwrap_or(0);
-        Some(Self(major, minor, patch))
+        let (mut rest, _) = cut(release, |byte| byte != b'.' && !byte.is_ascii_digit());
+        let mut next = || {
+            let part;
+            (part, rest) = cut(rest, |byte| byte == b'.');
+            decimal(part)?.try_into().ok()
+        };
+        Some(Self(next()?, next()?, next().unwrap_or(0)))
     }
 
     /// The version of the kernel that these files belong to.

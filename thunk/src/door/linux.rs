@@ -45,9 +45,11 @@ impl Files for Linux {
     }
 
     fn list(&self, path: &Path) -> Result<Vec<String>, Errno> {
-        fs::read_dir(path)?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect()
+        let mut names = Vec::new();
+        for entry in fs::read_dir(path)? {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
+        Ok(names)
     }
 
     fn resolve(&self, path: &Path) -> Result<PathBuf, Errno> {

@@ -9,6 +9,7 @@
 mod linux;
 mod root;
 mod shortage;
+mod text;
 mod traced;
 
 use std::ffi::c_void;
@@ -21,6 +22,7 @@ use kfd_sys::{Errno, Request};
 pub use linux::Linux;
 pub use root::Root;
 pub(crate) use shortage::unless_short;
+pub(crate) use text::{cut, decimal};
 pub(crate) use traced::Traced;
 
 /// The most that [`Files::read`] returns. A longer file is `EFBIG`.

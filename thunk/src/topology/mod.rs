@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use kfd_sys::Errno;
 
-use crate::door::{Files, Traced, unless_short};
+use crate::door::{Files, Traced, decimal, unless_short};
 use crate::{Error, Result};
 pub use cpu::{CpuCache, Processor};
 pub use node::{Bank, Cache, GpuId, Link, Node, PciAddress};
@@ -149,7 +149,7 @@ impl Topology {
         if node.hidden || !(whole || node.is_gpu()) {
             return self.nodes.push(node);
         }
-        let gpu_id = text("gpu_id").ok().and_then(|id| id.trim().parse().ok());
+        let gpu_id = text("gpu_id").ok().and_then(|id| number(&id));
         node.gpu_id = gpu_id.filter(|&id| id != 0).map(GpuId);
         node.name = text("name").ok().filter(|name| !name.is_empty());
 
@@ -159,7 +159,7 @@ impl Topology {
             node: &node,
             gaps: &mut self.gaps,
         };
-        reader.note("properties", node.properties.iter().count().min(1), 1);
+        reader.note("properties", (!node.properties.is_empty()).into(), 1);
         reader.note("gpu_id", gpu_id.iter().count(), node.is_gpu().into());
         let banks = reader.entries("mem_banks", Bank::parse);
         if whole {
@@ -183,7 +183,7 @@ impl PartReader<'_> {
     /// Goes by the entries that are there, never by the count, which may be anything.
     fn entries<T>(&mut self, part: &'static str, parse: impl Fn(&str) -> Option<T>) -> Vec<T> {
         let folders = numbered(self.files, &self.folder.join(part), "").unwrap_or_default();
-        let counted = self.node.properties.get(&format!("{part}_count"));
+        let counted = self.node.properties.get(&(part.to_owned() + "_count"));
         let mut promised = counted.unwrap_or(0).max(folders.len() as u64);
         let mut entries = Vec::new();
         for (_, folder) in folders {
@@ -213,9 +213,16 @@ impl PartReader<'_> {
 
 /// The subfolders whose names are a prefix and a number, in order.
 fn numbered(files: &dyn Files, folder: &Path, prefix: &str) -> Result<Vec<(u32, PathBuf)>, Errno> {
-    let mut found: Vec<_> = (files.list(folder)?.iter())
-        .filter_map(|name| Some((name.strip_prefix(prefix)?.parse().ok()?, folder.join(name))))
-        .collect();
+    let mut found = Vec::new();
+    for name in files.list(folder)? {
+        if let Some(index) = name.strip_prefix(prefix).and_then(number) {
+            found.push((index, folder.join(name)));
+        }
+    }
     found.sort();
     Ok(found)
+}
+
+fn number(text: &str) -> Option<u32> {
+    decimal(text)?.try_into().ok()
 }
