@@ -38,7 +38,7 @@ const VEGA_SDMA: u8 = EARLY_POLL | SHORT_HANGS;
 
 /// As of LLVM 23, which has dropped gfx940 and gfx941.
 #[rustfmt::skip]
-pub(crate) const CHIPS: &[Chip] = &[
+pub(crate) static CHIPS: &[Chip] = &[
     //   version     mach  family           VGPRs  flags                         device ids
     chip((6, 0, 0),  0x20, "",                256, 0,                            &[]),
     chip((6, 0, 1),  0x21, "",                256, 0,                            &[]),

@@ -123,6 +123,7 @@ impl RawEvent {
     }
 
     /// Also returns its slot in the event page.
+    #[inline(never)]
     pub(crate) fn create(
         space: &Arc<AddressSpace>,
         event_type: EventType,

@@ -27,6 +27,7 @@ pub fn notice_fork() {
 pub(crate) struct Generation(u64);
 
 impl Generation {
+    #[inline(never)]
     pub(crate) fn current() -> Self {
         // Not a `Once`, which a fork could leave running for ever. Counting a fork twice is harmless.
         static WATCHING: AtomicBool = AtomicBool::new(false);

@@ -217,7 +217,8 @@ impl Kfd {
         let minor = device.node.render_minor().ok_or_else(|| {
             Error::Unsupported(format!("node {} has no render node", device.node.index))
         })?;
-        let fd = (self.driver().door).open(Path::new(&format!("/dev/dri/renderD{minor}")))?;
+        let path = "/dev/dri/renderD".to_owned() + &minor.to_string();
+        let fd = (self.driver().door).open(Path::new(&path))?;
         Ok(*vm.render_node.insert(fd))
     }
 

@@ -3,6 +3,7 @@
 //! The target is `kfd_thunk::call`. Device calls are at the debug level; file reads, which are
 //! many and dull, are at the trace level.
 
+use std::ffi::c_void;
 use std::fmt::{self, Debug};
 use std::ops::Deref;
 use std::os::fd::RawFd;
@@ -98,14 +99,32 @@ impl<D: Deref<Target = dyn Door>> Traced<D> {
         request: Request,
         args: *mut T,
     ) -> Result<()> {
+        // SAFETY: the pointer is to a `T`, of which any bytes make a valid value.
+        let decoded = fmt::from_fn(|f| unsafe { ptr::read(args) }.fmt(f));
+        // SAFETY: the caller has the same duty.
+        unsafe { self.any_ioctl(T::NAME, fd, request, args.cast(), &decoded) }
+    }
+
+    /// One copy serves every type of call.
+    ///
+    /// # Safety
+    ///
+    /// As [`Door::ioctl`].
+    #[inline(never)]
+    unsafe fn any_ioctl(
+        &self,
+        name: &'static str,
+        fd: RawFd,
+        request: Request,
+        args: *mut c_void,
+        decoded: &dyn Debug,
+    ) -> Result<()> {
         loop {
             // SAFETY: the caller has the same duty.
-            let call = || unsafe { self.0.ioctl(fd, request, args.cast()) };
-            // SAFETY: the pointer is to a `T`, of which any bytes make a valid value.
-            let decoded = || unsafe { ptr::read(args) };
-            match traced!(Level::DEBUG, T::NAME, call(), ok, args = ?decoded()) {
+            let call = || unsafe { self.0.ioctl(fd, request, args) };
+            match traced!(Level::DEBUG, name, call(), ok, args = ?decoded) {
                 Err(Errno::EINTR | Errno::EAGAIN) => {}
-                result => return result.map_err(failed(T::NAME)),
+                result => return result.map_err(failed(name)),
             }
         }
     }

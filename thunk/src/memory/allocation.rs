@@ -1,4 +1,7 @@
 //! One buffer object of the driver's, with its addresses and its mappings.
+//!
+//! The steps in making one are not inlined. Each makes a system call, and start-up would run a fresh
+//! copy of them for every buffer.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -45,6 +48,7 @@ enum Object {
 
 impl Allocation {
     /// GTT, VRAM or userptr memory of at least `bytes`, mapped on `gpu`.
+    #[inline(never)]
     pub(crate) fn new(gpu: &Gpu, memory: Memory, bytes: usize) -> Result<Self> {
         Ok(Self::unlisted(gpu, memory, bytes)?.listed(memory.label, 0, bytes))
     }
@@ -152,6 +156,7 @@ impl Allocation {
         Ok(this)
     }
 
+    #[inline(never)]
     fn reserve(gpu: &Gpu, flags: AllocFlags, bytes: usize) -> Result<Self> {
         let span = Self::span(gpu, flags, bytes)?;
         let coherent = flags.contains(AllocFlags::COHERENT);
@@ -185,6 +190,7 @@ impl Allocation {
     }
 
     /// Returns the offset at which the buffer can be mmapped.
+    #[inline(never)]
     pub(crate) fn create(&mut self, userptr: u64) -> Result<u64> {
         let args = AllocMemoryOfGpu {
             va_addr: self.address(),
@@ -213,6 +219,7 @@ impl Allocation {
         Ok(())
     }
 
+    #[inline(never)]
     pub(crate) fn map_for_cpu(&mut self, backing: Backing) -> Result<()> {
         self.driver().check_process()?;
         ensure!(
@@ -235,6 +242,7 @@ impl Allocation {
     }
 
     /// Lets a GPU reach it, if that GPU cannot yet.
+    #[inline(never)]
     pub(crate) fn map_on(&self, gpu: &Gpu) -> Result<()> {
         ensure!(
             Arc::ptr_eq(&self.range.space, gpu.space()),

@@ -72,12 +72,14 @@ pub struct Node {
 
 impl Node {
     /// Whether this is a GPU. Only GPUs can be hidden.
+    #[inline(never)]
     pub fn is_gpu(&self) -> bool {
         self.hidden || self.gpu_id.is_some() || self.properties.nonzero("simd_count").is_some()
     }
 
     /// The real chip, whatever `HSA_OVERRIDE_GFX_VERSION` says. On kernels that do not export it,
     /// it is looked up by PCI device id.
+    #[inline(never)]
     pub fn gfx(&self) -> Option<Gfx> {
         match self.properties.get("gfx_target_version") {
             Some(version) => Gfx::from_target_version(version),
@@ -86,6 +88,7 @@ impl Node {
     }
 
     /// Compute units, over all XCCs.
+    #[inline(never)]
     pub fn compute_units(&self) -> Option<u32> {
         Some(self.properties.nonzero("simd_count")? / self.properties.nonzero("simd_per_cu")?)
     }
