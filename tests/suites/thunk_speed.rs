@@ -27,7 +27,10 @@ const LIVE: [&str; 2] = ["thunk live 512 100000", "thunk live 512 10000"];
 
 pub(crate) fn tests() -> Vec<Test> {
     let machine = Machine::default().rocm("trixie");
-    vec![Test::in_guest("thunk::against_rocr", machine, bench).bench()]
+    vec![
+        Test::in_guest("thunk::start_up", machine.clone(), start_up).bench(),
+        Test::in_guest("thunk::against_rocr", machine, operations).bench(),
+    ]
 }
 
 fn install_ours(guest: &mut Guest) -> Result<()> {
@@ -41,6 +44,41 @@ fn install_ours(guest: &mut Guest) -> Result<()> {
     );
     let thunk = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
     guest.install(thunk_client("thunk", &library, &thunk)?)
+}
+
+/// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
+/// it has gone, so each follows the other as often as it follows itself.
+fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64; 2]> {
+    const ORDER: [usize; 4] = [0, 1, 1, 0];
+    let turn = ORDER.map(|which| format!("stopwatch {}", lines[which]));
+    let turn = turn.join("; ");
+    let script = format!("set -e; for _ in $(seq {turns}); do {turn}; done");
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..rounds(5)? {
+        for (time, &which) in times(guest, &script)?.into_iter().zip(ORDER.iter().cycle()) {
+            samples[which].push(time);
+        }
+    }
+    Ok(samples.map(|samples| median(&samples) / 1e6))
+}
+
+fn start_up(guest: &mut Guest) -> Result<()> {
+    install_clients(guest)?;
+    install_ours(guest)?;
+    // The harness turns it off, which lets QEMU reuse its translation of a program.
+    guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
+    let [thunk, bare, rocr] = START;
+
+    let mut table = Table::new("kfd-thunk");
+    let title = "Start to first completed packet, ms";
+    let medians = time_starts(guest, [thunk, bare], 20)?;
+    table.row(title, medians, "bare C", Some(1.2));
+    table.row(title, time_starts(guest, [thunk, rocr], 2)?, "ROCr", None);
+    let mut calls = |line| system_calls(guest, line);
+    let [thunk, bare, rocr] = [calls(thunk)?, calls(bare)?, calls(rocr)?];
+    table.row("  system calls, in all", [thunk, bare], "bare C", None);
+    table.row("  system calls, in all", [thunk, rocr], "ROCr", Some(0.2));
+    table.finish()
 }
 
 /// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
@@ -63,12 +101,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     let mut samples = HashMap::<_, Vec<_>>::new();
     let mut add = |line: String, new| samples.entry(line).or_default().extend(new);
     let both = |(_, work, _)| ["rocr", "thunk"].map(|peer| format!("{peer} {work}"));
-    let [thunk, bare, rocr] = START;
-    let turns = [rocr, bare, thunk, thunk, bare, thunk, bare, bare, thunk];
     for _ in 0..rounds(5)? {
-        for line in turns.repeat(3) {
-            add(line.into(), times(guest, &format!("stopwatch {line}"))?);
-        }
         let operations = OPERATIONS.into_iter().flat_map(both);
         for line in operations.chain(LIVE.map(String::from)) {
             add(line.clone(), times(guest, &line)?);
@@ -80,7 +113,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     Ok(samples)
 }
 
-fn bench(guest: &mut Guest) -> Result<()> {
+fn operations(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
     install_ours(guest)?;
     let samples = measure(guest)?;
@@ -88,13 +121,6 @@ fn bench(guest: &mut Guest) -> Result<()> {
     let mut calls = |line: &str| system_calls(guest, line);
 
     let mut table = Table::new("kfd-thunk");
-    let [thunk, bare, rocr] = START.map(|line| of(line) / 1e6);
-    let title = "Start to first completed packet, ms";
-    table.row(title, [thunk, bare], "bare C", Some(1.2));
-    table.row(title, [thunk, rocr], "ROCr", None);
-    let [thunk, bare, rocr] = [calls(START[0])?, calls(START[1])?, calls(START[2])?];
-    table.row("  system calls, in all", [thunk, bare], "bare C", None);
-    table.row("  system calls, in all", [thunk, rocr], "ROCr", Some(0.2));
     for (title, work, most) in OPERATIONS {
         let (thunk, rocr) = (format!("thunk {work}"), format!("rocr {work}"));
         let (medians, counts) = ([of(&thunk), of(&rocr)], [calls(&thunk)?, calls(&rocr)?]);
