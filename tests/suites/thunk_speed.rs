@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use harness::speed::{install_clients, median, system_calls, times};
 use harness::table::{Table, rounds};
-use harness::{Guest, Machine, Run, Test, cmd, work};
+use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
 
 use crate::compare::thunk_client;
 
@@ -33,17 +33,23 @@ pub(crate) fn tests() -> Vec<Test> {
     ]
 }
 
-fn install_ours(guest: &mut Guest) -> Result<()> {
+fn install_rust(guest: &mut Guest, name: &str, more: &[&str]) -> Result<()> {
     cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
     let macros = format!("-L{}", built.join("../../release/deps").display());
-    let (source, library) = (
-        "tests/clients/speed/thunk.rs",
-        built.join("libkfd_thunk.rlib"),
-    );
-    let thunk = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
-    guest.install(thunk_client("thunk", &library, &thunk)?)
+    let library = built.join("libkfd_thunk.rlib");
+    let source = format!("tests/clients/speed/{name}.rs");
+    let arguments = [&source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
+    guest.install(thunk_client(name, &library, &[&arguments, more].concat())?)
+}
+
+/// Installs the C program inside a Rust one.
+fn install_wrapped(guest: &mut Guest) -> Result<()> {
+    let bare = ["-c", "-O1", "-Dmain=c_main", "cross/lab/tests/kfd-test.c"];
+    let object = fixture::c_client("kfd-test.o", &bare)?;
+    let link = format!("-Clink-arg={}", object.display());
+    install_rust(guest, "wrapped", &[&link, "-Clink-arg=-lc"])
 }
 
 /// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
@@ -64,7 +70,8 @@ fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64
 
 fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
-    install_ours(guest)?;
+    install_rust(guest, "thunk", &[])?;
+    install_wrapped(guest)?;
     // The harness turns it off, which lets QEMU reuse its translation of a program.
     guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
     let [thunk, bare, rocr] = START;
@@ -74,6 +81,8 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     let medians = time_starts(guest, [thunk, bare], 20)?;
     table.row(title, medians, "bare C", Some(1.2));
     table.row(title, time_starts(guest, [thunk, rocr], 2)?, "ROCr", None);
+    let floor = time_starts(guest, ["wrapped", bare], 20)?;
+    table.row("  the C program, from a Rust main", floor, "bare C", None);
     let mut calls = |line| system_calls(guest, line);
     let [thunk, bare, rocr] = [calls(thunk)?, calls(bare)?, calls(rocr)?];
     table.row("  system calls, in all", [thunk, bare], "bare C", None);
@@ -115,7 +124,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
 
 fn operations(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
-    install_ours(guest)?;
+    install_rust(guest, "thunk", &[])?;
     let samples = measure(guest)?;
     let of = |line: &str| median(&samples[line]);
     let mut calls = |line: &str| system_calls(guest, line);
