@@ -10,7 +10,7 @@ use harness::table::{Table, rounds};
 use harness::{Guest, Machine, Test, captures, quote};
 
 use crate::hip::build_for;
-use crate::thunk_speed::release_client;
+use crate::thunk_speed::install_rust;
 
 const SUITE: &str = "experimental";
 
@@ -27,10 +27,7 @@ pub(crate) fn tests() -> Vec<Test> {
 
 fn bench(guest: &mut Guest) -> Result<()> {
     guest.install(build_for("gfx1102", SUITE, "submit", "-O3")?)?;
-    guest.install(release_client(
-        "submit-thunk",
-        "tests/clients/speed/submit.rs",
-    )?)?;
+    install_rust(guest, "stream", &[])?;
     let code = quote(build_for("gfx1102", SUITE, "submit", "--genco")?);
     // AMD's thunk gives the GPU the CPU's addresses for memory that it pins.
     guest.provokes("is above the GPU's 47-bit aperture");
@@ -38,10 +35,7 @@ fn bench(guest: &mut Guest) -> Result<()> {
 
     let mut table = Table::new("kfd-thunk");
     for (title, work, most) in OPERATIONS {
-        let lines = [
-            format!("submit-thunk {code} {work}"),
-            format!("submit {work}"),
-        ];
+        let lines = [format!("stream {code} {work}"), format!("submit {work}")];
         let mut samples = [Vec::new(), Vec::new()];
         for _ in 0..rounds(3)? {
             for (line, samples) in lines.iter().zip(&mut samples) {
@@ -73,7 +67,7 @@ fn bench(guest: &mut Guest) -> Result<()> {
             Some(0.0),
         );
     }
-    let clock = median(&times(guest, &format!("submit-thunk {code} nothing 1"))?);
+    let clock = median(&times(guest, &format!("stream {code} nothing 1"))?);
     println!("Each burst includes {clock:.0} ns for reading the clock.");
     table.finish()
 }

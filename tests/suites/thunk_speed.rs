@@ -6,12 +6,11 @@
 //! holds only under QEMU, on an idle host. Only the counts of system calls carry over to a board.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use harness::speed::{install_clients, median, system_calls, times};
 use harness::table::{Table, rounds};
-use harness::{Guest, Machine, Run, Test, cmd, work};
+use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
 
 use crate::compare::thunk_client;
 
@@ -28,21 +27,68 @@ const LIVE: [&str; 2] = ["thunk live 512 100000", "thunk live 512 10000"];
 
 pub(crate) fn tests() -> Vec<Test> {
     let machine = Machine::default().rocm("trixie");
-    vec![Test::in_guest("thunk::against_rocr", machine, bench).bench()]
+    vec![
+        Test::in_guest("thunk::start_up", machine.clone(), start_up).bench(),
+        Test::in_guest("thunk::against_rocr", machine, operations).bench(),
+    ]
 }
 
-/// A Rust client with a release build of kfd-thunk.
-pub(crate) fn release_client(name: &str, source: &str) -> Result<PathBuf> {
+/// Installs a program of `tests/clients/speed`, with a release build of kfd-thunk.
+pub(crate) fn install_rust(guest: &mut Guest, name: &str, more: &[&str]) -> Result<()> {
     cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
     let macros = format!("-L{}", built.join("../../release/deps").display());
-    let arguments = [source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
-    thunk_client(name, &built.join("libkfd_thunk.rlib"), &arguments)
+    let library = built.join("libkfd_thunk.rlib");
+    let source = format!("tests/clients/speed/{name}.rs");
+    let arguments = [&source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
+    guest.install(thunk_client(name, &library, &[&arguments, more].concat())?)
 }
 
-fn install_ours(guest: &mut Guest) -> Result<()> {
-    guest.install(release_client("thunk", "tests/clients/speed/thunk.rs")?)
+/// Installs the C program inside a Rust one.
+fn install_wrapped(guest: &mut Guest) -> Result<()> {
+    let bare = ["-c", "-O1", "-Dmain=c_main", "cross/lab/tests/kfd-test.c"];
+    let object = fixture::c_client("kfd-test.o", &bare)?;
+    let link = format!("-Clink-arg={}", object.display());
+    install_rust(guest, "wrapped", &[&link, "-Clink-arg=-lc"])
+}
+
+/// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
+/// it has gone, so each follows the other as often as it follows itself.
+fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64; 2]> {
+    const ORDER: [usize; 4] = [0, 1, 1, 0];
+    let turn = ORDER.map(|which| format!("stopwatch {}", lines[which]));
+    let turn = turn.join("; ");
+    let script = format!("set -e; for _ in $(seq {turns}); do {turn}; done");
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..rounds(5)? {
+        for (time, &which) in times(guest, &script)?.into_iter().zip(ORDER.iter().cycle()) {
+            samples[which].push(time);
+        }
+    }
+    Ok(samples.map(|samples| median(&samples) / 1e6))
+}
+
+fn start_up(guest: &mut Guest) -> Result<()> {
+    install_clients(guest)?;
+    install_rust(guest, "thunk", &[])?;
+    install_wrapped(guest)?;
+    // The harness turns it off, which lets QEMU reuse its translation of a program.
+    guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
+    let [thunk, bare, rocr] = START;
+
+    let mut table = Table::new("kfd-thunk");
+    let title = "Start to first completed packet, ms";
+    let medians = time_starts(guest, [thunk, bare], 20)?;
+    table.row(title, medians, "bare C", Some(1.2));
+    table.row(title, time_starts(guest, [thunk, rocr], 2)?, "ROCr", None);
+    let floor = time_starts(guest, ["wrapped", bare], 20)?;
+    table.row("  the C program, from a Rust main", floor, "bare C", None);
+    let mut calls = |line| system_calls(guest, line);
+    let [thunk, bare, rocr] = [calls(thunk)?, calls(bare)?, calls(rocr)?];
+    table.row("  system calls, in all", [thunk, bare], "bare C", None);
+    table.row("  system calls, in all", [thunk, rocr], "ROCr", Some(0.2));
+    table.finish()
 }
 
 /// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
@@ -65,12 +111,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     let mut samples = HashMap::<_, Vec<_>>::new();
     let mut add = |line: String, new| samples.entry(line).or_default().extend(new);
     let both = |(_, work, _)| ["rocr", "thunk"].map(|peer| format!("{peer} {work}"));
-    let [thunk, bare, rocr] = START;
-    let turns = [rocr, bare, thunk, thunk, bare, thunk, bare, bare, thunk];
     for _ in 0..rounds(5)? {
-        for line in turns.repeat(3) {
-            add(line.into(), times(guest, &format!("stopwatch {line}"))?);
-        }
         let operations = OPERATIONS.into_iter().flat_map(both);
         for line in operations.chain(LIVE.map(String::from)) {
             add(line.clone(), times(guest, &line)?);
@@ -82,21 +123,14 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     Ok(samples)
 }
 
-fn bench(guest: &mut Guest) -> Result<()> {
+fn operations(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
-    install_ours(guest)?;
+    install_rust(guest, "thunk", &[])?;
     let samples = measure(guest)?;
     let of = |line: &str| median(&samples[line]);
     let mut calls = |line: &str| system_calls(guest, line);
 
     let mut table = Table::new("kfd-thunk");
-    let [thunk, bare, rocr] = START.map(|line| of(line) / 1e6);
-    let title = "Start to first completed packet, ms";
-    table.row(title, [thunk, bare], "bare C", Some(1.2));
-    table.row(title, [thunk, rocr], "ROCr", None);
-    let [thunk, bare, rocr] = [calls(START[0])?, calls(START[1])?, calls(START[2])?];
-    table.row("  system calls, in all", [thunk, bare], "bare C", None);
-    table.row("  system calls, in all", [thunk, rocr], "ROCr", Some(0.2));
     for (title, work, most) in OPERATIONS {
         let (thunk, rocr) = (format!("thunk {work}"), format!("rocr {work}"));
         let (medians, counts) = ([of(&thunk), of(&rocr)], [calls(&thunk)?, calls(&rocr)?]);

@@ -1,4 +1,4 @@
-// Times HIP's calls for submitting work, as tests/clients/speed/submit.rs does kfd-thunk's. That
+// Times HIP's calls for submitting work, as tests/clients/speed/stream.rs does kfd-thunk's. That
 // program loads this file's kernel.
 //
 //   submit launch N    launches the kernel, in bursts of N
