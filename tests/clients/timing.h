@@ -27,6 +27,8 @@ static inline void measure(int length, void (*operation)(void), void (*settle)(v
 			printf("warm: %d\n", BURSTS * length);
 		if (settle)
 			settle();
+		/* After a sleep the first reading is slow, which is no cost of the operation's. */
+		nanoseconds();
 		start = nanoseconds();
 		for (int i = 0; i < length; i++)
 			operation();

@@ -42,7 +42,7 @@ pub fn system_calls(guest: &mut Guest, line: &str) -> Result<f64> {
 }
 
 /// The system calls of a client's first thread for each operation once it is warm, counting only
-/// those inside its bursts. Each burst lies between two readings of that thread's clock.
+/// those inside its bursts. The thread reads its own clock twice before each burst, and once after.
 pub fn system_calls_in_bursts(guest: &mut Guest, line: &str) -> Result<f64> {
     let trace = guest.succeed(format!(
         "strace -o /tmp/calls {line} >/dev/null && cat /tmp/calls"
@@ -51,7 +51,7 @@ pub fn system_calls_in_bursts(guest: &mut Guest, line: &str) -> Result<f64> {
     let warm = warm.with_context(|| format!("`{line}` printed no `warm:`"))?;
     let lines = Vec::from_iter(trace[warm.get_match().end()..].lines());
     let parts = lines.split(|line| line.starts_with("clock_gettime(CLOCK_THREAD_CPUTIME_ID"));
-    let bursts = Vec::from_iter(parts.skip(1).step_by(2));
+    let bursts = Vec::from_iter(parts.skip(2).step_by(3));
     ensure!(!bursts.is_empty(), "`{line}` never read its clock");
     Ok(bursts.concat().len() as f64 / warm[1].parse::<f64>()?)
 }

@@ -76,6 +76,9 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     // The harness turns it off, which lets QEMU reuse its translation of a program.
     guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
     let [thunk, bare, rocr] = START;
+    // Version 7.2 then translates a program afresh at each run, and 10.0 does not.
+    let qemu = cmd!("qemu-system-aarch64 --version").succeed()?;
+    println!("\n{}", qemu.lines().next().unwrap_or_default());
 
     let mut table = Table::new("kfd-thunk");
     let title = "Start to first completed packet, ms";
@@ -84,6 +87,9 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     table.row(title, time_starts(guest, [thunk, rocr], 2)?, "ROCr", None);
     let floor = time_starts(guest, ["wrapped", bare], 20)?;
     table.row("  the C program, from a Rust main", floor, "bare C", None);
+    guest.set_file("/proc/sys/kernel/randomize_va_space", 0)?;
+    let fixed = time_starts(guest, [thunk, bare], 20)?;
+    table.row("  without address randomisation", fixed, "bare C", None);
     let mut calls = |line| system_calls(guest, line);
     let [thunk, bare, rocr] = [calls(thunk)?, calls(bare)?, calls(rocr)?];
     table.row("  system calls, in all", [thunk, bare], "bare C", None);

@@ -71,6 +71,7 @@ impl Gpu {
     }
 
     /// The same, for a fault that has been seen already.
+    #[inline]
     pub(crate) fn known_fault(&self) -> Result<()> {
         self.device().fault.get().cloned().map_or(Ok(()), Err)
     }

@@ -36,6 +36,8 @@ fn measure(stream: &mut Stream, length: u32, mut operation: impl FnMut(&mut Stre
             (times, allocations) = (Vec::new(), 0);
         }
         stream.synchronize()?;
+        // After a sleep the first reading is slow, which is no cost of the operation's.
+        nanoseconds();
         let (mut outcome, start) = (Ok(()), nanoseconds());
         allocations += heap::allocations_of(|| outcome = (0..length).try_for_each(|_| operation(stream)));
         times.push((nanoseconds() - start) / i64::from(length));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kfd_sys::Plain;
 use kfd_sys::aql::{FenceScope, Header, KernelDispatch, PacketType};
 
-use super::{Given, Launch};
+use super::{Given, Launch, Signature};
 use crate::code::{Argument, ArgumentKind, Hidden};
 use crate::error::ensure;
 use crate::printf::Outputs;
@@ -42,9 +42,13 @@ impl Launch {
         );
         self.check_grid()?;
         arguments.clear();
-        arguments.resize(info.argument_bytes as usize, 0);
-        let lds = self.place_explicit(arguments)?;
-        self.place_hidden(arguments, lds, on, outputs)?;
+        let signature = self.kernel.signature();
+        arguments.resize(signature.bytes, 0);
+        let lds = self.place_explicit(signature, arguments)?;
+        if let Some(offset) = signature.grid {
+            self.place_grid(&mut arguments[offset..]);
+        }
+        self.place_hidden(signature, arguments, lds, on, outputs)?;
 
         let stack = if info.dynamic_stack { self.stack } else { 0 };
         let (kind, scope) = (PacketType::KERNEL_DISPATCH, FenceScope::SYSTEM);
@@ -66,14 +70,18 @@ impl Launch {
 
     fn check_grid(&self) -> Result<()> {
         let info = self.kernel.info();
+        // The checks take all three axes, which needs no loop. The others are 1.
         let (grid, group) = (
             &self.grid[..self.dimensions],
             &self.group[..self.dimensions],
         );
         let (name, most) = (&info.name, info.max_group_size.min(MOST_GROUP_SIZE));
-        ensure!(!grid.contains(&0), "a grid of {grid:?} is empty");
         ensure!(
-            (1..=most).contains(&group.iter().copied().fold(1, u32::saturating_mul)),
+            self.grid.iter().all(|&size| size != 0),
+            "a grid of {grid:?} is empty"
+        );
+        ensure!(
+            (1..=most).contains(&self.group.into_iter().fold(1, u32::saturating_mul)),
             "{name} takes groups of 1 to {most} work-items, not of {group:?}"
         );
         if let Some(required) = info.required_group_size {
@@ -84,34 +92,30 @@ impl Launch {
         }
         ensure!(
             !info.uniform_groups
-                || grid
-                    .iter()
-                    .zip(group)
-                    .all(|(grid, group)| grid % group == 0),
+                || (0..3).all(|axis| self.grid[axis].is_multiple_of(self.group[axis])),
             "{name} takes whole groups, and a grid of {grid:?} does not divide into {group:?}"
         );
         Ok(())
     }
 
     /// Returns how much LDS a group needs in all.
-    fn place_explicit(&self, into: &mut [u8]) -> Result<u32> {
+    fn place_explicit(&self, signature: &Signature, into: &mut [u8]) -> Result<u32> {
         let info = self.kernel.info();
-        let declared =
-            (info.arguments.iter()).filter(|a| !matches!(a.kind, ArgumentKind::Hidden(_)));
-        let (name, count, given) = (&info.name, declared.clone().count(), self.arguments.len());
-        let plural = if count == 1 { "" } else { "s" };
+        let declared = signature.explicit.iter();
+        let (name, count, given) = (&info.name, declared.len(), self.arguments.given.len());
         ensure!(
             count == given,
-            "{name} takes {count} argument{plural}, not {given}"
+            "{name} takes {count} argument{}, not {given}",
+            if count == 1 { "" } else { "s" }
         );
 
         let mut lds = u64::from(info.lds_bytes) + u64::from(self.dynamic_lds);
-        for (index, (argument, given)) in declared.zip(&self.arguments).enumerate() {
+        for (index, (argument, given)) in declared.zip(&self.arguments.given).enumerate() {
             match (&argument.kind, given) {
                 (ArgumentKind::Value, Given::Value(value))
                     if value.len() == argument.bytes as usize =>
                 {
-                    place(into, argument, value);
+                    place(into, argument, &self.arguments.values[value.clone()]);
                 }
                 (ArgumentKind::Pointer, Given::Pointer(address)) => {
                     place(into, argument, address.as_bytes());
@@ -171,15 +175,26 @@ impl Launch {
         Ok(())
     }
 
+    fn place_grid(&self, into: &mut [u8]) {
+        let (counts, sizes) = into.split_at_mut(size_of::<[u32; 3]>());
+        let (counts, sizes) = (counts.as_chunks_mut().0, sizes.as_chunks_mut().0);
+        for (axis, (grid, group)) in self.grid.into_iter().zip(self.group).enumerate() {
+            counts[axis] = (grid / group).to_le_bytes();
+            sizes[axis] = (group as u16).to_le_bytes();
+            sizes[3 + axis] = ((grid % group) as u16).to_le_bytes();
+        }
+    }
+
     fn place_hidden(
         &self,
+        signature: &Signature,
         into: &mut [u8],
         lds: u32,
         on: Surroundings<'_>,
         outputs: &mut Outputs,
     ) -> Result<()> {
         let (info, gpu) = (self.kernel.info(), on.gpu);
-        for argument in &info.arguments {
+        for argument in &signature.hidden {
             let ArgumentKind::Hidden(hidden) = &argument.kind else {
                 continue;
             };

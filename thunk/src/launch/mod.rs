@@ -1,12 +1,15 @@
 //! One run of a kernel: its grid and its arguments, held against what the kernel says it takes.
 
+mod arguments;
 mod encode;
+mod signature;
 
 use kfd_sys::Plain;
-use smallvec::SmallVec;
 
 use crate::{Array, Buffer, Kernel};
+use arguments::{Arguments, Given};
 pub(crate) use encode::Surroundings;
+pub(crate) use signature::Signature;
 
 /// HIP's default.
 const STACK_BYTES: u32 = 1024;
@@ -14,8 +17,8 @@ const STACK_BYTES: u32 = 1024;
 /// A kernel with its grid and its arguments, for [`Stream::launch`](crate::Stream::launch) or
 /// [`Batch::launch`](crate::Batch::launch), which check them. It can be launched any number of times.
 ///
-/// Give the arguments in the order in which the source declares them. Up to eight, of up to 16 bytes
-/// each, take no allocation.
+/// Give the arguments in the order in which the source declares them. A thread reuses the memory of the
+/// launches that it has dropped.
 ///
 /// ```
 /// use std::time::Duration;
@@ -46,25 +49,10 @@ pub struct Launch {
     dimensions: usize,
     grid: [u32; 3],
     group: [u32; 3],
-    arguments: SmallVec<[Given; 8]>,
+    arguments: Arguments,
     dynamic_lds: u32,
     stack: u32,
     null_services: bool,
-}
-
-#[derive(Clone, Debug)]
-enum Given {
-    Value(SmallVec<[u8; 16]>),
-    Buffer(Buffer),
-    Array {
-        buffer: Buffer,
-        element_bytes: u32,
-        /// It must have an element for each work-item.
-        covers_grid: bool,
-    },
-    Pointer(u64),
-    /// This many bytes of LDS.
-    Local(u32),
 }
 
 impl Given {
@@ -88,7 +76,7 @@ impl Launch {
             dimensions: N,
             grid: padded(grid),
             group: padded(group),
-            arguments: SmallVec::new(),
+            arguments: Arguments::new(),
             dynamic_lds: 0,
             stack: STACK_BYTES,
             null_services: false,
@@ -127,8 +115,10 @@ impl Launch {
 
     /// The next argument is a value with these bytes.
     #[inline]
-    pub fn bytes(self, bytes: &[u8]) -> Self {
-        self.argument(Given::Value(SmallVec::from_slice(bytes)))
+    pub fn bytes(mut self, bytes: &[u8]) -> Self {
+        let start = self.arguments.values.len();
+        self.arguments.values.extend_from_slice(bytes);
+        self.argument(Given::Value(start..start + bytes.len()))
     }
 
     /// The next argument is an OpenCL `local` pointer, to this much LDS in each group.
@@ -159,15 +149,12 @@ impl Launch {
 
     #[inline]
     fn argument(mut self, argument: Given) -> Self {
-        self.arguments.push(argument);
+        self.arguments.given.push(argument);
         self
     }
 
     /// The buffers that its arguments point to.
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        self.arguments.iter().filter_map(|given| match given {
-            Given::Buffer(buffer) | Given::Array { buffer, .. } => Some(buffer),
-            _ => None,
-        })
+        self.arguments.buffers()
     }
 }

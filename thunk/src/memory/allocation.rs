@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kfd_sys::Ioctl;
@@ -30,6 +31,8 @@ pub(crate) struct Allocation {
     object: Option<Object>,
     /// The GPUs that it is mapped on.
     mapped: Mutex<Vec<u32>>,
+    /// One of those, or 0. Every launch asks, and this spares it the lock.
+    last_mapped: AtomicU32,
     /// Where the CPU sees it, if it does.
     cpu: Option<usize>,
     /// The length of the memory. A doubly mapped ring takes twice as many addresses.
@@ -182,6 +185,7 @@ impl Allocation {
             range,
             object: None,
             mapped: Mutex::default(),
+            last_mapped: AtomicU32::new(0),
             cpu: None,
             bytes: span / copies(flags),
             owner: gpu.id(),
@@ -241,6 +245,13 @@ impl Allocation {
         unsafe { (self.driver().door).map_inaccessible(self.range.address, self.bytes, backing) }
     }
 
+    /// Whether [`map_on`](Self::map_on) is known to have nothing to do.
+    #[inline]
+    pub(crate) fn is_on(&self, gpu: &Gpu) -> bool {
+        self.last_mapped.load(Ordering::Acquire) == gpu.id().0
+            && Arc::ptr_eq(&self.range.space, gpu.space())
+    }
+
     /// Lets a GPU reach it, if that GPU cannot yet.
     #[inline(never)]
     pub(crate) fn map_on(&self, gpu: &Gpu) -> Result<()> {
@@ -248,7 +259,9 @@ impl Allocation {
             Arc::ptr_eq(&self.range.space, gpu.space()),
             "the memory and the GPU belong to different connections"
         );
-        self.map_on_each(&[gpu.id()])
+        self.map_on_each(&[gpu.id()])?;
+        self.last_mapped.store(gpu.id().0, Ordering::Release);
+        Ok(())
     }
 
     /// The same for several GPUs, in one call.
@@ -284,6 +297,7 @@ impl Allocation {
     pub(crate) fn unmap_from_each(&self, gpus: &[GpuId]) -> Result<()> {
         self.driver().check_process()?;
         let mut mapped = lock(&self.mapped);
+        self.last_mapped.store(0, Ordering::Relaxed);
         let mut ids = distinct_ids(gpus, |id| mapped.contains(id));
         if ids.is_empty() {
             return Ok(());

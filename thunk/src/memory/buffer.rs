@@ -128,8 +128,12 @@ impl Buffer {
     /// Lets another GPU reach it, at the same address (MAP_MEMORY_TO_GPU).
     ///
     /// For VRAM, the driver refuses unless the two GPUs have a path between them.
+    #[inline]
     pub fn map_on(&self, gpu: &Gpu) -> Result<()> {
-        self.allocation().map_on(gpu)
+        match self.allocation().is_on(gpu) {
+            true => gpu.driver().check_process(),
+            false => self.allocation().map_on(gpu),
+        }
     }
 
     /// Copies values out, starting at a byte offset. It need not be aligned.

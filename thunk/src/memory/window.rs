@@ -84,6 +84,18 @@ impl Window<'_> {
         Ok(())
     }
 
+    /// [`write`](Self::write), for whole words at an aligned offset.
+    #[inline]
+    pub(crate) fn write_words(self, offset: usize, words: &[[u8; WORD]]) -> Result<()> {
+        let start = self.part(offset, size_of_val(words))?.start;
+        ensure!(start.is_multiple_of(WORD), "offset {offset} is not aligned");
+        for (index, &word) in words.iter().enumerate() {
+            // SAFETY: the word is aligned and inside the window.
+            unsafe { u64::store(at(start + index * WORD), u64::from_ne_bytes(word)) };
+        }
+        Ok(())
+    }
+
     pub(crate) fn write(self, offset: usize, from: &[u8]) -> Result<()> {
         let start = self.part(offset, from.len())?.start;
         let (head, rest) = from.split_at(unaligned_head(start, from.len()));

@@ -8,8 +8,8 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use kfd_sys::Errno;
 use kfd_sys::aql::pm4_invalidate_code_caches;
@@ -17,6 +17,7 @@ use kfd_sys::sysfs::Capability;
 use memmap2::Mmap;
 
 use crate::code::{CodeError, CodeObject, Global, KernelInfo, Target};
+use crate::launch::Signature;
 use crate::printf::Printer;
 use crate::trap::Symbols;
 use crate::{Buffer, Error, Gpu, Memory, Result};
@@ -41,6 +42,8 @@ pub(crate) struct Loaded {
     pub most_lds: u32,
     target: Target,
     symbols: Arc<Symbols>,
+    /// One for each kernel, made when it is first launched.
+    signatures: Vec<OnceLock<Signature>>,
     /// In order of name.
     globals: Vec<Global>,
 }
@@ -130,6 +133,7 @@ impl Gpu {
             printer: Printer::new(&object.formats),
             most_lds: lds_kib.unwrap_or(64).saturating_mul(1024),
             target: object.target(),
+            signatures: symbols.kernels.iter().map(|_| OnceLock::new()).collect(),
             symbols,
             globals,
         };
@@ -217,8 +221,20 @@ impl Module {
 
 impl Kernel {
     /// Its arguments, and what it needs.
+    #[inline]
     pub fn info(&self) -> &KernelInfo {
         &self.module.0.symbols.kernels[self.index]
+    }
+
+    #[inline]
+    pub(crate) fn signature(&self) -> &Signature {
+        self.module.0.signatures[self.index].get_or_init(|| Signature::of(self.info()))
+    }
+
+    /// The memory to set aside for its arguments. The pool aligns a chunk to its size, up to a page.
+    pub(crate) fn argument_room(&self) -> usize {
+        let info = self.info();
+        (info.argument_bytes.next_multiple_of(8)).max(info.argument_alignment) as usize
     }
 
     /// The address of its descriptor: a dispatch packet's `kernel_object`.

@@ -66,9 +66,7 @@ impl Batch<'_> {
         )?;
         let scratch = Layout::new(gpu, packet.private_segment_size, info.wave_size)?;
 
-        // The pool aligns a chunk to its size, up to a page.
-        let bytes = arguments.len().max(info.argument_alignment as usize);
-        let memory = gpu.alloc(Memory::ARGUMENTS, bytes)?;
+        let memory = gpu.alloc(Memory::ARGUMENTS, launch.kernel.argument_room())?;
         memory.write(0, &arguments)?;
         packet.kernarg_address = self.uses.buffer(gpu, &memory)?;
         for buffer in launch.buffers() {

@@ -195,10 +195,14 @@ impl Queue {
     /// # Safety
     ///
     /// As for [`publish`](Self::publish).
+    #[inline]
     pub unsafe fn publish_within(&self, packets: &[Packet], timeout: Duration) -> Result<u64> {
         // SAFETY: the caller has the same duty.
         let attempt = || unsafe { self.publish(packets) };
-        retry_while_full(&self.in_flight, timeout, attempt)
+        match attempt() {
+            Err(Error::QueueFull) => retry_while_full(&self.in_flight, timeout, attempt),
+            outcome => outcome,
+        }
     }
 
     /// Does what dropping does, and says whether the driver could stop the queue. If it could

@@ -79,6 +79,10 @@ impl Completion {
         Ok(true)
     }
 
+    pub(super) fn is_over(&self) -> bool {
+        self.work.is_over()
+    }
+
     /// Waits until the work completes, or the time is up. [`Duration::MAX`] is for ever.
     ///
     /// It fails early if the GPU faults, or if its queue, or one whose work it waits for, stops.

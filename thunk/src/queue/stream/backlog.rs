@@ -9,7 +9,7 @@ use std::mem;
 
 use super::recording::Replay;
 use crate::printf::Outputs;
-use crate::{Buffer, Memory, Module, Queue, Result, Signal};
+use crate::{Buffer, Kernel, Memory, Module, Queue, Result, Signal};
 
 const ARGUMENT_BYTES: usize = 1 << 20;
 /// So that no cache line has the arguments of two launches.
@@ -72,28 +72,27 @@ impl Backlog {
         self.submissions.is_empty()
     }
 
+    /// Where arguments can go, if there is room for them.
     #[inline]
-    pub(super) fn has_room(&self, bytes: usize, alignment: usize) -> bool {
-        self.place(bytes, alignment) + bytes - self.used.0 <= ARGUMENT_BYTES
-    }
-
-    /// Returns their address. There must be room.
-    #[inline]
-    pub(super) fn put_arguments(&mut self, arguments: &[u8], alignment: usize) -> Result<u64> {
-        let start = self.place(arguments.len(), alignment);
-        self.open_end = start + arguments.len();
-        self.arguments
-            .window()?
-            .write(start % ARGUMENT_BYTES, arguments)?;
-        Ok(self.arguments.address() + (start % ARGUMENT_BYTES) as u64)
-    }
-
-    fn place(&self, bytes: usize, alignment: usize) -> usize {
-        let start = self.used.1.next_multiple_of(alignment.max(LINE));
-        match start % ARGUMENT_BYTES + bytes <= ARGUMENT_BYTES {
-            true => start,
-            false => start.next_multiple_of(ARGUMENT_BYTES),
+    pub(super) fn place_for(&self, kernel: &Kernel) -> Option<usize> {
+        let (bytes, mask) = (
+            kernel.argument_room(),
+            LINE.max(kernel.info().argument_alignment as usize) - 1,
+        );
+        let mut start = (self.used.1 + mask) & !mask;
+        if start % ARGUMENT_BYTES + bytes > ARGUMENT_BYTES {
+            start = start.next_multiple_of(ARGUMENT_BYTES);
         }
+        (start + bytes - self.used.0 <= ARGUMENT_BYTES).then_some(start)
+    }
+
+    /// Writes whole words there, and returns their address.
+    #[inline]
+    pub(super) fn put_arguments(&mut self, place: usize, arguments: &[u8]) -> Result<u64> {
+        self.open_end = place + arguments.len();
+        let offset = place % ARGUMENT_BYTES;
+        (self.arguments.window()?).write_words(offset, arguments.as_chunks().0)?;
+        Ok(self.arguments.address() + offset as u64)
     }
 
     #[inline]
@@ -124,8 +123,18 @@ impl Backlog {
             self.reaped += 1;
             self.used.0 = submission.arguments_end;
             self.holds.drain(..submission.holds);
+            if self.submissions.is_empty() {
+                self.rewind();
+            }
         }
         Ok(())
+    }
+
+    /// Starts the empty rings again, in memory that is already in the caches.
+    fn rewind(&mut self) {
+        (self.used, self.open_end) = ((0, 0), 0);
+        self.submissions.clear();
+        self.holds.clear();
     }
 
     /// For a queue that may still be running.

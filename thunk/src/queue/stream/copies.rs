@@ -9,7 +9,7 @@ use super::{Stream, Tail};
 use crate::blit::{Blit, Pattern};
 use crate::memory::{bytes_of, bytes_of_mut};
 use crate::queue::transfer::{Copier, Transfer};
-use crate::{Array, Buffer, CopyBatch, CopyQueue, Gpu, Memory, Result};
+use crate::{Array, Buffer, Completion, CopyBatch, CopyQueue, Gpu, Memory, Result};
 
 /// A GPU has about a dozen SDMA queues for all processes together.
 const MOST_COPYING_STREAMS: usize = 4;
@@ -18,6 +18,8 @@ const MOST_COPYING_STREAMS: usize = 4;
 pub(super) struct Copies {
     /// Unset until the first copy. The queue comes with its share of the GPU's.
     engine: OnceCell<Option<(CopyQueue, Arc<()>)>>,
+    /// The latest copy on that queue, until it is seen to be over.
+    latest: Option<Completion>,
     blit: Blit,
 }
 
@@ -41,9 +43,16 @@ impl Copies {
         Some(&self.engine.get()?.as_ref()?.0)
     }
 
-    pub(super) fn reap(&self) {
-        if let Some(queue) = self.made() {
+    #[inline]
+    pub(super) fn reap(&mut self) {
+        if let Some(latest) = &self.latest
+            && let Some(queue) = self.made()
+        {
+            let is_idle = latest.is_over();
             queue.in_flight.reap();
+            if is_idle {
+                self.latest = None;
+            }
         }
     }
 }
@@ -134,7 +143,8 @@ impl Stream {
             Tail::Launched => Some(self.queue.batch().submit_within(self.timeout)?),
         };
         let batch = step(queue.batch().after_all(&gate)?)?;
-        self.tail = Tail::Copy(batch.submit_within(self.timeout)?);
+        let done = batch.submit_within(self.timeout)?;
+        self.tail = Tail::Copy(self.copies.latest.insert(done).clone());
         Ok(true)
     }
 

@@ -119,11 +119,10 @@ impl Stream {
             Scratch::new(packet.private_segment_size, info.wave_size),
         )?;
 
-        let (bytes, alignment) = (self.encoded.len(), info.argument_alignment as usize);
-        let mut apart = None;
+        let (bytes, mut apart) = (launch.kernel.argument_room(), None);
         packet.kernarg_address = if bytes <= Backlog::LARGEST_ARGUMENTS {
-            self.wait_until(|backlog| backlog.has_room(bytes, alignment))?;
-            self.backlog.put_arguments(&self.encoded, alignment)?
+            let place = self.wait_until(|backlog| backlog.place_for(&launch.kernel))?;
+            self.backlog.put_arguments(place, &self.encoded)?
         } else {
             let memory = apart.insert(self.gpu().alloc(Memory::ARGUMENTS, bytes)?);
             memory.write(0, &self.encoded)?;
@@ -133,7 +132,10 @@ impl Stream {
         // SAFETY: the caller vouches for the kernel, and the backlog keeps what the packet names.
         unsafe { self.publish(&[packet.into()]) }?;
 
-        for buffer in launch.buffers().cloned().chain(apart) {
+        for buffer in launch.buffers() {
+            self.backlog.hold(Hold::Buffer(buffer.clone()));
+        }
+        if let Some(buffer) = apart {
             self.backlog.hold(Hold::Buffer(buffer));
         }
         self.backlog.hold(Hold::Module(module.clone()));
@@ -214,7 +216,7 @@ impl Stream {
     fn grow_scratch(&mut self, need: Scratch) -> Result<()> {
         if need.wave_bytes > self.wave_scratch {
             if self.wave_scratch > 0 {
-                self.wait_until(Backlog::is_empty)?;
+                self.wait_until(|backlog| backlog.is_empty().then_some(()))?;
             }
             // If this fails, the queue may have none.
             self.wave_scratch = 0;
@@ -248,18 +250,20 @@ impl Stream {
         Ok(())
     }
 
-    /// Lets go of finished work until the backlog is as wanted.
+    /// Lets go of finished work until something is found in the backlog.
     #[inline]
-    fn wait_until(&mut self, wanted: impl Fn(&Backlog) -> bool) -> Result<()> {
-        if wanted(&self.backlog) {
-            return Ok(());
+    fn wait_until<T: Default>(&mut self, find: impl Fn(&Backlog) -> Option<T>) -> Result<T> {
+        let mut found = find(&self.backlog);
+        if found.is_none() {
+            let Self { queue, backlog, .. } = self;
+            let prospects = || queue.in_flight.check_progress();
+            (queue.gpu()).wait_until(self.timeout, None, prospects, || {
+                backlog.reap()?;
+                found = find(backlog);
+                Ok(found.is_some() || queue.status.check().map(|()| false)?)
+            })?;
         }
-        let Self { queue, backlog, .. } = self;
-        let prospects = || queue.in_flight.check_progress();
-        (queue.gpu()).wait_until(self.timeout, None, prospects, || {
-            backlog.reap()?;
-            Ok(wanted(backlog) || queue.status.check().map(|()| false)?)
-        })
+        Ok(found.unwrap_or_default())
     }
 }
 

@@ -235,8 +235,7 @@ impl Recording {
             Layout::new(gpu, scratch.lane_bytes, scratch.lanes)?;
         }
 
-        // The pool aligns a chunk to its size, up to a page.
-        let bytes = (self.encoded.len().max(info.argument_alignment as usize)).next_power_of_two();
+        let bytes = launch.kernel.argument_room().next_power_of_two();
         let mut encoded = match store.spare.iter().rposition(|s| s.arguments.len() == bytes) {
             Some(index) => store.spare.swap_remove(index),
             None => Encoded {
