@@ -158,6 +158,7 @@ impl Signal {
     }
 
     /// The `hsa_signal_t` that stands for it in a packet.
+    #[inline]
     pub fn handle(&self) -> u64 {
         self.inner.memory.address()
     }

@@ -1,71 +1,144 @@
-//! The arguments that a launch has been given. Their memory is reused, since a runtime puts a new
-//! launch together for every kernel.
+//! A launch's arguments, each checked and put in its place as it is given.
 
-use std::cell::RefCell;
-use std::mem;
-use std::ops::Range;
+use kfd_sys::Plain;
 
-use crate::Buffer;
+use crate::code::{Argument, ArgumentKind};
+use crate::{Buffer, Kernel};
 
-/// More than a thread is likely to have in hand at once.
-const MOST_SPARE: usize = 16;
-
-thread_local! {
-    /// Empty lists.
-    static SPARE: RefCell<Vec<(Vec<Given>, Vec<u8>)>> = const { RefCell::new(Vec::new()) };
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Arguments {
-    pub given: Vec<Given>,
-    /// The bytes of every value.
-    pub values: Vec<u8>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Given {
-    /// These of the values' bytes.
-    Value(Range<usize>),
-    Buffer(Buffer),
-    Array {
-        buffer: Buffer,
-        element_bytes: u32,
-        /// It must have an element for each work-item.
-        covers_grid: bool,
-    },
-    Pointer(u64),
-    /// This many bytes of LDS.
-    Local(u32),
+    /// As the kernel reads them.
+    pub bytes: Vec<u8>,
+    /// Those that they point to.
+    pub buffers: Vec<Buffer>,
+    /// How many have been given.
+    pub count: usize,
+    /// Which are `local` pointers, and to how many bytes.
+    pub locals: Vec<(usize, u32)>,
+    /// What is wrong with the first that is wrong.
+    pub mistake: Option<String>,
 }
 
 impl Arguments {
     #[inline]
-    pub(super) fn new() -> Self {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
-        let (given, values) = spare.ok().flatten().unwrap_or_default();
-        Self { given, values }
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.buffers.clear();
+        self.locals.clear();
+        (self.count, self.mistake) = (0, None);
     }
 
-    /// The buffers that they point to.
-    pub(super) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        self.given.iter().filter_map(|given| match given {
-            Given::Buffer(buffer) | Given::Array { buffer, .. } => Some(buffer),
-            _ => None,
-        })
+    #[inline]
+    pub(super) fn value(&mut self, kernel: &Kernel, value: &[u8]) {
+        match self.next(kernel) {
+            Some(argument)
+                if matches!(argument.kind, ArgumentKind::Value)
+                    && argument.bytes as usize == value.len() =>
+            {
+                place(&mut self.bytes, argument, value);
+            }
+            other => self.mismatch(kernel, other, &describe_value(value.len())),
+        }
+    }
+
+    /// Returns the argument, if it is a pointer.
+    #[inline]
+    pub(super) fn pointer<'k>(&mut self, kernel: &'k Kernel, address: u64) -> Option<&'k Argument> {
+        match self.next(kernel) {
+            Some(argument) if matches!(argument.kind, ArgumentKind::Pointer) => {
+                place(&mut self.bytes, argument, address.as_bytes());
+                return Some(argument);
+            }
+            other => self.mismatch(kernel, other, POINTER),
+        }
+        None
+    }
+
+    /// A pointer to elements of this size, of which there must be at least `items`.
+    #[inline]
+    pub(super) fn array(
+        &mut self,
+        kernel: &Kernel,
+        buffer: &Buffer,
+        element_bytes: usize,
+        items: u128,
+    ) {
+        self.buffers.push(buffer.clone());
+        let Some(argument) = self.pointer(kernel, buffer.address()) else {
+            return;
+        };
+        let [scalar, whole] = (argument.pointee).map_or([element_bytes; 2], |to| {
+            [to.scalar_bytes, to.bytes].map(usize::from)
+        });
+        if element_bytes != whole && element_bytes != scalar {
+            self.refuse(
+                kernel,
+                format!("points to elements of {whole} bytes, not of {element_bytes}"),
+            );
+        } else if items * whole as u128 > buffer.len() as u128 {
+            let len = buffer.len() / whole;
+            self.refuse(
+                kernel,
+                format!("has {len} elements, and the grid has {items} work-items"),
+            );
+        }
+    }
+
+    pub(super) fn local(&mut self, kernel: &Kernel, bytes: u32) {
+        match self.next(kernel) {
+            Some(argument) if matches!(argument.kind, ArgumentKind::Local { .. }) => {
+                self.locals.push((self.count - 1, bytes))
+            }
+            other => self.mismatch(kernel, other, LOCAL_POINTER),
+        }
+    }
+
+    #[inline]
+    fn next<'k>(&mut self, kernel: &'k Kernel) -> Option<&'k Argument> {
+        self.count += 1;
+        kernel.signature().explicit.get(self.count - 1)
+    }
+
+    /// One too many is reported by the count.
+    #[cold]
+    fn mismatch(&mut self, kernel: &Kernel, wanted: Option<&Argument>, given: &str) {
+        let Some(argument) = wanted else { return };
+        let wanted = match &argument.kind {
+            ArgumentKind::Pointer => POINTER.to_owned(),
+            ArgumentKind::Local { .. } => LOCAL_POINTER.to_owned(),
+            ArgumentKind::Other(kind) => format!("of the kind {kind:?}"),
+            _ => describe_value(argument.bytes as usize),
+        };
+        self.refuse(kernel, format!("is {wanted}, not {given}"));
+    }
+
+    #[cold]
+    fn refuse(&mut self, kernel: &Kernel, why: String) {
+        let (index, name) = (self.count - 1, &kernel.info().name);
+        self.mistake
+            .get_or_insert(format!("argument {index} of {name} {why}"));
     }
 }
 
-impl Drop for Arguments {
-    #[inline]
-    fn drop(&mut self) {
-        // First, since dropping a global can run a destructor, which is a launch.
-        self.given.clear();
-        self.values.clear();
-        _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if spare.len() < MOST_SPARE {
-                spare.push((mem::take(&mut self.given), mem::take(&mut self.values)));
-            }
-        });
+const POINTER: &str = "a pointer";
+const LOCAL_POINTER: &str = "a local pointer";
+
+#[cold]
+fn describe_value(bytes: usize) -> String {
+    format!("a value of {bytes} bytes")
+}
+
+/// Writes as much of a little-endian value as its argument has room for.
+#[inline]
+pub(super) fn place(into: &mut [u8], argument: &Argument, value: &[u8]) {
+    // The metadata's reader has made the size of the arguments cover each of them.
+    let field = &mut into[argument.offset as usize..][..argument.bytes as usize];
+    // The usual case has a length that is known when this is compiled.
+    if field.len() == value.len() {
+        return field.copy_from_slice(value);
     }
+    field
+        .iter_mut()
+        .zip(value)
+        .for_each(|(byte, &value)| *byte = value);
 }

@@ -2,13 +2,15 @@
 
 mod arguments;
 mod encode;
+mod recycled;
 mod signature;
 
 use kfd_sys::Plain;
 
 use crate::{Array, Buffer, Kernel};
-use arguments::{Arguments, Given};
+use arguments::Arguments;
 pub(crate) use encode::Surroundings;
+use recycled::Recycled;
 pub(crate) use signature::Signature;
 
 /// HIP's default.
@@ -46,6 +48,11 @@ const STACK_BYTES: u32 = 1024;
 #[must_use = "a launch does nothing until a stream or a batch takes it"]
 pub struct Launch {
     pub(crate) kernel: Kernel,
+    parts: Recycled,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Parts {
     dimensions: usize,
     grid: [u32; 3],
     group: [u32; 3],
@@ -55,56 +62,50 @@ pub struct Launch {
     null_services: bool,
 }
 
-impl Given {
-    fn array<T: Plain>(array: &Array<T>, covers_grid: bool) -> Self {
-        Self::Array {
-            buffer: array.buffer().clone(),
-            element_bytes: size_of::<T>() as u32,
-            covers_grid,
-        }
-    }
-}
-
 impl Launch {
     /// A launch in one, two or three dimensions. Both sizes count work-items, not groups.
     #[inline]
     pub fn new<const N: usize>(kernel: &Kernel, grid: [u32; N], group: [u32; N]) -> Self {
         const { assert!(1 <= N && N <= 3, "a grid has 1 to 3 dimensions") };
         let padded = |sizes: [u32; N]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
-        Self {
-            kernel: kernel.clone(),
-            dimensions: N,
-            grid: padded(grid),
-            group: padded(group),
-            arguments: Arguments::new(),
-            dynamic_lds: 0,
-            stack: STACK_BYTES,
-            null_services: false,
-        }
+        let (grid, group, signature) = (padded(grid), padded(group), kernel.signature());
+        let mut parts = Recycled::take();
+        (parts.dimensions, parts.grid, parts.group) = (N, grid, group);
+        (parts.dynamic_lds, parts.stack, parts.null_services) = (0, STACK_BYTES, false);
+        parts.arguments.bytes.resize(signature.bytes, 0);
+        signature.place_grid(&mut parts.arguments.bytes, N, grid, group);
+        let kernel = kernel.clone();
+        Self { kernel, parts }
     }
 
     /// The next argument points to a buffer, which the work keeps alive.
     #[inline]
-    pub fn buffer(self, buffer: &Buffer) -> Self {
-        self.argument(Given::Buffer(buffer.clone()))
+    pub fn buffer(mut self, buffer: &Buffer) -> Self {
+        self.parts.arguments.buffers.push(buffer.clone());
+        self.pointer(buffer.address())
     }
 
     /// The next argument points to an array, which the work keeps alive. If the kernel says
     /// [what it points to](crate::code::Argument::pointee), the elements must have that size.
-    #[inline]
-    pub fn array<T: Plain>(self, array: &Array<T>) -> Self {
-        self.argument(Given::array(array, false))
+    #[inline(always)]
+    pub fn array<T: Plain>(mut self, array: &Array<T>) -> Self {
+        (self.parts.arguments).array(&self.kernel, array.buffer(), size_of::<T>(), 0);
+        self
     }
 
     /// The same, and the array must have an element for every work-item in the grid.
     #[inline]
-    pub fn elementwise<T: Plain>(self, array: &Array<T>) -> Self {
-        self.argument(Given::array(array, true))
+    pub fn elementwise<T: Plain>(mut self, array: &Array<T>) -> Self {
+        let items = self.parts.grid.map(u128::from).iter().product();
+        (self.parts.arguments).array(&self.kernel, array.buffer(), size_of::<T>(), items);
+        self
     }
 
     /// The next argument is null, or points to memory that something else keeps alive.
-    pub fn pointer(self, address: u64) -> Self {
-        self.argument(Given::Pointer(address))
+    #[inline]
+    pub fn pointer(mut self, address: u64) -> Self {
+        self.parts.arguments.pointer(&self.kernel, address);
+        self
     }
 
     /// The next argument is a number or a struct.
@@ -116,26 +117,26 @@ impl Launch {
     /// The next argument is a value with these bytes.
     #[inline]
     pub fn bytes(mut self, bytes: &[u8]) -> Self {
-        let start = self.arguments.values.len();
-        self.arguments.values.extend_from_slice(bytes);
-        self.argument(Given::Value(start..start + bytes.len()))
+        self.parts.arguments.value(&self.kernel, bytes);
+        self
     }
 
     /// The next argument is an OpenCL `local` pointer, to this much LDS in each group.
-    pub fn local(self, bytes: u32) -> Self {
-        self.argument(Given::Local(bytes))
+    pub fn local(mut self, bytes: u32) -> Self {
+        self.parts.arguments.local(&self.kernel, bytes);
+        self
     }
 
     /// Gives each group this much LDS straight after the static, for HIP's `extern __shared__`.
     pub fn dynamic_lds(mut self, bytes: u32) -> Self {
-        self.dynamic_lds = bytes;
+        self.parts.dynamic_lds = bytes;
         self
     }
 
     /// The scratch that each work-item gets on top of the fixed amount, if the kernel has a
     /// [dynamic stack](crate::code::KernelInfo::dynamic_stack). The default is 1024 bytes.
     pub fn stack(mut self, bytes: u32) -> Self {
-        self.stack = bytes;
+        self.parts.stack = bytes;
         self
     }
 
@@ -143,18 +144,13 @@ impl Launch {
     /// one that this crate does not know and would refuse. A kernel that then uses one causes a
     /// memory fault.
     pub fn null_services(mut self) -> Self {
-        self.null_services = true;
-        self
-    }
-
-    #[inline]
-    fn argument(mut self, argument: Given) -> Self {
-        self.arguments.given.push(argument);
+        self.parts.null_services = true;
         self
     }
 
     /// The buffers that its arguments point to.
-    pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        self.arguments.buffers()
+    #[inline]
+    pub(crate) fn buffers(&self) -> &[Buffer] {
+        &self.parts.arguments.buffers
     }
 }

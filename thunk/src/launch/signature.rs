@@ -1,5 +1,8 @@
 //! A kernel's arguments, sorted once into what each launch has to do.
 
+use kfd_sys::Plain;
+
+use super::arguments::place;
 use crate::code::{Argument, ArgumentKind, Hidden, KernelInfo};
 
 /// How the hidden arguments begin from code object version 5 on: each one's offset and size.
@@ -14,15 +17,20 @@ const GRID: [(Hidden, u32, u32); 9] = [
     (Hidden::Remainder(1), 20, 2),
     (Hidden::Remainder(2), 22, 2),
 ];
+const GRID_BYTES: usize = 24;
 
 pub(crate) struct Signature {
     pub(super) explicit: Vec<Argument>,
     /// Where the arguments of [`GRID`] are, if it has them.
-    pub(super) grid: Option<usize>,
-    /// The other hidden ones, but for those that are always zero.
-    pub(super) hidden: Vec<Argument>,
+    grid: Option<usize>,
+    /// The other hidden ones that depend only on the grid.
+    shape: Vec<Argument>,
+    /// Those that depend on the queue or on the LDS.
+    pub(super) late: Vec<Argument>,
     /// How much a launch writes: whole words.
     pub(super) bytes: usize,
+    /// How much memory to set aside for that. The pool aligns a chunk to its size, up to a page.
+    pub room: usize,
 }
 
 impl Signature {
@@ -52,11 +60,55 @@ impl Signature {
                 ArgumentKind::Hidden(Hidden::GlobalOffset(_) | Hidden::Unused)
             )
         });
+        let (shape, late) = hidden.into_iter().partition(|a| {
+            matches!(
+                a.kind,
+                ArgumentKind::Hidden(
+                    Hidden::BlockCount(_)
+                        | Hidden::GroupSize(_)
+                        | Hidden::Remainder(_)
+                        | Hidden::Dimensions
+                )
+            )
+        });
         Self {
             explicit,
             grid: has_grid.then_some(start as usize),
-            hidden,
+            shape,
+            late,
             bytes: (bytes as usize).next_multiple_of(8),
+            room: (kernel.argument_bytes.next_multiple_of(8)).max(kernel.argument_alignment)
+                as usize,
+        }
+    }
+
+    /// Writes the hidden arguments that describe a grid. One with an empty group is refused later.
+    #[inline]
+    pub(super) fn place_grid(
+        &self,
+        into: &mut [u8],
+        dimensions: usize,
+        grid: [u32; 3],
+        group: [u32; 3],
+    ) {
+        let group = group.map(|size| size.max(1));
+        if let Some(offset) = self.grid {
+            let (counts, sizes) = into[offset..][..GRID_BYTES].split_at_mut(size_of::<[u32; 3]>());
+            let (counts, sizes) = (counts.as_chunks_mut().0, sizes.as_chunks_mut().0);
+            for axis in 0..3 {
+                counts[axis] = (grid[axis] / group[axis]).to_le_bytes();
+                sizes[axis] = (group[axis] as u16).to_le_bytes();
+                sizes[3 + axis] = ((grid[axis] % group[axis]) as u16).to_le_bytes();
+            }
+        }
+        for argument in &self.shape {
+            let value = match argument.kind {
+                ArgumentKind::Hidden(Hidden::BlockCount(axis)) => grid[axis] / group[axis],
+                ArgumentKind::Hidden(Hidden::GroupSize(axis)) => group[axis],
+                ArgumentKind::Hidden(Hidden::Remainder(axis)) => grid[axis] % group[axis],
+                _ => dimensions as u32,
+            };
+            place(into, argument, value.as_bytes());
         }
     }
 }

@@ -85,7 +85,7 @@ impl Window<'_> {
     }
 
     /// [`write`](Self::write), for whole words at an aligned offset.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_words(self, offset: usize, words: &[[u8; WORD]]) -> Result<()> {
         let start = self.part(offset, size_of_val(words))?.start;
         ensure!(start.is_multiple_of(WORD), "offset {offset} is not aligned");

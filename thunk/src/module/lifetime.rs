@@ -39,7 +39,7 @@ impl Drop for Destructor {
 }
 
 fn run_alone(kernel: &Kernel) -> Result<()> {
-    let gpu = &kernel.module.0.gpu;
+    let gpu = &kernel.module().0.gpu;
     gpu.known_fault()?;
     let (queue, launch) = (gpu.queue()?, Launch::new(kernel, [1], [1]));
     // SAFETY: it is given no memory. Whatever else it can reach, the CPU holds no reference to,

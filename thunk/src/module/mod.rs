@@ -1,6 +1,7 @@
 //! Code that has been loaded onto a GPU.
 #![allow(unsafe_code)]
 
+mod kernel;
 mod lifetime;
 
 use std::fmt;
@@ -8,19 +9,19 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
 
 use kfd_sys::Errno;
 use kfd_sys::aql::pm4_invalidate_code_caches;
 use kfd_sys::sysfs::Capability;
 use memmap2::Mmap;
 
-use crate::code::{CodeError, CodeObject, Global, KernelInfo, Target};
-use crate::launch::Signature;
+use crate::code::{CodeError, CodeObject, Global, Target};
 use crate::printf::Printer;
 use crate::trap::Symbols;
 use crate::{Buffer, Error, Gpu, Memory, Result};
+pub use kernel::Kernel;
 pub(crate) use lifetime::Destructor;
 
 /// A code object in a GPU's memory, from [`Gpu::load`]. Clones share it.
@@ -42,17 +43,8 @@ pub(crate) struct Loaded {
     pub most_lds: u32,
     target: Target,
     symbols: Arc<Symbols>,
-    /// One for each kernel, made when it is first launched.
-    signatures: Vec<OnceLock<Signature>>,
     /// In order of name.
     globals: Vec<Global>,
-}
-
-/// A kernel of a [`Module`], for a [`Launch`](crate::Launch).
-#[derive(Clone)]
-pub struct Kernel {
-    pub(crate) module: Module,
-    index: usize,
 }
 
 impl Gpu {
@@ -133,7 +125,6 @@ impl Gpu {
             printer: Printer::new(&object.formats),
             most_lds: lds_kib.unwrap_or(64).saturating_mul(1024),
             target: object.target(),
-            signatures: symbols.kernels.iter().map(|_| OnceLock::new()).collect(),
             symbols,
             globals,
         };
@@ -171,13 +162,14 @@ impl Module {
 
     /// Its kernels, in order of name.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel> {
-        (0..self.0.symbols.kernels.len()).map(|index| self.kernel_at(index))
+        (self.0.symbols.kernels.iter()).map(|info| Kernel::new(self, info))
     }
 
     /// The kernel with this name, which for C++ is the mangled one.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        match (self.0.symbols.kernels).binary_search_by_key(&name, |kernel| &kernel.name) {
-            Ok(index) => Ok(self.kernel_at(index)),
+        let kernels = &self.0.symbols.kernels;
+        match kernels.binary_search_by_key(&name, |kernel| &kernel.name) {
+            Ok(index) => Ok(Kernel::new(self, &kernels[index])),
             Err(_) => Err(CodeError::NoSuchKernel(name.into()).into()),
         }
     }
@@ -212,38 +204,6 @@ impl Module {
         self.0.printer.redirect(Box::new(sink));
         Ok(())
     }
-
-    fn kernel_at(&self, index: usize) -> Kernel {
-        let module = self.clone();
-        Kernel { module, index }
-    }
-}
-
-impl Kernel {
-    /// Its arguments, and what it needs.
-    #[inline]
-    pub fn info(&self) -> &KernelInfo {
-        &self.module.0.symbols.kernels[self.index]
-    }
-
-    #[inline]
-    pub(crate) fn signature(&self) -> &Signature {
-        self.module.0.signatures[self.index].get_or_init(|| Signature::of(self.info()))
-    }
-
-    /// The memory to set aside for its arguments. The pool aligns a chunk to its size, up to a page.
-    pub(crate) fn argument_room(&self) -> usize {
-        let info = self.info();
-        (info.argument_bytes.next_multiple_of(8)).max(info.argument_alignment) as usize
-    }
-
-    /// The address of its descriptor: a dispatch packet's `kernel_object`.
-    ///
-    /// Whoever builds that packet also sees to [scratch](crate::Queue::reserve_scratch) and to
-    /// [instruction caches](pm4_invalidate_code_caches), as a batch does for its own.
-    pub fn address(&self) -> u64 {
-        self.module.0.image.address() + self.info().descriptor_offset
-    }
 }
 
 impl fmt::Debug for Module {
@@ -254,11 +214,5 @@ impl fmt::Debug for Module {
             self.target(),
             self.0.image.address()
         )
-    }
-}
-
-impl fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel({}, {:#x})", self.info().name, self.address())
     }
 }

@@ -55,19 +55,19 @@ impl Batch<'_> {
     pub unsafe fn launch(mut self, launch: &Launch) -> Result<Self> {
         let (gpu, module, info) = (
             self.queue.gpu(),
-            &launch.kernel.module,
+            launch.kernel.module(),
             launch.kernel.info(),
         );
-        let mut arguments = Vec::new();
-        let mut packet = launch.encode(
+        let mut room = Vec::new();
+        let (mut packet, arguments) = launch.encode(
             self.queue.status.surroundings(),
             &mut self.uses.printed,
-            &mut arguments,
+            &mut room,
         )?;
         let scratch = Layout::new(gpu, packet.private_segment_size, info.wave_size)?;
 
-        let memory = gpu.alloc(Memory::ARGUMENTS, launch.kernel.argument_room())?;
-        memory.write(0, &arguments)?;
+        let memory = gpu.alloc(Memory::ARGUMENTS, launch.kernel.signature().room)?;
+        memory.write(0, arguments)?;
         packet.kernarg_address = self.uses.buffer(gpu, &memory)?;
         for buffer in launch.buffers() {
             self.uses.buffer(gpu, buffer)?;

@@ -9,16 +9,16 @@ use std::mem;
 
 use super::recording::Replay;
 use crate::printf::Outputs;
-use crate::{Buffer, Kernel, Memory, Module, Queue, Result, Signal};
+use crate::{Buffer, Kernel, Memory, Queue, Result, Signal};
 
 const ARGUMENT_BYTES: usize = 1 << 20;
 /// So that no cache line has the arguments of two launches.
 const LINE: usize = 64;
 
-#[expect(dead_code, reason = "most are only there to be dropped")]
-pub(super) enum Hold {
-    Buffer(Buffer),
-    Module(Module),
+/// What a submission ran.
+#[expect(dead_code, reason = "it is only there to be dropped")]
+pub(super) enum Work {
+    Launch(Kernel),
     Replay(Replay),
 }
 
@@ -29,18 +29,17 @@ pub(super) struct Backlog {
     reaped: u64,
     submissions: VecDeque<Submission>,
     pub printed: Outputs,
-    holds: VecDeque<Hold>,
-    /// How many of them are for the submission that has yet to be closed.
-    open_holds: usize,
+    buffers: VecDeque<Buffer>,
     arguments: Buffer,
     /// The part of that ring which is in use, in a count of bytes that never wraps.
     used: (usize, usize),
-    /// Where the arguments of the submission that has yet to be closed end.
+    /// Where the arguments of the submission that has yet to be added end.
     open_end: usize,
 }
 
 struct Submission {
-    holds: usize,
+    _work: Work,
+    buffers: usize,
     arguments_end: usize,
 }
 
@@ -55,8 +54,7 @@ impl Backlog {
             reaped: 0,
             submissions: VecDeque::with_capacity(queue.capacity()),
             printed: Outputs::default(),
-            holds: VecDeque::with_capacity(4 * queue.capacity()),
-            open_holds: 0,
+            buffers: VecDeque::with_capacity(4 * queue.capacity()),
             arguments: gpu.alloc(Memory::ARGUMENTS, ARGUMENT_BYTES)?,
             used: (0, 0),
             open_end: 0,
@@ -73,10 +71,10 @@ impl Backlog {
     }
 
     /// Where arguments can go, if there is room for them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place_for(&self, kernel: &Kernel) -> Option<usize> {
         let (bytes, mask) = (
-            kernel.argument_room(),
+            kernel.signature().room,
             LINE.max(kernel.info().argument_alignment as usize) - 1,
         );
         let mut start = (self.used.1 + mask) & !mask;
@@ -87,7 +85,7 @@ impl Backlog {
     }
 
     /// Writes whole words there, and returns their address.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put_arguments(&mut self, place: usize, arguments: &[u8]) -> Result<u64> {
         self.open_end = place + arguments.len();
         let offset = place % ARGUMENT_BYTES;
@@ -95,26 +93,30 @@ impl Backlog {
         Ok(self.arguments.address() + offset as u64)
     }
 
-    #[inline]
-    pub(super) fn hold(&mut self, hold: Hold) {
-        self.open_holds += 1;
-        self.holds.push_back(hold);
-    }
-
-    /// Ends a submission that has been published.
-    #[inline]
-    pub(super) fn close(&mut self) {
+    /// Takes charge of a submission that has been published, and of its arguments if they are apart
+    /// from the ring.
+    #[inline(always)]
+    pub(super) fn add(&mut self, work: Work, buffers: &[Buffer], apart: Option<Buffer>) {
+        let before = self.buffers.len();
+        self.buffers.extend(buffers.iter().cloned());
+        if let Some(arguments) = apart {
+            self.buffers.push_back(arguments);
+        }
         self.used.1 = self.open_end;
         self.printed.submission += 1;
         self.submissions.push_back(Submission {
-            holds: mem::take(&mut self.open_holds),
+            _work: work,
+            buffers: self.buffers.len() - before,
             arguments_end: self.open_end,
         });
     }
 
     /// Lets go of what completed submissions used.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reap(&mut self) -> Result<()> {
+        if self.submissions.is_empty() {
+            return Ok(());
+        }
         let completed = self.counter.load()?.unsigned_abs();
         while self.reaped < completed
             && let Some(submission) = self.submissions.pop_front()
@@ -122,7 +124,7 @@ impl Backlog {
             self.printed.finish(self.reaped);
             self.reaped += 1;
             self.used.0 = submission.arguments_end;
-            self.holds.drain(..submission.holds);
+            self.buffers.drain(..submission.buffers);
             if self.submissions.is_empty() {
                 self.rewind();
             }
@@ -134,14 +136,15 @@ impl Backlog {
     fn rewind(&mut self) {
         (self.used, self.open_end) = ((0, 0), 0);
         self.submissions.clear();
-        self.holds.clear();
+        self.buffers.clear();
     }
 
     /// For a queue that may still be running.
     pub(super) fn leak(&mut self) {
         mem::forget((
             mem::take(&mut self.printed),
-            mem::take(&mut self.holds),
+            mem::take(&mut self.submissions),
+            mem::take(&mut self.buffers),
             self.counter.clone(),
             self.arguments.clone(),
         ));

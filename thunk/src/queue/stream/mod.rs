@@ -5,13 +5,13 @@ mod backlog;
 mod copies;
 mod recording;
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use super::{Packet, Queue};
 use crate::driver::report_leak;
 use crate::{Completion, Dependency, Gpu, Launch, Memory, Module, QueueOptions, Result};
-use backlog::{Backlog, Hold};
+use backlog::{Backlog, Work};
 use copies::Copies;
 pub use recording::{Recording, Slot, Step};
 
@@ -107,39 +107,45 @@ impl Stream {
     ///
     /// As for [`Batch::launch`](crate::Batch::launch).
     pub unsafe fn launch(&mut self, launch: &Launch) -> Result<()> {
-        let (module, info) = (&launch.kernel.module, launch.kernel.info());
         self.reap()?;
+        let mut room = mem::take(&mut self.encoded);
+        // SAFETY: the caller has the same duty.
+        let outcome = unsafe { self.launch_with(launch, &mut room) };
+        self.encoded = room;
+        outcome
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    unsafe fn launch_with(&mut self, launch: &Launch, room: &mut Vec<u8>) -> Result<()> {
+        let (module, info) = (launch.kernel.module(), launch.kernel.info());
         let on = self.queue.status.surroundings();
-        let mut packet = launch.encode(on, &mut self.backlog.printed, &mut self.encoded)?;
-        launch
-            .buffers()
-            .try_for_each(|buffer| buffer.map_on(self.gpu()))?;
+        let (mut packet, arguments) = launch.encode(on, &mut self.backlog.printed, room)?;
+        for buffer in launch.buffers() {
+            buffer.map_on(self.gpu())?;
+        }
         self.prepare(
             module,
             Scratch::new(packet.private_segment_size, info.wave_size),
         )?;
 
-        let (bytes, mut apart) = (launch.kernel.argument_room(), None);
+        let (bytes, mut apart) = (launch.kernel.signature().room, None);
         packet.kernarg_address = if bytes <= Backlog::LARGEST_ARGUMENTS {
             let place = self.wait_until(|backlog| backlog.place_for(&launch.kernel))?;
-            self.backlog.put_arguments(place, &self.encoded)?
+            self.backlog.put_arguments(place, arguments)?
         } else {
             let memory = apart.insert(self.gpu().alloc(Memory::ARGUMENTS, bytes)?);
-            memory.write(0, &self.encoded)?;
+            memory.write(0, arguments)?;
             memory.address()
         };
         packet.completion_signal = self.backlog.counter();
         // SAFETY: the caller vouches for the kernel, and the backlog keeps what the packet names.
         unsafe { self.publish(&[packet.into()]) }?;
 
-        for buffer in launch.buffers() {
-            self.backlog.hold(Hold::Buffer(buffer.clone()));
-        }
-        if let Some(buffer) = apart {
-            self.backlog.hold(Hold::Buffer(buffer));
-        }
-        self.backlog.hold(Hold::Module(module.clone()));
-        self.backlog.close();
+        let work = Work::Launch(launch.kernel.clone());
+        self.backlog.add(work, launch.buffers(), apart);
         Ok(())
     }
 
@@ -193,15 +199,16 @@ impl Stream {
     }
 
     /// Lets go of what finished work used, and prints what it printed.
-    #[inline]
+    #[inline(always)]
     fn reap(&mut self) -> Result<()> {
+        self.gpu().driver().check_process()?;
         self.backlog.reap()?;
         self.copies.reap();
         Ok(())
     }
 
     /// Gets the AQL queue ready for kernels, of which this module's are the newest.
-    #[inline]
+    #[inline(always)]
     fn prepare(&mut self, module: &Module, scratch: Scratch) -> Result<()> {
         self.gpu().known_fault()?;
         self.queue.status.known_trap()?;
@@ -212,7 +219,7 @@ impl Stream {
         self.queue.refresh_code(module, self.timeout)
     }
 
-    #[inline]
+    #[inline(always)]
     fn grow_scratch(&mut self, need: Scratch) -> Result<()> {
         if need.wave_bytes > self.wave_scratch {
             if self.wave_scratch > 0 {
@@ -241,8 +248,8 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`Queue::publish`]. The last packet decrements the backlog's counter, and the caller
-    /// goes on to close a submission there.
-    #[inline]
+    /// goes on to add the submission there.
+    #[inline(always)]
     unsafe fn publish(&mut self, packets: &[Packet]) -> Result<()> {
         // SAFETY: the caller has the same duty.
         unsafe { self.queue.publish_within(packets, self.timeout) }?;

@@ -10,7 +10,7 @@ use std::{fmt, mem};
 
 use kfd_sys::Plain;
 
-use super::backlog::Hold;
+use super::backlog::Work;
 use super::{Scratch, Stream};
 use crate::blit::{Blit, Pattern};
 use crate::driver::lock;
@@ -166,10 +166,9 @@ impl Stream {
         published?;
 
         lock(&recording.store).submitted += 1;
-        self.backlog
-            .hold(Hold::Replay(Replay(recording.store.clone())));
+        let replay = Work::Replay(Replay(recording.store.clone()));
+        self.backlog.add(replay, &[], None);
         self.backlog.printed.close();
-        self.backlog.close();
         Ok(())
     }
 }
@@ -212,7 +211,11 @@ impl Recording {
 
     /// If this fails, the recording is as it was.
     fn put(&mut self, step: Step, launch: &Launch) -> Result<()> {
-        let (gpu, module, info) = (&self.queue.gpu, &launch.kernel.module, launch.kernel.info());
+        let (gpu, module, info) = (
+            &self.queue.gpu,
+            launch.kernel.module(),
+            launch.kernel.info(),
+        );
         gpu.driver().check_process()?;
         ensure!(
             step.recording == self.id,
@@ -224,18 +227,21 @@ impl Recording {
             self.capacity
         );
         let mut store = lock(&self.store);
-        let mut packet = launch.encode(
+        let (mut packet, arguments) = launch.encode(
             self.queue.surroundings(),
             &mut store.printed,
             &mut self.encoded,
         )?;
-        launch.buffers().try_for_each(|buffer| buffer.map_on(gpu))?;
+        launch
+            .buffers()
+            .iter()
+            .try_for_each(|buffer| buffer.map_on(gpu))?;
         let scratch = Scratch::new(packet.private_segment_size, info.wave_size);
         if scratch > self.scratch {
             Layout::new(gpu, scratch.lane_bytes, scratch.lanes)?;
         }
 
-        let bytes = launch.kernel.argument_room().next_power_of_two();
+        let bytes = launch.kernel.signature().room.next_power_of_two();
         let mut encoded = match store.spare.iter().rposition(|s| s.arguments.len() == bytes) {
             Some(index) => store.spare.swap_remove(index),
             None => Encoded {
@@ -244,9 +250,9 @@ impl Recording {
                 module: None,
             },
         };
-        encoded.arguments.write(0, &self.encoded)?;
+        encoded.arguments.write(0, arguments)?;
         packet.kernarg_address = encoded.arguments.address();
-        encoded.buffers.extend(launch.buffers().cloned());
+        encoded.buffers.extend_from_slice(launch.buffers());
         encoded.module = Some(module.clone());
 
         if let Some(current) = store.steps.get_mut(step.index) {
