@@ -58,7 +58,7 @@ fn main() -> std::result::Result<(), Box<dyn Error>> {
 
     match &*argument(2) {
         // SAFETY: the kernel touches one word of each array.
-        "launch" => measure(&mut stream, kernels, |stream| unsafe { stream.launch(&launch()) })?,
+        "launch" => measure(&mut stream, kernels, |stream| unsafe { stream.launch(launch()) })?,
         "replay" => {
             let mut recording = stream.recording();
             // SAFETY: likewise.

@@ -5,7 +5,7 @@ use kfd_sys::Plain;
 use crate::code::{Argument, ArgumentKind};
 use crate::{Buffer, Kernel};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Arguments {
     /// As the kernel reads them.
     pub bytes: Vec<u8>,
@@ -26,6 +26,14 @@ impl Arguments {
         self.buffers.clear();
         self.locals.clear();
         (self.count, self.mistake) = (0, None);
+    }
+
+    /// Makes it the same as another, in the memory that it has.
+    pub(super) fn copy(&mut self, other: &Self) {
+        self.bytes.clone_from(&other.bytes);
+        self.buffers.clone_from(&other.buffers);
+        self.locals.clone_from(&other.locals);
+        (self.count, self.mistake) = (other.count, other.mistake.clone());
     }
 
     #[inline]

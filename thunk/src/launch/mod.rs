@@ -51,7 +51,7 @@ pub struct Launch {
     parts: Recycled,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 struct Parts {
     dimensions: usize,
     grid: [u32; 3],
@@ -152,5 +152,15 @@ impl Launch {
     #[inline]
     pub(crate) fn buffers(&self) -> &[Buffer] {
         &self.parts.arguments.buffers
+    }
+
+    pub(crate) fn keep(&mut self, buffer: Buffer) {
+        self.parts.arguments.buffers.push(buffer);
+    }
+}
+
+impl From<&Self> for Launch {
+    fn from(launch: &Self) -> Self {
+        launch.clone()
     }
 }

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
 
 use super::Parts;
 
-/// More than a thread is likely to have in hand at once.
-const MOST_SPARE: usize = 16;
+/// As many as a stream has packets, since it keeps each launch until that has completed.
+const MOST_SPARE: usize = 4096;
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "it is the boxes that are reused")]
@@ -16,7 +16,7 @@ thread_local! {
 }
 
 /// It is boxed because each of a launch's methods moves the launch.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Recycled(ManuallyDrop<Box<Parts>>);
 
 impl Recycled {
@@ -25,6 +25,19 @@ impl Recycled {
     pub(super) fn take() -> Self {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
         Self(ManuallyDrop::new(spare.ok().flatten().unwrap_or_default()))
+    }
+}
+
+impl Clone for Recycled {
+    fn clone(&self) -> Self {
+        let mut copy = Self::take();
+        let mut arguments = mem::take(&mut copy.arguments);
+        arguments.copy(&self.arguments);
+        *copy = Parts {
+            arguments,
+            ..**self
+        };
+        copy
     }
 }
 

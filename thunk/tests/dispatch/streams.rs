@@ -245,18 +245,28 @@ fn a_warm_launch_makes_no_allocation_and_no_call() {
     let (simulated, audit) = audited();
     for gpu in [simulated, gpu()] {
         let (kernel, mut stream) = (kernel(&gpu, code!("steps.co"), "scale_add"), stream(&gpu));
-        let data = stream.zeros(1).unwrap();
-        enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1));
+        let (data, go) = (stream.zeros(1).unwrap(), gpu.signal(1).unwrap());
+        let add = || scale_add(&kernel, &data, 1, 1);
+        let burst = |stream: &mut Stream| {
+            for _ in 0..250 {
+                enqueue(stream, &add());
+                // SAFETY: the kernel touches one word.
+                unsafe { stream.launch(add()) }.unwrap();
+            }
+        };
+        stream.wait_for(&go).unwrap();
+        burst(&mut stream);
+        go.store(0).and(stream.synchronize()).unwrap();
+
         let calls = audit.calls().len();
-        let launches =
-            || (0..500).for_each(|_| enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1)));
-        assert_eq!((allocations_of(launches), audit.calls().len()), (0, calls));
-        assert_eq!(stream.read(&data).unwrap(), [501]);
+        let allocations = allocations_of(|| burst(&mut stream));
+        assert_eq!((allocations, audit.calls().len()), (0, calls));
+        assert_eq!(stream.read(&data).unwrap(), [1000]);
     }
 }
 
 #[test]
-fn a_launch_lets_go_of_what_a_finished_copy_used() {
+fn launches_let_go_of_what_a_finished_copy_used() {
     let (gpu, audit) = audited();
     let (kernel, mut stream) = (kernel(&gpu, code!("steps.co"), "scale_add"), stream(&gpu));
     let (data, go) = (stream.zeros(1).unwrap(), gpu.signal(1).unwrap());
@@ -266,7 +276,7 @@ fn a_launch_lets_go_of_what_a_finished_copy_used() {
     go.store(0).unwrap();
     stream.event().unwrap().wait(PATIENCE).unwrap();
     let before = audit.ledger().handles.len();
-    enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1));
+    (0..8).for_each(|_| enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1)));
     assert_eq!(audit.ledger().handles.len(), before - 1);
 }
 

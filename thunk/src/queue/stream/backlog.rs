@@ -9,16 +9,16 @@ use std::mem;
 
 use super::recording::Replay;
 use crate::printf::Outputs;
-use crate::{Buffer, Kernel, Memory, Queue, Result, Signal};
+use crate::{Buffer, Kernel, Launch, Memory, Queue, Result, Signal};
 
 const ARGUMENT_BYTES: usize = 1 << 20;
 /// So that no cache line has the arguments of two launches.
 const LINE: usize = 64;
 
-/// What a submission ran.
+/// What a submission ran, which holds all that it uses.
 #[expect(dead_code, reason = "it is only there to be dropped")]
 pub(super) enum Work {
-    Launch(Kernel),
+    Launch(Launch),
     Replay(Replay),
 }
 
@@ -29,7 +29,6 @@ pub(super) struct Backlog {
     reaped: u64,
     submissions: VecDeque<Submission>,
     pub printed: Outputs,
-    buffers: VecDeque<Buffer>,
     arguments: Buffer,
     /// The part of that ring which is in use, in a count of bytes that never wraps.
     used: (usize, usize),
@@ -39,7 +38,6 @@ pub(super) struct Backlog {
 
 struct Submission {
     _work: Work,
-    buffers: usize,
     arguments_end: usize,
 }
 
@@ -54,7 +52,6 @@ impl Backlog {
             reaped: 0,
             submissions: VecDeque::with_capacity(queue.capacity()),
             printed: Outputs::default(),
-            buffers: VecDeque::with_capacity(4 * queue.capacity()),
             arguments: gpu.alloc(Memory::ARGUMENTS, ARGUMENT_BYTES)?,
             used: (0, 0),
             open_end: 0,
@@ -66,6 +63,7 @@ impl Backlog {
         self.counter.handle()
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.submissions.is_empty()
     }
@@ -93,30 +91,19 @@ impl Backlog {
         Ok(self.arguments.address() + offset as u64)
     }
 
-    /// Takes charge of a submission that has been published, and of its arguments if they are apart
-    /// from the ring.
+    /// Takes charge of a submission that has been published.
     #[inline(always)]
-    pub(super) fn add(&mut self, work: Work, buffers: &[Buffer], apart: Option<Buffer>) {
-        let before = self.buffers.len();
-        self.buffers.extend(buffers.iter().cloned());
-        if let Some(arguments) = apart {
-            self.buffers.push_back(arguments);
-        }
+    pub(super) fn add(&mut self, work: Work) {
         self.used.1 = self.open_end;
         self.printed.submission += 1;
         self.submissions.push_back(Submission {
             _work: work,
-            buffers: self.buffers.len() - before,
             arguments_end: self.open_end,
         });
     }
 
     /// Lets go of what completed submissions used.
-    #[inline(always)]
     pub(super) fn reap(&mut self) -> Result<()> {
-        if self.submissions.is_empty() {
-            return Ok(());
-        }
         let completed = self.counter.load()?.unsigned_abs();
         while self.reaped < completed
             && let Some(submission) = self.submissions.pop_front()
@@ -124,7 +111,6 @@ impl Backlog {
             self.printed.finish(self.reaped);
             self.reaped += 1;
             self.used.0 = submission.arguments_end;
-            self.buffers.drain(..submission.buffers);
             if self.submissions.is_empty() {
                 self.rewind();
             }
@@ -136,7 +122,6 @@ impl Backlog {
     fn rewind(&mut self) {
         (self.used, self.open_end) = ((0, 0), 0);
         self.submissions.clear();
-        self.buffers.clear();
     }
 
     /// For a queue that may still be running.
@@ -144,7 +129,6 @@ impl Backlog {
         mem::forget((
             mem::take(&mut self.printed),
             mem::take(&mut self.submissions),
-            mem::take(&mut self.buffers),
             self.counter.clone(),
             self.arguments.clone(),
         ));

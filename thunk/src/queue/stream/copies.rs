@@ -112,7 +112,7 @@ impl Stream {
         }
         let launch = self.copies.blit.fill(self.queue.gpu(), to, pattern)?;
         // SAFETY: a blit touches only its buffers.
-        unsafe { self.launch(&launch) }
+        unsafe { self.launch(launch) }
     }
 
     fn copy_bytes(&mut self, to: &Buffer, from: &Buffer) -> Result<()> {
@@ -121,7 +121,7 @@ impl Stream {
         }
         let launch = self.copies.blit.copy(self.queue.gpu(), to, from)?;
         // SAFETY: a blit touches only its buffers.
-        unsafe { self.launch(&launch) }
+        unsafe { self.launch(launch) }
     }
 
     /// Submits a step that writes `to`, unless there is no SDMA queue that can take it.

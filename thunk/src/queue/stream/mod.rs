@@ -17,6 +17,7 @@ pub use recording::{Recording, Slot, Step};
 
 /// Room for every kernel of a large model's step, as one [`Recording`].
 const PACKETS: u32 = 4096;
+const LAUNCHES_PER_REAP: u64 = 8;
 
 /// Work that runs in the order of the calls, which return without waiting for it.
 ///
@@ -98,7 +99,7 @@ impl Stream {
         self.timeout = timeout;
     }
 
-    /// Runs a kernel after the stream's earlier work.
+    /// Runs a kernel after the stream's earlier work. It takes a launch, or copies one that is lent.
     ///
     /// Once the stream is warm, a launch that follows another makes no system call and no
     /// allocation. It waits only if the stream is full, or must [grow its scratch](Self::reserve_scratch).
@@ -106,11 +107,10 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`Batch::launch`](crate::Batch::launch).
-    pub unsafe fn launch(&mut self, launch: &Launch) -> Result<()> {
-        self.reap()?;
+    pub unsafe fn launch(&mut self, launch: impl Into<Launch>) -> Result<()> {
         let mut room = mem::take(&mut self.encoded);
         // SAFETY: the caller has the same duty.
-        let outcome = unsafe { self.launch_with(launch, &mut room) };
+        let outcome = unsafe { self.launch_with(launch.into(), &mut room) };
         self.encoded = room;
         outcome
     }
@@ -118,8 +118,17 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
-    #[inline]
-    unsafe fn launch_with(&mut self, launch: &Launch, room: &mut Vec<u8>) -> Result<()> {
+    unsafe fn launch_with(&mut self, mut launch: Launch, room: &mut Vec<u8>) -> Result<()> {
+        self.gpu().driver().check_process()?;
+        // The GPU keeps writing the counter, so reading it is a cache miss.
+        if self
+            .backlog
+            .printed
+            .submission
+            .is_multiple_of(LAUNCHES_PER_REAP)
+        {
+            self.reap()?;
+        }
         let (module, info) = (launch.kernel.module(), launch.kernel.info());
         let on = self.queue.status.surroundings();
         let (mut packet, arguments) = launch.encode(on, &mut self.backlog.printed, room)?;
@@ -144,8 +153,10 @@ impl Stream {
         // SAFETY: the caller vouches for the kernel, and the backlog keeps what the packet names.
         unsafe { self.publish(&[packet.into()]) }?;
 
-        let work = Work::Launch(launch.kernel.clone());
-        self.backlog.add(work, launch.buffers(), apart);
+        if let Some(arguments) = apart {
+            launch.keep(arguments);
+        }
+        self.backlog.add(Work::Launch(launch));
         Ok(())
     }
 
@@ -202,7 +213,9 @@ impl Stream {
     #[inline(always)]
     fn reap(&mut self) -> Result<()> {
         self.gpu().driver().check_process()?;
-        self.backlog.reap()?;
+        if !self.backlog.is_empty() {
+            self.backlog.reap()?;
+        }
         self.copies.reap();
         Ok(())
     }

@@ -51,7 +51,7 @@ pub struct Recording {
     queue: Arc<Status>,
     capacity: usize,
     packets: Vec<Packet>,
-    store: Arc<Mutex<Store>>,
+    shared: Arc<Shared>,
     /// The most that any step has needed.
     scratch: Scratch,
     /// Of all its steps' modules, the one that was loaded last.
@@ -75,7 +75,14 @@ pub struct Slot<'r> {
     step: Step,
 }
 
-/// What the GPU may use of a recording, which its replays share.
+/// What a recording shares with its replays.
+struct Shared {
+    /// How many there have been. Only a call that has both the stream and the recording changes it.
+    submitted: AtomicU64,
+    store: Mutex<Store>,
+}
+
+/// What the GPU may use of it.
 #[derive(Default)]
 struct Store {
     printed: Outputs,
@@ -84,7 +91,6 @@ struct Store {
     replaced: VecDeque<(u64, Encoded)>,
     /// These hold nothing but their memory for arguments.
     spare: Vec<Encoded>,
-    submitted: u64,
     finished: u64,
 }
 
@@ -95,7 +101,7 @@ struct Encoded {
 }
 
 /// A replay that has been submitted. It is dropped once the GPU is done with it.
-pub(super) struct Replay(Arc<Mutex<Store>>);
+pub(super) struct Replay(Arc<Shared>);
 
 impl Store {
     fn release_replaced(&mut self) {
@@ -110,9 +116,9 @@ impl Store {
 
 impl Drop for Replay {
     fn drop(&mut self) {
-        let mut store = lock(&self.0);
+        let mut store = lock(&self.0.store);
         store.finished += 1;
-        if store.finished == store.submitted {
+        if store.finished == self.0.submitted.load(Ordering::Relaxed) {
             store.printed.flush();
         }
         store.release_replaced();
@@ -128,10 +134,13 @@ impl Stream {
             queue: self.queue.status.clone(),
             capacity: self.queue.capacity(),
             packets: Vec::new(),
-            store: Arc::new(Mutex::new(Store {
-                printed: Outputs::one_per_module(),
-                ..Store::default()
-            })),
+            shared: Arc::new(Shared {
+                submitted: AtomicU64::new(0),
+                store: Mutex::new(Store {
+                    printed: Outputs::one_per_module(),
+                    ..Store::default()
+                }),
+            }),
             scratch: Scratch::default(),
             newest: None,
             blit: Blit::default(),
@@ -165,9 +174,10 @@ impl Stream {
         complete(&mut recording.packets, 0);
         published?;
 
-        lock(&recording.store).submitted += 1;
-        let replay = Work::Replay(Replay(recording.store.clone()));
-        self.backlog.add(replay, &[], None);
+        let submitted = &recording.shared.submitted;
+        submitted.store(submitted.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        let replay = Work::Replay(Replay(recording.shared.clone()));
+        self.backlog.add(replay);
         self.backlog.printed.close();
         Ok(())
     }
@@ -226,7 +236,7 @@ impl Recording {
             "a recording can have as many steps as its stream has packets, which is {}",
             self.capacity
         );
-        let mut store = lock(&self.store);
+        let mut store = lock(&self.shared.store);
         let (mut packet, arguments) = launch.encode(
             self.queue.surroundings(),
             &mut store.printed,
@@ -256,7 +266,8 @@ impl Recording {
         encoded.module = Some(module.clone());
 
         if let Some(current) = store.steps.get_mut(step.index) {
-            let (old, replays) = (mem::replace(current, encoded), store.submitted);
+            let old = mem::replace(current, encoded);
+            let replays = self.shared.submitted.load(Ordering::Relaxed);
             store.replaced.push_back((replays, old));
             store.release_replaced();
             self.packets[step.index] = packet.into();
