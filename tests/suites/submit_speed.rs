@@ -25,6 +25,16 @@ pub(crate) fn tests() -> Vec<Test> {
     vec![Test::in_guest("thunk::against_hip", machine, bench).bench()]
 }
 
+fn medians(guest: &mut Guest, lines: &[String; 2]) -> Result<[f64; 2]> {
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..rounds(5)? {
+        for (line, samples) in lines.iter().zip(&mut samples) {
+            samples.extend(times(guest, line)?);
+        }
+    }
+    Ok(samples.map(|all| median(&all)))
+}
+
 fn bench(guest: &mut Guest) -> Result<()> {
     guest.install(build_for("gfx1102", SUITE, "submit", "-O3")?)?;
     install_rust(guest, "stream", &[])?;
@@ -33,20 +43,18 @@ fn bench(guest: &mut Guest) -> Result<()> {
     guest.provokes("is above the GPU's 47-bit aperture");
     guest.timeout = 600;
 
+    let lines = |work: &str| [format!("stream {code} {work}"), format!("submit {work}")];
     let mut table = Table::new("kfd-thunk");
     for (title, work, most) in OPERATIONS {
-        let lines = [format!("stream {code} {work}"), format!("submit {work}")];
-        let mut samples = [Vec::new(), Vec::new()];
-        for _ in 0..rounds(3)? {
-            for (line, samples) in lines.iter().zip(&mut samples) {
-                samples.extend(times(guest, line)?);
-            }
-        }
+        let polling = medians(guest, &lines(&format!("{work} poll")))?;
+        table.row(&format!("{title}, ns"), polling, "HIP", Some(most));
+        // QEMU drops its TLB at each context switch, so there a sleep makes the next call slow.
+        let lines = lines(work);
         table.row(
-            &format!("{title}, ns"),
-            samples.map(|all| median(&all)),
+            "  after each library's own wait",
+            medians(guest, &lines)?,
             "HIP",
-            Some(most),
+            None,
         );
 
         let mut calls = |line| system_calls_in_bursts(guest, line);

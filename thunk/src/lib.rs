@@ -24,7 +24,7 @@
 //!     let plus_b = |x| Launch::new(&add, [3], [64]).array(x).array(&b).array(&sum).value(3u32);
 //!
 //!     // SAFETY: the kernel touches the first three floats of each array.
-//!     unsafe { stream.launch(&plus_b(&a)) }?;
+//!     unsafe { stream.launch(plus_b(&a)) }?;
 //!     assert_eq!(stream.read(&sum)?, [11.0, 22.0, 33.0]);
 //!
 //!     let mut recording = stream.recording();

@@ -3,6 +3,8 @@
 //
 //   submit launch N    launches the kernel, in bursts of N
 //   submit replay N    launches a graph of N such kernels
+//
+// With `poll` after N, it polls between bursts, so that its thread never sleeps.
 
 #include <hip/hip_runtime.h>
 
@@ -23,6 +25,7 @@ extern "C" __global__ void add(const unsigned *a, const unsigned *b, unsigned *s
 static hipStream_t stream;
 static hipGraphExec_t replayable;
 static unsigned *one, *sum, n = 1;
+static bool polls;
 
 static void check(hipError_t error)
 {
@@ -46,15 +49,18 @@ static void replay()
 
 static void settle()
 {
+	while (polls && hipStreamQuery(stream) == hipErrorNotReady)
+		;
 	check(hipStreamSynchronize(stream));
 }
 
 int main(int argc, char **argv)
 {
-	unsigned kernels = argc == 3 ? atoi(argv[2]) : 0, total;
+	unsigned kernels = argc >= 3 ? atoi(argv[2]) : 0, total;
 	hipGraph_t graph;
 
 	setlinebuf(stdout);
+	polls = argc == 4;
 	check(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
 	check(hipMalloc(&one, sizeof(*one)));
 	check(hipMalloc(&sum, sizeof(*sum)));

@@ -4,6 +4,8 @@
 //! - `CODE replay N`: replays a recording of N such launches;
 //! - `CODE nothing N`: shows what reading the clock costs.
 //!
+//! With `poll` after N, it polls between bursts, so that its thread never sleeps.
+//!
 //! It prints `warm: OPERATIONS` before the bursts that count, `time: NANOSECONDS` of this thread's
 //! own time for each, and `allocations: COUNT` for them all.
 
@@ -30,11 +32,14 @@ fn nanoseconds() -> i64 {
 
 fn measure(stream: &mut Stream, length: u32, mut operation: impl FnMut(&mut Stream) -> Result<()>) -> Result<()> {
     let (mut times, mut allocations) = (Vec::new(), 0);
+    let polls = env::args().nth(4).is_some();
     for burst in 0..2 * BURSTS {
         if burst == BURSTS {
             println!("warm: {}", BURSTS * length);
             (times, allocations) = (Vec::new(), 0);
         }
+        let idle = stream.event()?;
+        while polls && !idle.is_complete()? {}
         stream.synchronize()?;
         // After a sleep the first reading is slow, which is no cost of the operation's.
         nanoseconds();

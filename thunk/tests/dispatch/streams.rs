@@ -291,3 +291,36 @@ fn events_after_copies_have_timestamps_too() {
     after.wait(PATIENCE).unwrap();
     assert!(before.timestamps().unwrap().end < after.timestamps().unwrap().end);
 }
+
+#[test]
+fn arguments_too_large_for_the_ring_get_memory_of_their_own() {
+    let (gpu, mut code) = (gpu(), code!("steps.co").to_vec());
+    let descriptor = kernel(&gpu, &code, "scale_add").info().descriptor_offset as usize;
+    // Its `kernarg_size`.
+    code[descriptor + 8..][..4].copy_from_slice(&(1u32 << 20).to_le_bytes());
+    let (kernel, mut stream) = (kernel(&gpu, &code, "scale_add"), stream(&gpu));
+    let (data, go) = (stream.zeros(1).unwrap(), gpu.signal(1).unwrap());
+    stream.wait_for(&go).unwrap();
+    (1..=3).for_each(|digit| enqueue(&mut stream, &scale_add(&kernel, &data, 10, digit)));
+    go.store(0).unwrap();
+    assert_eq!(stream.read(&data).unwrap(), [123]);
+}
+
+#[test]
+fn a_launch_has_nothing_of_the_one_whose_memory_it_reuses() {
+    let gpu = gpu();
+    let (hidden, mut stream) = (kernel(&gpu, code!("ids-v5.co"), "hidden"), stream(&gpu));
+    let out = stream.upload(&[9u32; 17]).unwrap();
+    let page = kernel(&gpu, code!("steps.co"), "add_from_page");
+    drop(
+        Launch::new(&page, [7, 7], [7, 7])
+            .local(4)
+            .bytes(&[0xff; 4000])
+            .dynamic_lds(1 << 20),
+    );
+    enqueue(&mut stream, &Launch::new(&hidden, [1], [1]).array(&out));
+    let mut expected = [0; 17];
+    expected[..5].copy_from_slice(&[1, 1, 1, 1 | 1 << 16, 1]);
+    expected[16] = 1;
+    assert_eq!(stream.read(&out).unwrap(), expected);
+}
