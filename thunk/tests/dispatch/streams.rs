@@ -186,7 +186,7 @@ fn the_rings_of_packets_and_arguments_wrap() {
         stream.set_timeout(Duration::from_millis(20));
         // SAFETY: the kernel touches one word.
         let taken = (0..)
-            .take_while(|&n| unsafe { stream.launch(&page(n)) }.is_ok())
+            .take_while(|&n| unsafe { stream.launch(page(n)) }.is_ok())
             .count() as u32;
         assert!((1..=260).contains(&taken), "{taken}");
 

@@ -92,7 +92,7 @@ fn a_trap_stops_its_stream_and_what_waits_for_it_and_nothing_else() {
     assert!(message.contains(r#"kernel "violates""#), "{message}");
     assert_eq!(stopped.read(&data).unwrap_err().to_string(), message);
     // SAFETY: the kernel touches one word.
-    let refusal = unsafe { stopped.launch(&launch("debugs")) };
+    let refusal = unsafe { stopped.launch(launch("debugs")) };
     assert_eq!(refusal.unwrap_err().to_string(), message);
     assert_eq!(waiting.synchronize().unwrap_err().to_string(), message);
     enqueue(&mut other, &launch("debugs"));

@@ -63,6 +63,11 @@ impl Backlog {
         self.counter.handle()
     }
 
+    /// How many submissions there have been.
+    pub(super) fn submitted(&self) -> u64 {
+        self.printed.submission
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.submissions.is_empty()

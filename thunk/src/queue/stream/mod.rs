@@ -121,12 +121,7 @@ impl Stream {
     unsafe fn launch_with(&mut self, mut launch: Launch, room: &mut Vec<u8>) -> Result<()> {
         self.gpu().driver().check_process()?;
         // The GPU keeps writing the counter, so reading it is a cache miss.
-        if self
-            .backlog
-            .printed
-            .submission
-            .is_multiple_of(LAUNCHES_PER_REAP)
-        {
+        if self.backlog.submitted().is_multiple_of(LAUNCHES_PER_REAP) {
             self.reap()?;
         }
         let (module, info) = (launch.kernel.module(), launch.kernel.info());
