@@ -80,9 +80,8 @@ impl Launch {
 
     /// The next argument points to a buffer, which the work keeps alive.
     #[inline]
-    pub fn buffer(mut self, buffer: &Buffer) -> Self {
-        self.parts.arguments.buffers.push(buffer.clone());
-        self.pointer(buffer.address())
+    pub fn buffer(self, buffer: &Buffer) -> Self {
+        self.keep(buffer).pointer(buffer.address())
     }
 
     /// The next argument points to an array, which the work keeps alive. If the kernel says
@@ -127,6 +126,13 @@ impl Launch {
         self
     }
 
+    /// Keeps a buffer alive and mapped that is no argument, such as one that a stored pointer names.
+    #[inline]
+    pub fn keep(mut self, buffer: &Buffer) -> Self {
+        self.parts.arguments.buffers.push(buffer.clone());
+        self
+    }
+
     /// Gives each group this much LDS straight after the static, for HIP's `extern __shared__`.
     pub fn dynamic_lds(mut self, bytes: u32) -> Self {
         self.parts.dynamic_lds = bytes;
@@ -148,14 +154,10 @@ impl Launch {
         self
     }
 
-    /// The buffers that its arguments point to.
+    /// The buffers that it keeps.
     #[inline]
     pub(crate) fn buffers(&self) -> &[Buffer] {
         &self.parts.arguments.buffers
-    }
-
-    pub(crate) fn keep(&mut self, buffer: Buffer) {
-        self.parts.arguments.buffers.push(buffer);
     }
 }
 

@@ -198,7 +198,7 @@ impl Module {
 
     /// Sends what its kernels `printf` to this, and no longer to standard output.
     ///
-    /// A launch's text is written in one piece, by the call that finds the launch complete.
+    /// Up to 32 launches share a buffer, which the call that finds them all complete writes.
     pub fn print_to(&self, sink: impl Write + Send + 'static) -> Result<()> {
         self.0.gpu.driver().check_process()?;
         self.0.printer.redirect(Box::new(sink));

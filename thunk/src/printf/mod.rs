@@ -18,7 +18,8 @@ use records::Formats;
 const BYTES: usize = 1 << 20;
 /// Every kernel of a module that can print declares a buffer, so launches have to share them.
 const LAUNCHES_PER_BUFFER: u32 = 32;
-const MOST_SPARE_BUFFERS: usize = 16;
+/// What a full stream uses.
+const MOST_SPARE_BUFFERS: usize = 128;
 const HEADER_BYTES: usize = 8;
 /// A call that does not fit leaves no trace, so with less room than this, one may have been lost.
 const NEARLY_FULL: usize = 1024;
@@ -87,11 +88,6 @@ impl Outputs {
         output.launches += u32::from(!self.never_full);
         output.last_submission = self.submission;
         Ok(output.buffer.address())
-    }
-
-    /// Has later launches start new buffers, so that other text can come between.
-    pub(crate) fn close(&mut self) {
-        (self.buffers.iter_mut()).for_each(|output| output.launches = LAUNCHES_PER_BUFFER);
     }
 
     /// Prints and lets go of those that no submission after this one uses.

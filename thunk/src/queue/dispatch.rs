@@ -68,6 +68,7 @@ impl Batch<'_> {
 
         let memory = gpu.alloc(Memory::ARGUMENTS, launch.kernel.signature().room)?;
         memory.write(0, arguments)?;
+        memory.write(arguments.len(), &vec![0u8; memory.len() - arguments.len()])?;
         packet.kernarg_address = self.uses.buffer(gpu, &memory)?;
         for buffer in launch.buffers() {
             self.uses.buffer(gpu, buffer)?;

@@ -324,3 +324,22 @@ fn a_launch_has_nothing_of_the_one_whose_memory_it_reuses() {
     expected[16] = 1;
     assert_eq!(stream.read(&out).unwrap(), expected);
 }
+
+#[test]
+fn a_new_array_can_have_the_memory_of_finished_work() {
+    let gpu = simulated("gfx1102");
+    let (kernel, mut stream) = (kernel(&gpu, code!("steps.co"), "scale_add"), stream(&gpu));
+    let (free, go) = (
+        gpu.available_memory().unwrap() as usize,
+        gpu.signal(1).unwrap(),
+    );
+    let most = gpu.alloc(Memory::VRAM, free - (8 << 20)).unwrap();
+    let data = stream.zeros(1).unwrap();
+    stream.wait_for(&go).unwrap();
+    enqueue(&mut stream, &scale_add(&kernel, &data, 1, 1).keep(&most));
+    let done = stream.event().unwrap();
+    drop(most);
+    assert!(stream.zeros::<u8>(16 << 20).is_err());
+    go.store(0).and(done.wait(PATIENCE)).unwrap();
+    stream.zeros::<u8>(16 << 20).unwrap();
+}

@@ -27,8 +27,9 @@ pub(super) struct Backlog {
     counter: Signal,
     /// How many of those have been let go of.
     reaped: u64,
-    submissions: VecDeque<Submission>,
+    /// First, so that it is printed before what a destructor prints.
     pub printed: Outputs,
+    submissions: VecDeque<Submission>,
     arguments: Buffer,
     /// The part of that ring which is in use, in a count of bytes that never wraps.
     used: (usize, usize),

@@ -60,14 +60,14 @@ impl Copies {
 impl Stream {
     /// A new array in VRAM that holds these values.
     pub fn upload<T: Plain>(&mut self, values: &[T]) -> Result<Array<T>> {
-        let array = self.gpu().array(Memory::VRAM, values.len())?;
+        let array = self.vram(values.len())?;
         self.write(&array, values)?;
         Ok(array)
     }
 
     /// A new array in VRAM whose every byte is zero.
     pub fn zeros<T: Plain>(&mut self, len: usize) -> Result<Array<T>> {
-        let array = self.gpu().array(Memory::VRAM, len)?;
+        let array = self.vram(len)?;
         self.fill(&array, T::from_bytes(&[]))?;
         Ok(array)
     }
@@ -113,6 +113,12 @@ impl Stream {
         let launch = self.copies.blit.fill(self.queue.gpu(), to, pattern)?;
         // SAFETY: a blit touches only its buffers.
         unsafe { self.launch(launch) }
+    }
+
+    fn vram<T: Plain>(&mut self, len: usize) -> Result<Array<T>> {
+        // Finished work may be holding the memory that this needs.
+        self.reap()?;
+        self.gpu().array(Memory::VRAM, len)
     }
 
     fn copy_bytes(&mut self, to: &Buffer, from: &Buffer) -> Result<()> {

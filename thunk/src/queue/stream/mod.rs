@@ -102,11 +102,13 @@ impl Stream {
     /// Runs a kernel after the stream's earlier work. It takes a launch, or copies one that is lent.
     ///
     /// Once the stream is warm, a launch that follows another makes no system call and no
-    /// allocation. It waits only if the stream is full, or must [grow its scratch](Self::reserve_scratch).
+    /// allocation. It waits only if the stream is full, must [grow its scratch](Self::reserve_scratch),
+    /// or lets go of a module that has destructors.
     ///
     /// # Safety
     ///
-    /// As for [`Batch::launch`](crate::Batch::launch).
+    /// As for [`Batch::launch`](crate::Batch::launch). [`Launch::keep`] holds a buffer that the
+    /// kernel reaches through a stored pointer.
     pub unsafe fn launch(&mut self, launch: impl Into<Launch>) -> Result<()> {
         let mut room = mem::take(&mut self.encoded);
         // SAFETY: the caller has the same duty.
@@ -148,8 +150,8 @@ impl Stream {
         // SAFETY: the caller vouches for the kernel, and the backlog keeps what the packet names.
         unsafe { self.publish(&[packet.into()]) }?;
 
-        if let Some(arguments) = apart {
-            launch.keep(arguments);
+        if let Some(arguments) = &apart {
+            launch = launch.keep(arguments);
         }
         self.backlog.add(Work::Launch(launch));
         Ok(())
@@ -178,6 +180,7 @@ impl Stream {
     /// # Ok::<(), kfd_thunk::Error>(())
     /// ```
     pub fn wait_for(&mut self, event: impl Into<Dependency>) -> Result<()> {
+        self.reap()?;
         self.barrier(Some(event.into())).map(drop)
     }
 

@@ -178,7 +178,6 @@ impl Stream {
         submitted.store(submitted.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
         let replay = Work::Replay(Replay(recording.shared.clone()));
         self.backlog.add(replay);
-        self.backlog.printed.close();
         Ok(())
     }
 }
