@@ -49,7 +49,7 @@ enum Command {
     ///
     /// It only reads files, and changes nothing.
     Plan(plan::Options),
-    /// Measure a GPU's launch and replay latency, packet rate and copy bandwidth
+    /// Measure a GPU's dispatch latency, packet rate and copy bandwidth
     Bench(bench::Options),
     /// Show nodes, memory, caches and links
     Topology(topology::Options),
