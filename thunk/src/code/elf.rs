@@ -302,8 +302,8 @@ fn read_kernels<'a>(
                     None if found.is_implicit => return Ok(()),
                     None => return Err(damaged!("the kernel descriptor {symbol:?} is missing")),
                 };
-                let entry = read_descriptor(&mut kernel, image)?;
-                kernel.code_bytes = functions.get(&entry).copied().unwrap_or(0);
+                read_descriptor(&mut kernel, image)?;
+                kernel.code_bytes = functions.get(&kernel.entry_offset()).copied().unwrap_or(0);
                 kernels.push(kernel);
                 Ok(())
             })?;
@@ -312,14 +312,15 @@ fn read_kernels<'a>(
     Ok(kernels)
 }
 
-/// Fills in what a kernel's descriptor says, and returns the offset of its first instruction.
-fn read_descriptor(kernel: &mut KernelInfo, image: &Image<'_>) -> Result<u64> {
+/// Fills in what a kernel's descriptor says.
+fn read_descriptor(kernel: &mut KernelInfo, image: &Image<'_>) -> Result<()> {
     let (name, offset) = (&kernel.name, kernel.descriptor_offset);
     let descriptor = (image.contents(offset, DESCRIPTOR_BYTES))
         .filter(|_| offset.is_multiple_of(DESCRIPTOR_BYTES))
         .map(KernelDescriptor::from_bytes)
         .ok_or_else(|| damaged!("kernel {name:?} cannot have its descriptor at {offset:#x}"))?;
-    let entry = offset.wrapping_add_signed(descriptor.kernel_code_entry_byte_offset);
+    kernel.descriptor = descriptor;
+    let entry = kernel.entry_offset();
     require!(
         entry.is_multiple_of(ENTRY_ALIGNMENT) && image.is_code(entry, 4) == Some(true),
         "kernel {name:?} cannot start at {entry:#x}"
@@ -338,8 +339,7 @@ fn read_descriptor(kernel: &mut KernelInfo, image: &Image<'_>) -> Result<u64> {
         true => 32,
         false => 64,
     };
-    kernel.descriptor = descriptor;
-    Ok(entry)
+    Ok(())
 }
 
 fn find_globals(symbols: &[Symbol<'_>], kernels: &[KernelInfo], image: &Image<'_>) -> Vec<Global> {

@@ -129,10 +129,14 @@ impl Queue {
         self.grow_scratch(bytes, 64, timeout).map(drop)
     }
 
-    /// The same for waves of this size. Returns how many bytes each wave then has.
+    /// The same for waves of this size. Returns how many bytes each wave is then sure of.
     pub(super) fn grow_scratch(&self, bytes: u32, lanes: u32, timeout: Duration) -> Result<u64> {
-        let need = Layout::new(self.gpu(), bytes, lanes)?.unwrap_or_default();
-        self.with_scratch(need, timeout, |state| Ok(state.layout.wave_bytes.into()))
+        match Layout::new(self.gpu(), bytes, lanes)? {
+            Some(need) => {
+                self.with_scratch(need, timeout, |state| Ok(state.layout.wave_bytes.into()))
+            }
+            None => Ok(0),
+        }
     }
 
     /// [`publish_within`](Self::publish_within), for packets that need scratch.

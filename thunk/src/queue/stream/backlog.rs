@@ -25,8 +25,6 @@ pub(super) enum Work {
 pub(super) struct Backlog {
     /// Minus the number of submissions that have completed. It raises no interrupt.
     counter: Signal,
-    /// How many of those have been let go of.
-    reaped: u64,
     /// First, so that it is printed before what a destructor prints.
     pub printed: Outputs,
     submissions: VecDeque<Submission>,
@@ -50,7 +48,6 @@ impl Backlog {
         let gpu = queue.gpu();
         Ok(Self {
             counter: gpu.signal_in(Memory::CONTROL, None, 0)?,
-            reaped: 0,
             submissions: VecDeque::with_capacity(queue.capacity()),
             printed: Outputs::default(),
             arguments: gpu.alloc(Memory::ARGUMENTS, ARGUMENT_BYTES)?,
@@ -111,11 +108,12 @@ impl Backlog {
     /// Lets go of what completed submissions used.
     pub(super) fn reap(&mut self) -> Result<()> {
         let completed = self.counter.load()?.unsigned_abs();
-        while self.reaped < completed
-            && let Some(submission) = self.submissions.pop_front()
-        {
-            self.printed.finish(self.reaped);
-            self.reaped += 1;
+        let oldest = self.submitted() - self.submissions.len() as u64;
+        for number in oldest..completed {
+            let Some(submission) = self.submissions.pop_front() else {
+                break;
+            };
+            self.printed.finish(number);
             self.used.0 = submission.arguments_end;
             if self.submissions.is_empty() {
                 self.rewind();
