@@ -33,13 +33,14 @@ find_hip() {
 	esac
 }
 
-# apt-get for one suite's arm64 packages, apart from the host's own apt state.
+# apt-get for one suite's packages, apart from the host's own apt state. They are arm64's, unless
+# `apt_arch` names another architecture.
 suite_apt() {
-	local state=$cache/apt/$1 suite=$1
+	local state=$cache/apt/$1 suite=$1 arch=${apt_arch:-arm64}
 	shift
 	apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=- \
 		-o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
-		-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none \
+		-o APT::Architecture="$arch" -o APT::Architectures="$arch" -o Acquire::Languages=none \
 		-o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true \
 		-o APT::Default-Release="$suite" "$@"
 }

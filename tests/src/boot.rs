@@ -48,8 +48,6 @@ impl Boot {
             fs::create_dir_all(&folder)?;
             lab.arg("--share").arg(folder);
         }
-        // QEMU translates code anew at each address, so randomisation doubles a short program's cost.
-        lab.args(["--append", "norandmaps"]);
         lab.args(["--timeout", &BOOT_SECONDS.to_string()]);
         lab.args(["--", "sh", "-c", AGENT]);
         lab.arg(mailbox.path().canonicalize()?);

@@ -17,8 +17,7 @@ const COMMAND_SECONDS: u64 = 900;
 /// A [`Machine`] that takes commands. It boots for the first, since even an idle guest costs CPU.
 ///
 /// Commands run as root in [`crate::test_folder`]. That, the checkout and [`crate::cache`] have the
-/// same paths as on the host. Whatever a command leaves running is killed. Addresses are not
-/// randomised.
+/// same paths as on the host. Whatever a command leaves running is killed.
 #[derive(Debug)]
 pub struct Guest {
     /// What it boots.

@@ -53,10 +53,6 @@ pub(crate) fn tests() -> Vec<Test> {
     let on_driver = |kernel, options, (name, program, arguments): Row| {
         let title = format!("libraries::{kernel}::{name}");
         Test::in_guest(title, machine(kernel, options), move |guest| {
-            // The thunk searches the address space, so on each kernel it meets a random one once.
-            if name == "thunk" {
-                guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
-            }
             run(guest, &[driver_test(program)?], arguments)
         })
     };

@@ -20,10 +20,11 @@ const EDU: &str = "--iommu --device edu";
 
 /// A name, the machine's options, the switches to turn on, a command, its status and its output.
 #[rustfmt::skip]
-const CASES: [(&str, &str, &str, &str, i32, &str); 29] = [
+const CASES: [(&str, &str, &str, &str, i32, &str); 31] = [
     ("kfd_test", "", "", "kfd-test", 0, WORKS),
     ("user_may_open_the_gpu", "", "", "su user -c /usr/local/bin/kfd-test", 0, WORKS),
     ("nobody_may_not", "", "", "su nobody -c /usr/local/bin/kfd-test", 1, "Permission denied"),
+    ("random_addresses", "", "", "for _ in 1 2 3; do grep stack /proc/self/maps; done | uniq | wc -l", 0, "^3$"),
     ("older_rules", "", "lab_strict_cwsr lab_hide_cwsr_size", "kfd-test", 0, WORKS),
     ("dead_doorbell", "", "lab_dead_doorbell", "kfd-test barrier", 1,
         "pointer 0, signal 1, event timed out"),
@@ -39,6 +40,7 @@ const CASES: [(&str, &str, &str, &str, i32, &str); 29] = [
         "ok: a dispatch completes\nFAILED: its kernel has run"),
     ("mes_timeout", "", "lab_mes_timeout", "kfd-test barrier", 1, "CREATE_QUEUE: "),
     ("iommu", "--iommu", "", "kfd-test", 0, WORKS),
+    ("device_with_a_rom", "--device e1000", "", "cat /sys/bus/pci/devices/*/vendor", 0, "0x8086"),
     ("small_bar", "--param lab_bar_mib=256", "", "kfd-test", 0, WORKS),
     ("no_svm", "--param lab_svm=0", "", "kfd-test", 0, WORKS),
     ("atomics", "--param lab_atomics=1", "", "kfd-test", 0, WORKS),

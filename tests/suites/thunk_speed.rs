@@ -73,12 +73,7 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
     install_rust(guest, "thunk", &[])?;
     install_wrapped(guest)?;
-    // The harness turns it off, which lets QEMU reuse its translation of a program.
-    guest.set_file("/proc/sys/kernel/randomize_va_space", 2)?;
     let [thunk, bare, rocr] = START;
-    // Version 7.2 then translates a program afresh at each run, and 10.0 does not.
-    let qemu = cmd!("qemu-system-aarch64 --version").succeed()?;
-    println!("\n{}", qemu.lines().next().unwrap_or_default());
 
     let mut table = Table::new("kfd-thunk");
     let title = "Start to first completed packet, ms";
