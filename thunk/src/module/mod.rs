@@ -204,6 +204,10 @@ impl Module {
         self.0.printer.redirect(Box::new(sink));
         Ok(())
     }
+
+    pub(crate) fn is_newer_than(&self, other: Option<&Self>) -> bool {
+        other.is_none_or(|other| other.0.serial < self.0.serial)
+    }
 }
 
 impl fmt::Debug for Module {

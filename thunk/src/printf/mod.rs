@@ -96,6 +96,11 @@ impl Outputs {
         (self.buffers).retain(|output| output.last_submission > submission);
     }
 
+    /// Prints and lets go of all but those of some modules.
+    pub(crate) fn retain(&mut self, is_used: impl Fn(&Arc<Printer>) -> bool) {
+        self.buffers.retain(|output| is_used(&output.printer));
+    }
+
     /// Prints them all, and keeps them.
     pub(crate) fn flush(&self) {
         self.buffers.iter().for_each(|output| _ = output.flush());

@@ -76,7 +76,7 @@ impl Batch<'_> {
         self.uses.modules.push(module.clone());
 
         let needs = &mut self.needs;
-        if (needs.newest.as_ref()).is_none_or(|newest| newest.0.serial < module.0.serial) {
+        if module.is_newer_than(needs.newest.as_ref()) {
             needs.newest = Some(module.clone());
         }
         needs.scratch = needs.scratch.max(scratch);

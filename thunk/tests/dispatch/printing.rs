@@ -1,5 +1,7 @@
 //! Buffered `printf`.
 
+use std::sync::Arc;
+
 use kfd_thunk::{Launch, Memory};
 
 use crate::traps::trap_of;
@@ -60,6 +62,30 @@ fn launches_and_replays_print_once_each_and_in_order() {
     stream.synchronize().unwrap();
     let expected = (0..42).chain([40, 41, 40, 42]).map(|n| format!("{n}\n"));
     assert_eq!(printed.take(), String::from_iter(expected));
+}
+
+#[test]
+fn a_recording_lets_go_of_a_module_whose_step_was_replaced() {
+    let gpu = gpu();
+    let (mut stream, go) = (stream(&gpu), gpu.signal(1).unwrap());
+    let [(first, old), (second, new)] = [1u32, 2].map(|n| {
+        let module = gpu.load(code!("printf.co")).unwrap();
+        let launch = Launch::new(&module.kernel("numbers").unwrap(), [1], [1]);
+        (launch.value(n), Printed::by(&module))
+    });
+    let mut recording = stream.recording();
+    // SAFETY: the kernel touches no memory.
+    let step = unsafe { recording.launch(&first) }.unwrap();
+    stream.wait_for(&go).unwrap();
+    stream.replay(&mut recording).unwrap();
+    // SAFETY: likewise.
+    unsafe { recording.replace(step).launch(&second) }.unwrap();
+    stream.replay(&mut recording).unwrap();
+    drop(first);
+    go.store(0).unwrap();
+    stream.synchronize().unwrap();
+    assert_eq!([old.take(), new.take()], ["1\n", "2\n"]);
+    assert_eq!(Arc::strong_count(&old.0), 1);
 }
 
 #[test]

@@ -106,10 +106,17 @@ pub(super) struct Replay(Arc<Shared>);
 impl Store {
     fn release_replaced(&mut self) {
         let is_unused = |(replays, _): &mut (u64, _)| *replays <= self.finished;
+        let spare = self.spare.len();
         while let Some((_, mut step)) = self.replaced.pop_front_if(is_unused) {
             step.buffers.clear();
             step.module = None;
             self.spare.push(step);
+        }
+        if self.spare.len() > spare {
+            let replaced = self.replaced.iter().map(|(_, step)| step);
+            let modules = (self.steps.iter().chain(replaced)).flat_map(|step| &step.module);
+            let printers = modules.map(|module| &module.0.printer);
+            (self.printed).retain(|printer| printers.clone().any(|p| Arc::ptr_eq(p, printer)));
         }
     }
 }
@@ -275,7 +282,7 @@ impl Recording {
             self.packets.push(packet.into());
         }
         self.scratch = self.scratch.max(scratch);
-        if (self.newest.as_ref()).is_none_or(|newest| newest.0.serial < module.0.serial) {
+        if module.is_newer_than(self.newest.as_ref()) {
             self.newest = Some(module.without_destructor());
         }
         Ok(())
