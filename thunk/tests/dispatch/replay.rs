@@ -1,10 +1,12 @@
 //! Recordings.
 
-use kfd_thunk::{Launch, Memory, QueueOptions, Recording, Result, Slot, Step};
+use std::time::Duration;
+
+use kfd_thunk::{Error, Launch, Memory, QueueOptions, Recording, Result, Slot, Step};
 
 use crate::heap::allocations_of;
 use crate::streams::{audited, scale_add};
-use crate::{code, enqueue, gpu, kernel, stream};
+use crate::{PATIENCE, code, enqueue, gpu, kernel, stream};
 
 fn record(recording: &mut Recording, launch: &Launch) -> Result<Step> {
     // SAFETY: every test gives its kernels buffers that are large enough for their grids.
@@ -64,6 +66,30 @@ fn a_replay_that_is_waiting_keeps_its_arguments_and_arrays() {
     drop((recording, kernel, dropped));
     go.store(0).unwrap();
     assert_eq!(stream.read(&data).unwrap(), [1_234_567]);
+}
+
+#[test]
+fn a_replay_enters_the_ring_whole_or_not_at_all() {
+    let gpu = gpu();
+    let kernel = kernel(&gpu, code!("steps.co"), "scale_add");
+    let options = QueueOptions::default().packets(1024);
+    let (mut stream, go) = (gpu.stream_with(options).unwrap(), gpu.signal(1).unwrap());
+    let (data, mut recording) = (stream.zeros::<u32>(1).unwrap(), stream.recording());
+    for _ in 0..600 {
+        record(&mut recording, &scale_add(&kernel, &data, 1, 1)).unwrap();
+    }
+    stream.wait_for(&go).unwrap();
+    stream.replay(&mut recording).unwrap();
+    stream.set_timeout(Duration::ZERO);
+    let refused = stream.replay(&mut recording);
+    assert!(
+        matches!(refused, Err(Error::QueueFull { .. })),
+        "{refused:?}"
+    );
+    stream.set_timeout(PATIENCE);
+    go.store(0).unwrap();
+    stream.replay(&mut recording).unwrap();
+    assert_eq!(stream.read(&data).unwrap(), [1200]);
 }
 
 #[test]

@@ -64,7 +64,7 @@ mod model;
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
+    use std::cell::{Cell, RefCell};
 
     use super::*;
 
@@ -73,6 +73,7 @@ mod tests {
     struct Overtaken {
         read: Cell<u64>,
         write: Cell<u64>,
+        rung: RefCell<Vec<u64>>,
     }
 
     impl Overtaken {
@@ -103,11 +104,21 @@ mod tests {
         fn write_header(&self, _: usize, _: &Packet) {}
         fn observe(&self) {}
         fn publish(&self) {}
-        fn ring_doorbell(&self, _: u64) {}
+        fn ring_doorbell(&self, last: u64) {
+            self.rung.borrow_mut().push(last);
+        }
     }
 
     #[test]
     fn a_stalled_producer_does_not_take_an_empty_ring_for_full() {
         assert_eq!(push(&Overtaken::default(), &[Packet([0; 8])]), Some(100));
+    }
+
+    #[test]
+    fn packets_that_fit_take_one_doorbell_and_others_none() {
+        let ring = Overtaken::default();
+        assert_eq!(push(&ring, &[Packet([0; 8]); 60]), Some(100));
+        assert_eq!(push(&ring, &[Packet([0; 8]); 5]), None);
+        assert_eq!(ring.rung.take(), [159]);
     }
 }
