@@ -25,18 +25,28 @@ pub fn times(guest: &mut Guest, line: &str) -> Result<Vec<f64>> {
     Ok(times)
 }
 
+/// What strace prints of a client. If that warms up, only what follows, with its count of operations.
+fn trace(guest: &mut Guest, options: &str, line: &str) -> Result<(String, Option<f64>)> {
+    let strace = format!("strace {options} -o /tmp/calls {line} >/dev/null && cat /tmp/calls");
+    let trace = guest.succeed(strace)?;
+    Ok(
+        match Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace) {
+            Some(warm) => (
+                trace[warm.get_match().end()..].into(),
+                Some(warm[1].parse()?),
+            ),
+            None => (trace, None),
+        },
+    )
+}
+
 /// The system calls of all a client's threads for each operation once it is warm. If it has no
 /// such operations, those up to its first packet's completion.
 pub fn system_calls(guest: &mut Guest, line: &str) -> Result<f64> {
-    let strace = format!("strace -f -o /tmp/calls {line} >/dev/null && cat /tmp/calls");
-    let trace = guest.succeed(strace)?;
-    let warm = Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace);
-    let (start, operations, end) = match &warm {
-        Some(warm) => (warm.get_match().end(), warm[1].parse()?, "time:"),
-        None => (0, 1.0, "barrier:"),
-    };
+    let (trace, operations) = trace(guest, "-f", line)?;
+    let (operations, end) = operations.map_or((1.0, "barrier:"), |count| (count, "time:"));
     let call = Regex::new(r"(?m)^\d+ +\w+\(")?;
-    let (counted, _) = (trace[start..].split_once(&format!("(1, \"{end}")))
+    let (counted, _) = (trace.split_once(&format!("(1, \"{end}")))
         .with_context(|| format!("`{line}` printed no `{end}`"))?;
     Ok(call.find_iter(counted).count() as f64 / operations)
 }
@@ -44,16 +54,13 @@ pub fn system_calls(guest: &mut Guest, line: &str) -> Result<f64> {
 /// The system calls of a client's first thread for each operation once it is warm, counting only
 /// those inside its bursts. The thread reads its own clock twice before each burst, and once after.
 pub fn system_calls_in_bursts(guest: &mut Guest, line: &str) -> Result<f64> {
-    let trace = guest.succeed(format!(
-        "strace -o /tmp/calls {line} >/dev/null && cat /tmp/calls"
-    ))?;
-    let warm = Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace);
-    let warm = warm.with_context(|| format!("`{line}` printed no `warm:`"))?;
-    let lines = Vec::from_iter(trace[warm.get_match().end()..].lines());
+    let (trace, operations) = trace(guest, "", line)?;
+    let operations = operations.with_context(|| format!("`{line}` printed no `warm:`"))?;
+    let lines = Vec::from_iter(trace.lines());
     let parts = lines.split(|line| line.starts_with("clock_gettime(CLOCK_THREAD_CPUTIME_ID"));
     let bursts = Vec::from_iter(parts.skip(2).step_by(3));
     ensure!(!bursts.is_empty(), "`{line}` never read its clock");
-    Ok(bursts.concat().len() as f64 / warm[1].parse::<f64>()?)
+    Ok(bursts.concat().len() as f64 / operations)
 }
 
 /// The median of at least one sample.

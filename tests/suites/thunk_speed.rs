@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use harness::speed::{install_clients, median, system_calls, times};
 use harness::table::{Table, rounds};
-use harness::{Guest, Machine, Run, Test, cmd, fixture, work};
+use harness::{Guest, Machine, Run, Test, cmd, work};
 
 use crate::compare::thunk_client;
 
@@ -45,14 +45,6 @@ pub(crate) fn install_rust(guest: &mut Guest, name: &str, more: &[&str]) -> Resu
     guest.install(thunk_client(name, &library, &[&arguments, more].concat())?)
 }
 
-/// Installs the C program inside a Rust one.
-fn install_wrapped(guest: &mut Guest) -> Result<()> {
-    let bare = ["-c", "-O1", "-Dmain=c_main", "cross/lab/tests/kfd-test.c"];
-    let object = fixture::c_client("kfd-test.o", &bare)?;
-    let link = format!("-Clink-arg={}", object.display());
-    install_rust(guest, "wrapped", &[&link, "-Clink-arg=-lc"])
-}
-
 /// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
 /// it has gone, so each follows the other as often as it follows itself.
 fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64; 2]> {
@@ -72,7 +64,6 @@ fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64
 fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
     install_rust(guest, "thunk", &[])?;
-    install_wrapped(guest)?;
     let [thunk, bare, rocr] = START;
 
     let mut table = Table::new("kfd-thunk");
@@ -80,8 +71,6 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     let medians = time_starts(guest, [thunk, bare], 20)?;
     table.row(title, medians, "bare C", Some(1.2));
     table.row(title, time_starts(guest, [thunk, rocr], 2)?, "ROCr", None);
-    let floor = time_starts(guest, ["wrapped", bare], 20)?;
-    table.row("  the C program, from a Rust main", floor, "bare C", None);
     guest.set_file("/proc/sys/kernel/randomize_va_space", 0)?;
     let fixed = time_starts(guest, [thunk, bare], 20)?;
     table.row("  without address randomisation", fixed, "bare C", None);

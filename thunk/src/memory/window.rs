@@ -100,16 +100,16 @@ impl Window<'_> {
         let start = self.part(offset, from.len())?.start;
         let (head, rest) = from.split_at(unaligned_head(start, from.len()));
         let (words, tail) = rest.as_chunks::<WORD>();
-        let (middle, end) = (start + head.len(), start + head.len() + words.len() * WORD);
+        let end = start + head.len() + size_of_val(words);
         for (address, &byte) in (start..).zip(head).chain((end..).zip(tail)) {
             // SAFETY: the byte is inside the window.
             unsafe { u8::store(at(address), byte) };
         }
-        for (index, &word) in words.iter().enumerate() {
-            // SAFETY: the word is aligned and inside the window.
-            unsafe { u64::store(at(middle + index * WORD), u64::from_ne_bytes(word)) };
+        match words {
+            // Without any, their place need not be aligned.
+            [] => Ok(()),
+            _ => self.write_words(offset + head.len(), words),
         }
-        Ok(())
     }
 }
 
