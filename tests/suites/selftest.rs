@@ -48,10 +48,10 @@ const CASES: [(&str, &str, &str, &str, i32, &str); 31] = [
     ("gfx1201", "--param lab_gpu=gfx1201", "", "kfd-test", 0, WORKS),
     ("no_gpu", "--param lab_gpu=none", "", "kfd-test", 1, "gpu_id: No such file"),
     ("old_firmware", "--param lab_mec_version=500", "", "dmesg", 0, "PCI rejects atomics"),
-    // A translation fault (0x10) of stream 0x10, first for a read and then for a write.
+    // A translation fault (0x10) of stream 0x10 on its input address, first for a read and then for a write.
     ("edu::faults", EDU, "",
         "edu-fault && until [ $(dmesg | grep -c dead000) -ge 2 ]; do sleep 1; done && dmesg", 0,
-        "(?s)0x0000001000000010.*0x0000000800000000.*dead000.*0x0000001000000010.*dead000"),
+        "(?s)0x0000001000000010.*0x0000020800000000.*dead000.*0x0000001000000010.*0x0000020000000000.*dead000"),
     ("edu::storm", EDU, "", "dmesg -c >/dev/null; edu-fault --storm &
         until [ $(dmesg | grep -c dead000) -ge 6 ]; do sleep 1; done; kfd-test", 0, WORKS),
     ("edu::needs_an_iommu", "--device edu", "", "edu-fault", 1, "no IOMMU translates"),
