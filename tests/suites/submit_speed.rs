@@ -27,7 +27,8 @@ pub(crate) fn tests() -> Vec<Test> {
 
 fn medians(guest: &mut Guest, lines: &[String; 2]) -> Result<[f64; 2]> {
     let mut samples = [Vec::new(), Vec::new()];
-    for _ in 0..rounds(5)? {
+    // A shared host is slow for seconds at a time, and fewer rounds let one such spell decide.
+    for _ in 0..rounds(15)? {
         for (line, samples) in lines.iter().zip(&mut samples) {
             samples.extend(times(guest, line)?);
         }
