@@ -105,18 +105,20 @@ pub(super) struct Replay(Arc<Shared>);
 
 impl Store {
     fn release_replaced(&mut self) {
-        let is_unused = |(replays, _): &mut (u64, _)| *replays <= self.finished;
-        let spare = self.spare.len();
-        while let Some((_, mut step)) = self.replaced.pop_front_if(is_unused) {
+        let unused = (self.replaced).partition_point(|(replays, _)| *replays <= self.finished);
+        if unused == 0 {
+            return;
+        }
+        // First, so that a module's text is printed before what its destructor prints.
+        let waiting = self.replaced.range(unused..).map(|(_, step)| step);
+        let modules = (self.steps.iter().chain(waiting)).flat_map(|step| &step.module);
+        let printers = modules.map(|module| &module.0.printer);
+        (self.printed).retain(|printer| printers.clone().any(|p| Arc::ptr_eq(p, printer)));
+
+        for (_, mut step) in self.replaced.drain(..unused) {
             step.buffers.clear();
             step.module = None;
             self.spare.push(step);
-        }
-        if self.spare.len() > spare {
-            let replaced = self.replaced.iter().map(|(_, step)| step);
-            let modules = (self.steps.iter().chain(replaced)).flat_map(|step| &step.module);
-            let printers = modules.map(|module| &module.0.printer);
-            (self.printed).retain(|printer| printers.clone().any(|p| Arc::ptr_eq(p, printer)));
         }
     }
 }
