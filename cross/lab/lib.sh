@@ -21,5 +21,5 @@ locked() {
 	(set -e; flock 9; "$@") 9>"$cache/lock" >&2 </dev/null
 	status=$?
 	set -e
-	((status == 0)) || die "the build failed"
+	((status == 0)) || die "the step $1 failed"
 }

@@ -6,7 +6,7 @@ qemu_folder=${cache:?}/qemu
 
 fetch_qemu() {
 	local cache=$qemu_folder apt_arch deb
-	[[ ! -f $cache/unpacked ]] || return 0
+	[[ ! -f $cache/tree/unpacked ]] || return 0
 	install_packages debian-archive-keyring
 	say "fetching QEMU"
 	# shellcheck disable=SC2034
@@ -16,7 +16,7 @@ fetch_qemu() {
 	rm -rf "$cache/tree"
 	for deb in "$cache"/apt/trixie/archives/*.deb; do dpkg-deb -x "$deb" "$cache/tree"; done
 	rm -rf "$cache/apt"
-	touch "$cache/unpacked"
+	touch "$cache/tree/unpacked"
 }
 
 # Leaves in $qemu the command for a machine with no device, which stops when its guest does.
@@ -26,11 +26,11 @@ require_qemu() {
 		have "$LAB_QEMU" || die "LAB_QEMU names no program: $LAB_QEMU"
 		qemu=("$LAB_QEMU")
 	else
-		[[ -f $qemu_folder/unpacked ]] || locked fetch_qemu
+		[[ -f $qemu_folder/tree/unpacked ]] || locked fetch_qemu
 		loader=("$usr"/lib/*-linux-gnu*/ld*.so.[0-9])
 		libraries=${loader[0]%/*}
-		qemu=(env QEMU_MODULE_DIR="$libraries/qemu" "${loader[0]}" --library-path "$libraries"
-			"$usr/bin/qemu-system-aarch64" -L "$usr/share/qemu")
+		export QEMU_MODULE_DIR=$libraries/qemu
+		qemu=("${loader[0]}" --library-path "$libraries" "$usr/bin/qemu-system-aarch64" -L "$usr/share/qemu")
 	fi
 	qemu+=(-nodefaults -display none -no-reboot -nic none -cpu cortex-a76)
 }

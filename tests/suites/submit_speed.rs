@@ -49,7 +49,7 @@ fn bench(guest: &mut Guest) -> Result<()> {
     for (title, work, most) in OPERATIONS {
         let polling = medians(guest, &lines(&format!("{work} poll")))?;
         table.row(&format!("{title}, ns"), polling, "HIP", Some(most));
-        // QEMU drops its TLB at each context switch, so there a sleep makes the next call slow.
+        // Ours sleeps, and lets go of finished work, which the next burst is then spared.
         let lines = lines(work);
         table.row(
             "  after each library's own wait",

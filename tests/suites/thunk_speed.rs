@@ -6,6 +6,7 @@
 //! holds only under QEMU, on an idle host. Only the counts of system calls carry over to a board.
 
 use std::collections::HashMap;
+use std::env;
 
 use anyhow::{Context, Result};
 use harness::speed::{install_clients, median, system_calls, times};
@@ -65,6 +66,12 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
     install_rust(guest, "thunk", &[])?;
     let [thunk, bare, rocr] = START;
+    if let Some(qemu) = env::var_os("LAB_QEMU") {
+        println!(
+            "\nThe target is for the lab's own QEMU, and this is {}",
+            qemu.display()
+        );
+    }
 
     let mut table = Table::new("kfd-thunk");
     let title = "Start to first completed packet, ms";
