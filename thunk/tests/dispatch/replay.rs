@@ -82,10 +82,7 @@ fn a_replay_enters_the_ring_whole_or_not_at_all() {
     stream.replay(&mut recording).unwrap();
     stream.set_timeout(Duration::ZERO);
     let refused = stream.replay(&mut recording);
-    assert!(
-        matches!(refused, Err(Error::QueueFull { .. })),
-        "{refused:?}"
-    );
+    assert!(matches!(refused, Err(Error::QueueFull)), "{refused:?}");
     stream.set_timeout(PATIENCE);
     go.store(0).unwrap();
     stream.replay(&mut recording).unwrap();
