@@ -29,15 +29,11 @@ pub fn times(guest: &mut Guest, line: &str) -> Result<Vec<f64>> {
 fn trace(guest: &mut Guest, options: &str, line: &str) -> Result<(String, Option<f64>)> {
     let strace = format!("strace {options} -o /tmp/calls {line} >/dev/null && cat /tmp/calls");
     let trace = guest.succeed(strace)?;
-    Ok(
-        match Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace) {
-            Some(warm) => (
-                trace[warm.get_match().end()..].into(),
-                Some(warm[1].parse()?),
-            ),
-            None => (trace, None),
-        },
-    )
+    let Some(warm) = Regex::new(r#"write\(1, "warm: (\d+)"#)?.captures(&trace) else {
+        return Ok((trace, None));
+    };
+    let rest = &trace[warm.get_match().end()..];
+    Ok((rest.into(), Some(warm[1].parse()?)))
 }
 
 /// The system calls of all a client's threads for each operation once it is warm. If it has no

@@ -38,7 +38,7 @@ fn medians(guest: &mut Guest, lines: &[String; 2]) -> Result<[f64; 2]> {
 
 fn bench(guest: &mut Guest) -> Result<()> {
     guest.install(build_for("gfx1102", SUITE, "submit", "-O3")?)?;
-    install_rust(guest, "stream", &[])?;
+    install_rust(guest, "stream")?;
     let code = quote(build_for("gfx1102", SUITE, "submit", "--genco")?);
     // AMD's thunk gives the GPU the CPU's addresses for memory that it pins.
     guest.provokes("is above the GPU's 47-bit aperture");

@@ -35,7 +35,7 @@ pub(crate) fn tests() -> Vec<Test> {
 }
 
 /// Installs a program of `tests/clients/speed`, with a release build of kfd-thunk.
-pub(crate) fn install_rust(guest: &mut Guest, name: &str, more: &[&str]) -> Result<()> {
+pub(crate) fn install_rust(guest: &mut Guest, name: &str) -> Result<()> {
     cmd!("cross/cargo build --locked --release -p kfd-thunk").succeed()?;
     let built = work().with_file_name("cross/aarch64-unknown-linux-gnu/release");
     let deps = format!("-L{}", built.join("deps").display());
@@ -43,7 +43,7 @@ pub(crate) fn install_rust(guest: &mut Guest, name: &str, more: &[&str]) -> Resu
     let library = built.join("libkfd_thunk.rlib");
     let source = format!("tests/clients/speed/{name}.rs");
     let arguments = [&source, "-Copt-level=3", "-Clto=thin", &deps, &macros];
-    guest.install(thunk_client(name, &library, &[&arguments, more].concat())?)
+    guest.install(thunk_client(name, &library, &arguments)?)
 }
 
 /// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
@@ -64,7 +64,7 @@ fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64
 
 fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
-    install_rust(guest, "thunk", &[])?;
+    install_rust(guest, "thunk")?;
     let [thunk, bare, rocr] = START;
     if let Some(qemu) = env::var_os("LAB_QEMU") {
         println!(
@@ -122,7 +122,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
 
 fn operations(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
-    install_rust(guest, "thunk", &[])?;
+    install_rust(guest, "thunk")?;
     let samples = measure(guest)?;
     let of = |line: &str| median(&samples[line]);
     let mut calls = |line: &str| system_calls(guest, line);
