@@ -82,6 +82,11 @@ pub fn libhsakmt() -> Result<PathBuf> {
     cross_build("library", "libhsakmt.so.1")
 }
 
+/// The aarch64 `libhsa-runtime64.so.1` that `cross/build` makes.
+pub fn libhsa_runtime() -> Result<PathBuf> {
+    cross_build("runtime", "libhsa-runtime64.so.1")
+}
+
 /// This host's `kfdprobe`, as `cargo test --workspace` builds it.
 pub fn host_kfdprobe() -> Result<PathBuf> {
     once("the host's kfdprobe", || {

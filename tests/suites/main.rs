@@ -8,6 +8,7 @@ mod ggml;
 mod gpu_code;
 mod guests;
 mod hip;
+mod hsa;
 mod hsakmt;
 mod isa;
 mod libraries;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         libraries::tests(),
         consumer::tests(),
         hip::tests(),
+        hsa::tests(),
         probe::tests(),
         hsakmt::tests(),
         shaders::tests(),

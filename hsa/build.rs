@@ -1,0 +1,1 @@
+../boundary/link.rs
