@@ -11,7 +11,7 @@ conda_version=1.94.0
 conda_rust=$cache/rust-$conda_version
 rustup_seconds=60
 
-# The newest glibc that libhsakmt.so.1 may need: Debian 10's and RHEL 8's.
+# The newest glibc that our libraries may need: Debian 10's and RHEL 8's.
 glibc_floor=2.28
 
 has_target() {
@@ -73,7 +73,7 @@ find_old_glibc() {
 		rm -rf "$prefix"
 		micromamba create -q -y -r "$cache/mamba" -p "$prefix" -c conda-forge --no-deps \
 			"sysroot_linux-${1#x86_}=$glibc_floor" >&2 ||
-			die "conda-forge did not give sysroot_linux-${1#x86_} $glibc_floor, which libhsakmt.so.1 is linked against"
+			die "conda-forge did not give sysroot_linux-${1#x86_} $glibc_floor, which our libraries are linked against"
 		touch "$prefix/complete"
 	} 9>"$cache/toolchain.lock"
 }
