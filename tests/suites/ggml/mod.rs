@@ -1,6 +1,7 @@
 //! The package of `cross/ggml`, under Debian's unmodified ggml, llama.cpp, HIP and rocBLAS.
-//! `cross/ggml --test` runs these.
+//! `cross/ggml --test` runs these, on AMD's runtime and on ours.
 
+mod counts;
 mod model;
 mod operations;
 pub(crate) mod tokens;
@@ -10,11 +11,21 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use harness::fixture::{self, LIBRARIES};
-use harness::{Guest, Machine, Run, Test, captures, cmd, quote};
+use harness::{Guest, Kernel, Machine, Run, Test, captures, cmd, quote};
+
+use crate::hsa::setup::Runtime;
 
 /// `cross/ggml --test` sets it to the package that it has built.
 const PACKAGE: &str = "KFD_GGML_DEB";
 const CHIPS: [&str; 2] = ["gfx1100", "gfx1102"];
+
+/// A part of a test's name, the runtime, and the page size in KiB.
+type Setting = (&'static str, Runtime, u64);
+const SETTINGS: [Setting; 3] = [
+    ("amds-4k", Runtime::Amds, 4),
+    ("ours-4k", Runtime::Ours, 4),
+    ("ours-16k", Runtime::Ours, 16),
+];
 
 type Body = Box<dyn FnOnce(&mut Guest) -> Result<()> + Send>;
 
@@ -35,47 +46,46 @@ pub(crate) fn tests() -> Vec<Test> {
         .slow(),
     ];
     for chip in CHIPS.into_iter().filter(|chip| targets.contains(chip)) {
-        // These guests have files added, so their sizes keep other suites out of them, and part the work in two.
-        let machine = |mib: u32| {
-            Machine::default()
-                .hip(suite)
-                .with(&format!("--param lab_gpu={chip} --memory {mib}"))
-        };
-        let mut add = |name: &str, machine, body: Body| {
-            let test = Test::in_guest(
-                format!("ggml::{suite}::{chip}::{name}"),
-                machine,
-                move |guest| {
-                    install(guest, suite)?;
-                    body(guest)
-                },
-            );
-            tests.push(test.slow());
-        };
-        for weights in tokens::WEIGHTS {
-            add(
-                &format!("tokens::{}", weights.0),
-                machine(4100),
-                Box::new(move |guest| tokens::agree(guest, "", weights)),
-            );
+        for setting in SETTINGS {
+            tests.extend(on(suite, chip, setting));
         }
-        add(
-            "tokens::need_the_gpu",
-            machine(4100),
-            Box::new(tokens::need_the_gpu),
-        );
-        for operation in operations::ALL {
-            let mib = if operation.name.starts_with("MUL_MAT") {
-                4100
-            } else {
-                4200
-            };
-            add(
-                &format!("operations::{}", operation.name),
-                machine(mib),
-                Box::new(|guest| operation.agrees(guest)),
-            );
-        }
+    }
+    tests
+}
+
+fn on(suite: &'static str, chip: &'static str, (label, runtime, page_kib): Setting) -> Vec<Test> {
+    // These guests have files added, so their sizes keep other suites out of them, and part the work in two.
+    let test = |name: &str, mib: u32, body: Body| {
+        let machine = Machine::new(Kernel::new("6.12", page_kib))
+            .hip(suite)
+            .with(&format!("--param lab_gpu={chip} --memory {mib}"));
+        let name = format!("ggml::{suite}::{chip}::{label}::{name}");
+        Test::in_guest(name, machine, move |guest| {
+            install(guest, suite)?;
+            body(guest)
+        })
+        .slow()
+    };
+    let mut tests = Vec::from(tokens::WEIGHTS.map(|weights| {
+        let body = move |guest: &mut Guest| {
+            runtime.witnessed(guest, |guest, start| tokens::agree(guest, start, weights))
+        };
+        test(&format!("tokens::{}", weights.0), 4100, Box::new(body))
+    }));
+    let body = move |guest: &mut Guest| runtime.witnessed(guest, tokens::need_the_gpu);
+    tests.push(test("tokens::need_the_gpu", 4100, Box::new(body)));
+    for operation in operations::ALL {
+        let name = operation.name;
+        let mib = if name.starts_with("MUL_MAT") {
+            4100
+        } else {
+            4200
+        };
+        let body = move |guest: &mut Guest| {
+            let found = runtime.witnessed(guest, |guest, start| operation.agrees(guest, start))?;
+            counts::hold(name, found, runtime, suite, chip)
+        };
+        tests.push(test(&format!("operations::{name}"), mib, Box::new(body)));
     }
     tests
 }
@@ -90,13 +100,20 @@ pub(crate) fn package() -> Result<PathBuf> {
     })
 }
 
-/// The folders with Debian's programs, and with rocBLAS.
-fn debian_folders(suite: &str) -> Result<[PathBuf; 2]> {
+/// The release of ggml that it was built from.
+fn release() -> Result<String> {
     let package = package()?;
     let version = cmd!("dpkg-deb --field {package} Version").succeed()?;
-    let unpack = r#"each_test_folder "$1" "${2%-*}" unpack_debian_packages; printf '%s\n' "$llama" "$rocblas""#;
+    let (release, _) = version.rsplit_once('-').context("no Debian revision")?;
+    Ok(release.into())
+}
+
+/// The folders with Debian's programs, and with rocBLAS.
+fn debian_folders(suite: &str) -> Result<[PathBuf; 2]> {
+    let unpack =
+        r#"each_test_folder "$1" "$2" unpack_debian_packages; printf '%s\n' "$llama" "$rocblas""#;
     let folders = fixture::bash(&["ggml"], unpack)
-        .args([suite, version.trim()])
+        .args([suite, &release()?])
         .succeed()?;
     let (llama, rocblas) = folders.trim().split_once('\n').context("no folders")?;
     Ok([llama.into(), rocblas.into()])
@@ -105,8 +122,6 @@ fn debian_folders(suite: &str) -> Result<[PathBuf; 2]> {
 /// Each file goes where dpkg would put it, but rocBLAS is too large to copy.
 fn install(guest: &mut Guest, suite: &str) -> Result<()> {
     let ([llama, rocblas], package) = (debian_folders(suite)?.map(quote), quote(package()?));
-    // AMD's thunk gives the GPU the CPU's addresses for memory that it pins.
-    guest.provokes("is above the GPU's 47-bit aperture");
     guest.succeed(format!(
         "[ -e /usr/bin/test-backend-ops ] || {{
             cp -r {llama}/usr/bin {llama}/usr/lib /usr && ln -s {rocblas}/{LIBRARIES}/* /{LIBRARIES} &&

@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use harness::{Guest, captures, test_folder};
 use regex::Regex;
 
+use super::counts::Counts;
+
 /// Every type but F32, F16, Q8_0, Q4_0, Q4_K and the integers. Both ggml and `regex` read these patterns.
 const OTHER_TYPES: &str = "=(bf16|q[12356]_|q4_1|iq|tq|mxfp|nvfp)";
 
@@ -60,9 +62,10 @@ pub(super) const ALL: &[Operation] = &[
 ];
 
 impl Operation {
-    pub(super) fn agrees(&self, guest: &mut Guest) -> Result<()> {
+    /// `start` leads up to the program's name.
+    pub(super) fn agrees(&self, guest: &mut Guest, start: &str) -> Result<Counts> {
         let (name, foreign) = (self.name, self.foreign.unwrap_or(OTHER_TYPES));
-        let program = format!("test-backend-ops -b ROCm0 -o {name}");
+        let program = format!("{start} test-backend-ops -b ROCm0 -o {name}");
         let listed = match self.limit {
             Some(_) => guest.succeed(format!("{program} support --output csv"))?,
             None => String::new(),
@@ -102,7 +105,8 @@ impl Operation {
             passed > 0 && passed + failed + unsupported >= cases.len(),
             "not every case ran"
         );
-        run.expect(0, &format!("^  {passed}/{passed} tests passed"))
+        run.expect(0, &format!("^  {passed}/{passed} tests passed"))?;
+        Ok([passed, failed, unsupported])
     }
 }
 

@@ -23,7 +23,7 @@ const ON_CPU: &str = "--device none";
 const ON_CPU_AVOIDING_TIES: &str =
     "--device none --samplers 'min_p;xtc' --min-p 0.9 --xtc-probability 1 --xtc-threshold 0.01";
 
-/// `start` leads up to a program's name, for one that is not in the guest's own root.
+/// `start` leads up to a program's name, to choose its runtime or its root.
 fn quantise(guest: &mut Guest, start: &str, weights: &str) -> Result<()> {
     fs::write(test_folder().join("F32.gguf"), model::gguf(SEED))?;
     guest
@@ -71,12 +71,12 @@ pub(crate) fn agree(guest: &mut Guest, start: &str, (weights, number): Weights) 
 }
 
 /// They would agree too if llama.cpp had quietly used the CPU both times.
-pub(super) fn need_the_gpu(guest: &mut Guest) -> Result<()> {
+pub(super) fn need_the_gpu(guest: &mut Guest, start: &str) -> Result<()> {
     let (weights, number) = WEIGHTS[1];
-    quantise(guest, "", weights)?;
-    let expected = complete(guest, "", number, ON_CPU)?.success()?;
+    quantise(guest, start, weights)?;
+    let expected = complete(guest, start, number, ON_CPU)?.success()?;
     guest.set("lab_dead_shader", 1)?;
-    let without = complete(guest, "", number, ON_GPU)?;
+    let without = complete(guest, start, number, ON_GPU)?;
     without.expect(without.status, "offloaded")?;
     assert_ne!(without.stdout, expected);
     Ok(())

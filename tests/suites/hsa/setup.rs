@@ -1,8 +1,10 @@
 //! The two runtimes, and how a program is put on one of them.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
 use harness::fixture::{self, LIBRARIES};
-use harness::{Guest, Output, quote};
+use harness::{Guest, Output, captures, quote};
 
 /// The runtime that a program runs on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,5 +43,31 @@ impl Runtime {
     pub(crate) fn run(self, guest: &mut Guest, line: &str) -> Result<Output> {
         self.install(guest)?;
         guest.run(self.command(line))
+    }
+
+    /// Installs it, and gives `body` the variables that put a program on it. It then fails unless
+    /// the loader took this library for those programs, and never the other.
+    pub(crate) fn witnessed<T>(
+        self,
+        guest: &mut Guest,
+        body: impl FnOnce(&mut Guest, &str) -> Result<T>,
+    ) -> Result<T> {
+        self.install(guest)?;
+        let folder = self.folder();
+        let start = format!("LD_LIBRARY_PATH={folder} LD_DEBUG=files LD_DEBUG_OUTPUT=/tmp/loader");
+        let result = body(guest, &start)?;
+        let said = guest
+            .succeed("grep -h 'calling init: .*libhsa-runtime' /tmp/loader.*; rm /tmp/loader.*")?;
+        let loaded = BTreeSet::from_iter(captures("calling init: (.*)", &said)?);
+        let wanted = format!("{folder}/libhsa-runtime64.so.1");
+        ensure!(loaded == [&*wanted].into(), "it loaded {loaded:?}");
+        Ok(result)
+    }
+
+    /// Runs one program, [`Self::witnessed`].
+    pub(crate) fn run_witnessed(self, guest: &mut Guest, program: &str) -> Result<Output> {
+        self.witnessed(guest, |guest, start| {
+            guest.run(format!("{start} {program}"))
+        })
     }
 }
