@@ -7,18 +7,29 @@ use anyhow::{Result, ensure};
 use harness::{Guest, Machine, Output, Run, Test, captures, checkout, cmd, fixture, test_folder};
 use serde_json::Value;
 
+use crate::hsa::setup::Runtime;
+
 pub(crate) const SUITES: [&str; 3] = ["trixie", "sid", "experimental"];
 const CHECKS: usize = 24;
 
-type Body = fn(&mut Guest, &str) -> Result<()>;
+/// A suite's HIP, and the runtime under it.
+#[derive(Clone, Copy)]
+pub(crate) struct Stack {
+    pub suite: &'static str,
+    pub runtime: Runtime,
+}
 
+pub(crate) type Body = fn(&mut Guest, Stack) -> Result<()>;
+
+/// A name, the machine's options, and the test. `hsa::hip` runs these on our runtime.
 #[rustfmt::skip]
-const CASES: [(&str, &str, Body); 9] = [
+pub(crate) const CASES: [(&str, &str, Body); 10] = [
     ("founding_program",    "",                        founding),
-    ("suite",               "",                        |guest, suite| whole(guest, suite, "-O2", "")),
-    ("suite_unoptimised",   "--param lab_atomics=1",   |guest, suite| whole(guest, suite, "-O0", "")),
-    ("suite_without_sdma",  "--iommu",                 |guest, suite| whole(guest, suite, "-O2", "HSA_ENABLE_SDMA=0")),
-    ("suite_on_gfx1100",    "--param lab_gpu=gfx1100", |guest, suite| whole(guest, suite, "-O3", "")),
+    ("suite",               "",                        |guest, stack| whole(guest, stack, "-O2", "")),
+    ("suite_unoptimised",   "--param lab_atomics=1",   |guest, stack| whole(guest, stack, "-O0", "")),
+    ("suite_without_sdma",  "--iommu",                 |guest, stack| whole(guest, stack, "-O2", "HSA_ENABLE_SDMA=0")),
+    ("suite_on_gfx1100",    "--param lab_gpu=gfx1100", |guest, stack| whole(guest, stack, "-O3", "")),
+    ("suite_on_small_bar",  "--param lab_bar_mib=256", |guest, stack| whole(guest, stack, "-O2", "")),
     ("printf_and_assert",   "--param lab_atomics=1",   printf_and_assert),
     ("cooperative_launch",  "",                        cooperative_launch),
     ("stray_store",         "",                        stray_store),
@@ -46,7 +57,8 @@ pub(crate) fn tests() -> Vec<Test> {
                 Machine::default().hip(suite).with(options),
             );
             let test = Test::in_guest(format!("hip::{name}"), machine, move |guest| {
-                body(guest, suite)
+                let runtime = Runtime::Amds;
+                body(guest, Stack { suite, runtime })
             });
             test.slow_if(!IN_CI.contains(&&*name))
         }));
@@ -54,13 +66,13 @@ pub(crate) fn tests() -> Vec<Test> {
     tests
 }
 
-fn build(guest: &Guest, suite: &str, program: &str, option: &str) -> Result<PathBuf> {
-    let gfx = if guest.machine.has("gfx1100") {
-        "gfx1100"
-    } else {
-        "gfx1102"
-    };
-    build_for(gfx, suite, program, option)
+impl Stack {
+    /// Installs a program of `tests/clients/hip`, built for the guest's GPU.
+    pub(crate) fn install(self, guest: &mut Guest, program: &str, option: &str) -> Result<()> {
+        let is_gfx1100 = guest.machine.has("gfx1100");
+        let gfx = if is_gfx1100 { "gfx1100" } else { "gfx1102" };
+        guest.install(build_for(gfx, self.suite, program, option)?)
+    }
 }
 
 /// A program of `tests/clients/hip`.
@@ -73,31 +85,40 @@ pub(crate) fn build_for(gfx: &str, suite: &str, program: &str, option: &str) -> 
     })
 }
 
-fn run(guest: &mut Guest, suite: &str, level: &str, line: &str) -> Result<Output> {
-    guest.install(build(guest, suite, "suite", level)?)?;
-    // AMD's thunk gives the GPU the CPU's addresses for memory that it pins.
-    guest.provokes("is above the GPU's 47-bit aperture");
-    guest.run(line)
+fn run(guest: &mut Guest, stack: Stack, level: &str, line: &str) -> Result<Output> {
+    stack.install(guest, "suite", level)?;
+    stack.runtime.run_witnessed(guest, line)
 }
 
 /// HIP 7 returns an error, where earlier releases abort.
-fn status_after_a_fault(suite: &str) -> i32 {
-    if suite == "experimental" { 1 } else { 134 }
+fn status_after_a_fault(stack: Stack) -> i32 {
+    if stack.suite == "experimental" {
+        1
+    } else {
+        134
+    }
 }
 
-fn founding(guest: &mut Guest, suite: &str) -> Result<()> {
-    guest.install(build(guest, suite, "founding", "-Wall")?)?;
-    guest.run("founding")?.expect(0, r"^data\[15\] = 15$")
+pub(crate) fn founding_passed(output: &Output) -> Result<()> {
+    output.expect(0, r"^data\[15\] = 15$")
 }
 
-fn whole(guest: &mut Guest, suite: &str, level: &str, variables: &str) -> Result<()> {
-    let output = run(guest, suite, level, &format!("{variables} suite"))?;
+pub(crate) fn suite_passed(output: &Output) -> Result<()> {
     output.expect(0, &format!(r"\A(ok: \w+\n){{{CHECKS}}}0 failed\n"))
 }
 
-/// The abort goes through the driver's trap handler, ROCr's, and a queue exception.
-fn printf_and_assert(guest: &mut Guest, suite: &str) -> Result<()> {
-    let output = run(guest, suite, "-O2", "suite printf assert")?;
+fn founding(guest: &mut Guest, stack: Stack) -> Result<()> {
+    stack.install(guest, "founding", "-Wall")?;
+    founding_passed(&stack.runtime.run_witnessed(guest, "founding")?)
+}
+
+pub(crate) fn whole(guest: &mut Guest, stack: Stack, level: &str, variables: &str) -> Result<()> {
+    suite_passed(&run(guest, stack, level, &format!("{variables} suite"))?)
+}
+
+/// The abort goes through the driver's trap handler, the runtime's, and a queue exception.
+fn printf_and_assert(guest: &mut Guest, stack: Stack) -> Result<()> {
+    let output = run(guest, stack, "-O2", "suite printf assert")?;
     let mut threads = captures(
         r"^hello from ([\d.]+): 2.50 -1099511627776$",
         &output.stdout,
@@ -105,25 +126,25 @@ fn printf_and_assert(guest: &mut Guest, suite: &str) -> Result<()> {
     threads.sort_unstable();
     assert_eq!(threads, ["0.1", "0.34", "1.1", "1.34"]);
     output.expect(
-        status_after_a_fault(suite),
+        status_after_a_fault(stack),
         r"(?s)^ok: printf$.*Device-side assertion `value > 0' failed.*HSA_STATUS_ERROR_EXCEPTION",
     )
 }
 
-fn cooperative_launch(guest: &mut Guest, suite: &str) -> Result<()> {
-    run(guest, suite, "-O2", "suite cooperative_launch")?.expect(0, "^ok: cooperative_launch$")
+fn cooperative_launch(guest: &mut Guest, stack: Stack) -> Result<()> {
+    run(guest, stack, "-O2", "suite cooperative_launch")?.expect(0, "^ok: cooperative_launch$")
 }
 
-fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
+fn stray_store(guest: &mut Guest, stack: Stack) -> Result<()> {
     guest.install(fixture::kfdprobe()?)?;
     let output = run(
         guest,
-        suite,
+        stack,
         "-O2",
         "kfdprobe trace --json --summary -o trace -- suite stray_store",
     )?;
     output.expect(
-        status_after_a_fault(suite),
+        status_after_a_fault(stack),
         "Memory access fault by GPU|hipErrorIllegalAddress",
     )?;
     let buffer = u64::from_str_radix(captures("^the buffer is at 0x(.*)", &output.stdout)?[0], 16)?;
@@ -148,12 +169,12 @@ fn stray_store(guest: &mut Guest, suite: &str) -> Result<()> {
     Ok(())
 }
 
-fn unknown_instruction(guest: &mut Guest, suite: &str) -> Result<()> {
+fn unknown_instruction(guest: &mut Guest, stack: Stack) -> Result<()> {
     guest.provokes("is illegal or not modelled");
-    let output = run(guest, suite, "-O2", "suite unknown_instruction")?;
+    let output = run(guest, stack, "-O2", "suite unknown_instruction")?;
     ensure!(output.log.contains("instruction BFFF0000 at 0x"));
     output.expect(
-        status_after_a_fault(suite),
+        status_after_a_fault(stack),
         "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION",
     )
 }

@@ -1,7 +1,8 @@
 //! Holds our `libhsa-runtime64.so.1` against AMD's, on the real driver.
 
+mod hip;
 pub(crate) mod setup;
 
 pub(crate) fn tests() -> Vec<harness::Test> {
-    Vec::new()
+    [hip::tests()].into_iter().flatten().collect()
 }
