@@ -1,7 +1,7 @@
 /*
- * The program that the `hsa` and `hip` stages run. A static kfdprobe cannot load a library, so it
- * carries this one, which needs only the C library. src/collect/worker/runtime/dialogue.rs has the
- * other end of what it says.
+ * The program that the `hsa` and `hip` stages run, and `run`'s trial. A static kfdprobe cannot load a
+ * library, so it carries this one, which needs only the C library. The other end of what it says is in
+ * src/collect/worker/runtime/dialogue.rs and src/collect/preload/trial.rs.
  */
 #include <stddef.h>
 #include <stdint.h>
@@ -39,5 +39,6 @@ void compare(const char *what, const uint32_t found[WORDS], uint32_t stored);
 
 /* The name by which ROCr knows the GPU, which an override changes. */
 const char *find_gpu(void);
+void try_queue(void);
 void try_hsa(void);
 void try_hip(void);

@@ -186,6 +186,39 @@ static void dispatch(struct queue *queue, uint64_t kernel, void *arguments)
 		continue;
 }
 
+static int queue_on(handle agent, void *refusal)
+{
+	struct queue *queue;
+	uint32_t device;
+	int status;
+
+	ASK(hsa_agent_get_info, agent, AGENT_DEVICE, &device);
+	if (device != DEVICE_GPU)
+		return 0;
+	announce("step", "hsa_queue_create");
+	status = FIND(hsa_queue_create)(agent, 1024, QUEUE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue);
+	if (!status) {
+		say("queued");
+		STEP(hsa_queue_destroy, queue);
+		stop();
+	}
+	*(int *)refusal = status;
+	return 0;
+}
+
+/* Whether any GPU gets a queue. No packet is submitted. */
+void try_queue(void)
+{
+	int refusal = 0;
+
+	status_name = name_of_status;
+	STEP(hsa_init);
+	STEP(hsa_iterate_agents, queue_on, &refusal);
+	check("hsa_queue_create", refusal);
+	say("absent 0");
+	stop();
+}
+
 void try_hsa(void)
 {
 	handle system, own;

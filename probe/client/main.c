@@ -1,4 +1,4 @@
-/* usage: client SOCKET hsa|hip DOMAIN LOCATION LIBRARY... */
+/* usage: client SOCKET queue|hsa|hip DOMAIN LOCATION LIBRARY... */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -152,7 +152,9 @@ int main(int count, char **words)
 		}
 	}
 	dl_iterate_phdr(say_file, NULL);
-	if (!strcmp(words[2], "hsa"))
+	if (!strcmp(words[2], "queue"))
+		try_queue();
+	else if (!strcmp(words[2], "hsa"))
 		try_hsa();
 	else
 		try_hip();

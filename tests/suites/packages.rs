@@ -62,7 +62,22 @@ fn run_fixes(guest: &mut Guest) -> Result<()> {
     let alone = guest.run(format!("{pose} hsa-test"))?;
     ensure!(alone.status != 0, "hsa-test passes without our library");
     for kfdprobe in unpack(guest)? {
-        guest.succeed(format!("{pose} {kfdprobe} run -- hsa-test"))?;
+        let traced =
+            |option| format!("{pose} {kfdprobe} trace -- {kfdprobe} run {option} -- hsa-test");
+        guest
+            .run(traced(""))?
+            .expect(0, "hsa-test, thunk kfd-hsakmt ")?;
+        guest
+            .run(traced("--runtime kfd"))?
+            .expect(0, "hsa-test, runtime kfd-hsa ")?;
+    }
+    // The folder of one library brings no other.
+    for (folder, library) in [("", "thunk kfd-hsakmt"), ("hsa", "runtime kfd-hsa")] {
+        let by_hand = format!("{pose} LD_LIBRARY_PATH=/tmp/deb/usr/lib/kfdprobe/{folder}");
+        let traced = guest.run(format!(
+            "{by_hand} /tmp/deb/usr/bin/kfdprobe trace -- hsa-test"
+        ))?;
+        traced.expect(0, &format!("hsa-test, {library} "))?;
     }
     Ok(())
 }

@@ -57,11 +57,13 @@ enum Command {
     ///
     /// The exit status is the program's, or 124 after --timeout.
     Trace(trace::Options),
-    /// Run one program on kfdprobe's libhsakmt.so.1 instead of AMD's
+    /// Run one program on a ROCm runtime that works here
     ///
-    /// That fixes a queue that is refused for its sizes, and changes nothing on the system. It
-    /// needs a ROCr 6.1 or 6.2 that loads its thunk as a library, as Debian 13's does. The standard
-    /// streams and the exit status are the program's.
+    /// It keeps AMD's runtime if that gets a queue, and puts kfdprobe's libhsakmt.so.1 under a ROCr
+    /// 6.1 or 6.2 that loads its thunk as a library. Otherwise it takes kfdprobe's own
+    /// libhsa-runtime64.so.1, which has not run on a physical GPU. One line on standard error says
+    /// which. Nothing on the system changes, and the standard streams and the exit status are the
+    /// program's.
     Run(run::Options),
     /// Diagnose logs, a bug report, or a trace that `trace --json` saved
     ///

@@ -4,6 +4,7 @@ pub(crate) mod binary;
 pub(crate) mod bundle;
 pub(crate) mod caller;
 pub(crate) mod choice;
+mod client;
 pub(crate) mod host;
 pub(crate) mod journal;
 pub(crate) mod loader;

@@ -48,6 +48,7 @@ pub(crate) mod launch;
 pub(crate) mod libraries;
 pub(crate) mod link;
 pub(crate) mod memory;
+pub(crate) mod our_runtime;
 pub(crate) mod pages;
 pub(crate) mod pcie;
 pub(crate) mod queue_size;

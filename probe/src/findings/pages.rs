@@ -22,7 +22,9 @@ entries! {
          hsa_queue_create. ROCr 6.1 and 6.4 misplace scratch memory and SVM ranges, and a thunk before 6.2 maps doorbells \
          for the CPU alone, so a GPU that rings one faults.",
         "Boot a kernel with 4K pages. Where the fault is the runtime's, build ROCr 6.1 or 6.4 with cross/rocm; \
-         or, if ROCr 6.1 or 6.2 loads its thunk as a library, use `kfdprobe run -- PROGRAM`.",
+         or use `kfdprobe run -- PROGRAM`. That gives a ROCr 6.1 or 6.2 that loads its thunk as a library a \
+         better one, and replaces any other that gets no queue with kfdprobe's own runtime, which has not run \
+         on a physical GPU.",
         example: "kfdprobe --sim rpi5 --rocm 6.4.3 --until rocm"
     }
     VaSpaceTooSmall "va-space-too-small" {
@@ -75,9 +77,10 @@ pub(super) fn larger_ring() -> String {
 }
 
 impl Finding {
-    /// Our thunk where it fits, then this fix, then 4K pages.
+    /// `kfdprobe run`, then this fix, then 4K pages.
     pub(super) fn page_remedies(self, cx: Context<'_>, fix: &str) -> Self {
-        self.remedies(cx.our_thunk("Use")).remedies([fix, FOUR_K])
+        self.remedies(cx.kfdprobe_run("Use"))
+            .remedies([fix, FOUR_K])
     }
 
     /// For a kernel that maps SVM ranges in CPU pages.
@@ -151,8 +154,10 @@ impl Cause for LargePages<'_> {
                 .page_remedies(cx, &whole_pages())
                 .remedies(beyond_the_queue(cx)),
             Self::Alignment(abort) => id.error(format!("{abort} in hsa_queue_create."))
-                .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096. No thunk can fix that.")
-                .remedies([FOUR_K, &older_rocr()]),
+                .inferred("It asks its allocator for memory that is aligned to a page, and the allocator asserts that no alignment is above 4096.")
+                .remedy(FOUR_K)
+                .remedies(cx.our_runtime("Or use"))
+                .remedy(older_rocr()),
         }
         .fact("page_size", cx.page_size())
     }

@@ -20,7 +20,8 @@ entries! {
          from the kernel instead, but only on Linux 6.12.64, 6.18.4, 6.19 or later.",
         "Drop the override and build for the real chip, or use ROCm 6.3 to 7.2, or a kernel that \
          accepts a larger area. Where ROCr 6.1 or 6.2 loads its thunk as a library, `kfdprobe run \
-         -- PROGRAM` fixes it with no change to the system.",
+         -- PROGRAM` fixes it with no change to the system. For any other ROCr it uses kfdprobe's own \
+         runtime, which has not run on a physical GPU.",
         example: "HSA_OVERRIDE_GFX_VERSION=11.0.0 kfdprobe --sim orion-o6"
     }
 }
@@ -130,7 +131,7 @@ impl Cause for WrongSize<'_> {
                 });
                 match area.chip_underestimated {
                     // Dropping the override would only swap one wrong size for another.
-                    true => finding.remedies(cx.our_thunk("Use")).remedy(from_kernel),
+                    true => finding.remedies(cx.kfdprobe_run("Use")).remedy(from_kernel),
                     false => finding.remedies(without_override(cx)),
                 }
                 .remedies(is_larger.then(larger_area))
@@ -143,12 +144,12 @@ impl Cause for WrongSize<'_> {
             Origin::NoOverride => finding
                 .inferred("Neither the variables that it was started with nor its thunk's version gives that size.")
                 .remedy(format!("See whether the program sets {OVERRIDE} itself, which a trace cannot show."))
-                .remedies(cx.our_thunk("Use"))
+                .remedies(cx.kfdprobe_run("Use"))
                 .remedy(from_kernel),
             Origin::Mapping => finding
                 .remedy("Use another release of ROCm, such as the last that worked with this kernel: the two must work out the same size for this chip.")
                 .remedy(from_kernel)
-                .remedies(cx.our_thunk("Or use"))
+                .remedies(cx.kfdprobe_run("Or use"))
                 .remedy(format!("Kernels before {} do not check the size.", kernels::BUFFERS_CHECKED.series())),
             Origin::Unknown => finding.remedy(from_kernel),
         };
@@ -184,13 +185,13 @@ fn without_override(cx: Context<'_>) -> impl Iterator<Item = String> + use<> {
     );
     chain!(
         [cx.unset_override(OVERRIDE)],
-        cx.our_thunk("Or use"),
+        cx.kfdprobe_run("Or use"),
         [newer]
     )
 }
 
-/// What is left for a ROCr that cannot use our thunk, by finding.
-pub(crate) fn without_our_thunk(cx: Context<'_>) -> [(Id, Vec<String>); 2] {
+/// What is left for a ROCr that `kfdprobe run` cannot help, by finding.
+pub(crate) fn without_ours(cx: Context<'_>) -> [(Id, Vec<String>); 2] {
     let release = cx.thunk;
     let area = match release.is_none_or(Version::sizes_by_override) {
         true => without_override(cx).chain([larger_area()]).collect(),
@@ -236,7 +237,7 @@ fn svm_is_advised_against_unless_the_kernel_has_the_fix() {
     let mut host = crate::knowledge::context::Host::default();
     for (kernel, is_advised) in [(None, true), (Some("6.19.3"), true), (Some("7.0.1"), false)] {
         host.platform.kernel = kernel.map(String::from);
-        let [_, (_, remedies)] = without_our_thunk(Context::new(&host, None));
+        let [_, (_, remedies)] = without_ours(Context::new(&host, None));
         assert_eq!(remedies.concat().contains("HSA_USE_SVM=0"), is_advised);
     }
 }

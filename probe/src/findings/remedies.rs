@@ -96,15 +96,17 @@ impl Context<'_> {
         ))
     }
 
-    /// `verb` starts the sentence.
-    pub(super) fn our_thunk(self, verb: &str) -> Option<String> {
+    /// Our thunk where it fits, and our runtime where that may not. `verb` starts the sentence.
+    pub(super) fn kfdprobe_run(self, verb: &str) -> Option<String> {
         let condition = match self.swap {
             Swap::Possible => String::new(),
             Swap::Unknown => format!(
-                " It needs a ROCr {} that loads libhsakmt.so.1, as Debian 13's does; AMD's own packages have their thunk linked in.",
-                releases::span(Version::fits_our_thunk)
+                " It needs a ROCr {} that loads libhsakmt.so.1, as Debian 13's does; AMD's own packages have their thunk linked in.{}",
+                releases::span(Version::fits_our_thunk),
+                self.our_runtime(" With any other, use").unwrap_or_default()
             ),
-            Swap::LinkedIn | Swap::OtherRelease | Swap::Made => return None,
+            Swap::LinkedIn | Swap::OtherRelease => return self.our_runtime(verb),
+            Swap::Made => return None,
         };
         Some(format!(
             "{verb} `kfdprobe run -- PROGRAM`, which gives the program a thunk that gets this right, and changes nothing on the system.{condition}"

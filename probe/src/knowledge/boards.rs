@@ -97,7 +97,7 @@ pub(crate) const BOARDS: &[Board] = &[
         advice: Some(
             "Graphics and Vulkan are reported to work with the amdgpu patches for the Pi's own \
              kernel. ROCm is not, and also uses cached pages that those patches are not known to \
-             cover. The Pi 5 has no PCIe atomics. With 16K pages, build ROCr with cross/rocm.",
+             cover. The Pi 5 has no PCIe atomics. With 16K pages, use `kfdprobe run`, or build ROCr with cross/rocm.",
         ),
         ..UNKNOWN
     },
@@ -136,7 +136,7 @@ pub(crate) const BOARDS: &[Board] = &[
         pages: Some("4K or 64K"),
         advice: Some(
             "kfdprobe writes to VRAM only with --force, since it cannot see whether the kernel \
-             works around the erratum. With 64K pages, build ROCr with cross/rocm.",
+             works around the erratum. With 64K pages, use `kfdprobe run`, or build ROCr with cross/rocm.",
         ),
         ..UNKNOWN
     },

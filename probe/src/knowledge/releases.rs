@@ -198,9 +198,9 @@ impl Rocm {
     }
 
     pub(crate) fn swap(&self) -> Swap {
-        match self.ours {
-            Some(_) => Swap::Made,
-            None => self.fit(),
+        match self.is_ours() {
+            true => Swap::Made,
+            false => self.fit(),
         }
     }
 
@@ -208,16 +208,21 @@ impl Rocm {
     /// thunk that is not known may read it.
     pub(crate) fn reads_per_node_override(&self) -> bool {
         let is_too_old = |thunk: Version| thunk.is_known() && thunk.sizes_by_override();
-        self.ours.is_none() && !self.thunk.is_some_and(is_too_old)
+        !self.is_ours() && !self.thunk.is_some_and(is_too_old)
     }
 
     /// A release of AMD's thunk in which an override does to a queue's sizes what it does here.
     pub(crate) fn sizes_as(&self) -> Option<Version> {
-        match self.ours {
-            Some(_) => Some(Version::series(6, 3)),
-            None => self.thunk,
+        match self.is_ours() {
+            true => Some(Version::series(6, 3)),
+            false => self.thunk,
         }
     }
+}
+
+/// Our runtime refuses older chips in `hsa_init`.
+pub(crate) fn our_runtime_knows(chip: Gfx) -> bool {
+    chip.major >= 9
 }
 
 /// Whether Debian 13's HIP 5.7 loads the code for one chip on another by itself.

@@ -25,7 +25,7 @@ pub(crate) fn uses_svm(rocm: &Rocm, value: Option<&str>) -> bool {
         None | Some("") => !rocm.avoids_svm,
         Some(value) => value != "0",
     };
-    is_on && rocm.ours.is_none()
+    is_on && !rocm.is_ours()
 }
 
 /// A list of devices that leaves none.

@@ -10,6 +10,7 @@ mod observation;
 mod origin;
 pub(crate) mod plan;
 mod rocm;
+pub(crate) mod run;
 pub(crate) mod runtime;
 mod sort;
 mod stage;

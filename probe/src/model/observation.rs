@@ -18,6 +18,8 @@ use super::vitals::Sensor;
 
 /// Why the `rocm` stage does not apply, where it does not.
 pub(crate) const NO_ROCM: &str = "no ROCm found; --rocm VERSION assumes one";
+/// Why a stage that has failed cannot be tried again.
+pub(crate) const NO_RUNTIME_OF_OURS: &str = "kfdprobe's own runtime is not installed";
 
 /// A storm in the kernel log must not fill the memory.
 pub(crate) const MOST_LOG_LINES: usize = 20_000;

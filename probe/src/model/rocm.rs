@@ -59,7 +59,7 @@ pub(crate) enum Swap {
     LinkedIn,
     /// The soname is the same in every release, and the structs are not.
     OtherRelease,
-    /// The thunk is ours already.
+    /// The thunk is ours already, or the whole runtime is.
     Made,
 }
 
@@ -67,9 +67,44 @@ pub(crate) const RUNTIME: &str = "libhsa-runtime64.so.1";
 
 pub(crate) const THUNK: &str = "libhsakmt.so.1";
 
+/// One of the two libraries that can take the place of AMD's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ours {
+    Thunk,
+    Runtime,
+}
+
+impl Ours {
+    pub(crate) fn soname(self) -> &'static str {
+        match self {
+            Self::Thunk => THUNK,
+            Self::Runtime => RUNTIME,
+        }
+    }
+
+    /// Its crate, which is also the name in its mark.
+    pub(crate) fn package(self) -> &'static str {
+        match self {
+            Self::Thunk => "kfd-hsakmt",
+            Self::Runtime => "kfd-hsa",
+        }
+    }
+
+    /// What stands where a library of AMD's has its release, as in `kfd-hsa 0.1.0`.
+    pub(crate) fn release(self, version: &str) -> String {
+        format!("{} {version}", self.package())
+    }
+
+    pub(crate) fn has_release(self, release: Option<&str>) -> bool {
+        release.is_some_and(|release| release.starts_with(&self.release("")))
+    }
+}
+
 /// By its name, in which a Python wheel may have put a hash.
 pub(crate) fn is_runtime(path: impl AsRef<Path>) -> bool {
-    file_name(path.as_ref()).is_some_and(|name| name.starts_with("libhsa-runtime64"))
+    // Cargo writes ours with an underscore.
+    let is_its = |name: String| name.replace('_', "-").starts_with("libhsa-runtime64");
+    file_name(path.as_ref()).is_some_and(is_its)
 }
 
 pub(crate) fn is_hip(path: impl AsRef<Path>) -> bool {

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::facts::Library;
+use super::rocm::is_runtime;
 use super::trace::{Header, Outcome, Record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +69,12 @@ pub(crate) enum Ending {
 impl Run {
     pub(crate) fn has_worked(&self) -> bool {
         self.progress.ending == Some(Ending::Computed) && self.outcome == Outcome::Exited(0)
+    }
+
+    /// Of two runtimes that are loaded, the first is the one in use.
+    pub(crate) fn is_on_our_runtime(&self) -> bool {
+        let runtime = self.libraries.iter().find(|it| is_runtime(&it.path));
+        runtime.is_some_and(Library::is_our_runtime)
     }
 
     /// Leaves out the calls that succeeded.

@@ -36,6 +36,9 @@ pub(crate) struct Answer {
     pub gpu: Option<usize>,
     /// `None` for the teardown.
     pub stage: Option<Stage>,
+    /// The stage had failed, and this is its second try, on our runtime.
+    #[serde(default)]
+    pub is_retry: bool,
     pub observation: Observation,
     pub step: Option<Step>,
     pub log: Vec<String>,
@@ -43,13 +46,20 @@ pub(crate) struct Answer {
 
 impl Transcript {
     /// What the host's stages saw is left out: it is read again from the files.
-    pub(crate) fn note(&mut self, gpu: Option<usize>, stage: Option<Stage>, attempt: &Attempt) {
+    pub(crate) fn note(
+        &mut self,
+        gpu: Option<usize>,
+        stage: Option<Stage>,
+        is_retry: bool,
+        attempt: &Attempt,
+    ) {
         match &attempt.observation {
             Observation::Platform(_, process) => self.process = *process.clone(),
             other if other.is_of_host() => {}
             _ => self.answers.push(Answer {
                 gpu,
                 stage,
+                is_retry,
                 observation: attempt.observation.clone(),
                 step: attempt.step.clone(),
                 log: attempt.log.clone(),
@@ -65,9 +75,14 @@ impl Transcript {
         })
     }
 
-    pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Option<Attempt> {
+    pub(crate) fn answer(
+        &self,
+        gpu: Option<usize>,
+        stage: Option<Stage>,
+        is_retry: bool,
+    ) -> Option<Attempt> {
         let mut answers = self.answers.iter().filter(|a| !a.observation.is_of_host());
-        let answer = answers.find(|a| (a.gpu, a.stage) == (gpu, stage))?;
+        let answer = answers.find(|a| (a.gpu, a.stage, a.is_retry) == (gpu, stage, is_retry))?;
         Some(Attempt {
             observation: answer.observation.clone(),
             step: answer.step.clone(),

@@ -77,7 +77,7 @@ fn reason(it: &Situation<'_>, lack: Lack) -> String {
         Lack::SmallPages => {
             let pages = it.large_pages().map(units::pages).unwrap_or_default();
             let fault = match it.needs_experimental() {
-                true => "the only ROCm that has rocBLAS for this chip aborts",
+                true => "the only ROCm that has rocBLAS for this chip aborts, unless `kfdprobe run` gives it kfdprobe's own runtime, which has not run on a physical GPU",
                 false => "this kernel's KFD can crash, or refuses every queue",
             };
             format!("With {pages}, {fault}. The new kernel has 4K pages.")

@@ -24,7 +24,7 @@ pub(super) fn steps(it: &Situation<'_>) -> Vec<Step> {
             steps.push(programs::compile(it, prefix(it)));
             if it.keeps_large_pages() {
                 start += "kfdprobe run -- ";
-                note = "This ROCm aborts with large pages, unless it has the thunk in kfdprobe's package.";
+                note = "ROCm's own runtime can fail with large pages. `kfdprobe run` gives it the thunk in kfdprobe's package, or where it must, replaces it with kfdprobe's runtime, which has not run on a physical GPU.";
             }
         }
         Goal::Llama if system.is_rolling && !it.is_x86 => {

@@ -4,7 +4,7 @@ use kfd_thunk::{Gfx, Hazard, KernelVersion};
 
 use crate::knowledge::context::Host;
 use crate::knowledge::distributions::{Blas, IN_SID, hip_knows};
-use crate::knowledge::{chips, kernels};
+use crate::knowledge::{chips, kernels, releases};
 use crate::model::plan::{Goal, Route};
 use crate::model::{Card, Distribution, Fatal, System};
 
@@ -136,9 +136,11 @@ impl<'a> Situation<'a> {
         let own = own.filter(|&rocr| hip_knows(rocr, self.chip));
         let is_debian = self.distribution() == Distribution::Debian;
         let fits = own.is_some_and(|rocr| match self.goal {
-            // Our thunk makes up for large pages.
+            // Our thunk makes up for large pages, or else our runtime does.
             Goal::Hip => {
-                !self.keeps_large_pages() || rocr.fits_our_thunk() && self.system.has_our_thunk
+                !self.keeps_large_pages()
+                    || rocr.fits_our_thunk() && self.system.has_our_thunk
+                    || self.system.has_our_runtime && releases::our_runtime_knows(self.chip)
             }
             Goal::Llama if rocr.series < IN_SID.series => false,
             Goal::Llama

@@ -1,4 +1,4 @@
-//! From evidence to a cause, for a check, a log, a trace and a binary. Every function is pure.
+//! From evidence to a cause, for a check, a log, a trace, a binary and `run`. Every function is pure.
 
 mod calls;
 pub(crate) mod check;
@@ -6,4 +6,5 @@ pub(crate) mod history;
 pub(crate) mod isa;
 pub(crate) mod log;
 mod quotes;
+pub(crate) mod run;
 pub(crate) mod trace;

@@ -365,6 +365,17 @@ fn large_pages_need_no_container_where_our_thunk_is_installed() {
 }
 
 #[test]
+fn nor_does_any_other_release_where_our_runtime_is() {
+    let board = running("altra", "ID=debian\nVERSION_CODENAME=forky\n");
+    board.write("usr/lib/kfdprobe/libhsakmt.so.1", "");
+    assert_eq!(plan(&board, "--for hip")["route"], "container");
+    board.write("usr/lib/kfdprobe/hsa/libhsa-runtime64.so.1", "");
+    let planned = plan(&board, "--for hip");
+    assert_contains(&commands(&planned), "kfdprobe run -- ./first");
+    assert_contains(&planned.to_string(), "has not run on a physical GPU");
+}
+
+#[test]
 fn the_kernel_step_goes_by_what_the_route_needs() {
     let board = bare("Some Server", DEBIAN_13, "6.12.57+deb13-arm64");
     let first = |options| {

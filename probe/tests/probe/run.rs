@@ -12,6 +12,8 @@ use crate::support::*;
 
 const OURS: &str = r#"const char mark[] = "@(#)kfd-hsakmt 9.8.7";
     const char *hsaKmtOpenKFD(void) { return "ours"; }"#;
+const OUR_RUNTIME: &str = r#"const char mark[] = "@(#)kfd-hsa 9.8.7";
+    const char *hsa_init(void) { return "our runtime"; }"#;
 const AMDS: &str = r#"const char *hsaKmtOpenKFD(void) { return "AMD's"; }"#;
 const ROCR: &str = "const char *hsaKmtOpenKFD(void);
     const char *hsa_init(void) { return hsaKmtOpenKFD(); }";
@@ -53,6 +55,7 @@ impl Machine {
             ""
         };
         machine.library("ours/libhsakmt.so.1", OURS, "");
+        machine.library("ours/hsa/libhsa-runtime64.so.1", OUR_RUNTIME, "");
         machine.library("rocm/lib/libhsakmt.so.1", AMDS, "");
         let soname = "libhsa-runtime64.so.1";
         let options = format!("{beside} {thunk} -Wl,-soname,{soname}");
@@ -103,6 +106,13 @@ impl Machine {
         self.command(&format!("run --library ours/libhsakmt.so.1 -- {program}"))
     }
 
+    /// The same, with the stand-in for our runtime too.
+    fn both(&self, rest: &str) -> Command {
+        let libraries =
+            "--library ours/libhsakmt.so.1 --runtime-library ours/hsa/libhsa-runtime64.so.1";
+        self.command(&format!("run {libraries} {rest}"))
+    }
+
     fn shell(&self, script: &str) -> Command {
         let mut command = self.ours("sh -c");
         command.arg(script);
@@ -110,9 +120,15 @@ impl Machine {
     }
 }
 
+/// Returns the one line in which `run` says what it chose, if the command is a `run`.
 #[track_caller]
-fn assert_prints(command: &mut Command, text: &str) {
-    assert_eq!(run(command), (0, format!("{text}\n"), String::new()));
+fn assert_prints(command: &mut Command, text: &str) -> String {
+    let (status, printed, errors) = run(command);
+    assert_eq!((status, printed), (0, format!("{text}\n")), "{errors}");
+    let is_run = command.get_args().any(|word| word == "run");
+    assert_eq!(errors.lines().count(), usize::from(is_run), "{errors}");
+    assert_eq!(errors.starts_with("kfdprobe: using "), is_run, "{errors}");
+    errors
 }
 
 /// The program was not started, and standard error has all of these.
@@ -179,8 +195,9 @@ fn the_streams_and_the_end_are_the_programs() {
 
     let mut shell = machine.shell("cat; echo \"$0 $1\" >&2; exit 7");
     shell.args(["--json", "-v"]);
-    let outcome = run(shell.stdin(input("in\n")));
-    assert_eq!(outcome, (7, "in\n".into(), "--json -v\n".into()));
+    let (status, printed, errors) = run(shell.stdin(input("in\n")));
+    let (_choice, own) = errors.split_once('\n').unwrap();
+    assert_eq!((status, &*printed, own), (7, "in\n", "--json -v\n"));
 
     // Rust ignores SIGPIPE, and a program would inherit that.
     for signal in [libc::SIGTERM, libc::SIGPIPE] {
@@ -277,6 +294,10 @@ fn a_path_that_the_loader_would_split_is_never_passed_on() {
     machine.compile("conda", APP, &options);
     assert_not_started(&mut from("a b", &["./conda"]), &["rocm/lib/libhsakmt.so.1"]);
 
+    // As `cross/build` leaves them. Searching that folder would replace ROCr too.
+    machine.library("c d/libhsa-runtime64.so.1", OUR_RUNTIME, "");
+    assert_not_started(&mut from("c d", &["./app"]), &["would bring in", "link"]);
+
     // The advice is good.
     symlink("a:b/libhsakmt.so.1", machine.path("link")).unwrap();
     assert_prints(&mut machine.command("run --library link ./conda"), "ours");
@@ -309,33 +330,132 @@ fn a_file_that_would_not_do_is_refused() {
 }
 
 #[test]
-fn a_thunk_that_is_linked_in_cannot_be_helped() {
-    let machine = Machine::with_rocr("1.15.0", ROCR_WITH_THUNK);
-    let patch = "queue-sizes-from-sysfs.patch";
-    let parts = ["cannot help", "ROCr 6.4 (", "linked in", patch];
-    let errors = assert_not_started(&mut machine.ours("./app"), &parts);
-    assert!(!errors.contains(OVERRIDE), "{errors}");
-
+fn a_rocr_with_nothing_against_it_is_kept() {
     let machine = Machine::with_rocr("1.18.70200", ROCR_WITH_THUNK);
-    let errors = assert_not_started(&mut machine.ours("./app"), &["ROCr 7.2.0 (", "4K pages"]);
-    assert!(!errors.contains("Use ROCm"), "{errors}");
-    let machine = Machine::with_rocr("1.18.70002", ROCR_WITH_THUNK);
-    let errors = assert_not_started(&mut machine.ours("./app"), &["with 4K pages ROCm 7.2"]);
-    let (_, for_pages) = errors.split_once("For page-size-mismatch").unwrap();
-    assert!(for_pages.contains("ROCr 6.4.3") && !for_pages.contains("7.2"));
-
-    // AMD's own package.
-    let machine = Machine::with_rocr("1.13.60102", ROCR_WITH_THUNK);
-    let (rocr, pages) = ("ROCr 6.1.2 (", "4K pages");
-    let parts = ["cannot help", rocr, "linked in", OVERRIDE, pages];
-    assert_not_started(&mut machine.ours("./app"), &parts);
+    for mut command in [machine.both("./app"), machine.command("run ./app")] {
+        let line = assert_prints(&mut command, "linked in");
+        assert_contains(&line, "using AMD's ROCr 7.2.0 (");
+    }
 
     // It is the program's ROCr that counts, and not the machine's.
     let other = Machine::new();
-    let mut command = other.ours("./app");
-    assert_prints(command.env("ROCM_PATH", machine.path("rocm")), "ours");
+    let mut command = other.both("./app");
+    let line = assert_prints(command.env("ROCM_PATH", machine.path("rocm")), "ours");
+    assert_contains(&line, "on kfdprobe's thunk");
     command.env("LD_PRELOAD", machine.path("rocm/lib/libhsa-runtime64.so.1"));
-    assert_not_started(&mut command, &parts);
+    assert_contains(&assert_prints(&mut command, "linked in"), "ROCr 7.2.0 (");
+}
+
+#[test]
+fn the_option_decides_however_the_program_reaches_its_runtime() {
+    let machine = Machine::new();
+    machine.compile("late", LATE, "-ldl");
+    let options = format!("-Lrocm/lib -l:libamdhip64.so.6 {RPATH},$ORIGIN/rocm/lib");
+    machine.compile("conda", APP, &options);
+    machine.0.write("script", "#!/bin/sh\ncd rocm && ../app\n");
+    fs::set_permissions(machine.path("script"), Permissions::from_mode(0o755)).unwrap();
+    let [ours, amds] =
+        ["ours/hsa", "rocm/lib"].map(|it| machine.path(it).join("libhsa-runtime64.so.1"));
+    for program in [
+        "./app",
+        "./conda",
+        "./script",
+        "./late rocm/lib/libamdhip64.so.6",
+    ] {
+        for (wish, other, printed, words) in [
+            ("kfd", &amds, "our runtime", "has not run on a physical GPU"),
+            ("amd", &ours, "ours", "using AMD's ROCr 6.1"),
+        ] {
+            let mut command = machine.both(&format!("--runtime {wish} {program}"));
+            let line = assert_prints(&mut command, printed);
+            assert_contains(&line, words);
+            assert_contains(&line, &format!("--runtime {wish} asks"));
+            assert_prints(command.env("LD_PRELOAD", other), printed);
+        }
+    }
+    let mut shell = machine.both("--runtime kfd printenv LD_PRELOAD");
+    assert_prints(&mut shell, ours.to_str().unwrap());
+
+    fs::copy(ours, amds).unwrap();
+    assert_contains(
+        &assert_prints(&mut machine.both("./app"), "our runtime"),
+        "already",
+    );
+    assert_not_started(
+        &mut machine.both("--runtime amd ./app"),
+        &["is kfdprobe's own"],
+    );
+}
+
+#[test]
+fn ours_stands_in_for_a_rocr_that_cannot_be_loaded() {
+    let machine = Machine::with_rocr("1.15.0", ROCR_WITH_THUNK);
+    machine.library("rocm/lib/libgone.so", "int gone;", "");
+    let (rocr, needs) = (
+        "rocm/lib/libhsa-runtime64.so.1",
+        "-Lrocm/lib -Wl,--no-as-needed -lgone",
+    );
+    machine.library(rocr, ROCR_WITH_THUNK, needs);
+    for (file, why) in [
+        ("rocm/lib/libgone.so", "needs libgone.so"),
+        (rocr, "so.1 is missing"),
+    ] {
+        fs::remove_file(machine.path(file)).unwrap();
+        assert_contains(
+            &assert_prints(&mut machine.both("./app"), "our runtime"),
+            why,
+        );
+        let parts = [why, "neither beside", "-p kfd-hsa`", "--runtime-library"];
+        assert_not_started(&mut machine.ours("./app"), &parts);
+    }
+    // Only HIP shows that a script will want it, so one is started all the same.
+    let line = assert_prints(&mut machine.both("sh -c ./app"), "our runtime");
+    assert_contains(&line, "is missing");
+    assert_prints(&mut machine.ours("echo started"), "started");
+}
+
+#[test]
+fn our_runtime_is_found_in_each_of_its_places_and_must_be_ours() {
+    let machine = Machine::new();
+    for (home, library) in [
+        ("dist", "dist/libhsa-runtime64.so.1"),
+        ("release", "release/libhsa_runtime64.so"),
+        ("usr/bin", "usr/lib/kfdprobe/hsa/libhsa-runtime64.so.1"),
+        ("a b/bin", "a b/lib/kfdprobe/hsa/libhsa-runtime64.so.1"),
+    ] {
+        let program = machine.path(&format!("{home}/kfdprobe"));
+        fs::hard_link(KFDPROBE, &program).unwrap();
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .args(["run", "--runtime", "kfd"])
+            .arg(machine.path("app"));
+        assert_not_started(&mut command, &["neither beside", "--only runtime"]);
+        fs::copy(
+            machine.path("ours/hsa/libhsa-runtime64.so.1"),
+            machine.path(library),
+        )
+        .unwrap();
+        assert_prints(&mut command, "our runtime");
+    }
+    for file in ["rocm/lib/libhsa-runtime64.so.1", "ours/libhsakmt.so.1"] {
+        let mut command = machine.command(&format!("run --runtime-library {file} ./app"));
+        assert_not_started(&mut command, &[file, "not kfdprobe's libhsa-runtime64"]);
+    }
+}
+
+#[test]
+fn a_back_ends_own_rocr_is_the_one_that_is_judged() {
+    let (machine, other) = (
+        Machine::new(),
+        Machine::with_rocr("1.15.0", ROCR_WITH_THUNK),
+    );
+    let folder = other.path("rocm/lib").display().to_string();
+    let options = format!("-L{folder} -Wl,--no-as-needed -l:libamdhip64.so.6 {RPATH},{folder}");
+    machine.library("lib/ollama/rocm/libggml-hip.so", "int ggml;", &options);
+    machine.compile("bin/ollama", LATE, "-ldl");
+    let mut command = machine.both("bin/ollama lib/ollama/rocm/libggml-hip.so");
+    assert_contains(&assert_prints(&mut command, "linked in"), "ROCr 6.4 (");
 }
 
 #[test]
@@ -350,7 +470,10 @@ fn the_rocr_that_is_judged_is_the_one_that_the_loader_takes() {
     let mut plain = Command::new(machine.path("plain"));
     assert_prints(plain.env("LD_LIBRARY_PATH", &list), "linked in");
     let mut command = machine.ours("./plain");
-    assert_not_started(command.env("LD_LIBRARY_PATH", list), &["cannot help", &bad]);
+    assert_contains(
+        &assert_prints(command.env("LD_LIBRARY_PATH", list), "linked in"),
+        &bad,
+    );
 
     // An empty `DT_RPATH` is not the working directory.
     machine.compile("blank", APP, &format!("{needs} {RPATH}="));
@@ -397,46 +520,42 @@ fn the_library_path_is_expanded_as_the_loader_does() {
                 each.env("LD_LIBRARY_PATH", format!("{hip}:{entry}:{good}"));
             }
             assert_prints(&mut plain, if is_bad { "linked in" } else { "AMD's" });
-            match is_bad {
-                true => _ = assert_not_started(&mut command, &["cannot help", "linked in"]),
-                false => assert_prints(&mut command, "ours"),
-            }
+            let line = assert_prints(&mut command, if is_bad { "linked in" } else { "ours" });
+            assert_contains(&line, if is_bad { "ROCr 6.4 (" } else { "ROCr 6.1 (" });
         }
     }
 
     machine.compile("bin/late", LATE, "-ldl");
     let mut late = machine.ours("bin/late libhsa-runtime64.so.1");
-    let (_, printed, errors) = run(late.env("LD_LIBRARY_PATH", "$ORIGIN/bad"));
-    assert_eq!(printed, "linked in\n");
-    assert_contains(&errors, "will not be used");
+    let line = assert_prints(late.env("LD_LIBRARY_PATH", "$ORIGIN/bad"), "linked in");
+    assert_contains(&line, "ROCr 6.4 (");
 }
 
 #[test]
 fn only_6_1_and_6_2_have_our_structs() {
-    for (version, release) in [("1.5.0", ""), ("1.12.60002", " 6.0.2"), ("1.15.0", " 6.4")] {
+    for (version, release) in [
+        ("1.5.0", "of unknown version"),
+        ("1.12.60002", "6.0.2"),
+        ("1.15.0", "6.4"),
+    ] {
         let machine = Machine::with_rocr(version, ROCR);
-        let parts = ["cannot help", &format!("ROCr{release} ("), "6.1 or 6.2"];
-        assert_not_started(&mut machine.ours("./app"), &parts);
+        let line = assert_prints(&mut machine.ours("./app"), "AMD's");
+        assert_contains(&line, &format!("ROCr {release} ("));
     }
     let machine = Machine::with_rocr("1.14.60204", ROCR);
     assert_prints(&mut machine.ours("./app"), "ours");
 }
 
 #[test]
-fn a_program_that_loads_rocr_later_is_warned_and_run() {
-    for (version, source, printed, warning) in [
-        ("1.15.0", ROCR_WITH_THUNK, "linked in\n", "will not be used"),
-        ("1.5.0", ROCR, "ours\n", "may crash"),
+fn a_program_that_loads_rocr_later_is_judged_by_the_machines() {
+    for (version, source, printed) in [
+        ("1.15.0", ROCR_WITH_THUNK, "linked in"),
+        ("1.5.0", ROCR, "AMD's"),
     ] {
         let machine = Machine::with_rocr(version, source);
         machine.compile("late", LATE, "-ldl");
-        let (status, said, errors) =
-            run(&mut machine.ours("./late rocm/lib/libhsa-runtime64.so.1"));
-        assert_eq!((status, &*said), (0, printed));
-        assert!(
-            errors.contains("may not help") && errors.contains(warning),
-            "{errors}"
-        );
+        let mut late = machine.ours("./late rocm/lib/libhsa-runtime64.so.1");
+        assert_contains(&assert_prints(&mut late, printed), version);
 
         // One that calls the thunk itself has no use for the machine's ROCr.
         let options = "-DhipInit=hsaKmtOpenKFD -Lrocm/lib -l:libhsakmt.so.1";
@@ -483,7 +602,52 @@ fn our_library_is_recognised_installed_or_preloaded() {
     assert_contains(&text, "6.1 with thunk kfd-hsakmt 9.8.7");
 }
 
-/// Whether the finding offers `run`, and if so, whether on a condition.
+#[test]
+fn our_runtime_is_recognised_installed_or_preloaded() {
+    let machine = Machine::with_rocr("1.18.70200", ROCR_WITH_THUNK);
+    let rocm = |variables: &str| {
+        let checked = checked(&mut machine.command(&format!("{variables} --until platform")));
+        pick(&checked.json["rocm"], "runtime thunk kfd_hsakmt kfd_hsa")
+    };
+    assert_eq!(rocm(""), json!(["7.2.0", "7.2.0", null, null]));
+    let ours = json!([null, null, null, "9.8.7"]);
+    let file = machine.path("ours/hsa/libhsa-runtime64.so.1");
+    let preload = format!("LD_PRELOAD={}", file.display());
+    assert_eq!(rocm(&preload), ours);
+    fs::remove_file(machine.path("rocm/lib/libamdhip64.so.6")).unwrap();
+    assert_eq!(rocm(&preload), ours);
+    fs::copy(file, machine.path("rocm/lib/libhsa-runtime64.so.1")).unwrap();
+    assert_eq!(rocm(""), ours);
+    let text = run(&mut machine.command("--until platform")).1;
+    assert_contains(&text, "kfdprobe's own runtime, kfd-hsa 9.8.7");
+}
+
+#[test]
+fn our_runtime_is_offered_for_a_log_or_a_trace_where_our_thunk_may_not_fit() {
+    let offers = |text: &str| {
+        mentions(
+            explain(text).finding("cwsr-size-mismatch"),
+            "remedy",
+            "--runtime kfd",
+        )
+    };
+    let log = "amdgpu: queue cwsr size 0xea4000 not equal to node cwsr size 0xaa4000\n";
+    assert!(offers(log) && offers(&format!("ROCm 6.4.1\n{log}")));
+    let trace = include_str!("../data/trace-v1.jsonl");
+    assert!(!offers(trace));
+    assert!(offers(
+        &trace.replace("libhsakmt.so.1.0.6", "libhsa-runtime64.so.1.14.0")
+    ));
+    // A check offers only what it has seen pass.
+    let predicted = check("--sim rpi5 --rocm 7.2.4 --until rocm");
+    assert!(!mentions(
+        predicted.finding("page-size-mismatch"),
+        "remedy",
+        "--runtime kfd"
+    ));
+}
+
+/// Whether the finding offers our thunk, and if so, whether on a condition.
 fn offer(checked: Checked, id: &str) -> Option<bool> {
     let said = |text| mentions(checked.finding(id), "remedy", text);
     said("kfdprobe run -- PROGRAM").then(|| said("It needs a ROCr 6.1 or 6.2"))

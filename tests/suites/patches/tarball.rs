@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use harness::fixture::built;
+use harness::fixture::{self, built};
 use harness::{Guest, Kernel, Machine, Run, Test, cmd, quote};
 
 use super::runtime::{add_page_test, prepare};
@@ -32,6 +32,7 @@ fn tests_of(release: &'static str, kernel: Kernel) -> Vec<Test> {
         test("is_what_programs_load", Box::new(is_loaded)),
         test("runs", Box::new(runs_plainly)),
         test("orion_o6", Box::new(orion_o6)),
+        test("kfdprobe_run_keeps_it", Box::new(is_kept)),
     ];
     // 6.1.2 shares memory only through ioctls that mainline Linux lacks.
     for part in (PARTS.split(' ')).filter(|&part| (release, part) != ("6.1.2", "attach")) {
@@ -78,6 +79,19 @@ fn runs(guest: &mut Guest, rocm: &str, setting: &str, chip: &str) -> Result<()> 
     info.expect(0, &format!("Name: +gfx{chip}"))?;
     let test = guest.run(format!("{setting} {rocm}/bin/hsa-test"))?;
     test.expect(0, "comes back")
+}
+
+/// Whatever the tables say of its release with these pages.
+fn is_kept(guest: &mut Guest, rocm: &str) -> Result<()> {
+    guest.install(fixture::kfdprobe()?)?;
+    guest.install(fixture::libhsakmt()?)?;
+    guest.install(fixture::libhsa_runtime()?)?;
+    // A tracer keeps it from making a trial.
+    for tracer in ["", "kfdprobe trace --failed --"] {
+        let ran = guest.run(format!("{tracer} kfdprobe run -- {rocm}/bin/hsa-test"))?;
+        ran.expect(0, r"^kfdprobe: using AMD's ROCr 6\S+ \(\S+/rocm-6")?;
+    }
+    Ok(())
 }
 
 /// A gfx1102 that poses as gfx1100, under the rules of Linux 6.17.0. Debian's runtime fails there.

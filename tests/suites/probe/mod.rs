@@ -7,6 +7,7 @@ mod check;
 mod common;
 mod faults;
 mod journal;
+mod ours;
 mod program;
 mod rocm;
 mod runtime;
@@ -66,6 +67,7 @@ pub(crate) fn tests() -> Vec<Test> {
     let cases = [&first, journal::CASES, care::CASES, faults::CASES].concat();
     let mut tests = vec![stock, speed::bench()];
     tests.extend(runtime::tests().into_iter().chain(agreement::tests()));
+    tests.extend(ours::tests());
     for kernel in Kernel::ALL {
         tests.extend(cases.iter().filter_map(|&case| test(kernel, case)));
     }

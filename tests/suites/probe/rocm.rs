@@ -17,7 +17,6 @@ pub(super) const CASES: &[Case] = &[
     ("predicts::sid::gfx1100", Any, "--rocm=sid --param lab_gpu=gfx1100", predicts),
     ("the_orion_o6_case", Only4k, "--rocm=trixie", orion_o6_case),
     ("run_fixes_trixies_runtime", Each, "--rocm=trixie", run_fixes),
-    ("run_cannot_help_sids_runtime", Each, "--rocm=sid", run_cannot_help),
     ("a_runtime_older_than_the_chip", Only4k, "--rocm=trixie --param lab_gpu=gfx1201", too_old),
 ];
 
@@ -114,18 +113,6 @@ fn assert_fixed(guest: &mut Guest, wrapper: &str) -> Result<()> {
     assert!(!checked.ids("warning").contains(&"page-size-mismatch"));
     let findings = checked.json["findings"].to_string();
     assert!(!findings.contains("context-save"));
-    Ok(())
-}
-
-fn run_cannot_help(guest: &mut Guest) -> Result<()> {
-    guest.install(fixture::libhsakmt()?)?;
-    let needed = guest.run("kfdprobe run -- hsa-test")?;
-    needed.expect(2, "cannot help")?;
-    needed.expect(2, "has its thunk linked in")?;
-    let later = guest.run("kfdprobe run -- sh -c 'exit 7'")?;
-    later.expect(7, "may not help")?;
-    let checked = check(guest, "kfdprobe --json --until rocm")?;
-    assert!(!checked.json.to_string().contains("kfdprobe run"));
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod consent;
 mod predictions;
+mod retry;
 mod state;
 mod vitals;
 
@@ -270,12 +271,16 @@ impl<'a> Check<'a> {
         runtime::absence(&self.host, stage, self.report.simulated)
     }
 
-    fn take(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Result<StageResult, Fatal> {
-        let child = match (pass.child.take(), self.bundle) {
+    fn executor(&self, pass: &mut Pass<'a>) -> Result<Executor<'a>, Fatal> {
+        Ok(match (pass.child.take(), self.bundle) {
             (Some(child), _) => child,
             (None, Some(bundle)) => Executor::Replay(bundle),
             (None, None) => Executor::Worker(Child::spawn(&self.job)?),
-        };
+        })
+    }
+
+    fn take(&mut self, pass: &mut Pass<'a>, stage: Stage) -> Result<StageResult, Fatal> {
+        let child = self.executor(pass)?;
         let attempt = self.ask(pass, child, Command::Run(stage));
         check::learn(&mut self.host, &attempt.observation);
         if attempt.observation.is_of_host() {
@@ -308,6 +313,7 @@ impl<'a> Check<'a> {
         // Its worker has served, and holds nothing.
         if stage.runs_rocm() {
             self.dismiss(pass);
+            self.retry(pass, stage, &attempt, &mut verdict);
         }
         Ok(verdict)
     }
@@ -324,20 +330,21 @@ impl<'a> Check<'a> {
     fn ask(&mut self, pass: &mut Pass<'a>, mut child: Executor<'a>, command: Command) -> Attempt {
         let gpu = || pass.subject.clone();
         let stage = match command {
-            Command::Run(stage) => Some(stage),
+            Command::Run(stage) | Command::Retry(stage, _) => Some(stage),
             _ => None,
         };
+        let is_retry = matches!(command, Command::Retry(..));
         // The temperatures have a place of their own in a bundle.
         let is_kept = self.job.copy_files && !matches!(command, Command::Sense(_));
         let attempt = match &mut child {
-            Executor::Replay(bundle) => bundle.answer(pass.gpu, stage),
+            Executor::Replay(bundle) => bundle.answer(pass.gpu, stage, is_retry),
             Executor::Worker(worker) => worker.ask(command, &mut self.copies, |step| {
                 let (gpu, step) = (gpu(), step.clone());
                 self.recorder.write(&Record::Begin { gpu, step });
             }),
         };
         if is_kept {
-            self.transcript.note(pass.gpu, stage, &attempt);
+            self.transcript.note(pass.gpu, stage, is_retry, &attempt);
         }
         match attempt.observation.loss() {
             Some(how) => {

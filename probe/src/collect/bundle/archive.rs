@@ -125,12 +125,19 @@ impl Bundle {
     }
 
     /// What a worker would say now. `stage` is `None` for the teardown.
-    pub(crate) fn answer(&self, gpu: Option<usize>, stage: Option<Stage>) -> Attempt {
-        self.transcript.answer(gpu, stage).unwrap_or_else(|| {
-            let seen = self.host.iter().find(|(known, _)| Some(*known) == stage);
-            let absent = || Observation::NotApplicable("not in the bundle".into());
-            seen.map_or_else(absent, |(_, seen)| seen.clone()).into()
-        })
+    pub(crate) fn answer(
+        &self,
+        gpu: Option<usize>,
+        stage: Option<Stage>,
+        is_retry: bool,
+    ) -> Attempt {
+        self.transcript
+            .answer(gpu, stage, is_retry)
+            .unwrap_or_else(|| {
+                let seen = self.host.iter().find(|(known, _)| Some(*known) == stage);
+                let absent = || Observation::NotApplicable("not in the bundle".into());
+                seen.map_or_else(absent, |(_, seen)| seen.clone()).into()
+            })
     }
 
     pub(crate) fn open(path: &Path) -> Result<Self, Fatal> {

@@ -62,7 +62,12 @@ impl Choice {
         if choice.hip.is_some() {
             choice.rocr.get_or_insert(RUNTIME.into());
         }
-        if (choice.loader.preloaded.iter()).any(is_runtime) {
+        if let Some(name) = choice.loader.preloaded.iter().find(|name| is_runtime(name)) {
+            // With no HIP to follow, the search has not come across it.
+            let preloaded = choice.loader.rocm_library(name, None, None);
+            if let Some(library) = preloaded.filter(|_| choice.hip.is_none()) {
+                choice.rocr = Some(library.path);
+            }
             choice.chosen_by = ChosenBy::Preload;
         }
         choice
@@ -164,7 +169,12 @@ impl Choice {
         unmet
     }
 
-    fn rocr_file(&self) -> Option<&Path> {
+    /// Whether the program, or a back end of its, is what leads to the ROCm.
+    pub(crate) fn is_the_programs(&self) -> bool {
+        self.chosen_by == ChosenBy::Program
+    }
+
+    pub(crate) fn rocr_file(&self) -> Option<&Path> {
         (self.rocr.as_deref()).filter(|path| path.components().count() > 1)
     }
 

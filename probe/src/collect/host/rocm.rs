@@ -14,7 +14,8 @@ use object::{Object, ObjectSymbol};
 use super::FilesExt;
 use crate::collect::loader::{Library, Loader};
 use crate::model::{
-    self, ALIGNMENT_ASSERTION, ChosenBy, RUNTIME, Rocm, Swap, THUNK, Version, file_name, is_thunk,
+    self, ALIGNMENT_ASSERTION, ChosenBy, Ours, RUNTIME, Rocm, Swap, THUNK, Version, file_name,
+    is_thunk,
 };
 
 /// What `patches/*/*-no-svm-where-it-crashes.patch` has the thunk log.
@@ -58,6 +59,9 @@ pub(crate) fn chosen(
 
 /// A ROCr's release, or what its number shows where several releases share that.
 pub(crate) fn release_name(files: &dyn Files, runtime: &Library) -> Option<String> {
+    if let Some(version) = our_version(Ours::Runtime, &runtime.contents) {
+        return Some(Ours::Runtime.release(&version));
+    }
     match (runtime.rocr_release(files), &runtime.numbers()[..]) {
         (Some(release), _) => Some(release.to_string()),
         (None, &[1, number, ..]) => {
@@ -73,7 +77,17 @@ pub(crate) fn at(files: &dyn Files, runtime: &Path, thunk: Option<&Path>) -> Opt
     Some(identify(files, &Library::at(files, runtime)?, thunk))
 }
 
-fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Rocm {
+/// The same, of files that have been read.
+pub(crate) fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Rocm {
+    // Its folder and its package may still bear the release of the ROCr that it has replaced.
+    if let Some(version) = our_version(Ours::Runtime, &runtime.contents) {
+        return Rocm {
+            library: Some(runtime.path.display().to_string()),
+            our_runtime: Some(version),
+            fit: Some(Swap::Made),
+            ..Rocm::default()
+        };
+    }
     let release = runtime.rocr_release(files);
     let is_linked_in = !runtime.has_symbol("hsaKmtOpenKFD", |symbol| symbol.is_undefined());
     let fit = match (release, &runtime.numbers()[..]) {
@@ -83,7 +97,7 @@ fn identify(files: &dyn Files, runtime: &Library, thunk: Option<Library>) -> Roc
         _ => Swap::of(release, Some(THUNK)),
     };
     let thunk = thunk.as_ref().filter(|_| !is_linked_in);
-    let ours = thunk.and_then(|thunk| our_version(&thunk.contents));
+    let ours = thunk.and_then(|thunk| our_version(Ours::Thunk, &thunk.contents));
     let version = match thunk {
         Some(thunk) if ours.is_none() => thunk.thunk_version(files, release),
         _ => release.filter(|_| is_linked_in),
@@ -163,10 +177,10 @@ impl Library {
     }
 }
 
-/// The version of our `libhsakmt.so.1`, if this is its file.
-pub(crate) fn our_version(file: &[u8]) -> Option<String> {
-    const MARK: &[u8] = b"@(#)kfd-hsakmt ";
-    let rest = &file[memmem::find(file, MARK)? + MARK.len()..];
+/// The version of that library of ours, if this is its file.
+pub(crate) fn our_version(which: Ours, file: &[u8]) -> Option<String> {
+    let mark = format!("@(#){} ", which.package());
+    let rest = &file[memmem::find(file, mark.as_bytes())? + mark.len()..];
     let version = CStr::from_bytes_until_nul(&rest[..rest.len().min(64)]).ok()?;
     Some(version.to_str().ok()?.to_owned())
 }
@@ -224,6 +238,20 @@ mod tests {
         assert!(of_release("60403", reads_sysfs).patched);
         assert!(!of_release("60403", b"simd_count\0").patched);
         assert!(!of_release("70200", reads_sysfs).patched);
+    }
+
+    #[test]
+    fn our_runtime_has_no_release_of_amds_wherever_it_lies() {
+        let ours = of_release("70204", b"@(#)kfd-hsa 9.8.7\0alignment <= 4096\0");
+        assert_eq!(
+            (ours.runtime, ours.thunk, ours.swap()),
+            (None, None, Swap::Made)
+        );
+        assert_eq!(ours.thunk_name().unwrap(), "kfd-hsa 9.8.7");
+        assert_eq!(
+            of_release("70204", b"@(#)kfd-hsakmt 9.8.7\0").our_runtime,
+            None
+        );
     }
 
     #[test]

@@ -39,6 +39,7 @@ pub(crate) fn read(files: &dyn Files, home: Option<&str>) -> Option<System> {
         has_hipcc: in_either("bin/hipcc"),
         has_hipcc_in_opt: !files.has("/usr/bin/hipcc") && in_either("bin/hipcc"),
         has_our_thunk: files.has("/usr/lib/kfdprobe/libhsakmt.so.1"),
+        has_our_runtime: files.has("/usr/lib/kfdprobe/hsa/libhsa-runtime64.so.1"),
         has_blas_headers: in_either("include/hipblas/hipblas.h") && in_either("include/rocblas"),
         has_podman: files.has("/usr/bin/podman") && files.has("/usr/bin/crun"),
         has_vulkan_driver: drivers.iter().any(|name| name.starts_with("radeon_icd")),

@@ -1,4 +1,4 @@
-//! The variables that make the loader take our library.
+//! The variables that make the loader take a library of ours.
 //!
 //! `LD_LIBRARY_PATH` would not do: a `DT_RPATH` comes before it, and conda's ROCr has one. But the
 //! loader searches for no soname that it has loaded already, so `LD_PRELOAD` comes before both.
@@ -8,10 +8,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path};
 
+use super::library;
 use super::program::{LIBDRM, Program};
 use crate::collect::loader;
-use crate::model::{Fatal, is_thunk};
+use crate::model::{Fatal, Ours, RUNTIME, is_runtime, is_thunk};
 
+#[derive(Clone)]
 pub(crate) struct Environment(Vec<(OsString, OsString)>);
 
 impl Environment {
@@ -20,15 +22,29 @@ impl Environment {
     }
 
     /// Adds the library to the user's own. Theirs stay first, as a sanitizer's runtime must,
-    /// except for another thunk.
-    pub(crate) fn preload(&mut self, library: &Path, program: &Program) -> Result<(), Fatal> {
-        let ours = self.entry_for(library, program).map_err(|why| {
-            let remedy = "Make a link to it elsewhere, and name that with --library.";
-            let library = library.display();
-            Fatal(format!("cannot preload {library}: {why}. {remedy}"))
+    /// except for another of its kind.
+    pub(crate) fn preload(
+        &mut self,
+        which: Ours,
+        library: &Path,
+        program: &Program,
+    ) -> Result<(), Fatal> {
+        let ours = self.entry_for(which, library, program).map_err(|why| {
+            let (library, option) = (library.display(), library::option(which));
+            Fatal(format!(
+                "cannot preload {library}: {why}. Make a link to it elsewhere, and name that with {option}."
+            ))
         })?;
-        self.add_preload(ours, |entry| is_thunk(entry));
+        self.add_preload(ours, |entry| match which {
+            Ours::Thunk => is_thunk(entry),
+            Ours::Runtime => is_runtime(entry),
+        });
         Ok(())
+    }
+
+    /// Leaves only these of the user's preloads.
+    pub(crate) fn keep_preloads(&mut self, entries: &[OsString]) {
+        self.set("LD_PRELOAD", entries.join(OsStr::new(":")));
     }
 
     /// Ours opens libdrm only once it is called, which is too late for a ROCr that binds at once.
@@ -40,7 +56,7 @@ impl Environment {
         self.add_preload(whole.unwrap_or(LIBDRM.as_ref()), |_| false);
     }
 
-    fn add_preload(&mut self, ours: &OsStr, before: fn(&&OsStr) -> bool) {
+    fn add_preload(&mut self, ours: &OsStr, before: impl Fn(&&OsStr) -> bool) {
         let theirs = self.get("LD_PRELOAD").unwrap_or_default().to_owned();
         let mut list = Vec::from_iter(loader::preloads(&theirs).filter(|&entry| entry != ours));
         let at = list.iter().position(before).unwrap_or(list.len());
@@ -50,7 +66,12 @@ impl Environment {
 
     /// `LD_PRELOAD` splits at a space, and `LD_LIBRARY_PATH` does not. So such a folder goes there,
     /// and the file is preloaded by its name alone.
-    fn entry_for<'a>(&mut self, library: &'a Path, program: &Program) -> Result<&'a OsStr, String> {
+    fn entry_for<'a>(
+        &mut self,
+        which: Ours,
+        library: &'a Path,
+        program: &Program,
+    ) -> Result<&'a OsStr, String> {
         let whole = library.as_os_str();
         if has(whole, b":$") {
             return Err("to the loader, a colon or a dollar sign in a path is syntax".into());
@@ -64,6 +85,11 @@ impl Environment {
             return Err(format!(
                 "the loader would split its path at the space, and find {} by its name alone",
                 other.display()
+            ));
+        }
+        if which == Ours::Thunk && folder.join(RUNTIME).exists() {
+            return Err(format!(
+                "the loader would split its path at the space, and searching its folder instead would bring in the {RUNTIME} there"
             ));
         }
         // An empty entry would mean the working directory.
@@ -81,17 +107,21 @@ impl Environment {
         }
     }
 
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// Each as `NAME=VALUE`.
     pub(crate) fn settings(self) -> Vec<OsString> {
         let setting = |(name, value): (OsString, OsString)| [name, value].join(OsStr::new("="));
         self.0.into_iter().map(setting).collect()
     }
 
-    fn get(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         Some(&self.0.iter().find(|(known, _)| known == name)?.1)
     }
 
-    fn set(&mut self, name: &str, value: OsString) {
+    pub(crate) fn set(&mut self, name: &str, value: OsString) {
         self.0.retain(|(known, _)| known != name);
         self.0.push((name.into(), value));
     }

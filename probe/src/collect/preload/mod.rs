@@ -1,5 +1,7 @@
-//! What `kfdprobe run` needs to start a program on our library.
+//! What `kfdprobe run` needs to choose a program's runtime, and to start it on one of our libraries.
 
 pub(crate) mod environment;
 pub(crate) mod library;
+pub(crate) mod machine;
 pub(crate) mod program;
+pub(crate) mod trial;

@@ -3,33 +3,25 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::path::{self, Path, PathBuf};
+use std::{env, fs, mem};
 
 use kfd_thunk::Errno;
 use kfd_thunk::door::Linux;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getgid, getuid};
 
+use crate::collect::choice::Choice;
 use crate::collect::host::rocm;
 use crate::collect::loader::{self, Loader, Needed};
-use crate::model::{RUNTIME, Rocm, is_runtime, is_thunk};
+use crate::model::run::{Installed, Rocr};
+use crate::model::{Library, Ours, RUNTIME, is_runtime, is_thunk};
 
 pub(crate) const LIBDRM: &str = "libdrm_amdgpu.so.1";
 
 pub(crate) struct Program {
     pub path: PathBuf,
     pub loader: Loader<'static>,
-}
-
-/// The ROCr that a program is to be judged by.
-pub(crate) struct Runtime {
-    /// Its `library` is the runtime's own file.
-    pub rocm: Rocm,
-    /// It is loaded before the program starts. Otherwise the program may load this one or any other.
-    pub is_needed: bool,
-    /// The libdrm that it calls without asking for it, and has only because AMD's thunk does ask.
-    pub borrowed: Option<PathBuf>,
 }
 
 impl Program {
@@ -81,32 +73,82 @@ impl Program {
         rustix::fs::getxattr_query(&self.path, "security.capability").is_ok_and(|size| size > 0)
     }
 
-    /// `None` if there is no ROCr, or if the program calls the thunk itself.
-    pub(crate) fn runtime(&self) -> Option<Runtime> {
+    /// Takes our runtime out of the preloads, and says whether it was among them.
+    pub(crate) fn unload_our_runtime(&mut self) -> bool {
+        let is_ours = |name: &OsString| {
+            let library = self.loader.rocm_library(name, None, Some(&self.path));
+            library.is_some_and(|it| rocm::our_version(Ours::Runtime, &it.contents).is_some())
+        };
+        let theirs = self
+            .loader
+            .preloaded
+            .iter()
+            .filter(|it| !(is_runtime(it) && is_ours(it)));
+        let theirs = Vec::from_iter(theirs.cloned());
+        mem::replace(&mut self.loader.preloaded, theirs) != self.loader.preloaded
+    }
+
+    pub(crate) fn installed<'a>(
+        &self,
+        variables: impl Iterator<Item = (&'a OsStr, &'a OsStr)>,
+    ) -> Installed {
         let (loader, preloaded) = (&self.loader, &self.loader.preloaded);
         let libraries = loader.libraries(&self.path, preloaded);
         if let Some(rocr) = libraries.iter().find(|needed| is_runtime(&needed.name)) {
-            return Runtime::at(rocr.path.as_ref()?, true, &libraries);
+            return match &rocr.path {
+                Some(path) => rocr_at(path, true, &libraries),
+                None => Installed::Missing { is_needed: true },
+            };
         }
         let mut own = (libraries.iter()).filter(|needed| !preloaded.contains(&needed.name));
         if own.any(|needed| is_thunk(&needed.name)) {
-            return None;
+            return Installed::Unknown;
+        }
+        let text = |text: &OsStr| text.to_string_lossy().into_owned();
+        let variables = variables.map(|(name, value)| (text(name), text(value)));
+        let absolute = path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        let choice = Choice::new(Some(&absolute), variables.collect());
+        // That of PyTorch, llama.cpp or ollama, with the folders that they add.
+        if let Some(rocr) = choice.rocr_file().filter(|_| choice.is_the_programs()) {
+            return rocr_at(rocr, false, &choice.loader.libraries_of(rocr, &self.path));
         }
         let name = OsStr::new(RUNTIME);
         // The Python of a conda environment has that environment's libraries in its `DT_RPATH`.
         let rocr = (loader.in_rpath(name, &self.path))
-            .or_else(|| Some(loader.rocm_library(name, None, Some(&self.path))?.path))?;
-        Runtime::at(&rocr, false, &loader.libraries_of(&rocr, &self.path))
+            .or_else(|| Some(loader.rocm_library(name, None, Some(&self.path))?.path))
+            .or_else(|| choice.rocr_file().map(Path::to_owned));
+        match rocr {
+            Some(rocr) => rocr_at(&rocr, false, &loader.libraries_of(&rocr, &self.path)),
+            None if choice.hip.is_some() => Installed::Missing { is_needed: false },
+            None => Installed::Unknown,
+        }
     }
 }
 
-impl Runtime {
-    fn at(path: &Path, is_needed: bool, libraries: &[Needed]) -> Option<Self> {
-        let is_borrowed = |needed: &&Needed| needed.name == LIBDRM && is_thunk(&needed.by);
-        Some(Self {
-            rocm: rocm::at(&Linux, path, None)?,
-            is_needed,
-            borrowed: (libraries.iter().find(is_borrowed)).and_then(|needed| needed.path.clone()),
-        })
-    }
+/// `libraries` are loaded along with it.
+fn rocr_at(path: &Path, is_needed: bool, libraries: &[Needed]) -> Installed {
+    let path_of = |such: fn(&&Needed) -> bool| libraries.iter().find(such)?.path.clone();
+    let thunk = path_of(|needed| is_thunk(&needed.name));
+    let Some(file) = loader::Library::at(&Linux, path) else {
+        return Installed::Unknown;
+    };
+    let thunk = thunk.and_then(|path| loader::Library::at(&Linux, &path));
+    // What a library that is opened later needs, the program may have loaded by then.
+    let is_lacking = |it: &&Needed| is_needed && it.path.is_none() && is_runtime(&it.by);
+    Installed::Rocr(Box::new(Rocr {
+        file: Library {
+            path: file.path.display().to_string(),
+            release: rocm::release_name(&Linux, &file),
+        },
+        path: path.into(),
+        rocm: rocm::identify(&Linux, &file, thunk),
+        is_needed,
+        borrowed: path_of(|needed| needed.name == LIBDRM && is_thunk(&needed.by)),
+        lacks: Vec::from_iter(
+            libraries
+                .iter()
+                .filter(is_lacking)
+                .map(|it| it.name.clone()),
+        ),
+    }))
 }

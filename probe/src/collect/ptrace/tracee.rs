@@ -150,9 +150,11 @@ impl Runtimes {
         if let Some((_, runtime)) = self.0.as_ref().filter(|(known, _)| *known == mapped) {
             return Some(runtime.clone());
         }
-        let rocr = mapped.iter().find(|path| is_runtime(path));
         let thunk = mapped.iter().find(|path| is_thunk(path)).map(Path::new);
-        let found = rocr.and_then(|rocr| rocm::at(&Linux, rocr.as_ref(), thunk));
+        let rocrs = mapped.iter().filter(|path| is_runtime(path));
+        // A wheel's ROCr has another name, so it is mapped even where ours is preloaded and wins.
+        let found = (rocrs.filter_map(|rocr| rocm::at(&Linux, rocr.as_ref(), thunk)))
+            .min_by_key(|rocm| rocm.our_runtime.is_none());
         let runtime = Runtime {
             thunk: found.as_ref().and_then(Rocm::thunk_name),
             swap: found.as_ref().map(Rocm::swap),

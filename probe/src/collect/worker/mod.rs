@@ -54,6 +54,7 @@ pub(crate) fn run(start_tracing: impl FnOnce(u8)) -> Result<(), Fatal> {
     loop {
         let (outcome, last) = match link::receive() {
             Some(Command::Run(stage)) => (worker.run(stage), false),
+            Some(Command::Retry(failed, stage)) => (worker.retry(failed, stage), false),
             Some(Command::Sense(card)) => {
                 step(Stage::Open, "read the card's temperatures");
                 let sensors = host::vitals::sensors(&*worker.machine.files, &card);

@@ -36,6 +36,8 @@ pub(crate) struct Job {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     Run(Stage),
+    /// The first stage has failed. Take the second on our runtime, and journal it as the first.
+    Retry(Stage, Stage),
     /// Read the temperatures of the card at this address, and exit.
     Sense(String),
     Proceed,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::rocm::{Swap, Version, is_hip, is_thunk};
+use crate::model::rocm::{Ours, Swap, Version, is_hip, is_thunk};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +20,8 @@ pub(crate) struct Rocm {
     pub avoids_svm: bool,
     /// The version of our own thunk, if that is the one.
     pub ours: Option<String>,
+    /// The version of our own runtime, if that is the one. It has no thunk, and no release of AMD's.
+    pub our_runtime: Option<String>,
     /// `None` if the runtime's file was not looked at for this.
     pub fit: Option<Swap>,
     /// The runtime's file has the text of [`ALIGNMENT_ASSERTION`]. `None` if it was not looked for.
@@ -49,8 +51,14 @@ pub(crate) enum ChosenBy {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Library {
     pub path: String,
-    /// Such as `6.4.3` or `7.0 or later`, and `kfd-hsakmt 0.1.0` for our thunk.
+    /// Such as `6.4.3` or `7.0 or later`, and `kfd-hsakmt 0.1.0` or `kfd-hsa 0.1.0` for ours.
     pub release: Option<String>,
+}
+
+impl Library {
+    pub(crate) fn is_our_runtime(&self) -> bool {
+        Ours::Runtime.has_release(self.release.as_deref())
+    }
 }
 
 impl fmt::Display for Library {
@@ -58,6 +66,7 @@ impl fmt::Display for Library {
         let name = match &self.path {
             path if is_hip(path) => "HIP",
             path if is_thunk(path) => "thunk",
+            _ if self.is_our_runtime() => "runtime",
             _ => "ROCr",
         };
         let release = self.release.as_deref().unwrap_or("of unknown version");
@@ -77,9 +86,16 @@ impl Rocm {
         }
     }
 
-    /// Such as `6.2.4`, or `kfd-hsakmt 0.1.0` for ours.
+    /// Whether it is our code that makes the calls to the driver.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.ours.is_some() || self.our_runtime.is_some()
+    }
+
+    /// Such as `6.2.4`, or `kfd-hsakmt 0.1.0` or `kfd-hsa 0.1.0` for ours.
     pub(crate) fn thunk_name(&self) -> Option<String> {
-        let ours = self.ours.as_ref().map(|ours| format!("kfd-hsakmt {ours}"));
-        ours.or_else(|| Some(self.thunk?.to_string()))
+        let ours = |which: Ours, version: &Option<String>| Some(which.release(version.as_ref()?));
+        (ours(Ours::Runtime, &self.our_runtime))
+            .or_else(|| ours(Ours::Thunk, &self.ours))
+            .or_else(|| Some(self.thunk?.to_string()))
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct System {
     pub has_hipcc_in_opt: bool,
     /// The `libhsakmt.so.1` of our package.
     pub has_our_thunk: bool,
+    /// Its `libhsa-runtime64.so.1`.
+    pub has_our_runtime: bool,
     pub has_blas_headers: bool,
     pub has_podman: bool,
     pub has_vulkan_driver: bool,

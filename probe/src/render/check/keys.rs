@@ -35,6 +35,7 @@ pub(crate) fn rocm(host: &Host) -> Value {
         "runtime": rocm.and_then(|rocm| Some(rocm.runtime?.to_string())),
         "thunk": rocm.and_then(|rocm| Some(rocm.thunk?.to_string())),
         "kfd_hsakmt": rocm.and_then(|rocm| rocm.ours.as_ref()),
+        "kfd_hsa": rocm.and_then(|rocm| rocm.our_runtime.as_ref()),
         "library": rocm.and_then(|rocm| rocm.library.as_ref()),
         "hip_library": host.process.hip,
         "chosen_by": rocm.and_then(|rocm| rocm.chosen_by),

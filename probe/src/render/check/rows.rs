@@ -59,7 +59,10 @@ pub(crate) fn platform(host: &Host) -> Rows {
             Some((folder, _)) => format!("in {folder}"),
             None => "assumed".into(),
         };
-        format!("{}{thunk}, {place}", version(rocm.runtime))
+        match rocm.our_runtime {
+            Some(_) => format!("kfdprobe's own runtime, {name}, {place}"),
+            None => format!("{}{thunk}, {place}", version(rocm.runtime)),
+        }
     });
     let variables = (process.variables.iter()).map(|(name, value)| format!("{name}={value}"));
     rows.add("ROCm", [Some(rocm), spaced(variables)]);

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::decode::{self, Fields};
+use crate::model::Ours;
 use crate::model::trace::{Call, Device, Process, Raw};
 use crate::model::{Finding, printable};
 use crate::render::findings;
@@ -12,7 +13,11 @@ pub(crate) fn process(process: &Process) -> String {
     let mut line = format!("process {}: {}", process.pid, process.program);
     if let Some(runtime) = &process.runtime {
         let version = runtime.thunk.as_deref().unwrap_or("of unknown version");
-        line += &format!(", thunk {version} ({})", runtime.library);
+        let kind = match Ours::Runtime.has_release(Some(version)) {
+            true => "runtime",
+            false => "thunk",
+        };
+        line += &format!(", {kind} {version} ({})", runtime.library);
     }
     for (name, value) in &process.environment {
         line += &format!(", {name}={value}");

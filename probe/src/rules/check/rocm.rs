@@ -88,7 +88,8 @@ fn assumptions(trial: &RocmTrial) -> String {
         }
         None => format!("no {OVERRIDE}"),
     };
-    format!("thunk {version} ({library}), {variable}")
+    let kind = (trial.rocm.our_runtime.as_ref()).map_or("thunk", |_| "runtime");
+    format!("{kind} {version} ({library}), {variable}")
 }
 
 fn why_unknown(rocm: &Rocm) -> &'static str {

@@ -29,10 +29,10 @@ impl<'a> Caller<'a> {
         self.nodes.get(self.position(gpu_id)?)
     }
 
-    /// A program that has loaded no ROCm has no thunk to swap: it makes the calls itself.
+    /// A program that has loaded no ROCm has nothing to swap: it makes the calls itself.
     pub(super) fn context(self, gpu_id: Option<u32>) -> Context<'a> {
         let runtime = self.space.process.runtime.as_ref();
-        let (thunk, swap) = runtime.map_or((None, Swap::LinkedIn), |it| (it.release(), it.swap()));
+        let (thunk, swap) = runtime.map_or((None, Swap::Made), |it| (it.release(), it.swap()));
         let gpu = gpu_id.and_then(|id| self.position(id));
         Context::of(self.source, self.host, gpu).with_rocm(thunk, swap)
     }

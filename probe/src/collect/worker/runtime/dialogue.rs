@@ -9,13 +9,16 @@ use itertools::Itertools;
 use kfd_thunk::code::Bundle;
 
 use crate::collect::worker::handle::STEP_LIMIT;
-use crate::collect::worker::link::{lock, step};
+use crate::collect::worker::link::lock;
 use crate::collect::worker::shader;
 use crate::model::runtime::{Ending, Progress};
-use crate::model::{Stage, is_hip, is_runtime, is_thunk};
+use crate::model::{is_hip, is_runtime, is_thunk};
 
 /// HIP loads LLVM and compiles its own kernels, perhaps from an SD card.
 const LONG_LIMIT: Duration = Duration::from_secs(120);
+
+/// Returns once this step is in the journal.
+pub(super) type Announce<'a> = dyn Fn(&str) + Sync + 'a;
 
 pub(super) struct Dialogue {
     /// The client has reached its `main`.
@@ -80,14 +83,14 @@ impl Dialogue {
 /// Returns when the client has gone.
 pub(super) fn serve(
     mut socket: &UnixStream,
-    stage: Stage,
+    announce: &Announce<'_>,
     state: &Mutex<Dialogue>,
 ) -> io::Result<()> {
     for line in BufReader::new(socket).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         match line.split_once(' ').unwrap_or((&line, "")) {
             (kind @ ("step" | "wait"), action) => {
-                step(stage, action);
+                announce(action);
                 let mut state = lock(state);
                 state.limit = if kind == "wait" {
                     STEP_LIMIT

@@ -44,6 +44,7 @@ fn hip_release(file: &Path, version: Option<u32>) -> Option<String> {
 /// ROCr's table of chips has each one's name. A file without the first chip's has no such table.
 pub(super) fn names(libraries: &[Library], chip: Gfx) -> Option<bool> {
     let rocr = libraries.iter().find(|library| is_runtime(&library.path))?;
+    (!rocr.is_our_runtime()).then_some(())?;
     let file = loader::map(rocr.path.as_ref()).ok()?;
     let has = |name: &str| memmem::find(&file, name.as_bytes()).is_some();
     has("gfx900").then(|| has(&chip.to_string()))

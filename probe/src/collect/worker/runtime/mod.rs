@@ -14,17 +14,16 @@ mod watcher;
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Mutex;
 use std::{env, thread};
 
 use kfd_thunk::door::{Door, Linux};
 use kfd_thunk::topology::{Node, Topology};
 use kfd_thunk::{Gfx, Hazard, KernelVersion};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::signal::kill;
 
@@ -32,33 +31,54 @@ use super::link::{lock, step};
 use super::state::{Outcome, Worker};
 use crate::collect::caller::{self, Environment, User};
 use crate::collect::choice::Choice;
+use crate::collect::client;
 use crate::collect::host::kernel_release;
-use crate::collect::loader;
+use crate::collect::preload::library;
 use crate::collect::ptrace::capture::Capture;
 use crate::collect::ptrace::engine::Engine;
 use crate::collect::ptrace::header;
 use crate::collect::ptrace::launch::{self, Setup};
 use crate::knowledge::variables::{self, USE_SVM};
 use crate::model::runtime::Run;
-use crate::model::{Observation, Stage, trace};
-use dialogue::Dialogue;
+use crate::model::{NO_RUNTIME_OF_OURS, Observation, Ours, Stage, is_runtime, is_thunk, trace};
+use dialogue::{Announce, Dialogue};
 use watcher::Watcher;
 
-const CLIENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/client"));
+/// What the client is to do, and on which runtime.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    stage: Stage,
+    /// Our runtime, to take the place of the user's.
+    ours: Option<&'a Path>,
+}
 
 impl Worker {
     pub(super) fn runtime(&mut self, stage: Stage) -> Outcome {
-        step(stage, "start the runtime's process");
-        Ok(match self.run_client(stage) {
+        let task = Task { stage, ours: None };
+        Ok(self.observe(task, &|action| step(stage, action)))
+    }
+
+    pub(super) fn retry(&mut self, failed: Stage, stage: Stage) -> Outcome {
+        let Ok(library) = library::find(Ours::Runtime, None) else {
+            return Ok(Observation::NotApplicable(NO_RUNTIME_OF_OURS.into()));
+        };
+        let (ours, name) = (Some(&*library), Ours::Runtime.package());
+        let announce = |action: &str| step(failed, format!("{action}, on {name}"));
+        Ok(self.observe(Task { stage, ours }, &announce))
+    }
+
+    fn observe(&self, task: Task<'_>, announce: &Announce<'_>) -> Observation {
+        announce("start the runtime's process");
+        match self.run_client(task, announce) {
             Ok(run) => Observation::Runtime(run.into()),
             Err(why) => {
                 Observation::NotApplicable(why.to_string().trim_end_matches(['.', ' ']).into())
             }
-        })
+        }
     }
 
     /// An error is no fault of the runtime's, which was not reached.
-    fn run_client(&self, stage: Stage) -> Result<Run, Box<dyn Error>> {
+    fn run_client(&self, task: Task<'_>, announce: &Announce<'_>) -> Result<Run, Box<dyn Error>> {
         let user = User::calling();
         if user.is_none() && caller::folders().is_some() {
             return Err("the user who started root's process is unknown, and root must not load their libraries".into());
@@ -68,16 +88,15 @@ impl Worker {
         let is_ours = |node: &&Node| Some(node.index) == self.job.node;
         let node = nodes.iter().find(is_ours).ok_or("the GPU has gone")?;
         let mut environment = choice.environment.clone();
-        let svm_turned_off = avoid_svm(&choice, &mut environment);
+        let svm_turned_off = avoid_svm(&choice, &mut environment) && task.ours.is_none();
         for (name, value) in last_words::SPEAK_UP {
             environment.entry(name.into()).or_insert(value.into());
         }
 
-        let mut client = File::from(memfd_create("kfdprobe", MFdFlags::MFD_CLOEXEC)?);
-        client.write_all(CLIENT)?;
+        let client = client::file()?;
         let (socket, their_socket) = UnixStream::pair()?;
         let (output, their_output) = UnixStream::pair()?;
-        let command = command(stage, &client, &their_socket, node, &choice)?;
+        let command = command(task, &client, &their_socket, node, &choice)?;
         let setup = Setup {
             environment: Some(settings(&environment)),
             output: Some(their_output.as_fd()),
@@ -91,7 +110,7 @@ impl Worker {
 
         let (dialogue, mut watcher) = (Mutex::new(Dialogue::new()), Watcher::new(user.as_ref()));
         let engine = Engine::new(child.pid, capture, &mut watcher);
-        let (outcome, last_words) = follow(engine, stage, &dialogue, [socket, output])?;
+        let (outcome, last_words) = follow(engine, announce, &dialogue, [socket, output])?;
         let (dialogue, is_unkillable) = (lock(&dialogue), kill(child.pid, None).is_ok());
         if !dialogue.has_begun && !is_unkillable {
             child.started()?;
@@ -126,13 +145,14 @@ impl Worker {
 /// Traces the client to its end, while one thread answers it and another reads what it prints.
 fn follow(
     mut engine: Engine<'_>,
-    stage: Stage,
+    announce: &Announce<'_>,
     dialogue: &Mutex<Dialogue>,
     sockets: [UnixStream; 2],
 ) -> Result<(trace::Outcome, Vec<String>), Box<dyn Error>> {
     let [socket, output] = &sockets;
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || dialogue::serve(socket, stage, dialogue))?;
+        thread::Builder::new()
+            .spawn_scoped(scope, || dialogue::serve(socket, announce, dialogue))?;
         let listener = thread::Builder::new().spawn_scoped(scope, || last_words::read(output));
         engine.ends_with_program = true;
         let outcome = engine.run(|| lock(dialogue).is_late());
@@ -160,22 +180,16 @@ fn avoid_svm(choice: &Choice, environment: &mut Environment) -> bool {
     }
 }
 
-/// The system's loader is run on the client, since a file in memory may not be executable, and
-/// since NixOS has its loader elsewhere than the client says.
 fn command(
-    stage: Stage,
+    Task { stage, ours }: Task<'_>,
     client: &File,
     socket: &UnixStream,
     node: &Node,
     choice: &Choice,
 ) -> Result<Vec<OsString>, &'static str> {
-    let shell = loader::map("/bin/sh".as_ref());
-    let loader = (shell.ok().and_then(|shell| loader::interpreter(&shell)))
-        .or_else(|| loader::interpreter(CLIENT));
     let address = node.pci_address().ok_or("the GPU has no PCI address")?;
-    let mut words = vec![loader.ok_or("there is no dynamic loader")?];
+    let mut words = Vec::from(client::words(client).ok_or("there is no dynamic loader")?);
     let arguments = [
-        format!("/proc/self/fd/{}", client.as_raw_fd()),
         socket.as_raw_fd().to_string(),
         stage.to_string(),
         address.domain.to_string(),
@@ -187,7 +201,12 @@ fn command(
     } else {
         &choice.rocr
     };
-    let libraries = choice.to_open(library.as_ref().ok_or("its library has gone")?);
+    let mut libraries = choice.to_open(library.as_ref().ok_or("its library has gone")?);
+    // The loader searches for no soname that it has loaded already.
+    if let Some(ours) = ours {
+        libraries.retain(|it| stage == Stage::Hip && !is_runtime(it) && !is_thunk(it));
+        libraries.insert(0, ours.into());
+    }
     words.extend(libraries.into_iter().map(OsString::from));
     Ok(words)
 }

@@ -151,7 +151,9 @@ fn no_addresses(cx: Context<'_>, run: &Run) -> Option<Finding> {
 }
 
 fn unexplained(cx: Context<'_>, run: &Run, what: &str) -> Finding {
-    let folders = run.libraries.iter().map(|it| Path::new(&it.path).parent());
+    // Ours is meant to lie apart from the HIP that it serves.
+    let amds = run.libraries.iter().filter(|it| !it.is_our_runtime());
+    let folders = amds.map(|it| Path::new(&it.path).parent());
     let is_mixed = !folders.into_iter().all_equal();
     let standstill = run.records.iter().filter_map(|record| match record {
         Record::Snapshot(snapshot) => Some(positions(snapshot)),

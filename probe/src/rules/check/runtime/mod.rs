@@ -1,6 +1,7 @@
 //! The `hsa` and `hip` stages: whether to run the user's ROCm, and what a run shows.
 
 mod causes;
+pub(crate) mod retry;
 mod words;
 
 use itertools::Itertools;
@@ -97,7 +98,11 @@ fn setting(cx: Context<'_>, stage: Stage, run: &Run) -> String {
 }
 
 fn what_happened(stage: Stage, run: &Run, step: Option<&Step>) -> String {
-    let name = if stage == Stage::Hip { "HIP" } else { "ROCr" };
+    let name = match stage {
+        Stage::Hip => "HIP",
+        _ if run.is_on_our_runtime() => "kfdprobe's runtime",
+        _ => "ROCr",
+    };
     let step = step.map_or("its start".into(), |step| format!("the step {step}"));
     let chip = run.progress.chip.as_deref().unwrap_or("the chip");
     match (&run.progress.ending, run.outcome) {

@@ -1,0 +1,230 @@
+//! Choosing a program's runtime, and saying why. AMD's has run on GPUs, so it is kept if it can work.
+
+use std::path::{Path, PathBuf};
+
+use kfd_thunk::Hazard;
+
+use crate::collect::preload::environment::Environment;
+use crate::collect::preload::program::Program;
+use crate::collect::preload::{library, machine, trial};
+use crate::findings::queue_size;
+use crate::knowledge::context::{Context, Host, Source};
+use crate::knowledge::variables::{self, USE_SVM};
+use crate::model::run::{Installed, Machine, Rocr, Trial};
+use crate::model::{Fatal, Ours, RUNTIME, Swap, printable, units};
+use crate::rules::run as rules;
+
+const OURS: &str = "kfdprobe's own HSA runtime, which has not run on a physical GPU";
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(super) enum Runtime {
+    /// kfdprobe's own, which has not run on a physical GPU
+    Kfd,
+    /// AMD's ROCr, on kfdprobe's thunk if that fits
+    Amd,
+}
+
+pub(super) struct Chooser<'a> {
+    pub program: &'a Program,
+    pub environment: &'a Environment,
+    /// Our libraries, where the user has named them.
+    pub thunk: Option<&'a Path>,
+    pub runtime: Option<&'a Path>,
+}
+
+pub(super) struct Chosen {
+    pub environment: Environment,
+    /// The one of ours that it preloads.
+    pub library: Option<PathBuf>,
+    /// What was chosen, and why.
+    pub line: String,
+}
+
+impl Chosen {
+    fn because(mut self, why: &str) -> Self {
+        self.line += &format!(": {why}");
+        self
+    }
+}
+
+impl Chooser<'_> {
+    pub(super) fn choose(&self, wish: Option<Runtime>) -> Result<Chosen, Fatal> {
+        // A file that is named must be right, whichever is then used.
+        for (which, named) in [(Ours::Thunk, self.thunk), (Ours::Runtime, self.runtime)] {
+            named
+                .map(|file| library::find(which, Some(file)))
+                .transpose()?;
+        }
+        if wish == Some(Runtime::Kfd) {
+            return Ok(self.ours()?.because("--runtime kfd asks for it"));
+        }
+        let (asked, missing) = (
+            "--runtime amd asks for it",
+            format!("AMD's {RUNTIME} is missing"),
+        );
+        match (self.program.installed(self.environment.pairs()), wish) {
+            (Installed::Rocr(rocr), None) if rocr.rocm.our_runtime.is_some() => Ok(self
+                .unchanged(OURS)
+                .because(&format!("the program gets {} already", rocr.file.path))),
+            (Installed::Rocr(rocr), Some(_)) if rocr.rocm.our_runtime.is_some() => {
+                Err(Fatal(printable(&format!(
+                    "--runtime amd cannot be had: {} is kfdprobe's own runtime, and the loader takes it",
+                    rocr.file.path
+                ))))
+            }
+            (Installed::Rocr(rocr), None) => self.by_merit(&rocr, &machine::read(&rocr.rocm)),
+            (Installed::Rocr(rocr), Some(_)) => {
+                Ok(self.amds(&rocr, &machine::read(&rocr.rocm))?.because(asked))
+            }
+            (Installed::Missing { is_needed }, None) => match self.ours() {
+                Ok(ours) => Ok(ours.because(&missing)),
+                Err(Fatal(why)) if is_needed => Err(Fatal(format!(
+                    "{missing}, and kfdprobe's own cannot take its place: {why}"
+                ))),
+                Err(_) => Ok(self
+                    .unseen()?
+                    .because(&format!("{missing}, but the program may bring its own"))),
+            },
+            (_, Some(_)) => Ok(self.unseen()?.because(asked)),
+            (Installed::Unknown, None) => Ok(self
+                .unseen()?
+                .because("there is no ROCr in sight to judge by")),
+        }
+    }
+
+    /// A trial outranks the tables, which know neither a patched ROCr nor a patched kernel.
+    fn by_merit(&self, rocr: &Rocr, machine: &Machine) -> Result<Chosen, Fatal> {
+        let (amds, expected) = (
+            self.amds(rocr, machine)?,
+            rules::expected_fault(rocr, machine),
+        );
+        // Our thunk is known to get such a ROCr its queue.
+        let is_settled = rocr.rocm.fit() == Swap::Possible && expected.is_none();
+        let tried = match !is_settled && rules::may_try(machine) {
+            true => trial::of(&rocr.path, &without_svm(amds.environment.clone(), machine)),
+            false => Trial::Unknown,
+        };
+        let fault = match (&tried, expected) {
+            (Trial::Passed, _) => return Ok(amds.because("it got a queue in a trial")),
+            (Trial::Hung(how), _) => {
+                return Ok(amds.because(&format!("it {how} in a trial, after which no other is safe to try; `kfdprobe` looks for the cause")));
+            }
+            (Trial::Unknown, None) if machine.gpus.is_empty() => {
+                return Ok(amds.because("no GPU is visible to try it on"));
+            }
+            (Trial::Unknown, None) => return Ok(amds.because("nothing is known to stop it here")),
+            (Trial::Unknown, Some(expected)) => expected,
+            (Trial::Failed(how), _) if machine.page_size() > 4096 => {
+                format!(
+                    "{how} in a trial, with {}",
+                    units::pages(machine.page_size())
+                )
+            }
+            (Trial::Failed(how), _) => format!("{how} in a trial"),
+        };
+        let ours = match self.ours() {
+            Ok(ours) => ours,
+            Err(why) if rocr.is_needed && !rules::takes_our_thunk(rocr) => {
+                return Err(self.refusal(rocr, machine, &fault, &why));
+            }
+            Err(Fatal(why)) => {
+                return Ok(amds.because(&format!(
+                    "it {fault}, but kfdprobe's own runtime cannot take its place: {why}"
+                )));
+            }
+        };
+        // Where ours fails too, the machine is at fault, and AMD's errors are the better known.
+        if let (Trial::Failed(_), Some(library)) = (&tried, &ours.library)
+            && let Trial::Failed(how) | Trial::Hung(how) = trial::of(library, &ours.environment)
+        {
+            return Ok(amds.because(&format!(
+                "it {fault}, but kfdprobe's own runtime {how}; `kfdprobe` looks for the cause"
+            )));
+        }
+        Ok(ours.because(&format!("{} {fault}", rocr.file)))
+    }
+
+    fn unchanged(&self, runtime: &str) -> Chosen {
+        Chosen {
+            environment: self.environment.clone(),
+            library: None,
+            line: format!("using {runtime}"),
+        }
+    }
+
+    fn preloading(
+        &self,
+        which: Ours,
+        named: Option<&Path>,
+        runtime: &str,
+    ) -> Result<Chosen, Fatal> {
+        let (mut chosen, library) = (self.unchanged(runtime), library::find(which, named)?);
+        chosen.environment.preload(which, &library, self.program)?;
+        chosen.library = Some(library);
+        Ok(chosen)
+    }
+
+    fn ours(&self) -> Result<Chosen, Fatal> {
+        self.preloading(Ours::Runtime, self.runtime, OURS)
+    }
+
+    fn unseen(&self) -> Result<Chosen, Fatal> {
+        let runtime = "AMD's runtime, on kfdprobe's thunk if it loads one";
+        self.preloading(Ours::Thunk, self.thunk, runtime)
+    }
+
+    fn amds(&self, rocr: &Rocr, machine: &Machine) -> Result<Chosen, Fatal> {
+        let runtime = format!("AMD's {}", rocr.file);
+        if rules::takes_our_thunk(rocr) {
+            let runtime = format!("{runtime} on kfdprobe's thunk");
+            let mut chosen = self.preloading(Ours::Thunk, self.thunk, &runtime)?;
+            (rocr.borrowed.iter()).for_each(|libdrm| chosen.environment.preload_libdrm(libdrm));
+            return Ok(chosen);
+        }
+        // The program may load another ROCr than this one, which does not look at our thunk.
+        let may_help = !rocr.is_needed && rocr.rocm.fit() == Swap::LinkedIn;
+        let helped = may_help.then(|| self.preloading(Ours::Thunk, self.thunk, &runtime).ok());
+        let mut chosen = helped.flatten().unwrap_or_else(|| self.unchanged(&runtime));
+        let is_unset = chosen.environment.get(USE_SVM).is_none();
+        if is_unset && variables::uses_svm(&rocr.rocm, None) && svm_can_crash(machine) {
+            chosen.environment = without_svm(chosen.environment, machine);
+            chosen.line += &format!(" with {USE_SVM}=0, since SVM can crash this kernel");
+        }
+        Ok(chosen)
+    }
+
+    /// For a program that is certain to load a ROCr that cannot work, where ours cannot be had.
+    fn refusal(&self, rocr: &Rocr, machine: &Machine, fault: &str, Fatal(why): &Fatal) -> Fatal {
+        let (program, file) = (self.program.path.display(), &rocr.file);
+        let mut text = printable(&format!(
+            "`run` cannot help {program}, and has not started it: {file} {fault}, and kfdprobe's own runtime cannot take its place: {why}"
+        ));
+        text += "\n`--runtime amd` starts it anyway, and `kfdprobe` names the fault.";
+        let host = Host {
+            platform: machine.platform.clone(),
+            ..Host::default()
+        };
+        let cx = Context::of(Source::Binary, &host, None).with_rocm(rocr.rocm.runtime, Swap::Made);
+        let is_posing = machine
+            .gpus
+            .iter()
+            .any(|(_, posing_as)| posing_as.is_some());
+        let [area, pages] = queue_size::without_ours(cx);
+        let left = [(is_posing, area), (machine.page_size() > 4096, pages)];
+        for (_, (id, remedies)) in left.iter().filter(|(applies, _)| *applies) {
+            text += &format!("\nFor {}:\n  - {}", id.name(), remedies.join("\n  - "));
+        }
+        Fatal(text)
+    }
+}
+
+fn svm_can_crash(machine: &Machine) -> bool {
+    Hazard::of_svm(machine.page_size(), machine.kernel()).is_some()
+}
+
+fn without_svm(mut environment: Environment, machine: &Machine) -> Environment {
+    if svm_can_crash(machine) {
+        environment.set(USE_SVM, "0".into());
+    }
+    environment
+}
