@@ -257,6 +257,17 @@ impl Trap {
 }
 
 impl Poll {
+    /// Has the CPU's writes to VRAM reach the memory first. From gfx9, firmware takes this poll of no
+    /// register as a request to flush the host data path.
+    pub const FLUSH_HDP: Self = Self {
+        header: OP_POLL_REGMEM,
+        address_lo: 0,
+        address_hi: 1 << 31,
+        value: 0,
+        mask: 0,
+        retry: 0,
+    };
+
     /// Waits, without limit, until the `u32` at `address` equals `value`.
     pub const fn new(address: u64, value: u32) -> Self {
         const MEMORY: u32 = 1 << 31;

@@ -1,7 +1,7 @@
 // Copies and fills on the AQL queue, for where a copy engine cannot do them. Built by cross/kernels.
 //
-// The grid has `stride` work-items, and each moves every `stride`th unit. A unit is a 32-bit word
-// if `words` is set, and otherwise a byte.
+// The grid has `stride` work-items, and each moves every `stride`th unit. A unit has 1 or 4 bytes,
+// or in a copy 16.
 
 #define GROUP 256
 #define BLIT kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
@@ -16,23 +16,25 @@ static uint item(void)
 	return __builtin_amdgcn_workgroup_id_x() * GROUP + __builtin_amdgcn_workitem_id_x();
 }
 
-BLIT copy(global void *to, global const void *from, ulong units, uint stride, uint words)
+BLIT copy(global void *to, global const void *from, ulong units, uint stride, uint unit)
 {
 	for (ulong i = item(); i < units; i += stride)
-		if (words)
+		if (unit == 16)
+			((global uint4 *)to)[i] = ((global const uint4 *)from)[i];
+		else if (unit == 4)
 			((global uint *)to)[i] = ((global const uint *)from)[i];
 		else
 			((global uchar *)to)[i] = ((global const uchar *)from)[i];
 }
 
 // The pattern has `period` units, and `stride` is a multiple of that.
-BLIT fill(global void *to, Pattern pattern, uint period, ulong units, uint stride, uint words)
+BLIT fill(global void *to, Pattern pattern, uint period, ulong units, uint stride, uint unit)
 {
 	uint place = item() % period;
-	uint value = words ? pattern.words[place] : pattern.bytes[place];
+	uint value = unit == 4 ? pattern.words[place] : pattern.bytes[place];
 
 	for (ulong i = item(); i < units; i += stride)
-		if (words)
+		if (unit == 4)
 			((global uint *)to)[i] = value;
 		else
 			((global uchar *)to)[i] = value;

@@ -8,10 +8,10 @@
 /// Defines a barrier by its instruction on aarch64 and on x86-64, where an empty one still stops
 /// the compiler. Other processors get a full fence.
 macro_rules! barrier {
-    ($(#[$doc:meta])* $name:ident, $aarch64:literal, $x86_64:literal) => {
+    ($(#[$doc:meta])* $visibility:vis $name:ident, $aarch64:literal, $x86_64:literal) => {
         $(#[$doc])*
         #[inline(always)]
-        pub(crate) fn $name() {
+        $visibility fn $name() {
             #[cfg(target_arch = "aarch64")]
             // SAFETY: a barrier changes no register and no memory.
             unsafe { std::arch::asm!($aarch64, options(nostack, preserves_flags)) };
@@ -27,18 +27,18 @@ macro_rules! barrier {
 barrier! {
     /// The GPU sees earlier stores to system memory before later stores. Its partner is the
     /// GPU's read of a packet header, a write pointer or a signal.
-    publish, "dmb oshst", ""
+    pub publish, "dmb oshst", ""
 }
 
 barrier! {
     /// Later accesses wait for an earlier load. Its partner is the release with which the GPU
     /// moved a read pointer or changed a signal.
-    observe, "dmb oshld", ""
+    pub observe, "dmb oshld", ""
 }
 
 barrier! {
     /// Earlier write-combined stores to VRAM have left the CPU.
-    drain, "dsb st", "sfence\n mfence"
+    pub(crate) drain, "dsb st", "sfence\n mfence"
 }
 
 /// Defines a store to a doorbell or another of the GPU's registers, which follows every earlier

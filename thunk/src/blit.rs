@@ -3,6 +3,7 @@
 use kfd_sys::Plain;
 
 use crate::error::ensure;
+use crate::raw::Span;
 use crate::{Buffer, Gpu, Kernel, Launch, Result};
 
 const CODE: &[u8] = include_bytes!("../kernels/blit.hsaco");
@@ -10,8 +11,10 @@ const GROUP: u32 = 256;
 /// Enough to keep the largest GPU busy.
 const MOST_ITEMS: usize = 1 << 20;
 const PATTERN_BYTES: usize = 64;
+/// The most that a work-item moves at once.
+const WIDEST: usize = 16;
 
-/// The kernels, which are loaded when first needed. Each of their launches touches only the buffers
+/// The kernels, which are loaded when first needed. Each of their launches touches only the memory
 /// that it was made for.
 #[derive(Default)]
 pub(crate) struct Blit(Option<[Kernel; 2]>);
@@ -29,16 +32,34 @@ impl Blit {
 
     pub(crate) fn copy(&mut self, gpu: &Gpu, to: &Buffer, from: &Buffer) -> Result<Launch> {
         to.check_copy(from)?;
-        let shape = Shape::new(to, from.address(), 4);
+        let span = Span::new(to.address(), from.address(), to.len());
+        Ok(self.copy_span(gpu, span)?.keep(to).keep(from))
+    }
+
+    /// The launch keeps no memory alive.
+    pub(crate) fn copy_span(&mut self, gpu: &Gpu, span: Span) -> Result<Launch> {
+        let shape = Shape::new(span.to | span.from, span.bytes, 0);
         let [copy, _] = self.kernels(gpu)?;
-        Ok(shape.finish(shape.start(copy).buffer(to).buffer(from)))
+        Ok(shape.finish(shape.start(copy).pointer(span.to).pointer(span.from)))
     }
 
     pub(crate) fn fill(&mut self, gpu: &Gpu, to: &Buffer, pattern: Pattern) -> Result<Launch> {
         to.check_writable()?;
-        let shape = Shape::new(to, 0, pattern.period);
+        Ok(self.fill_at(gpu, to.address(), to.len(), pattern)?.keep(to))
+    }
+
+    /// The launch keeps no memory alive.
+    pub(crate) fn fill_at(
+        &mut self,
+        gpu: &Gpu,
+        to: u64,
+        bytes: usize,
+        pattern: Pattern,
+    ) -> Result<Launch> {
+        // A fill has no unit above a word.
+        let shape = Shape::new(to | 4, bytes, pattern.period);
         let [_, fill] = self.kernels(gpu)?;
-        let launch = shape.start(fill).buffer(to).bytes(&pattern.bytes);
+        let launch = shape.start(fill).pointer(to).bytes(&pattern.bytes);
         Ok(shape.finish(launch.value((pattern.period / shape.unit) as u32)))
     }
 }
@@ -70,7 +91,7 @@ impl Pattern {
 
     /// The word with which a copy engine could fill this buffer.
     pub(crate) fn as_word(&self, to: &Buffer) -> Option<u32> {
-        let is_words = self.period == 4 && Shape::new(to, 0, 4).unit == 4;
+        let is_words = self.period == 4 && Shape::new(to.address(), to.len(), 4).unit == 4;
         is_words.then(|| u32::from_bytes(&self.bytes))
     }
 }
@@ -84,14 +105,15 @@ struct Shape {
 }
 
 impl Shape {
-    /// The stride is a multiple of `period` bytes.
-    fn new(to: &Buffer, source: u64, period: usize) -> Self {
-        let all = to.address() | source | (to.len() | period) as u64;
-        let unit = if all.is_multiple_of(4) { 4 } else { 1 };
-        let units = to.len() / unit;
+    /// The unit divides `addresses`, and the stride is a multiple of `period` bytes, if that is not 0.
+    fn new(addresses: u64, bytes: usize, period: usize) -> Self {
+        let all = addresses as usize | bytes | period;
+        let fitting = [WIDEST, 4].into_iter().find(|&n| all.is_multiple_of(n));
+        let unit = fitting.unwrap_or(1);
+        let units = bytes / unit;
         let stride = units
             .clamp(1, MOST_ITEMS)
-            .next_multiple_of(period / unit * GROUP as usize) as u32;
+            .next_multiple_of((period / unit).max(1) * GROUP as usize) as u32;
         Self {
             unit,
             units,
@@ -104,10 +126,9 @@ impl Shape {
     }
 
     fn finish(self, launch: Launch) -> Launch {
-        let words = u32::from(self.unit == 4);
         launch
             .value(self.units as u64)
             .value(self.stride)
-            .value(words)
+            .value(self.unit as u32)
     }
 }

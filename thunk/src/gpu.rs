@@ -5,6 +5,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
+use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use kfd_sys::drm::{AmdgpuInfo, DeviceInfo, InfoQuery};
 use kfd_sys::kfd::AvailableMemory;
 use kfd_sys::{Ioctl, Plain};
 
+use crate::door::Files;
 use crate::driver::{Driver, Since, lock, user_pointer};
 use crate::event::RawEvent;
 use crate::memory::{AddressSpace, Allocation, Pool};
@@ -161,6 +163,19 @@ impl Gpu {
         // SAFETY: the request is this type's, and the answer has the room that the argument says.
         unsafe { door.ioctl(fd, AmdgpuInfo::REQUEST, &raw mut args) }?;
         Ok(info)
+    }
+
+    /// The card's name in libdrm's list, such as "AMD Radeon RX 7600", if the list is installed and
+    /// has it.
+    pub fn product_name(&self) -> Result<Option<String>> {
+        let info = self.device_info()?;
+        let key = format!("{:04X},\t{:02X},\t", info.device_id, info.pci_rev);
+        let find = |folder: &str| {
+            let path = Path::new(folder).join("share/libdrm/amdgpu.ids");
+            let list = self.driver().door.text(&path).ok()?;
+            (list.lines()).find_map(|line| Some(line.strip_prefix(&key)?.to_owned()))
+        };
+        Ok(["/usr", "/opt/amdgpu"].into_iter().find_map(find))
     }
 
     pub(crate) fn device(&self) -> &Device {

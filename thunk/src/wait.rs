@@ -18,7 +18,7 @@ const SPIN: Duration = Duration::from_micros(20);
 /// How long a wait with no event naps before it sleeps in the driver, where a fault can wake it.
 const NAPS: Duration = Duration::from_millis(4);
 /// The longest sleep when no event is sure to end it.
-const POLL: Duration = Duration::from_millis(1);
+pub(crate) const POLL: Duration = Duration::from_millis(1);
 /// The driver sets a process's alarms one by one, so that of the GPU at fault may lag another's.
 const ALARM_LAG: Duration = Duration::from_millis(20);
 /// The two alarms, a signal's event, and the one for stopped queues.
@@ -70,7 +70,18 @@ impl Gpu {
         self.0.sleep(&mut [], Duration::ZERO).map(drop)
     }
 
-    /// The same, for a fault that has been seen already.
+    /// Sleeps until `done` says so, or this GPU has a memory fault or a reset. `done` is asked
+    /// whenever a queue of the process stops, and after [`wake_watchers`](Self::wake_watchers).
+    pub fn watch(&self, timeout: Duration, mut done: impl FnMut() -> bool) -> Result<()> {
+        self.wait_until(timeout, Some(self.stop_event()?), || Ok(()), || Ok(done()))
+    }
+
+    /// Has every [`watch`](Self::watch) of the process ask again.
+    pub fn wake_watchers(&self) -> Result<()> {
+        self.stop_event()?.set()
+    }
+
+    /// [`check`](Self::check), for a fault that has been seen already.
     #[inline]
     pub(crate) fn known_fault(&self) -> Result<()> {
         self.device().fault.get().cloned().map_or(Ok(()), Err)

@@ -152,6 +152,20 @@ impl<'a> CodeObject<'a> {
         self.image.alignment as usize
     }
 
+    /// Supplies the addresses of symbols that it uses and does not define.
+    pub fn define(&mut self, address_of: impl Fn(&str) -> Option<u64>) {
+        self.image.define(address_of);
+    }
+
+    /// Where each segment is in the loaded image, and where its contents are in the file. The rest
+    /// of a segment is zeros.
+    pub fn segments(&self) -> impl Iterator<Item = (Range<u64>, Range<usize>)> {
+        self.image.segments().map(|(offsets, contents)| {
+            let start = contents.as_ptr().addr() - self.file.as_ptr().addr();
+            (offsets, start..start + contents.len())
+        })
+    }
+
     /// Lays it out, relocated to run at `address`, in memory that starts as zeros. `write` is
     /// given each piece with its offset, and every piece is inside the image.
     pub fn write_image<E: From<CodeError>>(

@@ -90,6 +90,10 @@ impl<'a> Image<'a> {
         })
     }
 
+    pub(super) fn segments(&self) -> impl Iterator<Item = (Range<u64>, &'a [u8])> {
+        (self.segments.iter()).map(|segment| (segment.offsets.clone(), segment.contents))
+    }
+
     /// The one segment that holds all of a range.
     fn segment(&self, offset: u64, bytes: u64) -> Option<&Segment<'a>> {
         let after = (self.segments).partition_point(|segment| segment.offsets.start <= offset);
@@ -137,6 +141,14 @@ impl<'a> Image<'a> {
             addend,
         });
         Ok(())
+    }
+
+    pub(super) fn define(&mut self, address_of: impl Fn(&str) -> Option<u64>) {
+        for Relocation { symbol, .. } in &mut self.relocations {
+            if let Value::Undefined(name) = *symbol {
+                *symbol = address_of(name).map_or(*symbol, Value::Absolute);
+            }
+        }
     }
 
     /// See [`CodeObject::write_image`](super::CodeObject::write_image).

@@ -227,7 +227,7 @@ impl Allocation {
     pub(crate) fn map_for_cpu(&mut self, backing: Backing) -> Result<()> {
         self.driver().check_process()?;
         ensure!(
-            self.range.bytes >= self.bytes,
+            self.has_own_addresses(),
             "the CPU can map only a buffer that has addresses of its own"
         );
         // SAFETY: the range is this value's, and `&mut self` shows that no window on it exists.
@@ -320,6 +320,10 @@ impl Allocation {
     pub(crate) fn mapped_on(&self) -> Result<Vec<GpuId>> {
         self.driver().check_process()?;
         Ok(lock(&self.mapped).iter().map(|&id| GpuId(id)).collect())
+    }
+
+    pub(crate) fn has_own_addresses(&self) -> bool {
+        self.range.bytes >= self.bytes
     }
 
     pub(super) fn is_svm(&self) -> bool {

@@ -33,7 +33,7 @@ pub struct Module(pub(crate) Arc<Loaded>, Option<Arc<Destructor>>);
 
 pub(crate) struct Loaded {
     pub image: Buffer,
-    /// PM4 that invalidates the caches through which the GPU reads code.
+    /// See [`Gpu::cache_commands`].
     pub invalidate: Buffer,
     /// It was the GPU's first module, or its second, and so on.
     pub serial: u64,
@@ -89,28 +89,19 @@ impl Gpu {
         }
         let object = CodeObject::select(code, &self.target()?)?;
         self.install_trap_handler()?;
-        let (bytes, alignment) = (object.image_bytes(), object.image_alignment());
-        let slack = alignment.saturating_sub(self.driver().page_size);
-        let memory = self.alloc(Memory::CODE, bytes + slack)?;
-        let image = memory.slice(
-            (memory.address() as usize).wrapping_neg() % alignment,
-            bytes,
-        )?;
+        let image = self.room_for(&object, Memory::CODE)?;
         // The driver has zeroed it, as it does all system memory.
         object.write_image(image.address(), |offset, piece| image.write(offset, piece))?;
         let functions = object.functions();
         self.break_on_asserts(&image, &functions)?;
 
-        let commands = pm4_invalidate_code_caches(self.gfx().major.into());
-        let memory = Memory::CONTROL.label("cache commands");
-        let invalidate = self.alloc(memory, size_of_val(commands))?;
-        invalidate.write(0, commands)?;
+        let invalidate = self.cache_commands()?;
 
         let (mut kernels, mut globals) = (object.kernels().to_vec(), object.globals().to_vec());
         kernels.sort_by(|a, b| a.name.cmp(&b.name));
         globals.sort_by(|a, b| a.name.cmp(&b.name));
         let symbols = Arc::new(Symbols {
-            addresses: image.address()..image.address() + bytes as u64,
+            addresses: image.address()..image.address() + image.len() as u64,
             kernels,
             functions,
         });
@@ -129,6 +120,23 @@ impl Gpu {
             globals,
         };
         Module(Arc::new(loaded), None).construct()
+    }
+
+    /// A buffer with the size and the alignment of its image. `memory` is dedicated.
+    pub(crate) fn room_for(&self, object: &CodeObject<'_>, memory: Memory) -> Result<Buffer> {
+        let (bytes, alignment) = (object.image_bytes(), object.image_alignment());
+        let slack = alignment.saturating_sub(self.driver().page_size);
+        let memory = self.alloc(memory, bytes + slack)?;
+        let start = (memory.address() as usize).wrapping_neg() % alignment;
+        memory.slice(start, bytes)
+    }
+
+    /// PM4 that invalidates the caches through which the GPU reads code.
+    pub(crate) fn cache_commands(&self) -> Result<Buffer> {
+        let commands = pm4_invalidate_code_caches(self.gfx().major.into());
+        let memory = Memory::CONTROL.label("cache commands");
+        let buffer = self.alloc(memory, size_of_val(commands))?;
+        buffer.write(0, commands).map(|()| buffer)
     }
 
     /// [`load`](Self::load) from a file. It is mapped, so of a bundle little but this GPU's part

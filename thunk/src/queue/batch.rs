@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::{Buffer, Result, Signal};
 
 /// How many signals one barrier packet can name.
-const BARRIER_SIGNALS: usize = 5;
+pub(super) const BARRIER_SIGNALS: usize = 5;
 
 /// Work that is being put together for a [`Queue`].
 ///
@@ -113,7 +113,7 @@ impl Batch<'_> {
         signals.into_iter().map(Into::into).map(hold).collect()
     }
 
-    fn barrier(&mut self, kind: PacketType, handles: &[u64], completion: u64) {
+    pub(super) fn barrier(&mut self, kind: PacketType, handles: &[u64], completion: u64) {
         let handles = std::array::from_fn(|index| handles.get(index).copied().unwrap_or(0));
         self.packets
             .push(Packet::barrier(kind, handles, completion));

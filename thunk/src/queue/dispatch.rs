@@ -10,7 +10,7 @@ use kfd_sys::aql::{Pm4IndirectBuffer, pm4_legacy_slot};
 use super::scratch::Layout;
 use super::work::Role;
 use super::{Batch, Packet, Queue};
-use crate::{Launch, Memory, Module, Result, Signal};
+use crate::{Buffer, Launch, Memory, Module, Result, Signal};
 
 /// What a batch's kernels ask of its queue.
 #[derive(Debug, Default)]
@@ -134,17 +134,22 @@ impl Batch<'_> {
         let Some(module) = self.needs.newest.take_if(|module| module.0.serial > fresh) else {
             return Ok(None);
         };
-        let (major, commands) = (gpu.gfx().major.into(), &module.0.invalidate);
-        let address = self.uses.buffer(gpu, commands)?;
+        // The packets after it have the barrier bit, so they wait for it.
+        let packet = self.pm4(&module.0.invalidate)?;
+        self.packets.insert(0, packet);
+        Ok(Some(gpu.0.modules.load(Ordering::Acquire)))
+    }
+
+    /// The packet that runs a buffer of PM4, which the batch then keeps.
+    pub(super) fn pm4(&mut self, commands: &Buffer) -> Result<Packet> {
+        let gpu = self.queue.gpu();
+        let (major, address) = (gpu.gfx().major.into(), self.uses.buffer(gpu, commands)?);
         let words = (commands.len() / size_of::<u32>()) as u32;
-        let packet = match major {
+        Ok(match major {
             ..=8 => Packet(Plain::from_bytes(
                 pm4_legacy_slot(major, address, words).as_bytes(),
             )),
             _ => Pm4IndirectBuffer::new(major, address, words, 0).into(),
-        };
-        // The packets after it have the barrier bit, so they wait for it.
-        self.packets.insert(0, packet);
-        Ok(Some(gpu.0.modules.load(Ordering::Acquire)))
+        })
     }
 }

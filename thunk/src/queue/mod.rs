@@ -7,6 +7,7 @@ mod dispatch;
 mod doorbell;
 mod flight;
 mod hardware;
+mod lent;
 mod mapped;
 mod packet;
 mod request;
@@ -17,6 +18,7 @@ mod sdma;
 mod status;
 mod stream;
 mod transfer;
+mod unchecked;
 mod watch;
 mod work;
 

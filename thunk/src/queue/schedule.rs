@@ -1,9 +1,10 @@
 //! How the GPU schedules a queue: its priority, and the compute units that it may use.
 #![allow(unsafe_code)]
 
+use std::mem;
 use std::sync::MutexGuard;
 
-use kfd_sys::kfd::{CreateQueue, SetCuMask, UpdateQueue};
+use kfd_sys::kfd::{AllocQueueGws, CreateQueue, SetCuMask, UpdateQueue};
 
 use super::{Hardware, Queue};
 use crate::Result;
@@ -18,6 +19,7 @@ const MASK_WORDS: usize = 32;
 pub(super) struct Schedule {
     priority: Option<u32>,
     cu_mask: Option<Vec<u32>>,
+    suspended: bool,
 }
 
 impl Queue {
@@ -32,7 +34,7 @@ impl Queue {
             "a priority is 0 to {most}, not {priority}"
         );
         let mut schedule = self.schedule()?;
-        self.send_priority(priority)?;
+        self.send_priority(&schedule, priority)?;
         schedule.priority = Some(priority);
         Ok(())
     }
@@ -73,6 +75,31 @@ impl Queue {
         Ok(())
     }
 
+    /// The compute units that its kernels may use.
+    pub fn cu_mask(&self) -> Result<Vec<u32>> {
+        let set = self.schedule()?.cu_mask.clone();
+        Ok(set.unwrap_or_else(|| self.hardware.every_unit()))
+    }
+
+    /// Gives it the GPU's global wave sync, which a grid-wide barrier needs (ALLOC_QUEUE_GWS). One
+    /// queue of a process can have it on each GPU.
+    pub fn make_cooperative(&self) -> Result<()> {
+        self.hardware.allocate_gws(1).map(drop)
+    }
+
+    /// Takes it off the hardware for good, and keeps its memory (UPDATE_QUEUE). Work that is on it
+    /// never completes. Before gfx9 it fails as [`set_priority`](Self::set_priority) does.
+    pub fn suspend(&self) -> Result<()> {
+        let mut schedule = self.schedule()?;
+        let was = mem::replace(&mut schedule.suspended, true);
+        (self.send_priority(&schedule, self.priority(&schedule)))
+            .inspect_err(|_| schedule.suspended = was)
+    }
+
+    fn priority(&self, schedule: &Schedule) -> u32 {
+        schedule.priority.unwrap_or(self.arguments().queue_priority)
+    }
+
     /// Has the driver take the queue off the hardware and put it back, by repeating a setting.
     pub(super) fn remap(&self) -> Result<()> {
         let mut schedule = self.schedule()?;
@@ -82,16 +109,16 @@ impl Queue {
                 let mask = (schedule.cu_mask).get_or_insert_with(|| self.hardware.every_unit());
                 self.hardware.send_cu_mask(mask)
             }
-            _ => self.send_priority(schedule.priority.unwrap_or(self.arguments().queue_priority)),
+            _ => self.send_priority(&schedule, self.priority(&schedule)),
         }
     }
 
-    fn schedule(&self) -> Result<MutexGuard<'_, Schedule>> {
+    pub(super) fn schedule(&self) -> Result<MutexGuard<'_, Schedule>> {
         self.gpu().driver().check_process()?;
         Ok(lock(&self.schedule))
     }
 
-    fn send_priority(&self, priority: u32) -> Result<()> {
+    fn send_priority(&self, schedule: &Schedule, priority: u32) -> Result<()> {
         // The driver wants the size of the ring's mapping exactly, and ours fill their pages.
         let CreateQueue {
             ring_base_address,
@@ -99,8 +126,9 @@ impl Queue {
             queue_percentage,
             ..
         } = self.hardware.created;
+        let percentage = queue_percentage * u32::from(!schedule.suspended);
         // SAFETY: the queue keeps the ring that it has.
-        unsafe { (self.hardware).update(ring_base_address, ring_size, queue_percentage, priority) }
+        unsafe { (self.hardware).update(ring_base_address, ring_size, percentage, priority) }
     }
 }
 
@@ -130,6 +158,16 @@ impl Hardware {
         };
         // SAFETY: the caller vouches for the ring.
         unsafe { self.gpu.driver().call(args) }.map(drop)
+    }
+
+    pub(crate) fn allocate_gws(&self, count: u32) -> Result<u32> {
+        let args = AllocQueueGws {
+            queue_id: self.created.queue_id,
+            num_gws: count,
+            ..Default::default()
+        };
+        // SAFETY: the call takes no pointer and releases no memory.
+        Ok(unsafe { self.gpu.driver().call(args) }?.first_gws)
     }
 
     pub(crate) fn send_cu_mask(&self, words: &mut [u32]) -> Result<()> {

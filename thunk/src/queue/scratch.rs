@@ -1,7 +1,7 @@
 //! A queue's scratch: the memory behind its kernels' stacks and spills.
 //!
-//! Firmware stops a queue that has too little, and ROCr keeps a thread that then supplies more.
-//! Here the queue is given enough before the dispatch is published, so there is no such thread.
+//! Firmware stops a queue that has too little. A batch gives the queue enough before its dispatch is
+//! published, so that no thread need stand by. For others' packets, see `lent.rs`.
 #![allow(unsafe_code)]
 
 use std::mem::{self, offset_of};
@@ -35,7 +35,7 @@ const ADD_LANE: u32 = 1 << 23;
 const RESOURCE_LEVEL: u32 = 1 << 24;
 const NO_BOUNDS_CHECK: u32 = 2 << 28;
 
-/// Scratch with a slot for every wave that the GPU can hold. On one GPU, more compares greater.
+/// Scratch with a slot for each of some waves. Of two for every wave of a GPU, more compares greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Layout {
     wave_bytes: u32,
@@ -46,6 +46,16 @@ pub(super) struct Layout {
 impl Layout {
     /// The least that gives each lane of a wave so many bytes, or `None` for none.
     pub(super) fn new(gpu: &Gpu, lane_bytes: u32, lanes: u32) -> Result<Option<Self>> {
+        Self::for_waves(gpu, lane_bytes, lanes, u64::MAX)
+    }
+
+    /// The same, with slots for no more than so many waves in each shader engine.
+    pub(super) fn for_waves(
+        gpu: &Gpu,
+        lane_bytes: u32,
+        lanes: u32,
+        engine_waves: u64,
+    ) -> Result<Option<Self>> {
         if lane_bytes == 0 {
             return Ok(None);
         }
@@ -65,6 +75,7 @@ impl Layout {
 
         // Slots are shared evenly among the engines, although some may have lost a unit.
         let slots = units.next_multiple_of(engines).saturating_mul(per_unit);
+        let slots = slots.min(engine_waves.saturating_mul(engines));
         let waves = match gfx.major {
             ..=10 => (slots / xccs).min(units * per_unit),
             _ => slots / engines,
@@ -85,6 +96,10 @@ impl Layout {
             xcc_bytes: (granules * granule * slots.div_ceil(xccs)) as u32,
             tmpring_size: (granules << WAVES_BITS | waves) as u32,
         }))
+    }
+
+    pub(super) fn bytes(self, gpu: &Gpu) -> usize {
+        self.xcc_bytes as usize * gpu.node().xccs() as usize
     }
 }
 
@@ -207,14 +222,32 @@ impl Queue {
 
     /// No packet on the queue uses scratch, so it does no harm if the firmware sees half of this.
     fn replace_scratch(&self, state: &mut State, layout: Layout) -> Result<()> {
-        let gpu = self.gpu();
-        let bytes = layout.xcc_bytes as usize * gpu.node().xccs() as usize;
-        let (memory, base) = allocate(gpu, bytes)?;
-        let (address, page) = (memory.address(), self.status.page.window()?);
+        let (memory, base) = allocate(self.gpu(), layout.bytes(self.gpu()))?;
+        let address = memory.address();
         // If what follows fails, the next batch starts afresh.
         state.layout = Layout::default();
         let old = state.memory.replace(memory);
+        self.describe_scratch(layout, address, base)?;
+        // Firmware may work from a copy of those fields, taken when the queue was last mapped.
+        self.remap()?;
+        state.layout = layout;
+        drop(old);
+        Ok(())
+    }
 
+    /// Frees the scratch of a queue whose firmware is waiting for that or for more, and so has no
+    /// wave running. Then it gives the queue this much.
+    pub(super) fn exchange_scratch(&self, layout: Option<Layout>) -> Result<()> {
+        let mut state = lock(&self.hardware.scratch.0);
+        self.describe_scratch(Layout::default(), 0, 0)?;
+        (state.memory, state.layout) = (None, Layout::default());
+        let Some(layout) = layout else { return Ok(()) };
+        let (memory, base) = allocate(self.gpu(), layout.bytes(self.gpu()))?;
+        self.describe_scratch(layout, state.memory.insert(memory).address(), base)
+    }
+
+    fn describe_scratch(&self, layout: Layout, address: u64, base: u64) -> Result<()> {
+        let page = self.status.page.window()?;
         macro_rules! set {
             ($field:ident, $value:expr) => {
                 page.write(offset_of!(AmdQueue, $field), $value.as_bytes())?
@@ -222,7 +255,7 @@ impl Queue {
         }
         set!(
             scratch_resource_descriptor,
-            descriptor(gpu.gfx(), address, layout.xcc_bytes)
+            descriptor(self.gpu().gfx(), address, layout.xcc_bytes)
         );
         set!(scratch_backing_memory_location, address - base);
         set!(
@@ -232,10 +265,6 @@ impl Queue {
         set!(scratch_wave64_lane_byte_size, layout.wave_bytes / 64);
         set!(compute_tmpring_size, layout.tmpring_size);
         barrier::publish();
-        // Firmware may work from a copy of these fields, taken when the queue was last mapped.
-        self.remap()?;
-        state.layout = layout;
-        drop(old);
         Ok(())
     }
 }

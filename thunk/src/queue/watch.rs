@@ -1,8 +1,8 @@
 //! Working out what a queue was running when it stopped.
 
-use std::mem::offset_of;
 use std::sync::{Arc, Mutex, Weak};
 
+use kfd_sys::Plain;
 use kfd_sys::aql::{Header, KernelDispatch, PACKET_BYTES, PacketType};
 
 use super::status::{READ_INDEX, Status, WRITE_INDEX};
@@ -10,7 +10,7 @@ use crate::code::KernelInfo;
 use crate::driver::lock;
 use crate::memory::Allocation;
 use crate::trap::Record;
-use crate::{QueueFault, Result, Site, Trap, TrapCause, services};
+use crate::{QueueFault, Result, Site, Trap, TrapCause, barrier, services};
 
 /// Where the evidence about an AQL queue is.
 pub(super) struct Watch {
@@ -92,19 +92,31 @@ impl Status {
     /// Waves read their packet from the ring, so it stays valid there until they end. The read
     /// index may lag behind it.
     fn launched(&self) -> Option<KernelInfo> {
-        let ring = self.watch.get()?.ring.upgrade()?;
-        let (window, capacity) = (ring.window().ok()?, ring.bytes() / PACKET_BYTES);
-        let pending = self.word(READ_INDEX).ok()?..self.word(WRITE_INDEX).ok()?;
-        let mut packets = (pending.take(capacity))
-            .map(|index| index as usize % capacity * PACKET_BYTES)
-            .filter_map(|slot| Some((slot, Header(window.load(slot).ok()?))))
-            .filter(|(_, header)| header.packet_type() != PacketType::INVALID);
-        let (slot, header) = packets.next()?;
-        let is_alone = packets.next().is_none_or(|(_, next)| next.barrier());
-        if header.packet_type() != PacketType::KERNEL_DISPATCH || !is_alone {
+        let mut packets = self.pending()?;
+        let first = packets.next()?;
+        let is_alone = packets.next().is_none_or(|next| next.header.barrier());
+        if first.header.packet_type() != PacketType::KERNEL_DISPATCH || !is_alone {
             return None;
         }
-        let descriptor = window.load(slot + offset_of!(KernelDispatch, kernel_object));
-        self.gpu.0.symbols.kernel(descriptor.ok()?)
+        self.gpu.0.symbols.kernel(first.kernel_object)
+    }
+
+    /// The valid packets that the GPU has not finished with, each read as if it were a dispatch.
+    pub(super) fn pending(&self) -> Option<impl Iterator<Item = KernelDispatch>> {
+        let ring = self.watch.get()?.ring.upgrade()?;
+        let capacity = ring.bytes() / PACKET_BYTES;
+        let indices = self.word(READ_INDEX).ok()?..self.word(WRITE_INDEX).ok()?;
+        let packet = move |index: u64| {
+            let (window, slot) = (
+                ring.window().ok()?,
+                index as usize % capacity * PACKET_BYTES,
+            );
+            let header = Header(window.load(slot).ok()?);
+            barrier::observe();
+            let mut packet = KernelDispatch::default();
+            window.read(slot, packet.as_bytes_mut()).ok()?;
+            (header.packet_type() != PacketType::INVALID).then_some(packet)
+        };
+        Some(indices.take(capacity).filter_map(packet))
     }
 }

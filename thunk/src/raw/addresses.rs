@@ -29,6 +29,21 @@ impl Kfd {
             whole: None,
         })
     }
+
+    /// Stands for whole pages that the process has already, so that a
+    /// [userptr](crate::Gpu::userptr_object) can show them to a GPU at the CPU's addresses. It fails
+    /// if they are outside the aperture.
+    pub fn borrow_addresses(&self, start: u64, bytes: usize) -> Result<Addresses> {
+        ensure!(
+            bytes > 0 && (start as usize | bytes).is_multiple_of(self.page_size()),
+            "{bytes:#x} bytes at {start:#x} are not whole pages"
+        );
+        Ok(Addresses {
+            range: self.0.space.borrow(start as usize, bytes)?,
+            bytes,
+            whole: None,
+        })
+    }
 }
 
 impl Addresses {
@@ -42,7 +57,8 @@ impl Addresses {
         self.bytes
     }
 
-    /// Whole pages of them, for an [`Object`](super::Object) that only GPUs and debuggers use.
+    /// Whole pages of them, for an [`Object`](super::Object) that only GPUs and debuggers use,
+    /// unless it is [an import](super::Object::share_with_cpu).
     pub fn part(self: &Arc<Self>, start: u64, bytes: usize) -> Result<Self> {
         let page = self.range.space.driver.page_size;
         let offset = start.wrapping_sub(self.start()) as usize;
@@ -63,7 +79,7 @@ impl Addresses {
     pub fn populate(&mut self) -> Result<()> {
         let driver = &self.range.space.driver;
         driver.check_process()?;
-        ensure!(self.whole.is_none(), "only a whole range can be populated");
+        ensure!(self.range.bytes > 0, "only a whole range can be populated");
         // SAFETY: the range is this value's, and no reference into it has been lent.
         unsafe { (driver.door).map(self.range.address, self.bytes, Backing::Anonymous) }
     }

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use kfd_sys::kfd::{EventData, EventType, MemoryExceptionData};
 
+use crate::driver::Since;
 use crate::error::ensure;
 use crate::event::{RawEvent, Reset};
+use crate::wait::POLL;
 use crate::{Gpu, Kfd, MemoryFault, Result};
 
 /// The owner of one event id. Dropping it destroys the event, and fails any wait on it.
@@ -56,6 +58,30 @@ impl Kfd {
         timeout: Duration,
     ) -> Result<bool> {
         self.driver().wait_events(entries, all, timeout)
+    }
+
+    /// Sleeps until one of these events, which have mailboxes, is set, unless `done` says that there
+    /// is no need. Returns what it said.
+    ///
+    /// No setting is missed that comes after `done` has begun, however many threads share an event.
+    /// But the sleep may end for no reason: a driver that keeps no ages is polled.
+    pub fn sleep_unless(
+        &self,
+        events: &[&Event],
+        timeout: Duration,
+        done: impl FnOnce() -> bool,
+    ) -> Result<bool> {
+        let mut entries = Vec::from_iter(events.iter().map(|event| event.0.entry()));
+        if done() {
+            return Ok(true);
+        }
+        let timeout = match self.driver().has(Since::EventAge) {
+            true => timeout,
+            false => timeout.min(POLL),
+        };
+        self.wait_events(&mut entries, false, timeout)?;
+        (events.iter().zip(&entries)).for_each(|(event, entry)| event.0.woken(entry));
+        Ok(false)
     }
 
     /// Makes sense of what a `MEMORY` event reported: the true address, and the buffer nearest it.

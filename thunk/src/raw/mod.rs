@@ -1,5 +1,5 @@
 //! The driver's objects one at a time, for a runtime that lays out its own memory and writes its
-//! own packets. `libhsakmt.so.1` is built on this module.
+//! own packets. `libhsakmt.so.1` and `libhsa-runtime64.so.1` are built on this module.
 //!
 //! Each object still has one owner, addresses still suit every GPU, sizes still come from the real
 //! chip, and a refused queue still names its rule. But a queue keeps neither its ring nor what its
@@ -26,16 +26,21 @@
 #![allow(unsafe_code)]
 
 mod addresses;
+mod code;
+mod copier;
 mod event;
 mod object;
 mod queue;
 mod registers;
 
 pub use addresses::Addresses;
+pub use code::Code;
+pub use copier::{Copier, Order, Span};
 pub use event::Event;
 pub use object::Object;
 pub use queue::{Queue, QueueRequest, SavedWaves};
 pub use registers::TileConfig;
 
+pub use crate::barrier::{observe, publish};
 pub use crate::fork::{PerProcess, notice_fork};
 pub use crate::memory::Placement;

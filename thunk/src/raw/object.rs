@@ -1,6 +1,6 @@
 //! A buffer object, which is mapped only where and when its owner says.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::{fmt, mem};
 
@@ -124,11 +124,25 @@ impl Object {
     pub fn map_for_debugger(&mut self) -> Result<()> {
         let backing = self.backing()?;
         ensure!(
-            self.address() != 0,
-            "memory with no address cannot be mapped"
+            self.whole.is_some() || self.allocation.has_own_addresses(),
+            "memory with no address of its own cannot be mapped"
         );
         self.mapped_in_whole = self.whole.is_some();
         self.allocation.map_for_debugger(backing)
+    }
+
+    /// Lets the CPU read and write an import that is in a [part](Addresses::part) of a range, given
+    /// its dma-buf again. With `None` it takes that back.
+    pub fn share_with_cpu(&mut self, dmabuf: Option<BorrowedFd<'_>>) -> Result<()> {
+        ensure!(self.whole.is_some(), "{self:?} is not in a part of a range");
+        self.mapped_in_whole = true;
+        let Some(fd) = dmabuf.map(|dmabuf| dmabuf.as_raw_fd()) else {
+            return self.allocation.map_for_debugger(Backing::Anonymous);
+        };
+        let (driver, backing) = (self.allocation.driver(), Backing::Device { fd, offset: 0 });
+        driver.check_process()?;
+        // SAFETY: `whole` keeps the addresses reserved, and lends no reference into them.
+        unsafe { (driver.door).map(self.address() as usize, self.bytes(), backing) }
     }
 
     fn backing(&self) -> Result<Backing> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kfd_sys::kfd::{self, AllocQueueGws, CreateQueue, GetQueueWaveState, QueueType};
+use kfd_sys::kfd::{self, CreateQueue, GetQueueWaveState, QueueType};
 
 use crate::error::ensure;
 use crate::memory::Allocation;
@@ -154,13 +154,7 @@ impl Queue {
     /// Gives it the GPU's global wave sync units, or with 0 takes them back (ALLOC_QUEUE_GWS).
     /// Returns the first.
     pub fn allocate_gws(&self, count: u32) -> Result<u32> {
-        let args = AllocQueueGws {
-            queue_id: self.arguments().queue_id,
-            num_gws: count,
-            ..Default::default()
-        };
-        // SAFETY: the call takes no pointer and releases no memory.
-        Ok(unsafe { self.hardware.gpu.driver().call(args) }?.first_gws)
+        self.hardware.allocate_gws(count)
     }
 
     /// Has the driver bring the context-save area of a stopped queue up to date

@@ -26,6 +26,14 @@ const ROOTS: [&str; 2] = [
 /// How often to start again when a GPU comes or goes during a scan.
 const SCANS: usize = 4;
 
+/// How much of the topology a scan reads.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Depth {
+    Gpus,
+    Links,
+    Caches,
+}
+
 /// One consistent reading of the whole topology.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -71,7 +79,12 @@ impl Topology {
     /// It fails only if there is no topology at all, if it will not hold still, or if the process
     /// runs out of descriptors or memory.
     pub fn read(files: &dyn Files) -> Result<Self> {
-        Self::scan(&Traced(files), true)
+        Self::scan(&Traced(files), Depth::Caches)
+    }
+
+    /// [`read`](Self::read), but with no caches. They alone can take thousands of system calls.
+    pub fn read_without_caches(files: &dyn Files) -> Result<Self> {
+        Self::scan(&Traced(files), Depth::Links)
     }
 
     /// Reads the numbers by which the firmware names the machine: `platform_oem`, `platform_id`
@@ -85,11 +98,11 @@ impl Topology {
         })
     }
 
-    /// Reads only the nodes and their banks. Caches alone can take thousands of system calls.
+    /// Reads only the nodes, and the banks of the GPUs.
     ///
     /// It fails as [`Self::read`] does.
     pub fn read_nodes(files: &dyn Files) -> Result<Vec<Node>> {
-        Ok(Self::scan(files, false)?.nodes)
+        Ok(Self::scan(files, Depth::Gpus)?.nodes)
     }
 
     /// The GPUs, hidden ones included.
@@ -103,9 +116,9 @@ impl Topology {
         (self.links.iter()).find(|link| link.from == gpu.index && !link.indirect && is_cpu(link.to))
     }
 
-    fn scan(files: &dyn Files, whole: bool) -> Result<Self> {
+    fn scan(files: &dyn Files, depth: Depth) -> Result<Self> {
         unless_short(files, |files| {
-            let scan = |root: &str| Self::scan_root(files, Path::new(root), whole);
+            let scan = |root: &str| Self::scan_root(files, Path::new(root), depth);
             scan(ROOTS[0]).or_else(|error| match error.errno() {
                 Some(Errno::ENOENT) => scan(ROOTS[1]).map_err(|_| error),
                 _ => Err(error),
@@ -113,7 +126,7 @@ impl Topology {
         })?
     }
 
-    fn scan_root(files: &dyn Files, root: &Path, whole: bool) -> Result<Self> {
+    fn scan_root(files: &dyn Files, root: &Path, depth: Depth) -> Result<Self> {
         let generation = || files.text(&root.join("generation_id")).ok();
         let path = root.join("nodes");
         let mut errno = Errno::EAGAIN;
@@ -128,7 +141,7 @@ impl Topology {
             };
             let mut topology = Self::default();
             for (index, folder) in folders {
-                topology.add_node(files, index, &folder, whole);
+                topology.add_node(files, index, &folder, depth);
             }
             if generation() == before {
                 return Ok(topology);
@@ -137,7 +150,7 @@ impl Topology {
         Err(Error::Read { path, errno })
     }
 
-    fn add_node(&mut self, files: &dyn Files, index: u32, folder: &Path, whole: bool) {
+    fn add_node(&mut self, files: &dyn Files, index: u32, folder: &Path, depth: Depth) {
         let text = |name| files.text(&folder.join(name));
         let properties = text("properties");
         let mut node = Node {
@@ -146,7 +159,7 @@ impl Topology {
             properties: Properties::parse(&properties.unwrap_or_default()),
             ..Node::default()
         };
-        if node.hidden || !(whole || node.is_gpu()) {
+        if node.hidden || !(depth > Depth::Gpus || node.is_gpu()) {
             return self.nodes.push(node);
         }
         let gpu_id = text("gpu_id").ok().and_then(|id| number(&id));
@@ -162,8 +175,10 @@ impl Topology {
         reader.note("properties", (!node.properties.is_empty()).into(), 1);
         reader.note("gpu_id", gpu_id.iter().count(), node.is_gpu().into());
         let banks = reader.entries("mem_banks", Bank::parse);
-        if whole {
+        if depth == Depth::Caches {
             (self.caches).extend(reader.entries("caches", |text| Cache::parse(index, text)));
+        }
+        if depth >= Depth::Links {
             (self.links).extend(reader.entries("io_links", |text| Link::parse(false, text)));
             (self.links).extend(reader.entries("p2p_links", |text| Link::parse(true, text)));
         }

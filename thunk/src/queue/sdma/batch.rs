@@ -19,7 +19,7 @@ use crate::{Buffer, Completion, Dependency, Result, Signal, signal};
 #[must_use = "a batch does nothing until it is submitted"]
 pub struct CopyBatch<'q> {
     queue: &'q CopyQueue,
-    packets: Vec<u8>,
+    pub(super) packets: Vec<u8>,
     uses: Uses,
     /// The last step was a copy or a fill.
     moving: bool,
@@ -44,14 +44,7 @@ impl CopyBatch<'_> {
         to.check_copy(from)?;
         let source = self.uses.buffer(self.queue.gpu(), from)?;
         let destination = self.destination(to)?;
-        for (offset, length) in pieces(from.len(), sdma::MAX_COPY_BYTES) {
-            self.push(sdma::Copy::new(
-                self.major(),
-                destination + offset,
-                source + offset,
-                length,
-            ));
-        }
+        self.push_copy(destination, source, from.len());
         Ok(self)
     }
 
@@ -72,16 +65,9 @@ impl CopyBatch<'_> {
     /// Holds the later steps back until all of these are zero or complete.
     pub fn after_all(mut self, all: impl IntoIterator<Item: Into<Dependency>>) -> Result<Self> {
         self.finish_moving();
-        let twice = Chip::of(self.queue.gpu().gfx()).has(EARLY_POLL);
         for dependency in all {
-            let value = self
-                .uses
-                .signal(self.queue.gpu(), Role::Gate, dependency.into())?
-                + signal::VALUE as u64;
-            // A poll sees 32 bits. A signal counts down, so its high half clears first.
-            for half in [value + 4, value] {
-                (0..=u8::from(twice)).for_each(|_| self.push_sync(Poll::new(half, 0)));
-            }
+            let handle = (self.uses).signal(self.queue.gpu(), Role::Gate, dependency.into())?;
+            self.push_poll(handle);
         }
         Ok(self)
     }
@@ -113,7 +99,7 @@ impl CopyBatch<'_> {
     /// Submits the batch, or fails with [`Error::QueueFull`](crate::Error::QueueFull) if the ring
     /// has no room for it in time.
     pub fn submit_within(mut self, timeout: Duration) -> Result<Completion> {
-        let (queue, gfx) = (self.queue, self.queue.gpu().gfx());
+        let queue = self.queue;
         queue.gpu().known_fault()?;
         let done = queue.gpu().signal(1)?;
         self.finish_moving();
@@ -124,12 +110,9 @@ impl CopyBatch<'_> {
             0,
         ));
         self.interrupt(&done);
-        if Chip::of(gfx).has(SHORT_HANGS) {
-            self.packets.resize(self.packets.len().max(256), 0);
-        }
         // SAFETY: the packets stay inside what `uses` and `done` hold, and the queue keeps those
         // until the last fence has been written.
-        let position = unsafe { queue.publish_within(&self.packets, timeout) }?;
+        let position = unsafe { self.publish(timeout) }?;
         Ok(Completion::of(
             &queue.in_flight,
             position,
@@ -139,7 +122,27 @@ impl CopyBatch<'_> {
         ))
     }
 
+    /// Puts the packets so far into the ring. Returns how many bytes came before them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::publish`](crate::Queue::publish).
+    pub(super) unsafe fn publish(&mut self, timeout: Duration) -> Result<u64> {
+        if Chip::of(self.queue.gpu().gfx()).has(SHORT_HANGS) {
+            self.packets.resize(self.packets.len().max(256), 0);
+        }
+        // SAFETY: the caller has the same duty.
+        let position = unsafe { self.queue.publish_within(&self.packets, timeout) }?;
+        self.packets.clear();
+        Ok(position)
+    }
+
     fn destination(&mut self, buffer: &Buffer) -> Result<u64> {
+        self.start_moving();
+        self.uses.buffer(self.queue.gpu(), buffer)
+    }
+
+    pub(super) fn start_moving(&mut self) {
         if std::mem::replace(&mut self.moving, true) {
             // The engine overlaps one transfer with the next. A NOP makes it finish the first.
             self.push(sdma::OP_NOP);
@@ -147,10 +150,9 @@ impl CopyBatch<'_> {
             // From gfx10, its accesses must be ordered against the shaders' caches by hand.
             self.push(CacheControl::invalidate());
         }
-        self.uses.buffer(self.queue.gpu(), buffer)
     }
 
-    fn finish_moving(&mut self) {
+    pub(super) fn finish_moving(&mut self) {
         if std::mem::take(&mut self.moving) && self.major() >= 10 {
             self.push(CacheControl::write_back());
         }
@@ -158,24 +160,45 @@ impl CopyBatch<'_> {
 
     fn interrupt(&mut self, signal: &Signal) {
         if let Some(event) = signal.event() {
-            self.push_sync(Fence::new(self.major(), event.mailbox, event.id));
-            self.push(Trap::new(event.id));
+            self.push_interrupt(event.mailbox, event.id);
+        }
+    }
+
+    pub(super) fn push_interrupt(&mut self, mailbox: u64, event_id: u32) {
+        self.push_sync(Fence::new(self.major(), mailbox, event_id));
+        self.push(Trap::new(event_id));
+    }
+
+    pub(super) fn push_copy(&mut self, to: u64, from: u64, bytes: usize) {
+        for (offset, length) in pieces(bytes, sdma::MAX_COPY_BYTES) {
+            let (to, from) = (to.wrapping_add(offset), from.wrapping_add(offset));
+            self.push(sdma::Copy::new(self.major(), to, from, length));
+        }
+    }
+
+    /// Waits for the signal with this handle to be zero.
+    pub(super) fn push_poll(&mut self, handle: u64) {
+        let twice = Chip::of(self.queue.gpu().gfx()).has(EARLY_POLL);
+        let value = handle + signal::VALUE as u64;
+        // A poll sees 32 bits. A signal counts down, so its high half clears first.
+        for half in [value + 4, value] {
+            (0..=u8::from(twice)).for_each(|_| self.push_sync(Poll::new(half, 0)));
         }
     }
 
     /// Adds a fence or a poll. On gfx8 the driver puts a NOP before each of its own, against a hang.
-    fn push_sync(&mut self, packet: impl Plain) {
+    pub(super) fn push_sync(&mut self, packet: impl Plain) {
         if self.major() == 8 {
             self.push(sdma::OP_NOP);
         }
         self.push(packet);
     }
 
-    fn push(&mut self, packet: impl Plain) {
+    pub(super) fn push(&mut self, packet: impl Plain) {
         self.packets.extend_from_slice(packet.as_bytes());
     }
 
-    fn major(&self) -> u32 {
+    pub(super) fn major(&self) -> u32 {
         self.queue.gpu().gfx().major.into()
     }
 }

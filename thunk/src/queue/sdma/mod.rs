@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod batch;
+mod unchecked;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
