@@ -20,6 +20,21 @@ pub fn call<S: Status>(
     panic::catch_unwind(guarded).unwrap_or(S::ERROR)
 }
 
+/// [`call`], for a function that has no status to return. A failure prints its reason, and the
+/// function returns what `otherwise` does.
+pub fn call_for_value<S: Status, T>(
+    function: &'static str,
+    arguments: &[(&str, &dyn Argument)],
+    work: impl FnOnce() -> Outcome<T, S>,
+    otherwise: impl FnOnce() -> T,
+) -> T {
+    let mut value = None;
+    call(function, arguments, || {
+        work().map(|made| value = Some(made))
+    });
+    value.unwrap_or_else(otherwise)
+}
+
 /// Locks without regard to poison, so that one panic does not fail every later call.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -70,25 +85,44 @@ impl Argument for u64 {
     }
 }
 
+impl Argument for usize {}
+impl Argument for u16 {}
 impl Argument for u32 {}
 impl Argument for i32 {}
 impl Argument for i64 {}
 impl Argument for bool {}
 impl<T, S> Argument for Ptr<T, S> {}
+/// A callback.
+impl<F: Debug> Argument for Option<F> {}
 
-/// Defines a C function, which evaluates `$work` inside [`call`].
+/// Defines a C function, which evaluates `$work` inside [`call`]. One that ends with
+/// `, else $otherwise` returns a value, through [`call_for_value`].
+#[macro_export]
+macro_rules! function {
+    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $work:expr $(, else $otherwise:expr)?) => {
+        #[allow(non_snake_case)]
+        extern "C" fn $name($($argument: $type),*) -> $result {
+            let arguments: &[(&str, &dyn $crate::Argument)] =
+                &[$((stringify!($argument), &$argument)),*];
+            $crate::function!(@call stringify!($name), arguments, $work $(, $otherwise)?)
+        }
+    };
+    (@call $name:expr, $arguments:ident, $work:expr) => {
+        $crate::call($name, $arguments, || $work)
+    };
+    (@call $name:expr, $arguments:ident, $work:expr, $otherwise:expr) => {
+        $crate::call_for_value($name, $arguments, || $work, || $otherwise)
+    };
+}
+
+/// Defines a [`function!`], and exports it.
 ///
 /// The symbol is a jump in assembly, because rustc would put a `no_mangle` function in its own
 /// version script, and the linker would then not give it AMD's version.
 #[macro_export]
 macro_rules! export {
-    ($name:ident($($argument:ident: $type:ty),*) -> $status:ty = $work:expr) => {
-        #[allow(non_snake_case)]
-        extern "C" fn $name($($argument: $type),*) -> $status {
-            let arguments: &[(&str, &dyn $crate::Argument)] =
-                &[$((stringify!($argument), &$argument)),*];
-            $crate::call(stringify!($name), arguments, || $work)
-        }
+    ($name:ident $($rest:tt)+) => {
+        $crate::function!($name $($rest)+);
 
         std::arch::global_asm!(
             concat!(".pushsection .text.", stringify!($name), ", \"ax\""),

@@ -10,14 +10,17 @@
 //!
 //! `tests/library.rs` is a whole library in a few lines.
 
+mod abi;
 mod call;
 mod failure;
+#[cfg(feature = "headers")]
+pub mod headers;
 mod log;
 mod pointer;
 
 use std::fmt::Debug;
 
-pub use call::{Argument, call, lock};
+pub use call::{Argument, call, call_for_value, lock};
 pub use failure::{Explain, Failure, Outcome, Reason, Rule};
 pub use log::{Log, Verbosity};
 pub use pointer::Ptr;

@@ -1,6 +1,7 @@
 //! Pointers that come from C, or go to it.
 #![allow(unsafe_code)]
 
+use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
 use std::{fmt, ptr};
 
@@ -43,6 +44,11 @@ impl<T, S: Status> Ptr<T, S> {
             refuse!(S::INVALID_PARAMETER, "a pointer that it needs is null");
         };
         Ok(pointer)
+    }
+
+    /// The same pointer, for a function whose other arguments say what it points to.
+    pub fn cast<U>(self) -> Ptr<U, S> {
+        Ptr(self.0.cast(), PhantomData)
     }
 
     /// A field of the structure, by its offset. Other threads may be using the other fields.
@@ -94,6 +100,16 @@ impl<T: Copy, S: Status> Ptr<T, S> {
             unsafe { self.required()?.0.add(index).write_unaligned(value) };
         }
         Ok(())
+    }
+}
+
+impl<S: Status> Ptr<c_char, S> {
+    /// Copies a C string in. Stray bytes become U+FFFD.
+    #[track_caller]
+    pub fn read_text(self) -> Outcome<String, S> {
+        // SAFETY: it is not null, so the caller of the C function vouches for the string.
+        let text = unsafe { CStr::from_ptr(self.required()?.0) };
+        Ok(text.to_string_lossy().into_owned())
     }
 }
 

@@ -6,7 +6,7 @@ use kfd_boundary::{Argument, Log, Verbosity};
 pub(crate) use kfd_boundary::{Explain, refuse, require};
 use kfd_thunk::raw::{PerProcess, notice_fork};
 
-use crate::abi::{MemFlags, QueueKind, Status};
+use crate::abi::{MemFlags, Status};
 use crate::library::Library;
 
 pub(crate) type Failure = kfd_boundary::Failure<Status>;
@@ -49,8 +49,6 @@ pub(crate) fn library(function: &str) -> &'static Library {
     }
     LIBRARY.get()
 }
-
-impl Argument for QueueKind {}
 
 impl Argument for MemFlags {
     fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

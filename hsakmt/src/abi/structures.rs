@@ -5,7 +5,9 @@ use kfd_sys::kfd::EventType;
 use super::{Heap, MemFlags, PointerKind};
 use crate::boundary::Ptr;
 
-structures! {
+kfd_boundary::structures! {
+    #![repr(C, packed(4))]
+
     struct VersionInfo = "HsaVersionInfo" {
         major: u32 = "KernelInterfaceMajorVersion",
         minor: u32 = "KernelInterfaceMinorVersion",

@@ -9,7 +9,7 @@ pub(crate) const FATAL_TO_PROCESS: u32 = 1;
 /// The bits of a firmware's version that the engine fields have room for.
 pub(crate) const MICROCODE_MASK: u32 = 0x3ff;
 
-enumerations! {
+kfd_boundary::enumerations! {
     enum Status = "HSAKMT_STATUS_" {
         SUCCESS = 0,
         ERROR = 1,
