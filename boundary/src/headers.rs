@@ -50,6 +50,12 @@ impl<'a> Header<'a> {
         names.filter(move |name| name.starts_with(prefix) && !name.ends_with("_t"))
     }
 
+    /// Whether a constant expression is.
+    pub fn is_true(&self, expression: &str) -> bool {
+        let source = format!("_Static_assert({expression}, \"\");");
+        self.compile("-S", &source).is_ok()
+    }
+
     /// Panics unless each C expression has its value, and each function has arguments of its sizes.
     pub fn hold(&self, claims: &[(String, u64)], functions: &[(&str, &[usize])]) {
         const DIFFERS: &str = "void differs(void) __attribute__((error(\"differs\")));\n";
@@ -86,7 +92,12 @@ impl<'a> Header<'a> {
     }
 
     fn parameters(&self, function: &str) -> Option<Vec<&str>> {
-        let mut mentions = self.text.split(&format!(" {function}")).skip(1);
+        let name = format!(" {function}");
+        let starts = self
+            .text
+            .match_indices(&name)
+            .map(|(start, _)| start + name.len());
+        let mut mentions = starts.map(|start| &self.text[start..]);
         let list = mentions.find_map(|rest| rest.trim_start().strip_prefix('('))?;
         let list = list.split(';').next()?.trim_end().strip_suffix(')')?;
         let mut depth = 0;
