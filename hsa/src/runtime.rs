@@ -18,7 +18,7 @@ use crate::abi::Status;
 use crate::agent::{self, Agent};
 use crate::boundary::{Failure, Or, Outcome, lock, refuse};
 use crate::executable::Programs;
-use crate::memory::Table;
+use crate::memory::{Exports, Table};
 use crate::monitor::Listener;
 use crate::queue::Queues;
 use crate::settings::Settings;
@@ -41,6 +41,7 @@ pub(crate) struct Runtime {
     pub isas: Mutex<Vec<Target>>,
     pub signals: Signals,
     pub memory: Mutex<Table>,
+    pub exports: Exports,
     pub queues: Mutex<Queues>,
     pub programs: Mutex<Programs>,
     pub listeners: Mutex<Vec<Listener>>,
@@ -146,6 +147,7 @@ impl Runtime {
             isas: Mutex::default(),
             signals: Signals::default(),
             memory: Mutex::default(),
+            exports: Exports::default(),
             queues: Mutex::default(),
             programs: Mutex::default(),
             listeners: Mutex::default(),
@@ -161,6 +163,7 @@ impl Runtime {
         self.announce_shutdown();
         self.handlers.stop();
         self.errands.stop();
+        self.exports.stop();
         self.devices()
             .for_each(|(_, device)| device.monitor.stop(&device.gpu));
         self.destroy_queues();

@@ -60,6 +60,10 @@ kfd_boundary::structures! {
         registered: bool = "registered",
     }
 
+    struct IpcHandle = "hsa_amd_ipc_memory_t" {
+        _bytes: [u32; 8] = "handle",
+    }
+
     struct AccessRequest = "hsa_amd_memory_access_desc_t" {
         permission: Permission = "permissions",
         agent: u64 = "agent_handle",

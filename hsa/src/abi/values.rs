@@ -213,6 +213,7 @@ kfd_boundary::enumerations! {
         UNKNOWN = 0,
         HSA = 1,
         LOCKED = 2,
+        IPC = 4,
         RESERVED_ADDR = 5,
         HSA_VMEM = 6,
     }

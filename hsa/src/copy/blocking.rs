@@ -93,11 +93,13 @@ impl Runtime {
                 // SAFETY: the bytes are that GPU's, and the C caller vouches for their use.
                 Ok(unsafe { copier.fill_now(address, bytes, word) }?)
             }
-            // SAFETY: the bytes are allocated or locked, and the C caller vouches for their use.
             Place::Cpu {
                 address,
                 is_ours: true,
-            } => unsafe { at(address) }.write_all(iter::repeat_n(word, count)),
+            } => {
+                // SAFETY: the bytes are allocated or locked, and the C caller vouches for their use.
+                unsafe { at(address) }.write_all(iter::repeat_n(word, count))
+            }
             Place::Cpu { .. } => refuse!(
                 Status::INVALID_ALLOCATION,
                 "nothing is allocated or locked at {address:#x}"

@@ -60,6 +60,10 @@ supported! { r;
     hsa_amd_portable_export_dmabuf_v2(address: u64, bytes: usize, fd: Ptr<i32>, offset: Ptr<u64>, flags: u64)
         = r.export_dmabuf((address, bytes), flags, fd, offset);
     hsa_amd_portable_close_dmabuf(fd: i32) = r.close_dmabuf(fd);
+    hsa_amd_ipc_memory_create(address: u64, bytes: usize, handle: Ptr<IpcHandle>) = r.create_ipc(address, bytes, handle);
+    hsa_amd_ipc_memory_attach(handle: Ptr<IpcHandle>, bytes: usize, count: u32, agents: Ptr<u64>, address: Ptr<u64>)
+        = r.attach(handle, bytes, (count, agents), address);
+    hsa_amd_ipc_memory_detach(address: u64) = r.detach(address);
 
     hsa_amd_memory_fill(address: u64, word: u32, count: usize) = r.fill(address, word, count);
     hsa_amd_memory_async_copy(to: u64, writer: u64, from: u64, reader: u64, bytes: usize, count: u32, after: Ptr<u64>, done: u64)

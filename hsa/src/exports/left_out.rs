@@ -22,8 +22,7 @@ left_out! {
         hsa_ext_sampler_create, hsa_ext_sampler_create_v2, hsa_ext_sampler_destroy;
     "this runtime shares no memory with OpenGL or Vulkan":
         hsa_amd_interop_map_buffer, hsa_amd_interop_unmap_buffer;
-    "this runtime has no IPC handles; virtual memory can be shared as a dma-buf":
-        hsa_amd_ipc_memory_attach, hsa_amd_ipc_memory_create, hsa_amd_ipc_memory_detach,
+    "this runtime shares no signal with another process":
         hsa_amd_ipc_signal_attach, hsa_amd_ipc_signal_create;
     "this runtime has no performance counters or PC sampling":
         hsa_amd_spm_acquire, hsa_amd_spm_release, hsa_amd_spm_set_dest_buffer, hsa_ven_amd_pcs_create,

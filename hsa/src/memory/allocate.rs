@@ -115,11 +115,8 @@ impl Runtime {
             return Ok(());
         }
         let mut table = lock(&self.memory);
-        let is_freeable = table
-            .allocations
-            .get(&address)
-            .and_then(Allocation::block)
-            .is_some();
+        let backing = table.allocations.get(&address).map(|it| &it.backing);
+        let is_freeable = matches!(backing, Some(Backing::Whole(_) | Backing::Fragment(_)));
         let Some(allocation) = is_freeable
             .then(|| table.allocations.remove(&address))
             .flatten()

@@ -3,7 +3,9 @@
 mod allocate;
 mod block;
 mod heap;
+mod ipc;
 mod lock;
+mod passing;
 mod pointer;
 mod pool;
 mod svm;
@@ -17,6 +19,7 @@ use kfd_thunk::raw::{Addresses, Code};
 use crate::handle::Handles;
 pub(crate) use block::Block;
 use heap::Heap;
+pub(crate) use ipc::Exports;
 pub(crate) use pointer::Place;
 pub(crate) use pool::Pool;
 
@@ -42,12 +45,16 @@ struct Allocation {
     backing: Backing,
     user_data: u64,
     notices: Vec<Notice>,
+    /// What its IPC handle holds, if it has one.
+    secret: Option<ipc::Secret>,
 }
 
 enum Backing {
     Whole(Arc<Block>),
     /// A part of a block of the pool's heap.
     Fragment(Arc<Block>),
+    /// Another process's, which goes when it is detached.
+    Attached(Arc<Block>),
     /// It goes with its executable.
     Code(#[expect(dead_code, reason = "it keeps the image")] Arc<Code>),
 }
@@ -60,12 +67,15 @@ impl Allocation {
             backing,
             user_data: 0,
             notices: Vec::new(),
+            secret: None,
         }
     }
 
     fn block(&self) -> Option<&Arc<Block>> {
         match &self.backing {
-            Backing::Whole(block) | Backing::Fragment(block) => Some(block),
+            Backing::Whole(block) | Backing::Fragment(block) | Backing::Attached(block) => {
+                Some(block)
+            }
             Backing::Code(_) => None,
         }
     }

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use kfd_thunk::topology::GpuId;
 
-use super::{Table, holding};
+use super::{Backing, Table, holding};
 use crate::abi::{PointerInfo, PointerType, Status};
 use crate::boundary::{Outcome, Ptr, lock, refuse, require};
 use crate::runtime::Runtime;
@@ -34,11 +34,15 @@ impl Runtime {
                 Some(block) => block.mapped_on()?,
                 None => Vec::from_iter(self.owner_of(allocation.pool).node.gpu_id),
             };
+            let kind = match allocation.backing {
+                Backing::Attached(_) => PointerType::IPC,
+                _ => PointerType::HSA,
+            };
             let info = PointerInfo {
                 user_data: allocation.user_data,
                 owner: allocation.pool.agent,
                 grain: allocation.pool.pointer_grain(),
-                ..entry(PointerType::HSA, start, allocation.bytes)
+                ..entry(kind, start, allocation.bytes)
             };
             return Ok((info, gpus));
         }
@@ -142,7 +146,7 @@ impl Runtime {
         let (info, _) = self.look_up(&table, address)?;
         let offset = address.wrapping_sub(info.agent_address);
         let (room, address) = match info.kind {
-            PointerType::HSA => (
+            PointerType::HSA | PointerType::IPC => (
                 self.pages_around(info.agent_address, info.bytes as usize)?
                     .end
                     - address,

@@ -130,9 +130,8 @@ impl Runtime {
         }
         let doorbell = self.new_signal(0, false)?;
         // SAFETY: the thunk's own doorbell signal is in the same page.
-        doorbell
-            .contents()
-            .write(unsafe { at(contents.doorbell_signal) }.read()?)?;
+        let own = unsafe { at(contents.doorbell_signal) };
+        doorbell.contents().write(own.read()?)?;
         contents.doorbell_signal = doorbell.handle;
         public.write(contents)?;
         self.start_monitor(agent, device)?;

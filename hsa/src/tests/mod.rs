@@ -9,3 +9,4 @@ mod gpus;
 mod headers;
 mod kernels;
 mod rig;
+mod sharing;
