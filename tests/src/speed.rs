@@ -4,6 +4,7 @@
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
+use crate::table::rounds;
 use crate::{Guest, fixture};
 
 /// Installs `stopwatch`, which times a client's start, and `rocr`, a client of trixie's ROCr.
@@ -18,11 +19,48 @@ pub fn install_clients(guest: &mut Guest) -> Result<()> {
 
 /// Each time that a command line prints.
 pub fn times(guest: &mut Guest, line: &str) -> Result<Vec<f64>> {
-    let printed = guest.succeed(line)?;
+    times_in(&guest.succeed(line)?).with_context(|| format!("of `{line}`"))
+}
+
+/// Each time in what a client has printed.
+pub fn times_in(printed: &str) -> Result<Vec<f64>> {
     let times = printed.lines().filter_map(|l| l.strip_prefix("time: "));
     let times = times.map(str::parse).collect::<Result<Vec<_>, _>>()?;
-    ensure!(!times.is_empty(), "`{line}` printed no time");
+    ensure!(!times.is_empty(), "no time was printed");
     Ok(times)
+}
+
+/// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
+/// it has gone, so each follows the other as often as it follows itself.
+pub fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64; 2]> {
+    const ORDER: [usize; 4] = [0, 1, 1, 0];
+    let turn = ORDER.map(|which| format!("stopwatch {}", lines[which]));
+    let turn = turn.join("; ");
+    let script = format!("set -e; for _ in $(seq {turns}); do {turn}; done");
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..rounds(5)? {
+        for (time, &which) in times(guest, &script)?.into_iter().zip(ORDER.iter().cycle()) {
+            samples[which].push(time);
+        }
+    }
+    Ok(samples.map(|samples| median(&samples) / 1e6))
+}
+
+/// A peer's memory in KiB: the whole, and that less one context-save area. RSS leaves out GTT buffers,
+/// which are the driver's pages. The area is one of those for kfd-thunk,
+/// and part of RSS for ROCr.
+pub fn weigh(guest: &mut Guest, peer: &str) -> Result<[f64; 2]> {
+    let gtt = "cat /sys/class/drm/renderD128/device/mem_info_gtt_used";
+    let printed = guest.succeed(format!(
+        "grep ^cwsr_size /sys/class/kfd/kfd/topology/nodes/1/properties; {gtt}
+        mkfifo /tmp/held; {peer} hold >/tmp/held & read _ </tmp/held; rm /tmp/held
+        {gtt}; grep ^Rss: /proc/$!/smaps_rollup"
+    ))?;
+    let numbers = printed.split_whitespace().flat_map(str::parse::<f64>);
+    let numbers = Vec::from_iter(numbers).try_into().ok();
+    let [area, before, after, rss]: [f64; 4] = numbers.context("a figure is missing")?;
+    let whole = rss + (after - before) / 1024.0;
+    Ok([whole, whole - area / 1024.0])
 }
 
 /// What strace prints of a client. If that warms up, only what follows, with its count of operations.

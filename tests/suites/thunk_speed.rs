@@ -8,8 +8,8 @@
 use std::collections::HashMap;
 use std::env;
 
-use anyhow::{Context, Result};
-use harness::speed::{install_clients, median, system_calls, times};
+use anyhow::Result;
+use harness::speed::{install_clients, median, system_calls, time_starts, times, weigh};
 use harness::table::{Table, rounds};
 use harness::{Guest, Machine, Run, Test, cmd, work};
 
@@ -46,22 +46,6 @@ pub(crate) fn install_rust(guest: &mut Guest, name: &str) -> Result<()> {
     guest.install(thunk_client(name, &library, &arguments)?)
 }
 
-/// The medians of two programs' start-up, in milliseconds. The driver clears up after a process once
-/// it has gone, so each follows the other as often as it follows itself.
-fn time_starts(guest: &mut Guest, lines: [&str; 2], turns: usize) -> Result<[f64; 2]> {
-    const ORDER: [usize; 4] = [0, 1, 1, 0];
-    let turn = ORDER.map(|which| format!("stopwatch {}", lines[which]));
-    let turn = turn.join("; ");
-    let script = format!("set -e; for _ in $(seq {turns}); do {turn}; done");
-    let mut samples = [Vec::new(), Vec::new()];
-    for _ in 0..rounds(5)? {
-        for (time, &which) in times(guest, &script)?.into_iter().zip(ORDER.iter().cycle()) {
-            samples[which].push(time);
-        }
-    }
-    Ok(samples.map(|samples| median(&samples) / 1e6))
-}
-
 fn start_up(guest: &mut Guest) -> Result<()> {
     install_clients(guest)?;
     install_rust(guest, "thunk")?;
@@ -88,21 +72,6 @@ fn start_up(guest: &mut Guest) -> Result<()> {
     table.finish()
 }
 
-/// A peer's memory in KiB, less the context-save area. RSS leaves out GTT buffers, which are the
-/// driver's pages. The area is one of those for kfd-thunk, and part of RSS for ROCr.
-fn weigh(guest: &mut Guest, peer: &str) -> Result<f64> {
-    let gtt = "cat /sys/class/drm/renderD128/device/mem_info_gtt_used";
-    let printed = guest.succeed(format!(
-        "grep ^cwsr_size /sys/class/kfd/kfd/topology/nodes/1/properties; {gtt}
-        mkfifo /tmp/held; {peer} hold >/tmp/held & read _ </tmp/held; rm /tmp/held
-        {gtt}; grep ^Rss: /proc/$!/smaps_rollup"
-    ))?;
-    let numbers = printed.split_whitespace().flat_map(str::parse::<f64>);
-    let numbers = Vec::from_iter(numbers).try_into().ok();
-    let [area, before, after, rss]: [f64; 4] = numbers.context("a figure is missing")?;
-    Ok(rss + (after - before - area) / 1024.0)
-}
-
 /// The samples of each command line.
 fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
     let mut samples = HashMap::<_, Vec<_>>::new();
@@ -114,7 +83,7 @@ fn measure(guest: &mut Guest) -> Result<HashMap<String, Vec<f64>>> {
             add(line.clone(), times(guest, &line)?);
         }
         for peer in ["rocr", "thunk"] {
-            add(format!("{peer} hold"), vec![weigh(guest, peer)?]);
+            add(format!("{peer} hold"), vec![weigh(guest, peer)?[1]]);
         }
     }
     Ok(samples)
