@@ -13,19 +13,11 @@ use anyhow::{Context, Result, ensure};
 use harness::fixture::{self, LIBRARIES};
 use harness::{Guest, Kernel, Machine, Run, Test, captures, cmd, quote};
 
-use crate::hsa::setup::Runtime;
+use crate::hsa::setup::{SETTINGS, Setting};
 
 /// `cross/ggml --test` sets it to the package that it has built.
 const PACKAGE: &str = "KFD_GGML_DEB";
 const CHIPS: [&str; 2] = ["gfx1100", "gfx1102"];
-
-/// A part of a test's name, the runtime, and the page size in KiB.
-type Setting = (&'static str, Runtime, u64);
-const SETTINGS: [Setting; 3] = [
-    ("amds-4k", Runtime::Amds, 4),
-    ("ours-4k", Runtime::Ours, 4),
-    ("ours-16k", Runtime::Ours, 16),
-];
 
 type Body = Box<dyn FnOnce(&mut Guest) -> Result<()> + Send>;
 

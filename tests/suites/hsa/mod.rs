@@ -1,8 +1,15 @@
 //! Holds our `libhsa-runtime64.so.1` against AMD's, on the real driver.
 
+mod api;
 mod hip;
 pub(crate) mod setup;
 
 pub(crate) fn tests() -> Vec<harness::Test> {
-    [hip::tests()].into_iter().flatten().collect()
+    [
+        hip::tests(),
+        api::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

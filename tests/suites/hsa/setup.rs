@@ -13,9 +13,17 @@ pub(crate) enum Runtime {
     Ours,
 }
 
+/// A part of a test's name, the runtime, and the page size in KiB.
+pub(crate) type Setting = (&'static str, Runtime, u64);
+pub(crate) const SETTINGS: [Setting; 3] = [
+    ("amds-4k", Runtime::Amds, 4),
+    ("ours-4k", Runtime::Ours, 4),
+    ("ours-16k", Runtime::Ours, 16),
+];
+
 impl Runtime {
     /// Its folder in the guest. Ours is in none that the loader searches unasked.
-    fn folder(self) -> String {
+    pub(super) fn folder(self) -> String {
         match self {
             Self::Amds => format!("/{LIBRARIES}"),
             Self::Ours => "/opt/kfd-hsa".into(),

@@ -1,0 +1,103 @@
+//! `api.hip`, which uses much more of HIP than the suite does. What it asks of our runtime, it also
+//! asks of AMD's.
+
+use anyhow::Result;
+use harness::{Guest, Kernel, Machine, Output, Test, captures, inapplicable};
+
+use super::setup::{Runtime, SETTINGS};
+use crate::hip::{Body, SUITES, Stack};
+
+const USUAL_CHECKS: usize = 30;
+/// Those that HIP 5.7 leaves out.
+const FROM_HIP_6: [&str; 2] = ["fine_grained_device_memory", "virtual_memory"];
+
+/// A name, the machine's options, and the test.
+#[rustfmt::skip]
+const CASES: [(&str, &str, Body); 6] = [
+    ("usual_checks",       "",                      usual),
+    ("long_checks",        "",                      long),
+    ("pitched_copies",     "",                      pitched_copies),
+    ("pitched_allocation", "",                      pitched_allocation),
+    ("eight_threads",      "",                      eight_threads),
+    ("device_malloc",      "--param lab_atomics=1", |guest, stack| named(guest, stack, "", "device_malloc")),
+];
+
+pub(super) fn tests() -> Vec<Test> {
+    let mut tests = Vec::from(FROM_HIP_6.map(|check| {
+        let why = || Err(inapplicable("it is checked from HIP 6"));
+        Test::new(format!("hsa::api::trixie::{check}"), why).slow()
+    }));
+    for suite in SUITES {
+        for (label, runtime, page_kib) in SETTINGS {
+            for (name, options, body) in CASES {
+                let machine = Machine::new(Kernel::new("6.12", page_kib)).hip(suite);
+                let name = format!("hsa::api::{suite}::{label}::{name}");
+                let is_in_ci = name == "hsa::api::sid::ours-4k::usual_checks";
+                let test = Test::in_guest(name, machine.with(options), move |guest| {
+                    body(guest, Stack { suite, runtime })
+                });
+                tests.push(test.slow_if(!is_in_ci));
+            }
+        }
+    }
+    tests
+}
+
+fn run(guest: &mut Guest, stack: Stack, line: &str) -> Result<Output> {
+    stack.install(guest, "api", "-O2")?;
+    stack.install(guest, "module", "--genco")?;
+    stack.runtime.run_witnessed(guest, line)
+}
+
+fn usual(guest: &mut Guest, stack: Stack) -> Result<()> {
+    let lacking = if stack.suite == "trixie" {
+        FROM_HIP_6.len()
+    } else {
+        0
+    };
+    let passed = format!(r"\A(ok: \w+\n){{{}}}0 failed\n", USUAL_CHECKS - lacking);
+    let line = match stack.runtime {
+        Runtime::Amds => "PAUSE_AFTER_MAPPING=1 api",
+        Runtime::Ours => "api",
+    };
+    run(guest, stack, line)?.expect(0, &passed)
+}
+
+fn named(guest: &mut Guest, stack: Stack, variables: &str, checks: &str) -> Result<()> {
+    let output = run(guest, stack, &format!("{variables} api {checks}"))?;
+    (checks.split(' ')).try_for_each(|check| output.expect(0, &format!("^ok: {check}$")))
+}
+
+fn long(guest: &mut Guest, stack: Stack) -> Result<()> {
+    named(guest, stack, "", "hiprtc huge_pageable_copy fork_and_exec")
+}
+
+fn pitched_copies(guest: &mut Guest, stack: Stack) -> Result<()> {
+    let variables = match stack.runtime {
+        // It would copy a sub-window, which the lab's SDMA cannot.
+        Runtime::Amds => "HSA_ENABLE_SDMA=0",
+        Runtime::Ours => "",
+    };
+    named(
+        guest,
+        stack,
+        variables,
+        "pitched_2d_copies pitched_3d_copies",
+    )
+}
+
+/// Neither runtime has images on arm64, and HIP then rounds each row to a multiple of nothing.
+fn pitched_allocation(guest: &mut Guest, stack: Stack) -> Result<()> {
+    run(guest, stack, "api pitched_allocation")?.expect(1, "hipErrorOutOfMemory")
+}
+
+fn eight_threads(guest: &mut Guest, stack: Stack) -> Result<()> {
+    guest.set("lab_any_doorbell", 1)?;
+    let printed = run(guest, stack, "api eight_threads")?.success()?;
+    let right = captures(
+        r"^thread \d: (\d+) launches and copies were right$",
+        &printed,
+    )?;
+    assert_eq!(right, ["10000"; 8]);
+    Ok(())
+}
