@@ -2,12 +2,14 @@
 
 mod api;
 mod hip;
+mod opencl;
 pub(crate) mod setup;
 
 pub(crate) fn tests() -> Vec<harness::Test> {
     [
         hip::tests(),
         api::tests(),
+        opencl::tests(),
     ]
     .into_iter()
     .flatten()
