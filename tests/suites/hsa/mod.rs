@@ -4,12 +4,14 @@ mod api;
 mod hip;
 mod opencl;
 pub(crate) mod setup;
+mod start_up;
 
 pub(crate) fn tests() -> Vec<harness::Test> {
     [
         hip::tests(),
         api::tests(),
         opencl::tests(),
+        start_up::tests(),
     ]
     .into_iter()
     .flatten()
