@@ -4,6 +4,7 @@ mod api;
 mod hip;
 mod opencl;
 pub(crate) mod setup;
+mod speed;
 mod start_up;
 
 pub(crate) fn tests() -> Vec<harness::Test> {
@@ -12,6 +13,7 @@ pub(crate) fn tests() -> Vec<harness::Test> {
         api::tests(),
         opencl::tests(),
         start_up::tests(),
+        speed::tests(),
     ]
     .into_iter()
     .flatten()
