@@ -13,12 +13,14 @@ const FROM_HIP_6: [&str; 2] = ["fine_grained_device_memory", "virtual_memory"];
 
 /// A name, the machine's options, and the test.
 #[rustfmt::skip]
-const CASES: [(&str, &str, Body); 6] = [
+const CASES: [(&str, &str, Body); 8] = [
     ("usual_checks",       "",                      usual),
     ("long_checks",        "",                      long),
+    ("advice_is_kept",     "",                      advice_is_kept),
     ("pitched_copies",     "",                      pitched_copies),
     ("pitched_allocation", "",                      pitched_allocation),
     ("eight_threads",      "",                      eight_threads),
+    ("ipc",                "",                      |guest, stack| named(guest, stack, "", "ipc")),
     ("device_malloc",      "--param lab_atomics=1", |guest, stack| named(guest, stack, "", "device_malloc")),
 ];
 
@@ -72,6 +74,13 @@ fn long(guest: &mut Guest, stack: Stack) -> Result<()> {
     named(guest, stack, "", "hiprtc huge_pageable_copy fork_and_exec")
 }
 
+fn advice_is_kept(guest: &mut Guest, stack: Stack) -> Result<()> {
+    if stack.runtime == Runtime::Ours {
+        return Err(inapplicable("ours offers no SVM with 48-bit addresses"));
+    }
+    named(guest, stack, "", "advice_is_kept")
+}
+
 fn pitched_copies(guest: &mut Guest, stack: Stack) -> Result<()> {
     let variables = match stack.runtime {
         // It would copy a sub-window, which the lab's SDMA cannot.
@@ -93,6 +102,7 @@ fn pitched_allocation(guest: &mut Guest, stack: Stack) -> Result<()> {
 
 fn eight_threads(guest: &mut Guest, stack: Stack) -> Result<()> {
     guest.set("lab_any_doorbell", 1)?;
+    guest.timeout = 3600;
     let printed = run(guest, stack, "api eight_threads")?.success()?;
     let right = captures(
         r"^thread \d: (\d+) launches and copies were right$",

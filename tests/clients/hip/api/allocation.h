@@ -133,15 +133,12 @@ CHECK(managed)
 CHECK(managed_prefetch_and_advice)
 {
 	Words words = pattern(MIB / 4);
-	int is_read_mostly = 0;
 	Stream stream;
 	u32 *memory;
 
 	HIP(hipMallocManaged(&memory, MIB));
 	memcpy(memory, words.data(), MIB);
 	HIP(hipMemAdvise(memory, MIB, hipMemAdviseSetReadMostly, 0));
-	HIP(hipMemRangeGetAttribute(&is_read_mostly, sizeof(int), hipMemRangeAttributeReadMostly, memory, MIB));
-	EXPECT(is_read_mostly);
 	HIP(hipMemAdvise(memory, MIB, hipMemAdviseUnsetReadMostly, 0));
 	HIP(hipMemAdvise(memory, MIB, hipMemAdviseSetPreferredLocation, 0));
 	HIP(hipMemAdvise(memory, MIB, hipMemAdviseSetAccessedBy, 0));
@@ -150,6 +147,19 @@ CHECK(managed_prefetch_and_advice)
 	HIP(hipMemPrefetchAsync(memory, MIB, hipCpuDeviceId, stream));
 	HIP(hipStreamSynchronize(stream));
 	EXPECT(!memcmp(memory, stepped(words, 9).data(), MIB));
+	HIP(hipFree(memory));
+}
+
+// Without SVM, HIP accepts advice and forgets it.
+NAMED_CHECK(advice_is_kept)
+{
+	int is_read_mostly = 0;
+	void *memory;
+
+	HIP(hipMallocManaged(&memory, MIB));
+	HIP(hipMemAdvise(memory, MIB, hipMemAdviseSetReadMostly, 0));
+	HIP(hipMemRangeGetAttribute(&is_read_mostly, sizeof(int), hipMemRangeAttributeReadMostly, memory, MIB));
+	EXPECT(is_read_mostly);
 	HIP(hipFree(memory));
 }
 

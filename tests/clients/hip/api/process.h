@@ -8,6 +8,18 @@ static bool succeeds(pid_t child)
 	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
+static pid_t start_check(const char *name, int input)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		dup2(input, STDIN_FILENO);
+		execl("/proc/self/exe", "api", name, nullptr);
+		_exit(127);
+	}
+	return child;
+}
+
 // The parent's first write to a page after a fork may move it, and the GPU must follow.
 CHECK(fork)
 {
@@ -39,13 +51,37 @@ CHECK(fork)
 NAMED_CHECK(fork_and_exec)
 {
 	Device<u32> gpu(1000);
-	pid_t child = fork();
 
-	if (child == 0) {
-		execl("/proc/self/exe", "api", "host_memory", nullptr);
-		_exit(127);
-	}
-	EXPECT(succeeds(child) && works(gpu.data));
+	EXPECT(succeeds(start_check("host_memory", STDIN_FILENO)) && works(gpu.data));
+}
+
+// The other half of `ipc`, in the child. The handle comes on standard input.
+NAMED_CHECK(ipc_child)
+{
+	hipIpcMemHandle_t handle;
+	void *memory;
+
+	EXPECT(read(STDIN_FILENO, &handle, sizeof(handle)) == sizeof(handle));
+	HIP(hipIpcOpenMemHandle(&memory, handle, hipIpcMemLazyEnablePeerAccess));
+	step(memory, 3000, 8);
+	HIP(hipDeviceSynchronize());
+	HIP(hipIpcCloseMemHandle(memory));
+}
+
+// Another process changes a small buffer, and not its neighbour.
+NAMED_CHECK(ipc)
+{
+	Words words = pattern(3000);
+	Device<u32> neighbour(words), gpu(words);
+	hipIpcMemHandle_t handle;
+	int ends[2];
+
+	HIP(hipDeviceSynchronize());
+	HIP(hipIpcGetMemHandle(&handle, gpu.data));
+	EXPECT(!pipe(ends) && write(ends[1], &handle, sizeof(handle)) == sizeof(handle));
+	EXPECT(succeeds(start_check("ipc_child", ends[0])));
+	close(ends[0]), close(ends[1]);
+	EXPECT(gpu.get() == stepped(words, 8) && neighbour.get() == words);
 }
 
 CHECK(device_reset)
