@@ -12,6 +12,9 @@ use crate::runtime::Runtime;
 
 /// As long as AMD's runtime spins, which HIP's own waits are tuned to.
 const SPIN: Duration = Duration::from_micros(200);
+/// An active wait polls to its end. But after this it naps between looks, each time for so small a
+/// part of the wait that nobody would notice, and frees a core.
+const ACTIVE_SPIN: Duration = Duration::from_millis(4);
 /// The longest sleep when no interrupt will end it.
 const NAP: Duration = Duration::from_millis(1);
 /// The driver counts a timeout in ticks of up to this, so a shorter one is napped away.
@@ -68,18 +71,21 @@ impl Runtime {
         if done() {
             return;
         }
-        let start = Instant::now();
+        let (start, is_active) = (Instant::now(), state == WaitState::ACTIVE);
         loop {
             hint::spin_loop();
             match start.elapsed() {
                 waited if done() || waited >= timeout => return,
                 waited if waited < SPIN => {}
                 // There may be more threads that spin than there are cores.
-                _ if state == WaitState::ACTIVE => thread::yield_now(),
+                waited if is_active && waited < ACTIVE_SPIN => thread::yield_now(),
                 _ => break,
             }
         }
-        let events: Option<Vec<_>> = signals.iter().map(|signal| signal.event()).collect();
+        let events: Option<Vec<_>> = signals
+            .iter()
+            .map(|signal| signal.event().filter(|_| !is_active))
+            .collect();
         let mut events = events.unwrap_or_default();
         events.sort_unstable_by_key(|event| event.id());
         events.dedup_by_key(|event| event.id());
@@ -95,7 +101,7 @@ impl Runtime {
                 Some(Ok(true)) => break,
                 Some(Ok(false)) => {}
                 _ if done() || left.is_zero() => break,
-                _ => thread::sleep((waited / 8).min(NAP).min(left)),
+                _ => thread::sleep((waited / if is_active { 64 } else { 8 }).min(NAP).min(left)),
             }
         }
         sleepers().for_each(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
