@@ -3,7 +3,7 @@
 use kfd_sys::Plain;
 
 use crate::error::ensure;
-use crate::raw::Span;
+use crate::raw::{Rows, Span};
 use crate::{Buffer, Gpu, Kernel, Launch, Result};
 
 const CODE: &[u8] = include_bytes!("../kernels/blit.hsaco");
@@ -11,21 +11,20 @@ const GROUP: u32 = 256;
 /// Enough to keep the largest GPU busy.
 const MOST_ITEMS: usize = 1 << 20;
 const PATTERN_BYTES: usize = 64;
-/// The most that a work-item moves at once.
-const WIDEST: usize = 16;
 
 /// The kernels, which are loaded when first needed. Each of their launches touches only the memory
 /// that it was made for.
 #[derive(Default)]
-pub(crate) struct Blit(Option<[Kernel; 2]>);
+pub(crate) struct Blit(Option<[Kernel; 3]>);
 
 impl Blit {
-    fn kernels(&mut self, gpu: &Gpu) -> Result<&[Kernel; 2]> {
+    fn kernels(&mut self, gpu: &Gpu) -> Result<&[Kernel; 3]> {
         match &mut self.0 {
             Some(kernels) => Ok(kernels),
             unloaded => {
                 let module = gpu.load(CODE)?;
-                Ok(unloaded.insert([module.kernel("copy")?, module.kernel("fill")?]))
+                let [copy, fill, boxes] = ["copy", "fill", "copy_box"].map(|it| module.kernel(it));
+                Ok(unloaded.insert([copy?, fill?, boxes?]))
             }
         }
     }
@@ -39,8 +38,36 @@ impl Blit {
     /// The launch keeps no memory alive.
     pub(crate) fn copy_span(&mut self, gpu: &Gpu, span: Span) -> Result<Launch> {
         let shape = Shape::new(span.to | span.from, span.bytes, 0);
-        let [copy, _] = self.kernels(gpu)?;
+        let [copy, ..] = self.kernels(gpu)?;
         Ok(shape.finish(shape.start(copy).pointer(span.to).pointer(span.from)))
+    }
+
+    /// The launch keeps no memory alive.
+    pub(crate) fn copy_box(
+        &mut self,
+        gpu: &Gpu,
+        ends: [Rows; 2],
+        size: [u32; 3],
+    ) -> Result<Launch> {
+        let numbers = ends.iter().flat_map(|it| [it.start, it.pitch, it.slice]);
+        let unit = widest_unit(numbers.fold(size[0].into(), |all, it| all | it)) as u32;
+        let units = [size[0] / unit, size[1], size[2]];
+        // Narrow rows share a group.
+        let across = units[0].min(GROUP).next_power_of_two();
+        let group = [across, GROUP / across, 1];
+        let mut groups_left = MOST_ITEMS as u32 / GROUP;
+        let stride: [u32; 3] = std::array::from_fn(|axis| {
+            let groups = units[axis].div_ceil(group[axis]).clamp(1, groups_left);
+            groups_left /= groups;
+            groups * group[axis]
+        });
+        let [.., kernel] = self.kernels(gpu)?;
+        let end = |launch: Launch, it: Rows| launch.pointer(it.start).value([it.pitch, it.slice]);
+        let launch = ends
+            .into_iter()
+            .fold(Launch::new(kernel, stride, group), end);
+        let launch = launch.value(units).value(stride);
+        Ok(launch.value(group[0]).value(group[1]).value(unit))
     }
 
     pub(crate) fn fill(&mut self, gpu: &Gpu, to: &Buffer, pattern: Pattern) -> Result<Launch> {
@@ -58,7 +85,7 @@ impl Blit {
     ) -> Result<Launch> {
         // A fill has no unit above a word.
         let shape = Shape::new(to | 4, bytes, pattern.period);
-        let [_, fill] = self.kernels(gpu)?;
+        let [_, fill, _] = self.kernels(gpu)?;
         let launch = shape.start(fill).pointer(to).bytes(&pattern.bytes);
         Ok(shape.finish(launch.value((pattern.period / shape.unit) as u32)))
     }
@@ -96,6 +123,12 @@ impl Pattern {
     }
 }
 
+/// The most bytes that a work-item can move at once, given every address and length or'ed together.
+fn widest_unit(all: u64) -> usize {
+    let divides = |&unit: &usize| all.is_multiple_of(unit as u64);
+    [16, 4].into_iter().find(divides).unwrap_or(1)
+}
+
 /// How the work is shared out.
 #[derive(Clone, Copy)]
 struct Shape {
@@ -107,9 +140,7 @@ struct Shape {
 impl Shape {
     /// The unit divides `addresses`, and the stride is a multiple of `period` bytes, if that is not 0.
     fn new(addresses: u64, bytes: usize, period: usize) -> Self {
-        let all = addresses as usize | bytes | period;
-        let fitting = [WIDEST, 4].into_iter().find(|&n| all.is_multiple_of(n));
-        let unit = fitting.unwrap_or(1);
+        let unit = widest_unit(addresses | (bytes | period) as u64);
         let units = bytes / unit;
         let stride = units
             .clamp(1, MOST_ITEMS)

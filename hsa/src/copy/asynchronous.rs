@@ -2,10 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::iter;
 use std::sync::atomic::Ordering;
 
-use kfd_thunk::raw::{Order, Span};
+use kfd_thunk::raw::{Order, Rows, Span};
 
 use super::Lane;
 use super::blocking::copy_on_cpu;
@@ -13,6 +12,7 @@ use crate::abi::{Dim3, Direction, Pitched, Status};
 use crate::agent::Agent;
 use crate::boundary::{Failure, Outcome, Ptr, refuse, require};
 use crate::clock;
+use crate::memory::Place;
 use crate::runtime::Runtime;
 use crate::signal::{Held, Timer};
 
@@ -20,6 +20,13 @@ use crate::signal::{Held, Timer};
 pub(crate) type Ends = [(u64, u64); 2];
 /// Each as a pitched pointer and an offset.
 pub(crate) type Rectangle = [(Ptr<Pitched>, Ptr<Dim3>); 2];
+
+#[derive(Clone, Copy)]
+enum Work {
+    Span(Span),
+    /// The destination, the source and the size. Only kernels do this.
+    Box(Rows, Rows, [u32; 3]),
+}
 
 impl Runtime {
     /// Those of the signals that are not zero yet.
@@ -62,7 +69,7 @@ impl Runtime {
         match (route, engine) {
             // As the header says, the signal is then left alone.
             _ if bytes == 0 => Ok(()),
-            (Some((agent, lane)), None) => self.submit(agent, lane, iter::once(span), &gates, done),
+            (Some((agent, lane)), None) => self.submit(agent, lane, Work::Span(span), &gates, done),
             (Some((agent, lane)), Some((engine, insists))) => {
                 require!(
                     engine.is_power_of_two() && engine & engines(agent) != 0,
@@ -73,10 +80,19 @@ impl Runtime {
                 } else {
                     lane
                 };
-                self.submit(agent, lane, iter::once(span), &gates, done)
+                self.submit(agent, lane, Work::Span(span), &gates, done)
             }
             (None, Some(_)) => refuse!(Status::INVALID_AGENT, "only a GPU has copy engines"),
             (None, None) => {
+                // Locked memory may be named by the address that GPUs have for it.
+                let own = |address| match self.place_of(address, bytes)? {
+                    Place::Cpu { address, .. } => Outcome::Ok(address),
+                    Place::Gpu(_) => refuse!(
+                        Status::INVALID_AGENT,
+                        "{address:#x} is a GPU's memory, and neither agent is a GPU"
+                    ),
+                };
+                let span = Span::new(own(to)?, own(from)?, bytes);
                 let is_timed = self.times_copies.load(Ordering::Relaxed);
                 done.set_timer(if is_timed { Timer::Cpu } else { Timer::None });
                 self.after(
@@ -129,33 +145,34 @@ impl Runtime {
                 "a layer has more rows than its slice"
             );
         }
-        let row = |(Pitched { base, pitch, slice }, offset): (Pitched, Dim3), y: u64, z: u64| {
-            let (y, z) = (y + u64::from(offset.y), z + u64::from(offset.z));
-            [
-                offset.x.into(),
-                y.wrapping_mul(pitch),
-                z.wrapping_mul(slice),
-            ]
-            .into_iter()
-            .fold(base, u64::wrapping_add)
+        let [to, from] = [to, from].map(|(Pitched { base, pitch, slice }, offset)| {
+            let [x, y, z] = [offset.x, offset.y, offset.z].map(u64::from);
+            let steps = [x, y.wrapping_mul(pitch), z.wrapping_mul(slice)];
+            Rows::new(
+                steps.into_iter().fold(base, u64::wrapping_add),
+                pitch,
+                slice,
+            )
+        });
+        let (lane, work) = match depth == 1 && (height == 1 || [to.pitch, from.pitch] == [width; 2])
+        {
+            true => (
+                lane,
+                Work::Span(Span::new(to.start, from.start, (width * height) as usize)),
+            ),
+            false => (
+                Lane::WithinGpu,
+                Work::Box(to, from, [range.x, range.y, range.z]),
+            ),
         };
-        // Rows with no gap between them go as one.
-        let is_solid = to.0.pitch == width && from.0.pitch == width;
-        let (rows, bytes) = if is_solid {
-            (1, width * height)
-        } else {
-            (height, width)
-        };
-        let places = (0..depth).flat_map(|z| (0..rows).map(move |y| (y, z)));
-        let spans = places.map(|(y, z)| Span::new(row(to, y, z), row(from, y, z), bytes as usize));
-        self.submit(self.agent(agent)?, lane, spans, &gates, done)
+        self.submit(self.agent(agent)?, lane, work, &gates, done)
     }
 
     fn submit(
         &'static self,
         agent: &'static Agent,
         lane: Lane,
-        spans: impl Iterator<Item = Span>,
+        work: Work,
         gates: &[Held],
         done: Held,
     ) -> Outcome {
@@ -180,8 +197,13 @@ impl Runtime {
         let mut order = Order::new(&after, first.handle);
         (order.event, order.is_one) = (first.event(), stores);
         order.times = is_timed.then(|| done.time_addresses(true));
-        // SAFETY: signals are on every GPU for good, and the C caller vouches for the spans.
-        unsafe { copier.copy(spans, &order) }?;
+        // SAFETY: signals are on every GPU for good, and the C caller vouches for both ends.
+        unsafe {
+            match work {
+                Work::Span(span) => copier.copy(span, &order),
+                Work::Box(to, from, size) => copier.copy_box(to, from, size, &order),
+            }
+        }?;
         relay.map_or(Ok(()), |relay| {
             self.after(vec![relay], Box::new(move || _ = done.complete()))
         })

@@ -18,7 +18,7 @@ pub(crate) enum Lane {
     ToGpu,
     /// To the CPU, or to another GPU.
     FromGpu,
-    /// Kernels are faster at this than a copy engine.
+    /// Kernels are faster at this than a copy engine. They copy boxes too.
     WithinGpu,
     /// For what a caller waits for. Nothing here waits for a signal of the program's.
     Chores,

@@ -91,8 +91,10 @@ impl Runtime {
         };
 
         let mut table = lock(&self.memory);
+        // Only a userptr is sure to be as it was made. Other memory may have been freed since.
         let serves = |it: &&mut Lock| {
-            it.host == host
+            it.object.is_some()
+                && it.host == host
                 && it.bytes >= bytes
                 && it.pool == pool
                 && gpus.iter().all(|gpu| it.gpus.contains(gpu))
@@ -169,6 +171,7 @@ impl Runtime {
             refuse!(Status::INVALID_ARGUMENT, "nothing is locked at {host:#x}");
         };
         counted.count -= 1;
+        table.locks.retain(|it| it.count > 0 || it.object.is_some());
         if table.locks.iter().any(|it| it.host == host && it.count > 0) {
             return Ok(());
         }

@@ -42,56 +42,73 @@ fn one_signal_counts_many_copies_that_wait_for_another() {
     }
 }
 
+/// The call must return while the copy is held back, however many rows there are.
 #[test]
-fn a_box_with_more_rows_than_a_ring_holds_is_copied_and_nothing_else() {
-    for (rig, rows) in rigs().into_iter().zip([5000, 5000, 150]) {
-        let (gpu, bytes) = (rig.gpus[0], 2 * 8 * rows as usize);
-        let [to, from] = [(); 2].map(|()| rig.alloc(rig.cpu, bytes).unwrap());
-        let data = Vec::from_iter((0..bytes).map(|index| (index % 255 + 1) as u8));
-        memory(from).write_all(data.iter().copied()).unwrap();
-        let pitched = |base| {
-            [Pitched {
-                base,
-                pitch: 8,
-                slice: 8 * u64::from(rows),
-            }]
-        };
-        let dim = |x, y, z| [Dim3 { x, y, z }];
-        let done = rig.make_signal(1).unwrap();
-        let copy = |width| {
-            let (mut to, mut from, mut here, mut there) =
-                (pitched(to), pitched(from), dim(1, 0, 0), dim(3, 0, 0));
-            let ends = [
-                (ptr(&mut to), ptr(&mut here)),
-                (ptr(&mut from), ptr(&mut there)),
-            ];
-            rig.copy_rectangle(
-                ends,
-                ptr(&mut dim(width, rows, 2)),
-                (gpu, Direction::DeviceToHost),
-                (0, Ptr::NULL),
-                done,
-            )
-        };
-        assert_eq!(
-            refusal(copy(6), "longer than its pitch"),
-            Status::INVALID_ARGUMENT
-        );
-        copy(5).unwrap();
-        rig.await_value(done, 0);
-        let wanted = (0..bytes).map(|index| {
-            if (1..6).contains(&(index % 8)) {
-                data[index + 2]
-            } else {
-                0
-            }
-        });
-        assert_eq!(
-            memory::<u8>(to).read_all(bytes).unwrap(),
-            Vec::from_iter(wanted)
-        );
+fn a_box_of_any_shape_is_copied_and_nothing_else() {
+    // Its size, its pitch, and its first byte in a row of the destination and of the source.
+    let shapes = [
+        ([5, 5000, 2], 8, [1, 3]),
+        ([1200, 3, 3], 1216, [4, 16]),
+        ([4800, 2, 1], 4832, [32, 0]),
+        ([24, 7, 1], 24, [0, 0]),
+    ];
+    for rig in rigs() {
+        for ([width, rows, layers], pitch, firsts) in shapes {
+            let bytes = (pitch * rows * layers) as usize;
+            let [to, from] = [(); 2].map(|()| rig.alloc(rig.cpu, bytes).unwrap());
+            let [gate, done] = [1, 1].map(|value| rig.make_signal(value).unwrap());
+            let dim = |x, y, z| [Dim3 { x, y, z }];
+            let copy = |width| {
+                let (pitch, slice) = (pitch.into(), (pitch * rows).into());
+                let mut bases = [to, from].map(|base| [Pitched { base, pitch, slice }]);
+                let mut offsets = firsts.map(|x| dim(x, 0, 0));
+                rig.copy_rectangle(
+                    [0, 1].map(|end| (ptr(&mut bases[end]), ptr(&mut offsets[end]))),
+                    ptr(&mut dim(width, rows, layers)),
+                    (rig.gpus[0], Direction::DeviceToHost),
+                    (1, ptr(&mut [gate])),
+                    done,
+                )
+            };
+            assert_eq!(
+                refusal(copy(width + 1), "longer than its pitch"),
+                Status::INVALID_ARGUMENT
+            );
+            copy(width).unwrap();
+            let data = Vec::from_iter((0..bytes).map(|index| (index % 255 + 1) as u8));
+            memory(from).write_all(data.iter().copied()).unwrap();
+            rig.slot(gate).unwrap().store(0).unwrap();
+            rig.await_value(done, 0);
+            let wanted = (0..bytes as u32).map(|index| {
+                match (firsts[0]..firsts[0] + width).contains(&(index % pitch)) {
+                    true => data[(index + firsts[1] - firsts[0]) as usize],
+                    false => 0,
+                }
+            });
+            assert!(
+                memory::<u8>(to)
+                    .read_all(bytes)
+                    .unwrap()
+                    .into_iter()
+                    .eq(wanted)
+            );
+        }
         rig.finish();
     }
+}
+
+#[test]
+fn the_cpu_copies_locked_memory_that_is_named_by_its_alias() {
+    let rig = Rig::new(&board(&["gfx1102"], 4), &[("HSA_USE_SVM", "0")]);
+    let (mut data, to) = ([1u32, 9], rig.alloc(rig.cpu, 4).unwrap());
+    let host = address_of(&mut data);
+    // The second shares a page with the first, so it cannot keep its address.
+    let [_, alias] = [host, host + 4]
+        .map(|host| output(|to| rig.lock_memory((host, 4), (0, Ptr::NULL), None, to)).unwrap());
+    assert_ne!(alias, host + 4);
+    rig.transfer((to, rig.cpu), (alias, rig.cpu), 4).unwrap();
+    assert_eq!(memory::<u32>(to).read().unwrap(), 9);
+    rig.finish();
 }
 
 /// Two of HIP's threads may copy from one buffer at once.

@@ -17,12 +17,8 @@ const BATCH: usize = 64;
 impl Queue {
     /// # Safety
     ///
-    /// As for [`Copier::copy`](crate::raw::Copier::copy), with the launches in place of its spans.
-    pub(crate) unsafe fn launch_in_order(
-        &self,
-        launches: impl Iterator<Item = Result<Launch>>,
-        order: &Order<'_>,
-    ) -> Result<()> {
+    /// As for [`Copier::copy`](crate::raw::Copier::copy), with the launch in place of its span.
+    pub(crate) unsafe fn launch_in_order(&self, launch: &Launch, order: &Order<'_>) -> Result<()> {
         for gates in order.after.chunks(BARRIER_SIGNALS * BATCH) {
             let mut batch = self.batch();
             for handles in gates.chunks(BARRIER_SIGNALS) {
@@ -30,15 +26,8 @@ impl Queue {
             }
             batch.submit()?;
         }
-        let mut batch = self.batch();
-        for launch in launches {
-            if batch.packets.len() == BATCH {
-                batch.submit()?;
-                batch = self.batch();
-            }
-            // SAFETY: the caller vouches for what it touches.
-            batch = unsafe { batch.launch(&launch?) }?;
-        }
+        // SAFETY: the caller vouches for what it touches.
+        let mut batch = unsafe { self.batch().launch(launch) }?;
         match batch.packets.last_mut().map(Packet::completion_signal) {
             Some(signal) => *signal = order.done,
             None => batch.barrier(PacketType::BARRIER_AND, &[], order.done),

@@ -38,6 +38,29 @@ impl Span {
     }
 }
 
+/// Where the rows of a box are, by the GPU's addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rows {
+    /// The first byte of the first row.
+    pub start: u64,
+    /// The bytes from one row to the next.
+    pub pitch: u64,
+    /// The bytes from one layer to the next.
+    pub slice: u64,
+}
+
+impl Rows {
+    /// The rows with these fields.
+    pub fn new(start: u64, pitch: u64, slice: u64) -> Self {
+        Self {
+            start,
+            pitch,
+            slice,
+        }
+    }
+}
+
 /// What a copy waits for, and how it tells of its end. A signal is the address of an `amd_signal_t`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -52,7 +75,7 @@ pub struct Order<'a> {
     /// atomics.
     pub is_one: bool,
     /// Where a copy engine writes the GPU's clock at the start and the end, each aligned to 32
-    /// bytes. Kernels always write the times of the last span into `done` itself.
+    /// bytes. Kernels always write their times into `done` itself.
     pub times: Option<[u64; 2]>,
 }
 
@@ -86,7 +109,7 @@ impl Gpu {
 
     /// Makes a copier of an AQL queue. Within VRAM it is the faster kind.
     pub fn kernel_copier(&self) -> Result<Copier> {
-        let queue = self.queue_with(QueueOptions::default().packets(256).timestamps(true))?;
+        let queue = self.queue_with(QueueOptions::default().packets(1024).timestamps(true))?;
         Ok(Copier(Engine::Kernels(queue, Mutex::default())))
     }
 }
@@ -97,22 +120,40 @@ impl Copier {
         matches!(self.0, Engine::Sdma(_))
     }
 
-    /// Submits a copy of some spans, which may run at once. If the ring is full, it waits for room.
+    /// Submits a copy. If the ring is full, it waits for room.
     ///
     /// # Safety
     ///
-    /// The spans and all that the order names are mapped on this GPU, and are valid for that use
-    /// until `done` has been changed or the copier is dropped. After an error, some spans may run.
-    pub unsafe fn copy(&self, spans: impl Iterator<Item = Span>, order: &Order<'_>) -> Result<()> {
+    /// The span and all that the order names are mapped on this GPU, and are valid for that use
+    /// until `done` has been changed or the copier is dropped. After an error, a part may run.
+    pub unsafe fn copy(&self, span: Span, order: &Order<'_>) -> Result<()> {
         match &self.0 {
             // SAFETY: the caller has the same duty.
-            Engine::Sdma(queue) => unsafe { queue.copy_in_order(spans, order) },
+            Engine::Sdma(queue) => unsafe { queue.copy_in_order(span, order) },
             Engine::Kernels(queue, blit) => {
-                let launches = spans.map(|span| lock(blit).copy_span(queue.gpu(), span));
-                // SAFETY: likewise, and each launch touches only its span.
-                unsafe { queue.launch_in_order(launches, order) }
+                let launch = lock(blit).copy_span(queue.gpu(), span)?;
+                // SAFETY: likewise, and the launch touches only the span.
+                unsafe { queue.launch_in_order(&launch, order) }
             }
         }
+    }
+
+    /// Submits a copy of a box, as one kernel. `size` has its bytes in a row, its rows and its layers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy), with every row in place of the span.
+    pub unsafe fn copy_box(
+        &self,
+        to: Rows,
+        from: Rows,
+        size: [u32; 3],
+        order: &Order<'_>,
+    ) -> Result<()> {
+        let (queue, blit) = self.kernels()?;
+        let launch = lock(blit).copy_box(queue.gpu(), [to, from], size)?;
+        // SAFETY: the caller has the same duty, and the launch touches only those rows.
+        unsafe { queue.launch_in_order(&launch, order) }
     }
 
     /// Copies one span with a kernel, and waits for that.

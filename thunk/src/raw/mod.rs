@@ -35,7 +35,7 @@ mod registers;
 
 pub use addresses::Addresses;
 pub use code::Code;
-pub use copier::{Copier, Order, Span};
+pub use copier::{Copier, Order, Rows, Span};
 pub use event::Event;
 pub use object::Object;
 pub use queue::{Queue, QueueRequest, SavedWaves};

@@ -16,11 +16,7 @@ impl CopyQueue {
     /// # Safety
     ///
     /// As for [`Copier::copy`](crate::raw::Copier::copy).
-    pub(crate) unsafe fn copy_in_order(
-        &self,
-        spans: impl Iterator<Item = Span>,
-        order: &Order<'_>,
-    ) -> Result<()> {
+    pub(crate) unsafe fn copy_in_order(&self, span: Span, order: &Order<'_>) -> Result<()> {
         self.gpu().known_fault()?;
         let publish = |batch: &mut CopyBatch<'_>, least| match batch.packets.len() >= least {
             // SAFETY: the caller vouches for every address.
@@ -39,7 +35,7 @@ impl CopyQueue {
             batch.push(Poll::FLUSH_HDP);
         }
         batch.start_moving();
-        for piece in spans.flat_map(|span| span.pieces(sdma::MAX_COPY_BYTES as usize)) {
+        for piece in span.pieces(sdma::MAX_COPY_BYTES as usize) {
             batch.push_copy(piece.to, piece.from, piece.bytes);
             publish(batch, BATCH_BYTES)?;
         }
