@@ -18,6 +18,7 @@ use crate::runtime::Runtime;
 /// A system event handler, and its data.
 pub(crate) type Listener = (extern "C" fn(*const FaultEvent, u64) -> Status, u64);
 
+const NAME: &str = "hsa monitor";
 /// After a wait that fails for no fault of the GPU's, such as a lack of memory.
 const RETRY: Duration = Duration::from_millis(10);
 
@@ -26,6 +27,10 @@ const RETRY: Duration = Duration::from_millis(10);
 pub(crate) struct Monitor(Mutex<Option<(JoinHandle<()>, Arc<AtomicBool>)>>);
 
 impl Monitor {
+    pub(crate) fn is_this_thread() -> bool {
+        thread::current().name() == Some(NAME)
+    }
+
     pub(crate) fn stop(&self, gpu: &Gpu) {
         let Some((thread, is_over)) = lock(&self.0).take() else {
             return;
@@ -48,11 +53,9 @@ impl Runtime {
         if running.is_some() {
             return Ok(());
         }
+        self.check_open()?;
         let is_over = Arc::new(AtomicBool::new(false));
-        let (builder, flag) = (
-            thread::Builder::new().name("hsa monitor".into()),
-            is_over.clone(),
-        );
+        let (builder, flag) = (thread::Builder::new().name(NAME.into()), is_over.clone());
         match builder.spawn(move || self.monitor(agent, device, &flag)) {
             Ok(thread) => *running = Some((thread, is_over)),
             Err(error) => refuse!(Status::OUT_OF_RESOURCES, "cannot start a thread: {error}"),

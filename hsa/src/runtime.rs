@@ -73,8 +73,7 @@ pub(crate) fn latest() -> Outcome<&'static Runtime> {
 
 #[inline]
 pub(crate) fn runtime() -> Outcome<&'static Runtime> {
-    let is_open = |runtime: &&Runtime| runtime.is_open.load(Ordering::Acquire);
-    latest().ok().filter(is_open).ok_or_else(not_open)
+    latest().and_then(|runtime| runtime.check_open().map(|()| runtime))
 }
 
 #[cold]
@@ -100,7 +99,7 @@ pub(crate) fn init() -> Outcome {
                 runtime
             }
         };
-        runtime.is_open.store(true, Ordering::Release);
+        runtime.open();
         (process.latest).store(ptr::from_ref(runtime).cast_mut(), Ordering::Release);
     }
     if *opens == i32::MAX.cast_unsigned() {
@@ -117,7 +116,6 @@ pub(crate) fn shut_down() -> Outcome {
     let runtime = runtime()?;
     *opens -= 1;
     if *opens == 0 {
-        runtime.is_open.store(false, Ordering::Release);
         runtime.empty();
     }
     Ok(())
@@ -158,8 +156,18 @@ impl Runtime {
         })))
     }
 
+    pub(crate) fn open(&self) {
+        self.is_open.store(true, Ordering::Release);
+    }
+
+    #[inline]
+    pub(crate) fn check_open(&self) -> Outcome {
+        (self.is_open.load(Ordering::Acquire).then_some(())).ok_or_else(not_open)
+    }
+
     /// Ends the threads, then stops the GPUs' work, and only then frees what that may have used.
     pub(crate) fn empty(&'static self) {
+        self.is_open.store(false, Ordering::Release);
         self.announce_shutdown();
         self.handlers.stop();
         self.errands.stop();

@@ -1,7 +1,5 @@
 //! `hsa_agent_get_info`.
 
-use std::sync::atomic::Ordering;
-
 use kfd_sys::drm::DeviceFlags;
 use kfd_sys::sysfs::Capability;
 use kfd_thunk::topology::Processor;
@@ -157,7 +155,7 @@ impl Runtime {
             AgentInfo::SVM_DIRECT_HOST_ACCESS => answer.is(node
                 .capability()
                 .contains(Capability::FLAGS_COHERENTHOSTACCESS)),
-            AgentInfo::MEMORY_AVAIL => answer.is(gpu.available_memory()? + self.spare_vram(agent)),
+            AgentInfo::MEMORY_AVAIL => answer.is(self.free_vram(agent, device)?),
             AgentInfo::TIMESTAMP_FREQUENCY => {
                 answer.is(u64::from(gpu.device_info()?.gpu_counter_freq) * 1000)
             }
@@ -169,9 +167,7 @@ impl Runtime {
                 answer.is(u64::from(is_apu) << 1)
             }
             AgentInfo::SCRATCH_LIMIT_MAX => answer.is(device.most_scratch()),
-            AgentInfo::SCRATCH_LIMIT_CURRENT => {
-                answer.is(device.scratch_limit.load(Ordering::Relaxed))
-            }
+            AgentInfo::SCRATCH_LIMIT_CURRENT => answer.is(device.scratch.limit()),
             AgentInfo::CLOCK_COUNTERS => {
                 let clocks = gpu.clocks()?;
                 answer.is(ClockCounters {

@@ -4,7 +4,7 @@ mod caches;
 mod info;
 mod isa;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use kfd_sys::sysfs::{Capability, LinkFlags};
@@ -17,6 +17,7 @@ use crate::boundary::{Failure, LOG, Or, Outcome, Ptr, Visitor, lock, refuse, req
 use crate::copy::Copiers;
 use crate::handle::Tag;
 use crate::monitor::Monitor;
+use crate::queue::Scratch;
 use crate::runtime::Runtime;
 use crate::settings::Settings;
 
@@ -37,8 +38,7 @@ pub(crate) struct Device {
     pub monitor: Monitor,
     /// The last time that its clock and the system's were read together.
     pub clocks: Mutex<Option<Clocks>>,
-    /// The most scratch that a queue keeps, if the program has said, or else 0.
-    pub scratch_limit: AtomicUsize,
+    pub scratch: Scratch,
     /// Only the Kaveri APU had two ways to be.
     is_coherent: AtomicBool,
 }
@@ -79,7 +79,7 @@ impl Device {
             copiers: Copiers::default(),
             monitor: Monitor::default(),
             clocks: Mutex::default(),
-            scratch_limit: AtomicUsize::new(0),
+            scratch: Scratch::default(),
             is_coherent: AtomicBool::new(false),
         })
     }
@@ -88,7 +88,7 @@ impl Device {
     pub(crate) fn reset(&self) {
         self.copiers.clear();
         *lock(&self.clocks) = None;
-        self.scratch_limit.store(0, Ordering::Relaxed);
+        self.scratch.reset();
         self.is_coherent.store(false, Ordering::Relaxed);
     }
 }

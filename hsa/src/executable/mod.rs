@@ -198,7 +198,8 @@ impl Runtime {
         });
         drop(programs);
 
-        let loaded = self.copier(self.agent(agent)?, Lane::Chores)?.load(&object);
+        let copier = self.copier(self.agent(agent)?, Lane::Chores)?;
+        let loaded = self.with_room(|| copier.load(&object));
         let code = Arc::new(loaded.map_err(|error| refusal(&error))?);
         let symbols = Symbol::all_of(&object, &code, agent)?;
         let segments = object.segments().collect();

@@ -11,7 +11,7 @@ use kfd_thunk::Errno;
 use super::heap::BLOCK_BYTES;
 use super::{Allocation, Backing, Block, Pool};
 use crate::abi::{Access, DmabufMapping, Permission, Status};
-use crate::agent::Agent;
+use crate::agent::{Agent, Device};
 use crate::boundary::{Failure, Or, Outcome, Ptr, lock, needed, refuse, require};
 use crate::runtime::Runtime;
 
@@ -61,7 +61,10 @@ impl Runtime {
             bytes.next_multiple_of(self.kfd.page_size()),
         );
         if !flags.contains(AllocFlags::VRAM) || span > BLOCK_BYTES || wishes != 0 {
-            let block = Arc::new(self.with_room(|| self.block(pool, flags, span, 1))?);
+            let block = Arc::new(
+                self.with_room(|| self.block(pool, flags, span, 1))
+                    .or_exhausted()?,
+            );
             let allocation = Allocation::new(bytes, pool, Backing::Whole(block.clone()));
             lock(&self.memory)
                 .allocations
@@ -81,33 +84,41 @@ impl Runtime {
                 return Ok((address, block));
             }
             drop(table);
-            fresh =
-                Some(self.with_room(|| self.block(pool, flags, BLOCK_BYTES, BLOCK_BYTES as u64))?);
+            fresh = Some(
+                self.with_room(|| self.block(pool, flags, BLOCK_BYTES, BLOCK_BYTES as u64))
+                    .or_exhausted()?,
+            );
         }
     }
 
-    /// If the driver has no room, gives it the heaps' empty blocks and tries again.
-    pub(crate) fn with_room<T>(&self, make: impl Fn() -> kfd_thunk::Result<T>) -> Outcome<T> {
-        let made = make();
-        if !made
-            .as_ref()
-            .is_err_and(|error| error.errno() == Some(Errno::ENOMEM))
-        {
-            return made.or_exhausted();
-        }
-        lock(&self.memory)
-            .heaps
-            .values_mut()
-            .for_each(|heap| drop(heap.trim(0)));
-        make().or_exhausted()
+    /// If the driver has no room, makes some and tries again.
+    pub(crate) fn with_room<T>(
+        &self,
+        make: impl Fn() -> kfd_thunk::Result<T>,
+    ) -> kfd_thunk::Result<T> {
+        make().or_else(|error| match error.errno() {
+            Some(Errno::ENOMEM) => {
+                self.make_room();
+                make()
+            }
+            _ => Err(error),
+        })
     }
 
-    /// VRAM that the driver counts as used, and that the program can have.
-    pub(crate) fn spare_vram(&self, agent: &Agent) -> u64 {
+    /// Gives the driver the heaps' empty blocks, and the scratch that no queue is using.
+    pub(crate) fn make_room(&self) {
+        (lock(&self.memory).heaps.values_mut()).for_each(|heap| drop(heap.trim(0)));
+        self.free_idle_scratch();
+    }
+
+    /// What the program can have, which includes some that the driver counts as used.
+    pub(crate) fn free_vram(&self, agent: &Agent, device: &Device) -> Outcome<u64> {
+        let idle = self.idle_scratch(agent);
         let table = lock(&self.memory);
         let is_its = |pool: u64| self.pool(pool).is_ok_and(|pool| pool.agent == agent.handle);
         let heaps = table.heaps.iter().filter(|&(&pool, _)| is_its(pool));
-        heaps.map(|(_, heap)| heap.spare_bytes() as u64).sum()
+        let spare = heaps.map(|(_, heap)| heap.spare_bytes()).sum::<usize>() + idle;
+        Ok((device.gpu.available_memory()? + spare as u64).saturating_sub(device.scratch.owed()))
     }
 
     pub(crate) fn free(&self, address: u64) -> Outcome {

@@ -108,6 +108,7 @@ impl Runtime {
         let owner = self.owner_of(pool);
         let object = match (&owner.device, self.any_gpu()) {
             (Some(device), _) => {
+                device.scratch.hold_reserve(&device.gpu);
                 let mut object = device.gpu.object(flags, bytes, Some(addresses))?;
                 match flags.contains(AllocFlags::PUBLIC) {
                     true => object.map_for_cpu()?,

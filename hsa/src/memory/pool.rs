@@ -295,7 +295,11 @@ impl Runtime {
     ) -> Outcome {
         answer.0.required()?;
         let (agent, pool) = (self.agent(agent)?, self.pool(pool)?);
-        let access = self.access(agent, pool);
+        // HIP would put a graph's arguments in VRAM, and flush nothing between its stores and the GPU.
+        let access = match agent.device.is_none() && !self.is_system(pool) {
+            true => Access::NEVER_ALLOWED,
+            false => self.access(agent, pool),
+        };
         let link =
             (self.link(agent, self.owner_of(pool))).filter(|_| access != Access::NEVER_ALLOWED);
         match attribute {

@@ -205,16 +205,15 @@ impl Runtime {
         self.check_size(pool, bytes)?;
         let mut flags = self.flags_for(pool, 0);
         flags.set(AllocFlags::GTT, self.is_system(pool));
-        let own = self
-            .owner_of(pool)
-            .device
-            .as_ref()
-            .map(|device| &device.gpu);
-        let Some(gpu) = own.or(self.any_gpu()) else {
+        let own = self.owner_of(pool).device.as_ref();
+        let Some(gpu) = own.map(|device| &device.gpu).or(self.any_gpu()) else {
             refuse!(Status::OUT_OF_RESOURCES, "this process has no GPU");
         };
-        let object = self.with_room(|| gpu.object(flags, bytes, None))?;
-        result.write(self.add_physical(object, gpu, pool, kind))
+        let object = self.with_room(|| {
+            own.inspect(|device| device.scratch.hold_reserve(gpu));
+            gpu.object(flags, bytes, None)
+        });
+        result.write(self.add_physical(object.or_exhausted()?, gpu, pool, kind))
     }
 
     fn add_physical(&self, object: Object, gpu: &Gpu, pool: Pool, kind: MemoryType) -> u64 {

@@ -1,20 +1,18 @@
 //! Queues that have stopped: those that want scratch get it, and the program is told of the rest.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kfd_sys::kfd::{ExceptionCode, ExceptionMask};
-use kfd_thunk::{Error, Gpu, QueueFault};
+use kfd_thunk::{Errno, Error, Gpu, Queue, QueueFault};
 
-use super::Callback;
+use super::{Callback, GpuQueue};
 use crate::abi::Status;
 use crate::agent::{Agent, Device};
 use crate::boundary::{LOG, lock};
 use crate::runtime::Runtime;
 use crate::{monitor, status};
 
-/// A queue keeps this much scratch unless the program says otherwise, as on AMD's runtime.
-const KEPT_SCRATCH: usize = 140 << 20;
 /// How long the driver's report of a page fault may lag behind the wave's.
 const FAULT_LAG: Duration = Duration::from_secs(1);
 
@@ -38,32 +36,60 @@ const STATUSES: [(ExceptionCode, u64, Status); 13] = [
 
 pub(crate) struct Stopped {
     address: u64,
-    callback: Callback,
+    callback: Arc<Mutex<Option<Callback>>>,
     error: Error,
 }
 
 impl Runtime {
     /// Returns the queues of this GPU that have newly stopped for good.
     pub(crate) fn serve_queues(&self, agent: &Agent, device: &Device) -> Vec<Stopped> {
-        let kept = match device.scratch_limit.load(Ordering::Relaxed) {
-            0 => KEPT_SCRATCH,
-            limit => limit,
-        };
         let mut stopped = Vec::new();
-        for (&address, queue) in &mut lock(&self.queues).gpu {
-            if queue.agent == agent.handle
-                && !queue.is_stopped
-                && let Ok(Err(error)) = queue.doorbell.with_queue(|queue| Ok(queue.serve(kept)))
-            {
-                queue.is_stopped = true;
-                stopped.push(Stopped {
-                    address,
-                    callback: queue.callback,
-                    error,
-                });
+        // Returns whether any queue is left waiting for room.
+        let mut serve = |may_wait: bool| {
+            let mut is_short = false;
+            for (&address, queue) in &mut lock(&self.queues).gpu {
+                let serve = |queue: &Queue| Ok(queue.serve(device.scratch.limit()));
+                if queue.agent != agent.handle || queue.is_stopped {
+                    continue;
+                }
+                match queue.doorbell.with_queue(serve) {
+                    Ok(Err(error)) if may_wait && error.errno() == Some(Errno::ENOMEM) => {
+                        is_short = true
+                    }
+                    Ok(Err(error)) => stopped.push(queue.stop(address, error)),
+                    _ => {}
+                }
+            }
+            is_short
+        };
+        while serve(true) {
+            self.make_room();
+            device.scratch.release_reserve();
+            if serve(true) && self.idle_scratch(agent) == 0 {
+                // The return of a loan wakes this thread. With none out, nothing more is to come.
+                if !self
+                    .ask_queues(agent, Queue::has_lent_scratch)
+                    .contains(&true)
+                {
+                    serve(false);
+                }
+                break;
             }
         }
         stopped
+    }
+}
+
+impl GpuQueue {
+    fn stop(&mut self, address: u64, error: Error) -> Stopped {
+        self.is_stopped = true;
+        // The firmware would hold its place on the hardware. The error is what matters.
+        _ = self.doorbell.with_queue(|queue| Ok(queue.suspend()?));
+        Stopped {
+            address,
+            callback: self.callback.clone(),
+            error,
+        }
     }
 }
 
@@ -95,7 +121,11 @@ impl Stopped {
             }
             _ => LOG.remark(format_args!("{}", self.error)),
         }
-        let (Some(callback), data) = self.callback else {
+        let wanted = lock(&self.callback);
+        let Some((callback, data)) = *wanted else {
+            return Ok(());
+        };
+        let Some(callback) = callback else {
             let text = status::meaning(status)
                 .unwrap_or_default()
                 .trim_end_matches('\0');

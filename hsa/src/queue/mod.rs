@@ -4,20 +4,23 @@
 
 mod errors;
 pub(crate) mod indices;
+mod scratch;
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use kfd_sys::aql::{Header, HsaQueue, PACKET_BYTES};
-use kfd_thunk::{Error, Queue, QueueOptions};
+use kfd_thunk::{Error, Gpu, Queue, QueueOptions};
 
 use crate::abi::{Priority, QueueInfo, QueueType, Status};
 use crate::agent::{Agent, Device};
 use crate::boundary::{Answer, Or, Outcome, Ptr, at, lock, refuse, require, unknown};
 use crate::memory::Block;
+use crate::monitor::Monitor;
 use crate::runtime::Runtime;
 use crate::signal::{Held, Signal};
+pub(crate) use scratch::Scratch;
 
 pub(crate) const MOST_QUEUES: u32 = 128;
 /// With larger pages a ring gets more than were asked for, as its `size` then says.
@@ -42,18 +45,12 @@ struct GpuQueue {
     agent: u64,
     /// It owns the thunk's queue, so that ringing needs no table.
     doorbell: Held,
-    callback: Callback,
+    /// Locked while it is being called, and `None` once the queue is gone.
+    callback: Arc<Mutex<Option<Callback>>>,
     /// How often it has been created, if it is the GPU's one cooperative queue, and otherwise 0.
     shares: u32,
     /// It has had an error, or has been inactivated.
     is_stopped: bool,
-}
-
-impl Device {
-    pub(crate) fn most_scratch(&self) -> usize {
-        let gibibytes = if self.gpu.gfx().major >= 12 { 8 } else { 4 };
-        (gibibytes * self.gpu.node().xccs() as usize) << 30
-    }
 }
 
 impl Runtime {
@@ -99,7 +96,7 @@ impl Runtime {
         let queue = GpuQueue {
             agent: agent.handle,
             doorbell,
-            callback,
+            callback: Arc::new(Mutex::new(Some(callback))),
             shares: is_cooperative.into(),
             is_stopped: false,
         };
@@ -196,10 +193,9 @@ impl Runtime {
         if queue.shares > 0 {
             return Ok(());
         }
-        queues
-            .gpu
-            .remove(&address)
-            .map_or(Ok(()), GpuQueue::destroy)
+        let queue = queues.gpu.remove(&address);
+        drop(queues);
+        queue.map_or(Ok(()), GpuQueue::destroy)
     }
 
     pub(crate) fn destroy_queues(&self) {
@@ -214,7 +210,10 @@ impl Runtime {
         }
         let queue = queues.find(address)?;
         queue.is_stopped = true;
-        queue.doorbell.with_queue(|queue| Ok(queue.suspend()?))
+        queue.doorbell.with_queue(|queue| {
+            queue.suspend()?;
+            Ok(end_loan(queue.gpu(), queue.has_lent_scratch())?)
+        })
     }
 
     fn with_queue<T>(&self, address: u64, work: impl FnOnce(&Queue) -> Outcome<T>) -> Outcome<T> {
@@ -276,14 +275,6 @@ impl Runtime {
             _ => unknown(attribute),
         }
     }
-
-    pub(crate) fn set_scratch_limit(&self, agent: u64, bytes: usize) -> Outcome {
-        let device = self.device(agent)?;
-        let most = device.most_scratch();
-        require!(bytes <= most, "this GPU can have {most} bytes of scratch");
-        device.scratch_limit.store(bytes, Ordering::Relaxed);
-        Ok(())
-    }
 }
 
 impl Queues {
@@ -298,9 +289,25 @@ impl Queues {
 
 impl GpuQueue {
     fn destroy(self) -> Outcome {
-        Ok(self
-            .doorbell
-            .replace_queue(None)
-            .map_or(Ok(()), Queue::destroy)?)
+        // The program may free the callback's data next. The callback itself may be the caller.
+        let callback = match Monitor::is_this_thread() {
+            true => self.callback.try_lock().ok(),
+            false => Some(lock(&self.callback)),
+        };
+        callback.into_iter().for_each(|mut it| *it = None);
+        let Some(queue) = self.doorbell.replace_queue(None) else {
+            return Ok(());
+        };
+        let (gpu, had_loan) = (queue.gpu().clone(), queue.has_lent_scratch());
+        Ok(queue.destroy().and(end_loan(&gpu, had_loan))?)
+    }
+}
+
+/// Another queue may be waiting for scratch that will now never be given back.
+fn end_loan(gpu: &Gpu, had_loan: bool) -> kfd_thunk::Result<()> {
+    if had_loan {
+        gpu.wake_watchers()
+    } else {
+        Ok(())
     }
 }

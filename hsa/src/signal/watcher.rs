@@ -71,6 +71,8 @@ impl Watcher {
     }
 
     fn start(&self, runtime: &'static Runtime) -> Outcome<Running> {
+        // An errand that is still running must not bring its thread back.
+        runtime.check_open()?;
         let (wake, (watches, news)) = (runtime.new_signal(0, true)?, mpsc::channel());
         let theirs = wake.hold()?;
         let builder = thread::Builder::new()

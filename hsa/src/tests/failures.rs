@@ -51,6 +51,7 @@ fn cycle(audit: &Arc<Audit>, kfd: &Kfd) -> [usize; 3] {
     audit.recover();
     let rig = first.unwrap_or_else(|_| start().unwrap());
     rig.empty();
+    rig.open();
     work(&rig).unwrap();
     rig.finish();
     census(&audit.ledger())

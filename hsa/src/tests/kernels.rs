@@ -1,14 +1,19 @@
 //! Loading code, and what becomes of dispatches that need scratch or go wrong.
 
 use std::ffi::CString;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Sender};
+use std::thread;
 use std::time::Duration;
 
 use kfd_sys::aql::{AmdQueue, FenceScope, Header, KernelDispatch, PacketType};
 
 use super::rig::{Rig, address_of, answer, board, memory, output, refusal};
-use crate::abi::{EventKind, ExecutableState, FaultEvent, Profile, Rounding, Status, SymbolInfo};
+use crate::abi::{
+    AgentInfo, EventKind, ExecutableState, FaultEvent, Profile, Rounding, Status, SymbolInfo,
+};
 use crate::boundary::{Outcome, Ptr};
+use crate::runtime::Runtime;
 
 const SCRATCH: &[u8] = include_bytes!("../../../thunk/tests/kernels/scratch-wave64.co");
 const TRAPS: &[u8] = include_bytes!("../../../thunk/tests/kernels/traps.co");
@@ -102,11 +107,40 @@ fn scratch_grows_and_above_the_limit_is_only_lent() {
             [run("scratch_large", 128), run("scratch_large", 128)],
             [0, 0]
         );
-        rig.set_scratch_limit(rig.gpus[0], 0).unwrap();
+        let agent = rig.agent(rig.gpus[0]).unwrap();
+        assert!(rig.idle_scratch(agent) > 0, "it is kept for the next loan");
+        rig.make_room();
+        assert_eq!(rig.idle_scratch(agent), 0);
+        rig.set_scratch_limit(rig.gpus[0], 1 << 30).unwrap();
         let large = run("scratch_large", 128);
         assert!(small > 0 && large > 4 * small && run("scratch_small", 16) == large);
         rig.finish();
     }
+}
+
+#[test]
+fn kernels_get_scratch_when_the_program_has_filled_the_vram() {
+    let rig = Rig::new(&board(&["gfx1102"], 4), &[]);
+    let (gpu, code) = (rig.gpus[0], rig.add(rig.executable(), SCRATCH).unwrap());
+    let queues = [(); 3].map(|()| rig.queue(gpu, (None, 0)).unwrap());
+    let data = queues.map(|_| rig.alloc(rig.cpu, 4 * 192).unwrap());
+    for round in 0..2 {
+        for bytes in [1 << 30, 32 << 20, 2 << 20] {
+            while rig.alloc(gpu, bytes).is_ok() {}
+        }
+        let free: u64 = answer(|to| rig.agent_info(gpu, AgentInfo::MEMORY_AVAIL, to)).unwrap();
+        assert!(free <= 2 << 20, "{free} bytes are free in round {round}");
+        let signals = [0, 1, 2].map(|index| {
+            memory(data[index]).write_all(0..192u32).unwrap();
+            rig.launch(queues[index], code, "scratch_large", 3, data[index])
+        });
+        for (done, data) in signals.into_iter().zip(data) {
+            rig.await_value(done, 0);
+            let wanted = Vec::from_iter((0..192).map(|item| item + item % 128));
+            assert_eq!(memory::<u32>(data).read_all(192).unwrap(), wanted);
+        }
+    }
+    rig.finish();
 }
 
 #[test]
@@ -181,6 +215,37 @@ fn a_trap_reaches_its_own_queues_callback_and_others_go_on() {
     }
     rig.finish();
     assert!(reports.try_recv().is_err());
+}
+
+#[test]
+fn destroying_a_queue_waits_for_its_callback_which_may_do_that_itself() {
+    static STEPS: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    extern "C" fn dawdles(_: Status, _: u64, to: u64) {
+        send(to, ());
+        thread::sleep(Duration::from_millis(50));
+        STEPS.lock().unwrap().push("called");
+    }
+    extern "C" fn destroys(_: Status, queue: u64, pair: u64) {
+        let [runtime, to] = memory::<[u64; 2]>(pair).read().unwrap();
+        let runtime = memory::<&Runtime>(runtime).read().unwrap();
+        runtime.destroy_queue(queue).unwrap();
+        send(to, ());
+    }
+    let rig = Rig::new(&board(&["gfx1102"], 4), &[]);
+    let code = rig.add(rig.executable(), TRAPS).unwrap();
+    let (sender, calls) = mpsc::channel::<()>();
+    let (mut sender, mut runtime) = ([sender], [*rig]);
+    let mut pair = [address_of(&mut runtime), address_of(&mut sender)];
+    let fail = |callback: extern "C" fn(Status, u64, u64), data| {
+        let queue = rig.queue(rig.gpus[0], (Some(callback), data)).unwrap();
+        rig.launch(queue, code, "aborts", 1, rig.alloc(rig.cpu, 8).unwrap());
+        calls.recv_timeout(PATIENCE).unwrap();
+        rig.destroy_queue(queue)
+    };
+    fail(dawdles, pair[1]).unwrap();
+    assert_eq!(*STEPS.lock().unwrap(), ["called"]);
+    refusal(fail(destroys, address_of(&mut pair)), "is no queue");
+    rig.finish();
 }
 
 #[test]

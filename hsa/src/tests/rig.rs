@@ -115,6 +115,7 @@ impl Rig {
 
     pub(super) fn on(audit: Arc<Audit>, kfd: Kfd, variables: &[(&str, &str)]) -> Outcome<Self> {
         let runtime = Runtime::leaked(kfd, audit.clone(), settings(variables)?)?;
+        runtime.open();
         Ok(Self {
             runtime,
             audit,

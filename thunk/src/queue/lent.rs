@@ -21,6 +21,8 @@ const NEEDS_WAVE64: u64 = 0x1;
 const NEEDS_WAVE32: u64 = 0x400;
 const RETURNS: u64 = 0x200;
 
+const PROPERTIES: usize = offset_of!(AmdQueue, queue_properties);
+
 impl Queue {
     /// The address of its `amd_queue_t`, which starts with `hsa_queue_t` and holds the indices.
     ///
@@ -51,7 +53,8 @@ impl Queue {
     /// Supplies or takes back scratch, if the firmware is waiting for that. It fails if there is no
     /// room for the scratch, or if the GPU has stopped the queue for another reason.
     ///
-    /// The queue keeps up to `kept_bytes` of scratch. More is lent for one dispatch.
+    /// The queue keeps up to `kept_bytes` of scratch. More is lent for one dispatch, and is then
+    /// [idle](Self::idle_scratch). After `ENOMEM` the firmware is still waiting, so it can be tried again.
     pub fn serve(&self, kept_bytes: usize) -> Result<()> {
         match self.status.check() {
             Err(Error::QueueFault(QueueFault {
@@ -64,16 +67,19 @@ impl Queue {
                 } else {
                     64
                 };
-                let is_lent = match firmware_code {
-                    RETURNS => self.exchange_scratch(None).map(|()| false),
-                    _ => self.supply_scratch(lanes, kept_bytes),
-                }?;
+                self.withdraw_scratch()?;
+                let is_lent = firmware_code != RETURNS && self.supply_scratch(lanes, kept_bytes)?;
                 self.set_property(QueueProperties::USE_SCRATCH_ONCE, is_lent)?;
                 barrier::publish();
                 (self.status.page.window()?).store(INACTIVE_SIGNAL + signal::VALUE, 0u64)
             }
             outcome => outcome,
         }
+    }
+
+    /// Whether a dispatch has scratch that it will give back.
+    pub fn has_lent_scratch(&self) -> bool {
+        (self.properties()).is_ok_and(|it| it.contains(QueueProperties::USE_SCRATCH_ONCE))
     }
 
     /// Returns whether it is only for one dispatch.
@@ -90,39 +96,47 @@ impl Queue {
         let (gpu, bytes) = (self.gpu(), packet.private_segment_size);
         if let Ok(Some(whole)) = Layout::new(gpu, bytes, lanes)
             && whole.bytes(gpu) <= kept_bytes
-            && self.exchange_scratch(Some(whole)).is_ok()
+            && self.grant_scratch(whole, kept_bytes).is_ok()
         {
             return Ok(false);
         }
-        // With fewer slots, fewer groups run at once. An engine needs those of one group.
+        // With fewer slots, fewer groups run at once. An engine needs those of one group. But the
+        // groups of a cooperative dispatch wait for each other.
         let (mut groups, group_waves) = shape(&packet, lanes);
+        let fewest = match self.schedule()?.is_cooperative {
+            true => groups,
+            false => 1,
+        };
         let mut failed = None;
         loop {
             let layout = Layout::for_waves(gpu, bytes, lanes, groups.saturating_mul(group_waves));
-            let attempt = layout.and_then(|layout| match &failed {
-                Some((same, error)) if *same == layout => Err(Error::clone(error)),
-                _ => (self.exchange_scratch(layout))
-                    .inspect_err(|error| failed = Some((layout, error.clone()))),
-            });
-            if attempt.is_ok() || groups <= 1 {
+            let attempt = layout
+                .map(Option::unwrap_or_default)
+                .and_then(|layout| match &failed {
+                    Some((same, error)) if *same == layout => Err(Error::clone(error)),
+                    _ => (self.grant_scratch(layout, usize::MAX))
+                        .inspect_err(|error| failed = Some((layout, error.clone()))),
+                });
+            if attempt.is_ok() || groups <= fewest {
                 return attempt.map(|()| true);
             }
             groups /= 2;
         }
     }
 
+    fn properties(&self) -> Result<QueueProperties> {
+        let bits = self.status.page.window()?.load(PROPERTIES)?;
+        Ok(QueueProperties::from_bits_retain(bits))
+    }
+
     /// Returns whether that changed it.
     fn set_property(&self, property: QueueProperties, on: bool) -> Result<bool> {
         // Its lock keeps two threads from changing the word at once.
         let _schedule = self.schedule()?;
-        let (page, offset) = (
-            self.status.page.window()?,
-            offset_of!(AmdQueue, queue_properties),
-        );
-        let before = QueueProperties::from_bits_retain(page.load(offset)?);
+        let before = self.properties()?;
         let mut after = before;
         after.set(property, on);
-        page.store(offset, after.bits())?;
+        self.status.page.window()?.store(PROPERTIES, after.bits())?;
         Ok(after != before)
     }
 }

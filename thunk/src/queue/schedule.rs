@@ -20,6 +20,7 @@ pub(super) struct Schedule {
     priority: Option<u32>,
     cu_mask: Option<Vec<u32>>,
     suspended: bool,
+    pub(super) is_cooperative: bool,
 }
 
 impl Queue {
@@ -84,7 +85,8 @@ impl Queue {
     /// Gives it the GPU's global wave sync, which a grid-wide barrier needs (ALLOC_QUEUE_GWS). One
     /// queue of a process can have it on each GPU.
     pub fn make_cooperative(&self) -> Result<()> {
-        self.hardware.allocate_gws(1).map(drop)
+        self.hardware.allocate_gws(1)?;
+        self.schedule().map(|mut it| it.is_cooperative = true)
     }
 
     /// Takes it off the hardware for good, and keeps its memory (UPDATE_QUEUE). Work that is on it

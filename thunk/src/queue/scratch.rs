@@ -127,6 +127,8 @@ struct State {
     last_use: Option<Signal>,
     /// A thread is waiting to replace it. Others hold back, or it might never fall idle.
     draining: bool,
+    /// The firmware has given it back, and knows nothing of it.
+    is_idle: bool,
 }
 
 impl Queue {
@@ -222,12 +224,12 @@ impl Queue {
 
     /// No packet on the queue uses scratch, so it does no harm if the firmware sees half of this.
     fn replace_scratch(&self, state: &mut State, layout: Layout) -> Result<()> {
-        let (memory, base) = allocate(self.gpu(), layout.bytes(self.gpu()))?;
+        let memory = allocate(self.gpu(), layout.bytes(self.gpu()))?;
         let address = memory.address();
         // If what follows fails, the next batch starts afresh.
-        state.layout = Layout::default();
+        (state.is_idle, state.layout) = (false, Layout::default());
         let old = state.memory.replace(memory);
-        self.describe_scratch(layout, address, base)?;
+        self.describe_scratch(layout, address)?;
         // Firmware may work from a copy of those fields, taken when the queue was last mapped.
         self.remap()?;
         state.layout = layout;
@@ -235,18 +237,42 @@ impl Queue {
         Ok(())
     }
 
-    /// Frees the scratch of a queue whose firmware is waiting for that or for more, and so has no
-    /// wave running. Then it gives the queue this much.
-    pub(super) fn exchange_scratch(&self, layout: Option<Layout>) -> Result<()> {
+    /// Takes the scratch from a queue whose firmware is waiting for that or for more, and so has no
+    /// wave running.
+    pub(super) fn withdraw_scratch(&self) -> Result<()> {
         let mut state = lock(&self.hardware.scratch.0);
-        self.describe_scratch(Layout::default(), 0, 0)?;
-        (state.memory, state.layout) = (None, Layout::default());
-        let Some(layout) = layout else { return Ok(()) };
-        let (memory, base) = allocate(self.gpu(), layout.bytes(self.gpu()))?;
-        self.describe_scratch(layout, state.memory.insert(memory).address(), base)
+        self.describe_scratch(Layout::default(), 0)?;
+        (state.is_idle, state.layout) = (true, Layout::default());
+        Ok(())
     }
 
-    fn describe_scratch(&self, layout: Layout, address: u64, base: u64) -> Result<()> {
+    /// Gives it scratch again: what it had, if that has enough bytes and no more than `most`.
+    pub(super) fn grant_scratch(&self, layout: Layout, most: usize) -> Result<()> {
+        let (mut state, bytes) = (lock(&self.hardware.scratch.0), layout.bytes(self.gpu()));
+        let suits = |memory: &Allocation| (bytes..=most).contains(&memory.bytes());
+        let memory = match state.memory.take().filter(suits) {
+            Some(memory) => memory,
+            None => allocate(self.gpu(), bytes)?,
+        };
+        state.is_idle = false;
+        self.describe_scratch(layout, state.memory.insert(memory).address())
+    }
+
+    /// The bytes of scratch that were lent and have come back. They are kept for the next dispatch.
+    pub fn idle_scratch(&self) -> usize {
+        let state = lock(&self.hardware.scratch.0);
+        (state.memory.as_ref().filter(|_| state.is_idle)).map_or(0, Allocation::bytes)
+    }
+
+    /// Frees [those bytes](Self::idle_scratch).
+    pub fn free_idle_scratch(&self) {
+        let mut state = lock(&self.hardware.scratch.0);
+        if state.is_idle {
+            state.memory = None;
+        }
+    }
+
+    fn describe_scratch(&self, layout: Layout, address: u64) -> Result<()> {
         let page = self.status.page.window()?;
         macro_rules! set {
             ($field:ident, $value:expr) => {
@@ -257,7 +283,10 @@ impl Queue {
             scratch_resource_descriptor,
             descriptor(self.gpu().gfx(), address, layout.xcc_bytes)
         );
-        set!(scratch_backing_memory_location, address - base);
+        set!(
+            scratch_backing_memory_location,
+            address.saturating_sub(base(self.gpu()))
+        );
         set!(
             scratch_backing_memory_byte_size,
             u64::from(layout.xcc_bytes)
@@ -269,16 +298,22 @@ impl Queue {
     }
 }
 
-/// Returns the memory, and the address from which firmware counts its location.
-fn allocate(gpu: &Gpu, bytes: usize) -> Result<(Allocation, u64)> {
+/// The address from which firmware counts the location of scratch. Before gfx9, flat instructions
+/// find it by a 32-bit offset from one base for the process.
+fn base(gpu: &Gpu) -> u64 {
+    match gpu.gfx().major {
+        ..=8 => gpu.space().low_window().start,
+        _ => 0,
+    }
+}
+
+fn allocate(gpu: &Gpu, bytes: usize) -> Result<Allocation> {
     let memory = Memory::VRAM.label("queue scratch");
     if gpu.gfx().major >= 9 {
-        return Ok((Allocation::new(gpu, memory, bytes)?, 0));
+        return Allocation::new(gpu, memory, bytes);
     }
-    // Before gfx9, flat instructions find scratch by a 32-bit offset from one base for the process.
-    let base = gpu.space().low_window().start;
     let args = SetScratchBackingVa {
-        va_addr: base >> 16,
+        va_addr: base(gpu) >> 16,
         gpu_id: gpu.id().0,
         ..Default::default()
     };
@@ -291,5 +326,5 @@ fn allocate(gpu: &Gpu, bytes: usize) -> Result<(Allocation, u64)> {
     }
     // SAFETY: the driver only stores the address, and has been given no other.
     unsafe { gpu.driver().call(args) }?;
-    Ok((Allocation::in_low_window(gpu, memory, bytes)?, base))
+    Allocation::in_low_window(gpu, memory, bytes)
 }
