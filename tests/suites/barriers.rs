@@ -1,7 +1,7 @@
-//! Finds the barriers of `thunk/src/barrier.rs` in the aarch64 `kfdprobe`. No emulator can test
-//! them: QEMU orders memory as its host does.
+//! Finds the barriers of `thunk/src/barrier.rs` in the aarch64 `kfdprobe` and HSA runtime. No emulator
+//! can test them: QEMU orders memory as its host does.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,7 @@ pub(crate) fn tests() -> Vec<Test> {
         test("store_register32", || register_store("32", "w")),
         test("publish", publish),
         test("vram_is_drained", vram_is_drained),
+        test("hsa_runtime", hsa_runtime),
     ]
 }
 
@@ -24,11 +25,18 @@ struct Instruction {
     text: String,
 }
 
-/// The name and the code of each function of ours.
-fn functions() -> Result<Vec<(String, Vec<Instruction>)>> {
-    let listing = fixture::built("kfdprobe.s", |file| {
-        fixture::kfdprobe()?;
-        let unstripped = work().with_file_name("cross/aarch64-unknown-linux-gnu/dist/kfdprobe");
+/// A name, and the code.
+type Function = (String, Vec<Instruction>);
+
+fn functions() -> Result<Vec<Function>> {
+    fixture::kfdprobe()?;
+    functions_in("dist/kfdprobe")
+}
+
+/// Our own functions in a file that `cross/build` has made, from before it was stripped.
+fn functions_in(built: &str) -> Result<Vec<Function>> {
+    let listing = fixture::built(&format!("{built}.s"), |file| {
+        let unstripped = work().with_file_name(format!("cross/aarch64-unknown-linux-gnu/{built}"));
         let mut objdump = cmd!("aarch64-linux-gnu-objdump -d -C --no-show-raw-insn {unstripped}");
         objdump.stdout(fs::File::create(file)?).succeed().map(drop)
     })?;
@@ -45,7 +53,9 @@ fn functions() -> Result<Vec<(String, Vec<Instruction>)>> {
     let listing = fs::read_to_string(listing)?;
     let is_ours = |text: &&str| {
         let label = text.lines().next().unwrap_or_default();
-        label.contains("kfd_thunk::") || label.contains("kfdprobe::")
+        ["kfd_", "kfdprobe::", "hsa_runtime64::"]
+            .iter()
+            .any(|it| label.contains(it))
     };
     Ok((listing.split("\n\n").filter(is_ours).filter_map(function)).collect())
 }
@@ -67,6 +77,56 @@ fn vram_is_drained() -> Result<()> {
     let mut code = functions()?.into_iter().flat_map(|(_, code)| code);
     let is_drained = code.any(|instruction| instruction.text == "dsb st");
     ensure!(is_drained, "writes to VRAM are not drained with dsb st");
+    Ok(())
+}
+
+/// HIP calls the relaxed functions where a device needs order. Each must have the barrier, or call
+/// a function of ours that has.
+fn hsa_runtime() -> Result<()> {
+    fixture::libhsa_runtime()?;
+    let functions = functions_in("dist-library/libhsa_runtime64.so")?;
+    let call = Regex::new(r"^bl? ([0-9a-f]+) <")?;
+    let by_address = HashMap::<_, _>::from_iter(
+        functions
+            .iter()
+            .filter_map(|(_, code)| Some((&*code.first()?.address, code))),
+    );
+    for (name, barrier) in [
+        ("hsa_signal_store_relaxed", "dmb oshst"),
+        ("hsa_signal_store_relaxed", "store_register64"),
+        ("hsa_signal_silent_store_relaxed", "dmb oshst"),
+        ("hsa_signal_subtract_relaxed", "dmb oshst"),
+        ("hsa_signal_load_relaxed", "dmb oshld"),
+        ("hsa_signal_wait_relaxed", "dmb oshld"),
+        ("hsa_queue_load_read_index_relaxed", "dmb oshld"),
+    ] {
+        let own = functions
+            .iter()
+            .filter(|(found, _)| found.ends_with(&format!("::{name}")));
+        let (mut pending, mut seen) = (
+            Vec::from_iter(own.flat_map(|(_, code)| code)),
+            HashSet::new(),
+        );
+        loop {
+            let Instruction { text, .. } = pending
+                .pop()
+                .with_context(|| format!("{name} lacks {barrier}"))?;
+            if text.contains(barrier) {
+                break;
+            }
+            let callee = call
+                .captures(text)
+                .map(|found| found.extract::<1>().1[0])
+                .filter(|&it| seen.insert(it));
+            pending.extend(
+                callee
+                    .and_then(|it| by_address.get(it))
+                    .copied()
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+    }
     Ok(())
 }
 
