@@ -22,9 +22,10 @@ pub(super) fn tests() -> Vec<Test> {
     let hip = |machine: &Machine, suite| machine.clone().hip(suite);
     // HIP takes long to start, and experimental's packages come and go.
     #[rustfmt::skip]
-    let cases: [(_, _, _, Body); 13] = [
+    let cases: [(_, _, _, Body); 14] = [
         ("4k_keeps_amds",             rocm(&small, "sid"),         false, keeps_amds),
-        ("never_after_harm",          rocm(&small, "sid"),         false, never_after_harm),
+        ("never_after_a_hang",        rocm(&small, "sid"),         false, never_after_a_hang),
+        ("never_after_a_logged_error", rocm(&small, "sid"),        false, never_after_a_logged_error),
         ("founding_case_on_its_own_thunk", rocm(&small, "trixie"), false, on_its_own_thunk),
         ("16k_is_refused_a_ring",     rocm(&large, "sid"),         false, refused_a_ring),
         ("16k_offered_if_it_passes",  rocm(&large, "sid"),         false, offered_if_it_passes),
@@ -105,7 +106,7 @@ fn keeps_amds(guest: &mut Guest) -> Result<()> {
     assert_same_on_the_host(&checked, &checked)
 }
 
-fn never_after_harm(guest: &mut Guest) -> Result<()> {
+fn never_after_a_hang(guest: &mut Guest) -> Result<()> {
     let at_a_copy = |guest: &mut Guest, command| {
         check(
             guest,
@@ -121,17 +122,25 @@ fn never_after_harm(guest: &mut Guest) -> Result<()> {
 
     let hung = at_a_copy(guest, "sleep 900")?;
     assert_eq!(second_try(&hung, "runtime-failed"), None);
-    guest.provokes("GPU reset begin");
-    let reset =
-        "echo '<3>amdgpu 0000:01:00.0: amdgpu: GPU reset begin!' >/dev/kmsg; kill -SEGV $PPID";
-    let after_reset = at_a_copy(guest, reset)?;
-    assert_eq!(after_reset.stages("fail"), ["hsa"]);
-    assert!(
-        !after_reset.json["findings"]
-            .to_string()
-            .contains("own runtime")
-    );
-    guest.succeed("rm /tmp/once && dmesg -c").map(drop)
+    guest.succeed("rm /tmp/once").map(drop)
+}
+
+/// A crash alone is tried again, and this one follows an MES timeout.
+fn never_after_a_logged_error(guest: &mut Guest) -> Result<()> {
+    let switch = "/sys/module/amdgpu/parameters/lab_mes_timeout";
+    guest.set("lab_mes_timeout", 0)?;
+    let harm =
+        format!("echo 1 >{switch}; env -u LD_PRELOAD hsa-test; echo 0 >{switch}; kill -SEGV $PPID");
+    let checked = check(
+        guest,
+        format!("{} {CHECK}", sabotage("AT_HSA_COPY", &harm)?),
+    )?;
+    // On a busy host the step runs out of time first, which must hold the second try back too.
+    let id = checked.ids("error")[0];
+    assert!(["mes-timeout", "queue-stalled"].contains(&id), "{id}");
+    checked.assert_fault("hsa", &[id]);
+    assert_eq!(second_try(&checked, id), None);
+    guest.power_off()
 }
 
 fn cures_hsa_test(guest: &mut Guest) -> Result<Output> {
