@@ -1,9 +1,24 @@
 //! Compares two transcripts of `NAME<tab>VALUE` lines, under a list of accepted differences.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use harness::checkout;
 use regex::Regex;
+
+/// The C files of a program that prints a transcript: those of its folder, and the shared ones.
+pub(crate) fn observer_sources(folder: &str) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for folder in [folder, "tests/clients/transcript"] {
+        let entries = fs::read_dir(checkout().join(folder))?;
+        files.extend(entries.flatten().map(|entry| entry.path()));
+    }
+    files.retain(|file| file.extension().is_some_and(|end| end == "c"));
+    files.sort();
+    Ok(files)
+}
 
 /// The rules of a list of differences. The indented line after a run of them is their reason.
 pub(crate) fn rules_with_reasons(file: &str) -> Result<Vec<(&str, &str)>> {

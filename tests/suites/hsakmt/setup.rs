@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use harness::fixture::{self, LIBRARIES};
-use harness::{Guest, Kernel, Machine, Output, Test, captures, checkout, test_folder};
+use harness::{Guest, Kernel, Machine, Output, Test, captures, test_folder};
+
+use crate::differences::observer_sources;
 
 /// The Debian suite whose ROCr still loads its thunk as a library.
 pub(super) const SUITE: &str = "trixie";
@@ -93,10 +95,7 @@ pub(super) fn with_thunk(mut arguments: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
 
 /// The program that calls every function, and prints what it sees.
 pub(super) fn observer() -> Result<PathBuf> {
-    let files = fs::read_dir(checkout().join(CLIENTS).join("observe"))?;
-    let mut arguments = Vec::from_iter(files.flatten().map(|entry| entry.path()));
-    arguments.retain(|file| file.extension().is_some_and(|end| end == "c"));
-    arguments.sort();
+    let mut arguments = observer_sources(&format!("{CLIENTS}/observe"))?;
     arguments.extend(["-O1".into(), "-Wl,--export-dynamic-symbol=ioctl".into()]);
     arguments.push(guest_libraries()?.join("libdrm_amdgpu.so.1"));
     fixture::c_client("hsakmt/observe", &with_thunk(arguments)?)

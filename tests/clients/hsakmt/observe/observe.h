@@ -15,10 +15,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
-#define KIB (1ULL << 10)
-#define MIB (1ULL << 20)
-#define GIB (1ULL << 30)
+#include "../../transcript/transcript.h"
+
 /* The GPU's addresses end here. Those of an arm64 process go on to twice as much. */
 #define GPU_LIMIT (1ULL << 47)
 /* How long to wait for what must happen. */
@@ -33,55 +31,6 @@ enum { CPU, GPU, NO_NODE };
 #define VRAM FLAGS(.NonPaged = 1, .CoarseGrain = 1)
 #define ADDRESS_ONLY FLAGS(.NonPaged = 1, .OnlyAddress = 1)
 #define NODES(...) ((HSAuint32[]){ __VA_ARGS__ })
-
-extern size_t page;
-
-/* Observations that share a process. One that is about our library alone runs only on request. */
-struct group {
-	void (*body)(void);
-	const char *name;
-	bool on_request;
-};
-
-/* Stands for a group's function header. The linker gathers the groups for main.c. */
-#define GROUP(function, ...)                                                           \
-	static void function(void);                                                    \
-	static struct group function##_group __attribute__((used, section("groups"))) = \
-		{ .body = function, .name = __VA_ARGS__ };                             \
-	static void function(void)
-
-/* ---- transcript.c */
-
-/* Reports a call's status under the call's own text, and is true if it succeeded. */
-#define SEE(call) see_status(#call, call)
-/* The same for a call that may crash: it is made in a child after `setup`, unless that is NULL. */
-#define SEE_APART(setup, call)                              \
-	do {                                                \
-		void (*prepare)(void) = setup;              \
-		if (!prepare || go_apart(prepare, #call)) { \
-			see_status(#call, call);            \
-			if (prepare)                        \
-				leave();                    \
-		}                                           \
-	} while (0)
-/* A step that the rest of the group cannot do without. */
-#define NEED(call) need(#call, call)
-#define SEE_FIELD(object, field) see(#field, "%#llx", (unsigned long long)(object).field)
-
-/* Goes before the names that follow. */
-void topic(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void see(const char *name, const char *format, ...) __attribute__((format(printf, 2, 3)));
-bool see_status(const char *call, HSAKMT_STATUS status);
-void see_whether(const char *name, bool holds);
-/* Prints BROKEN unless it holds. That fails the check, even if the other library does the same. */
-bool must(const char *name, bool holds);
-void need(const char *call, HSAKMT_STATUS status);
-const char *in_pages(uint64_t bytes);
-bool go_apart(void (*setup)(void), const char *call);
-/* Runs `body` in a child, and reports how that ended. */
-void see_child(const char *name, void (*body)(void));
-bool run_group(const char *name, void (*body)(void));
-_Noreturn void leave(void);
 
 /* ---- driver.c: what the library asked of the driver */
 

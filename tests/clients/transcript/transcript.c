@@ -2,12 +2,14 @@
 #include <err.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "observe.h"
+#include "transcript.h"
 
 #define GROUP_SECONDS 240
 #define CHILD_SECONDS 60
+#define TURN_SECONDS 20
 
 /* The statuses of leave(). With any other, err() or the library has cut the process short. */
 enum { LEFT_SOUND = 100, LEFT_BROKEN };
@@ -15,6 +17,20 @@ enum { LEFT_SOUND = 100, LEFT_BROKEN };
 static const char *group;
 static char current_topic[128];
 static bool broken;
+
+/* How far a body has come. It outlives the process that runs the body. */
+static struct progress {
+	unsigned int turns;
+	bool in_turn;
+	char topic[sizeof(current_topic)], name[256];
+} *progress;
+/* The turns that this process has come to, and what a turn has set aside of its time. */
+static unsigned int turns, seconds_left;
+
+static bool is_repeating(void)
+{
+	return progress && turns < progress->turns;
+}
 
 void topic(const char *format, ...)
 {
@@ -29,8 +45,10 @@ void see(const char *name, const char *format, ...)
 {
 	va_list arguments;
 
-	if (!strncmp(name, "hsaKmt", strlen("hsaKmt")))
-		name += strlen("hsaKmt");
+	if (is_repeating())
+		return;
+	if (!strncmp(name, function_prefix, strlen(function_prefix)))
+		name += strlen(function_prefix);
 	printf("%s: %s%s%s\t", group, current_topic, *current_topic ? ": " : "", name);
 	va_start(arguments, format);
 	vprintf(format, arguments);
@@ -38,39 +56,10 @@ void see(const char *name, const char *format, ...)
 	putchar('\n');
 }
 
-static const char *status_name(HSAKMT_STATUS status)
-{
-#define NAME(name) case HSAKMT_STATUS_##name: return #name
-	switch (status) {
-	NAME(SUCCESS);
-	NAME(ERROR);
-	NAME(DRIVER_MISMATCH);
-	NAME(INVALID_PARAMETER);
-	NAME(INVALID_HANDLE);
-	NAME(INVALID_NODE_UNIT);
-	NAME(NO_MEMORY);
-	NAME(BUFFER_TOO_SMALL);
-	NAME(NOT_IMPLEMENTED);
-	NAME(NOT_SUPPORTED);
-	NAME(UNAVAILABLE);
-	NAME(OUT_OF_RESOURCES);
-	NAME(KERNEL_IO_CHANNEL_NOT_OPENED);
-	NAME(KERNEL_COMMUNICATION_ERROR);
-	NAME(KERNEL_ALREADY_OPENED);
-	NAME(HSAMMU_UNAVAILABLE);
-	NAME(WAIT_FAILURE);
-	NAME(WAIT_TIMEOUT);
-	NAME(MEMORY_ALREADY_REGISTERED);
-	NAME(MEMORY_NOT_REGISTERED);
-	NAME(MEMORY_ALIGNMENT);
-	}
-	return "BROKEN: no such status";
-}
-
-bool see_status(const char *call, HSAKMT_STATUS status)
+bool see_status(const char *call, int status)
 {
 	see(call, "%s", status_name(status));
-	return status == HSAKMT_STATUS_SUCCESS;
+	return !status;
 }
 
 void see_whether(const char *name, bool holds)
@@ -85,9 +74,9 @@ bool must(const char *name, bool holds)
 	return holds;
 }
 
-void need(const char *call, HSAKMT_STATUS status)
+void need(const char *call, int status)
 {
-	if (status == HSAKMT_STATUS_SUCCESS)
+	if (!status)
 		return;
 	see(call, "BROKEN: %s", status_name(status));
 	broken = true;
@@ -160,23 +149,61 @@ bool go_apart(void (*setup)(void), const char *call)
 	return false;
 }
 
+bool take_turn(const char *name)
+{
+	if (turns++ < progress->turns)
+		return false;
+	progress->turns = turns;
+	progress->in_turn = true;
+	strcpy(progress->topic, current_topic);
+	snprintf(progress->name, sizeof(progress->name), "%s", name);
+	seconds_left = alarm(TURN_SECONDS);
+	return true;
+}
+
+void end_turn(bool spoiled)
+{
+	if (spoiled)
+		leave();
+	progress->in_turn = false;
+	alarm(seconds_left);
+}
+
 static void see_end(const char *name, void (*body)(void), unsigned int seconds)
 {
-	pid_t child = fork_for(seconds);
+	struct progress *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	char own_topic[sizeof(current_topic)];
 	const char *end;
 
-	if (!child) {
-		body();
-		leave();
-	}
-	end = fate(child);
+	if (shared == MAP_FAILED)
+		err(2, "mmap");
+	strcpy(own_topic, current_topic);
+	do {
+		shared->in_turn = false;
+		pid_t child = fork_for(seconds);
+
+		if (!child) {
+			progress = shared;
+			turns = 0;
+			body();
+			leave();
+		}
+		end = fate(child);
+		if (end && shared->in_turn) {
+			topic("%s", shared->topic);
+			see(shared->name, "%s", end);
+			topic("%s", own_topic);
+		}
+	} while (shared->in_turn);
+	munmap(shared, sizeof(*shared));
 	see(name, "%s", end ?: "ends");
 	broken |= !!end;
 }
 
 void see_child(const char *name, void (*body)(void))
 {
-	see_end(name, body, CHILD_SECONDS);
+	if (!is_repeating())
+		see_end(name, body, CHILD_SECONDS);
 }
 
 bool run_group(const char *name, void (*body)(void))

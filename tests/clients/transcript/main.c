@@ -1,4 +1,4 @@
-#include "observe.h"
+#include "transcript.h"
 
 #define EACH(it) for (const struct group *it = __start_groups; it < __stop_groups; it++)
 
