@@ -32,7 +32,7 @@ const EXTENSIONS: [(Extension, &CStr, Option<u16>); 8] = [
     (
         Extension::AMD_PROFILER,
         c"HSA_EXTENSION_AMD_PROFILER",
-        Some(1),
+        Some(0),
     ),
     (Extension::AMD_LOADER, c"HSA_EXTENSION_AMD_LOADER", Some(3)),
     (
@@ -135,9 +135,13 @@ impl Runtime {
         table: Ptr<usize>,
     ) -> Outcome {
         let Some(functions) = [3, 5, 6, 7].get(usize::from(minor)) else {
-            refuse!(Status::ERROR, "no extension here has that version");
+            refuse!(
+                Status::INVALID_ARGUMENT,
+                "no extension here has that version"
+            );
         };
         self.extension_table(extension, major, functions * size_of::<usize>(), table)
+            .map_err(|failure| failure.with_status(Status::INVALID_ARGUMENT))
     }
 
     pub(crate) fn extension_table(

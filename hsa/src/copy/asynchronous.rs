@@ -212,9 +212,9 @@ impl Runtime {
     /// A busy engine takes more work all the same, so each counts as free.
     pub(crate) fn free_engines(&self, to: u64, from: u64, mask: Ptr<u32>) -> Outcome {
         match self.route(to, from)? {
-            Some((agent, Lane::ToGpu | Lane::FromGpu)) => mask.write(engines(agent)),
+            Some((agent, _)) => mask.write(engines(agent)),
             // HIP asks about any pair.
-            _ => Err(Failure::answer(Status::INVALID_AGENT)),
+            None => Err(Failure::answer(Status::ERROR)),
         }
     }
 

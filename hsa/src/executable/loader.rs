@@ -141,7 +141,6 @@ impl Runtime {
             LoadedInfo::AGENT => answer.is(loaded.agent),
             // A file has been read into memory.
             LoadedInfo::CODE_OBJECT_STORAGE_TYPE => answer.is(Storage::MEMORY),
-            LoadedInfo::CODE_OBJECT_STORAGE_FILE => answer.is(-1i32),
             LoadedInfo::CODE_OBJECT_STORAGE_MEMORY_BASE => answer.is(reader.address),
             LoadedInfo::CODE_OBJECT_STORAGE_MEMORY_SIZE => answer.is(reader.length),
             LoadedInfo::LOAD_DELTA | LoadedInfo::LOAD_BASE => answer.is(image.address()),

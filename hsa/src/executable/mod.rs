@@ -180,7 +180,9 @@ impl Runtime {
         let mut programs = lock(&self.programs);
         programs.executable(handle)?;
         let reader = programs.reader(reader)?.clone();
-        let target = self.device(agent)?.target;
+        let Some(target) = self.agent(agent)?.device.as_ref().map(|it| it.target) else {
+            refuse!(Status::INCOMPATIBLE_ARGUMENTS, "only a GPU runs this code");
+        };
         let executable = programs.unfrozen(handle)?;
         let mut object =
             CodeObject::parse(reader.bytes()).map_err(|error| refusal(&error.into()))?;
@@ -206,9 +208,7 @@ impl Runtime {
 
         let mut programs = lock(&self.programs);
         let executable = programs.unfrozen(handle)?;
-        symbols
-            .into_iter()
-            .for_each(|symbol| _ = executable.add(symbol));
+        executable.add_all(symbols)?;
         lock(&self.memory).add_code(agent, &code);
         let number = Tag::Loaded.within(handle, executable.loaded.len());
         executable.loaded.push(Loaded {

@@ -110,6 +110,9 @@ impl Runtime {
         result.required()?;
         match Reader::of_file(fd, range) {
             Ok(reader) => self.add_reader(reader, result),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                refuse!(Status::INVALID_CODE_OBJECT, "the file has no such bytes")
+            }
             Err(error) => refuse!(Status::INVALID_FILE, "cannot read the code: {error}"),
         }
     }

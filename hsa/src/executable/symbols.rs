@@ -147,6 +147,19 @@ impl Executable {
         true
     }
 
+    /// Adds a code object's symbols, unless one of them has the name of an earlier one.
+    pub(super) fn add_all(&mut self, symbols: Vec<Symbol>) -> Outcome {
+        let is_taken = |it: &&Symbol| self.names.contains_key(&(it.name.clone(), it.agent));
+        if let Some(Symbol { name, .. }) = symbols.iter().find(is_taken) {
+            refuse!(
+                Status::VARIABLE_ALREADY_DEFINED,
+                "the executable has a symbol {name:?} already"
+            );
+        }
+        symbols.into_iter().for_each(|symbol| _ = self.add(symbol));
+        Ok(())
+    }
+
     /// The agent's own symbol, or else the whole program's, with its position.
     pub(super) fn find(&self, name: &str, agent: Option<u64>) -> Option<(usize, &Symbol)> {
         let position = |agent| self.names.get(&(name.to_owned(), agent));
@@ -169,6 +182,20 @@ impl Runtime {
             // HIP looks for symbols that most code lacks.
             None => Err(Failure::answer(Status::INVALID_SYMBOL_NAME)),
         }
+    }
+
+    /// No symbol is in a module that has a name.
+    pub(crate) fn symbol_in_module(
+        &self,
+        handle: u64,
+        (module, name): (Ptr<c_char>, Ptr<c_char>),
+        agent: u64,
+        result: Ptr<u64>,
+    ) -> Outcome {
+        if module.optional().is_some() && module.read()? != 0 {
+            return Err(Failure::answer(Status::INVALID_SYMBOL_NAME));
+        }
+        self.symbol_by_name(handle, name, Some(agent), result)
     }
 
     pub(crate) fn symbol_info(

@@ -95,8 +95,8 @@ supported! { r;
         = r.define(executable, Some(agent), name, address, false);
     hsa_executable_readonly_variable_define(executable: u64, agent: u64, name: Text, address: u64)
         = r.define(executable, Some(agent), name, address, true);
-    hsa_executable_get_symbol(executable: u64, _module: Text, name: Text, agent: u64, _convention: i32, symbol: Ptr<u64>)
-        = r.symbol_by_name(executable, name, Some(agent), symbol);
+    hsa_executable_get_symbol(executable: u64, module: Text, name: Text, agent: u64, _convention: i32, symbol: Ptr<u64>)
+        = r.symbol_in_module(executable, (module, name), agent, symbol);
     hsa_executable_get_symbol_by_name(executable: u64, name: Text, agent: Ptr<u64>, symbol: Ptr<u64>)
         = r.symbol_by_name(executable, name, agent.optional().map(Ptr::read).transpose()?, symbol);
     hsa_executable_symbol_get_info(symbol: u64, attribute: SymbolInfo, value: Answer) = r.symbol_info(symbol, attribute, value);

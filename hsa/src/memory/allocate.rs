@@ -65,7 +65,8 @@ impl Runtime {
                 self.with_room(|| self.block(pool, flags, span, 1))
                     .or_exhausted()?,
             );
-            let allocation = Allocation::new(bytes, pool, Backing::Whole(block.clone()));
+            let mut allocation = Allocation::new(bytes, pool, Backing::Whole(block.clone()));
+            allocation.wishes = wishes;
             lock(&self.memory)
                 .allocations
                 .insert(block.address(), allocation);

@@ -42,6 +42,8 @@ struct Allocation {
     /// As many as were asked for.
     bytes: usize,
     pool: Pool,
+    /// The `hsa_amd_memory_pool_flag_t` that it was made with.
+    wishes: u32,
     backing: Backing,
     user_data: u64,
     notices: Vec<Notice>,
@@ -64,6 +66,7 @@ impl Allocation {
         Self {
             bytes,
             pool,
+            wishes: 0,
             backing,
             user_data: 0,
             notices: Vec::new(),

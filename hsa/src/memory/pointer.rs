@@ -41,7 +41,7 @@ impl Runtime {
             let info = PointerInfo {
                 user_data: allocation.user_data,
                 owner: allocation.pool.agent,
-                grain: allocation.pool.pointer_grain(),
+                grain: allocation.pool.pointer_grain(allocation.wishes),
                 ..entry(kind, start, allocation.bytes)
             };
             return Ok((info, gpus));
@@ -55,7 +55,7 @@ impl Runtime {
                 agent_address: locked.alias,
                 user_data: locked.user_data,
                 owner: locked.pool.agent,
-                grain: locked.pool.pointer_grain(),
+                grain: locked.pool.pointer_grain(0),
                 ..entry(PointerType::LOCKED, locked.host, locked.bytes)
             };
             return Ok((info, locked.gpus.clone()));
@@ -63,7 +63,7 @@ impl Runtime {
         if let Some((start, mapping)) = table.mapping_at(address) {
             let info = PointerInfo {
                 owner: mapping.pool().agent,
-                grain: mapping.pool().pointer_grain(),
+                grain: mapping.pool().pointer_grain(0),
                 ..entry(PointerType::HSA_VMEM, start, mapping.bytes())
             };
             return Ok((info, mapping.mapped_on()?));
@@ -123,13 +123,13 @@ impl Runtime {
     }
 
     pub(crate) fn set_user_data(&self, address: u64, data: u64) -> Outcome {
+        let mut table = lock(&self.memory);
+        let start = table.allocation_at(address).map(|(start, _)| start);
         let Table {
             allocations, locks, ..
-        } = &mut *lock(&self.memory);
-        let locked = locks
-            .iter_mut()
-            .rfind(|it| it.offset_of(address) == Some(0));
-        let allocated = allocations.get_mut(&address).map(|it| &mut it.user_data);
+        } = &mut *table;
+        let locked = locks.iter_mut().rfind(|it| it.offset_of(address).is_some());
+        let allocated = start.and_then(|start| Some(&mut allocations.get_mut(&start)?.user_data));
         let Some(place) = allocated.or(locked.map(|it| &mut it.user_data)) else {
             refuse!(
                 Status::INVALID_ARGUMENT,

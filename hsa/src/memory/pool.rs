@@ -67,9 +67,11 @@ impl Pool {
         }
     }
 
-    /// As pointer info gives it, which does not tell extended from fine.
-    pub(super) fn pointer_grain(self) -> u32 {
+    /// As pointer info gives it, which does not tell extended from fine, or uncached from kernarg.
+    pub(super) fn pointer_grain(self, wishes: u32) -> u32 {
         match self.kind {
+            _ if wishes & PoolFlag::UNCACHED_FLAG.0 != 0 => Self::kernarg_of(self.agent).grain(),
+            Kind::Coarse if wishes & PoolFlag::PCIE_FLAG.0 != 0 => Grain::FINE_GRAINED.0,
             Kind::Extended => Grain::FINE_GRAINED.0,
             _ => self.grain(),
         }

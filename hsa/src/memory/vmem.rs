@@ -100,10 +100,12 @@ impl Table {
                 .take_while(|&(start, _)| start < end),
         );
         let mapped: usize = found.iter().map(|(_, mapping)| mapping.bytes()).sum();
-        require!(
-            mapped == bytes && bytes > 0,
-            "the mappings from {address:#x} have {mapped} bytes, not {bytes}"
-        );
+        if mapped != bytes {
+            refuse!(
+                Status::INVALID_ALLOCATION,
+                "the mappings from {address:#x} have {mapped} bytes, not {bytes}"
+            );
+        }
         Ok(found.into_iter().map(|(start, _)| start).collect())
     }
 
@@ -284,9 +286,7 @@ impl Runtime {
 
     pub(crate) fn import_physical(&self, fd: i32, result: Ptr<u64>) -> Outcome {
         result.required()?;
-        if fd < 0 {
-            refuse!(Status::INCOMPATIBLE_ARGUMENTS, "{fd} is no descriptor");
-        }
+        require!(fd >= 0, "{fd} is no descriptor");
         // SAFETY: the C caller keeps it open during the call, and it is only passed to the driver.
         let dmabuf = unsafe { BorrowedFd::borrow_raw(fd) };
         let info = self
@@ -393,9 +393,7 @@ impl Runtime {
                 .is_some_and(|(start, range)| bytes <= range.bytes() - (address - start) as usize),
             "the range is not reserved"
         );
-        let starts = table
-            .covering(address, bytes)
-            .map_err(|failure| failure.with_status(Status::INVALID_ALLOCATION))?;
+        let starts = table.covering(address, bytes)?;
         self.permit(&mut table, &starts, &wanted)
     }
 

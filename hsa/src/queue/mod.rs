@@ -184,6 +184,7 @@ impl Runtime {
     }
 
     pub(crate) fn destroy_queue(&self, address: u64) -> Outcome {
+        require!(address != 0, "the queue is null");
         let mut queues = lock(&self.queues);
         if queues.soft.remove(&address).is_some() {
             return Ok(());
@@ -204,6 +205,7 @@ impl Runtime {
     }
 
     pub(crate) fn inactivate_queue(&self, address: u64) -> Outcome {
+        require!(address != 0, "the queue is null");
         let mut queues = lock(&self.queues);
         if queues.soft.contains_key(&address) {
             return Ok(());
@@ -226,6 +228,7 @@ impl Runtime {
     }
 
     pub(crate) fn set_priority(&self, queue: u64, priority: Priority) -> Outcome {
+        require!(queue != 0, "the queue is null");
         self.with_queue(queue, |queue| {
             let level = match priority {
                 Priority::LOW => 0,
@@ -279,7 +282,6 @@ impl Runtime {
 
 impl Queues {
     fn find(&mut self, address: u64) -> Outcome<&mut GpuQueue> {
-        require!(address != 0, "the queue is null");
         let Some(queue) = self.gpu.get_mut(&address) else {
             refuse!(Status::INVALID_QUEUE, "{address:#x} is no queue of a GPU's");
         };

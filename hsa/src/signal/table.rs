@@ -144,6 +144,7 @@ impl Runtime {
 
     /// A signal that the program has made, and not destroyed.
     pub(crate) fn signal(&'static self, handle: u64) -> Outcome<Signal> {
+        require!(handle != 0, "the signal is null");
         let signal = self.slot(handle)?;
         if !signal.slot.is_given.load(Ordering::Acquire) {
             refuse!(
@@ -207,7 +208,6 @@ impl Runtime {
     }
 
     pub(crate) fn destroy_signal(&'static self, handle: u64) -> Outcome {
-        require!(handle != 0, "the signal is null");
         take_back(self.signal(handle)?);
         Ok(())
     }
