@@ -2,7 +2,9 @@
 
 mod api;
 mod hip;
+mod observe;
 mod opencl;
+mod rocminfo;
 pub(crate) mod setup;
 mod speed;
 mod start_up;
@@ -14,6 +16,8 @@ pub(crate) fn tests() -> Vec<harness::Test> {
         opencl::tests(),
         start_up::tests(),
         speed::tests(),
+        observe::tests(),
+        rocminfo::tests(),
     ]
     .into_iter()
     .flatten()
