@@ -5,6 +5,7 @@ mod hip;
 mod observe;
 mod opencl;
 mod rocminfo;
+mod rocrtst;
 pub(crate) mod setup;
 mod speed;
 mod start_up;
@@ -18,6 +19,7 @@ pub(crate) fn tests() -> Vec<harness::Test> {
         speed::tests(),
         observe::tests(),
         rocminfo::tests(),
+        rocrtst::tests(),
     ]
     .into_iter()
     .flatten()
