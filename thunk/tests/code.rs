@@ -177,6 +177,8 @@ fn the_image_is_laid_out_and_relocated() {
         ("primes", 0x640, 16), ("source", 0x3a40, 8), ("sink", 0x3a48, 8), ("table", 0x3a30, 16),
         ("total", 0x3a50, 4),
     ]);
+    let constants = object.globals().iter().filter(|g| g.is_constant);
+    assert_eq!(Vec::from_iter(constants.map(|g| &*g.name)), ["primes"]);
 
     let image = image(&object, 0x12_3456_0000).unwrap();
     assert_eq!((image.len(), object.image_alignment()), (0x3a54, 0x1000));

@@ -29,7 +29,11 @@ pub(super) struct Symbol {
 
 enum Kind {
     Kernel(KernelDescriptor),
-    Variable { bytes: u64, is_constant: bool },
+    Variable {
+        bytes: u64,
+        is_constant: bool,
+        segment: VariableSegment,
+    },
 }
 
 impl Symbol {
@@ -46,6 +50,10 @@ impl Symbol {
             kind: Kind::Variable {
                 bytes: 0,
                 is_constant,
+                segment: match is_constant {
+                    true => VariableSegment::READONLY,
+                    false => VariableSegment::GLOBAL,
+                },
             },
         }
     }
@@ -77,7 +85,8 @@ impl Symbol {
                 .map(|()| Kind::Kernel(descriptor[0]))?,
                 false => Kind::Variable {
                     bytes: global.bytes,
-                    is_constant: false,
+                    is_constant: global.is_constant,
+                    segment: VariableSegment::GLOBAL,
                 },
             };
             all.push(symbol(global.name.clone(), global.offset, kind));
@@ -117,13 +126,7 @@ impl Symbol {
             (SymbolInfo::VARIABLE_ALLOCATION, Variable { .. }) => answer.is(self
                 .agent
                 .map_or(VariableAllocation::PROGRAM, |_| VariableAllocation::AGENT)),
-            (SymbolInfo::VARIABLE_SEGMENT, &Variable { is_constant, .. }) => {
-                answer.is(if is_constant {
-                    VariableSegment::READONLY
-                } else {
-                    VariableSegment::GLOBAL
-                })
-            }
+            (SymbolInfo::VARIABLE_SEGMENT, &Variable { segment, .. }) => answer.is(segment),
             (SymbolInfo::VARIABLE_ALIGNMENT, Variable { .. }) => {
                 answer.is(1u32 << self.address.trailing_zeros().min(4))
             }

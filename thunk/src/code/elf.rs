@@ -49,6 +49,8 @@ pub struct Global {
     pub offset: u64,
     /// Its size.
     pub bytes: u64,
+    /// Whether it is in a read-only segment, so that no kernel writes it.
+    pub is_constant: bool,
 }
 
 /// What the ELF header alone says.
@@ -376,6 +378,7 @@ fn find_globals(symbols: &[Symbol<'_>], kernels: &[KernelInfo], image: &Image<'_
             name: name.to_owned(),
             offset,
             bytes,
+            is_constant: !image.is_writable(offset, bytes),
         })
     };
     symbols.iter().filter_map(global).collect()

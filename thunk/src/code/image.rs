@@ -36,6 +36,7 @@ struct Segment<'a> {
     /// The rest of it is zero.
     contents: &'a [u8],
     executable: bool,
+    writable: bool,
 }
 
 /// What a symbol stands for.
@@ -79,6 +80,7 @@ impl<'a> Image<'a> {
                 offsets: start..bytes,
                 contents,
                 executable: header.p_flags(LE).contains(elf::PF_X),
+                writable: header.p_flags(LE).contains(elf::PF_W),
             });
         }
         require!(bytes > 0, "it has nothing to load");
@@ -104,6 +106,10 @@ impl<'a> Image<'a> {
     /// Whether a range is instructions, or `None` if no segment holds it.
     pub(super) fn is_code(&self, offset: u64, bytes: u64) -> Option<bool> {
         Some(self.segment(offset, bytes)?.executable)
+    }
+
+    pub(super) fn is_writable(&self, offset: u64, bytes: u64) -> bool {
+        self.segment(offset, bytes).is_some_and(|it| it.writable)
     }
 
     /// What the file gives for a range.
