@@ -294,9 +294,16 @@ fn a_path_that_the_loader_would_split_is_never_passed_on() {
     machine.compile("conda", APP, &options);
     assert_not_started(&mut from("a b", &["./conda"]), &["rocm/lib/libhsakmt.so.1"]);
 
-    // As `cross/build` leaves them. Searching that folder would replace ROCr too.
+    // Searching that folder would replace ROCr too.
     machine.library("c d/libhsa-runtime64.so.1", OUR_RUNTIME, "");
     assert_not_started(&mut from("c d", &["./app"]), &["would bring in", "link"]);
+    // As `cross/build` leaves them.
+    let alone = machine.path("c d/thunk");
+    fs::create_dir(&alone).unwrap();
+    symlink("../libhsakmt.so.1", alone.join("libhsakmt.so.1")).unwrap();
+    let mut command = from("c d", &script);
+    command.env("LD_LIBRARY_PATH", "");
+    assert_prints(&mut command, &format!("{} ours", alone.display()));
 
     // The advice is good.
     symlink("a:b/libhsakmt.so.1", machine.path("link")).unwrap();

@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use super::library;
 use super::program::{LIBDRM, Program};
@@ -87,11 +87,10 @@ impl Environment {
                 other.display()
             ));
         }
-        if which == Ours::Thunk && folder.join(RUNTIME).exists() {
-            return Err(format!(
-                "the loader would split its path at the space, and searching its folder instead would bring in the {RUNTIME} there"
-            ));
-        }
+        let folder = match which {
+            Ours::Thunk => without_runtime(folder, name)?,
+            Ours::Runtime => folder.to_owned(),
+        };
         // An empty entry would mean the working directory.
         let theirs = self.get("LD_LIBRARY_PATH").filter(|list| !list.is_empty());
         let list = Vec::from_iter([folder.as_os_str()].into_iter().chain(theirs));
@@ -125,6 +124,18 @@ impl Environment {
         self.0.retain(|(known, _)| known != name);
         self.0.push((name.into(), value));
     }
+}
+
+/// A folder in which to search for the thunk. `cross/build` has a link to it in `thunk`, away from
+/// the runtime that it leaves beside it.
+fn without_runtime(folder: &Path, name: &OsStr) -> Result<PathBuf, String> {
+    let file = |folder: &Path| folder.join(name).canonicalize().ok();
+    [folder.to_owned(), folder.join("thunk")]
+        .into_iter()
+        .find(|it| !it.join(RUNTIME).exists() && file(it) == file(folder))
+        .ok_or(format!(
+            "the loader would split its path at the space, and searching its folder instead would bring in the {RUNTIME} there"
+        ))
 }
 
 fn has(text: &OsStr, any: &[u8]) -> bool {
