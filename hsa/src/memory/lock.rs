@@ -163,11 +163,9 @@ impl Runtime {
 
     pub(crate) fn unlock_memory(&self, host: u64) -> Outcome {
         let mut table = lock(&self.memory);
-        let Some(counted) = table
-            .locks
-            .iter_mut()
-            .find(|it| it.host == host && it.count > 0)
-        else {
+        let counted = (table.locks.iter_mut()).filter(|it| it.host == host && it.count > 0);
+        // The longest stays to the end, as the one that describes the memory.
+        let Some(counted) = counted.min_by_key(|it| it.bytes) else {
             refuse!(Status::INVALID_ARGUMENT, "nothing is locked at {host:#x}");
         };
         counted.count -= 1;

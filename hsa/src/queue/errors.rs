@@ -1,5 +1,6 @@
 //! Queues that have stopped: those that want scratch get it, and the program is told of the rest.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -64,6 +65,7 @@ impl Runtime {
         };
         while serve(true) {
             self.make_room();
+            device.scratch.is_short.store(true, Ordering::Relaxed);
             device.scratch.release_reserve();
             if serve(true) && self.idle_scratch(agent) == 0 {
                 // The return of a loan wakes this thread. With none out, nothing more is to come.
@@ -76,6 +78,7 @@ impl Runtime {
                 break;
             }
         }
+        device.scratch.is_short.store(false, Ordering::Relaxed);
         stopped
     }
 }

@@ -1,7 +1,7 @@
 //! The VRAM that queues' scratch comes from.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use kfd_sys::kfd::AllocFlags;
 use kfd_thunk::raw::Object;
@@ -20,6 +20,8 @@ pub(crate) struct Scratch {
     limit: AtomicUsize,
     /// Held back from the program, so that its kernels still run when it has filled the VRAM.
     reserve: Mutex<Option<Object>>,
+    /// Queues are being given the reserve, so no allocation may take it back.
+    pub(super) is_short: AtomicBool,
 }
 
 impl Default for Scratch {
@@ -27,6 +29,7 @@ impl Default for Scratch {
         Self {
             limit: AtomicUsize::new(KEPT),
             reserve: Mutex::default(),
+            is_short: AtomicBool::new(false),
         }
     }
 }
@@ -40,7 +43,7 @@ impl Scratch {
     /// It comes before each allocation of VRAM for the program, which can go ahead without it.
     pub(crate) fn hold_reserve(&self, gpu: &Gpu) {
         let mut reserve = lock(&self.reserve);
-        if reserve.is_none() {
+        if reserve.is_none() && !self.is_short.load(Ordering::Relaxed) {
             let flags = AllocFlags::VRAM | AllocFlags::NO_SUBSTITUTE;
             *reserve = gpu.object(flags, RESERVE, None).ok();
         }
