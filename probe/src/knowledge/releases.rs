@@ -220,9 +220,9 @@ impl Rocm {
     }
 }
 
-/// Our runtime refuses older chips in `hsa_init`.
+/// Our runtime has no kernels of its own for older chips.
 pub(crate) fn our_runtime_knows(chip: Gfx) -> bool {
-    chip.major >= 9
+    chip.major >= 8
 }
 
 /// Whether Debian 13's HIP 5.7 loads the code for one chip on another by itself.

@@ -10,21 +10,33 @@ use crate::knowledge::releases::{self, Release};
 use crate::model::run::{Machine, Rocr};
 use crate::model::{Swap, Version, is_thunk, units};
 
-/// A trial must risk nothing that the program might not have risked itself. Under a tracer it would
-/// also pass for a failure of the program's.
-pub(crate) fn may_try(machine: &Machine) -> bool {
+/// What acquiring one of the GPUs would risk. Our thunk and our runtime refuse to, and AMD's do not.
+pub(crate) fn hazard(machine: &Machine) -> Option<Hazard> {
+    let mut chips = machine.gpus.iter().filter_map(|(node, _)| node.gfx());
+    chips.find_map(|chip| Hazard::of_acquiring(chip, machine.page_size(), machine.kernel()))
+}
+
+/// Why there may be no trial, which must risk nothing that the program might not have risked itself.
+pub(crate) fn against_a_trial(machine: &Machine) -> Option<String> {
     let is_delicate = |board: &Board| board.locks_up || board.corrupts_write_combining;
-    let is_safe = |(node, posing_as): &(Node, Option<Gfx>)| {
-        node.gfx().is_some_and(|chip| {
-            Hazard::of_acquiring(chip, machine.page_size(), machine.kernel()).is_none()
-                && posing_as
-                    .is_none_or(|it| chips::judge(chip, it, None).safety != Safety::Impossible)
-        })
+    let against = |(node, posing_as): &(Node, Option<Gfx>)| {
+        let Some(chip) = node.gfx() else {
+            return Some("a GPU's chip is unknown".into());
+        };
+        let is_unsafe = |&it: &Gfx| chips::judge(chip, it, None).safety == Safety::Impossible;
+        (posing_as.filter(is_unsafe)).map(|it| format!("the {chip} cannot run code for {it}"))
     };
-    !machine.is_traced
-        && !Board::of(&machine.platform).is_some_and(is_delicate)
-        && !machine.gpus.is_empty()
-        && machine.gpus.iter().all(is_safe)
+    if let Some(hazard) = hazard(machine) {
+        Some(hazard.to_string())
+    } else if machine.gpus.is_empty() {
+        Some("no GPU is visible".into())
+    } else if Board::of(&machine.platform).is_some_and(is_delicate) {
+        Some("a trial could upset this board".into())
+    } else if machine.is_traced {
+        Some("the tracer would take a trial for the program".into())
+    } else {
+        machine.gpus.iter().find_map(against)
+    }
 }
 
 /// Whether our thunk is to go under it.
@@ -139,11 +151,12 @@ mod tests {
     #[test]
     fn each_release_is_given_up_only_where_it_gets_no_queue() {
         #[rustfmt::skip]
-        let cases: [(_, _, _, &[u32], _, _); 16] = [
+        let cases: [(_, _, _, &[u32], _, _); 17] = [
             ("7.2.4",        "6.12.122", 16, &[110002],         "",       "abort with 16K"),
             ("7.0 or later", "7.3.0",    64, &[110002],         "",       "abort with 64K"),
             ("7.0 or later", "6.17.0",   4,  &[110002],         "11.0.0", ""),
-            ("7.2.4",        "7.3.0",    16, &[80003],          "",       ""),
+            ("7.2.4",        "7.3.0",    16, &[80003],          "",       "abort with 16K"),
+            ("7.2.4",        "7.3.0",    16, &[70001],          "",       ""),
             ("7.2.4",        "7.3.0",    16, &[],               "",       ""),
             ("6.4.3",        "6.12.122", 16, &[110002],         "",       "a ring"),
             ("6.4.3",        "7.3.0",    64, &[110002],         "",       "a control stack"),
@@ -184,20 +197,22 @@ mod tests {
     #[test]
     fn nothing_is_tried_that_could_do_harm() {
         let sound = || machine("6.12.122", 16, &[110002], "11.0.0");
-        assert!(may_try(&sound()));
+        assert_eq!(against_a_trial(&sound()), None);
         let (mut orion, mut traced) = (sound(), sound());
         orion.platform.model = Some("Radxa Orion O6".into());
         traced.is_traced = true;
         let oopses = machine("6.12.80", 16, &[110002], "");
         let other_generation = machine("7.3.0", 4, &[110002], "10.3.0");
-        for machine in [
-            orion,
-            traced,
-            oopses,
-            other_generation,
-            machine("7.3.0", 4, &[], ""),
+        assert!(hazard(&oopses).is_some() && hazard(&orion).is_none());
+        for (machine, words) in [
+            (orion, "this board"),
+            (traced, "tracer"),
+            (oopses, "can oops the kernel"),
+            (other_generation, "gfx1102 cannot run code for gfx1030"),
+            (machine("7.3.0", 4, &[], ""), "no GPU"),
         ] {
-            assert!(!may_try(&machine), "{machine:?}");
+            let why = against_a_trial(&machine).unwrap_or_default();
+            assert!(why.contains(words), "{why:?} for {machine:?}");
         }
     }
 }

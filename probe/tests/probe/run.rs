@@ -563,6 +563,12 @@ fn a_program_that_loads_rocr_later_is_judged_by_the_machines() {
         machine.compile("late", LATE, "-ldl");
         let mut late = machine.ours("./late rocm/lib/libhsa-runtime64.so.1");
         assert_contains(&assert_prints(&mut late, printed), version);
+        // The user may know that it brings a ROCr that fits our thunk.
+        let thunk = machine.path("ours/libhsakmt.so.1").display().to_string();
+        assert_prints(
+            &mut machine.both("--runtime amd printenv LD_PRELOAD"),
+            &thunk,
+        );
 
         // One that calls the thunk itself has no use for the machine's ROCr.
         let options = "-DhipInit=hsaKmtOpenKFD -Lrocm/lib -l:libhsakmt.so.1";

@@ -162,7 +162,11 @@ fn refused_a_ring(guest: &mut Guest) -> Result<()> {
     cures_hsa_test(guest)?.expect(1, "with HSA_USE_SVM=0")?;
     guest
         .succeed("printf '#!/bin/sh\\ncd / && hsa-test\\n' >/tmp/script && chmod +x /tmp/script")?;
-    run(guest, "kfdprobe run -- /tmp/script", ON_OURS)?.expect(0, "comes back")
+    run(guest, "kfdprobe run -- /tmp/script", ON_OURS)?.expect(0, "comes back")?;
+    // Whichever ROCr a script brings must keep out of SVM.
+    guest
+        .run("kfdprobe run --runtime amd -- printenv HSA_USE_SVM")?
+        .expect(0, "^0$")
 }
 
 fn offered_if_it_passes(guest: &mut Guest) -> Result<()> {

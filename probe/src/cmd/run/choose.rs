@@ -11,7 +11,7 @@ use crate::findings::queue_size;
 use crate::knowledge::context::{Context, Host, Source};
 use crate::knowledge::variables::{self, USE_SVM};
 use crate::model::run::{Installed, Machine, Rocr, Trial};
-use crate::model::{Fatal, Ours, RUNTIME, Swap, printable, units};
+use crate::model::{Fatal, Ours, RUNTIME, Rocm, Swap, printable, units};
 use crate::rules::run as rules;
 
 const OURS: &str = "kfdprobe's own HSA runtime, which has not run on a physical GPU";
@@ -45,6 +45,14 @@ impl Chosen {
         self.line += &format!(": {why}");
         self
     }
+
+    fn guarding_svm(mut self, machine: &Machine) -> Self {
+        if self.environment.get(USE_SVM).is_none() && svm_can_crash(machine) {
+            self.environment = without_svm(self.environment, machine);
+            self.line += &format!(" with {USE_SVM}=0, since SVM can crash this kernel");
+        }
+        self
+    }
 }
 
 impl Chooser<'_> {
@@ -73,6 +81,14 @@ impl Chooser<'_> {
                 ))))
             }
             (Installed::Rocr(rocr), None) => self.by_merit(&rocr, &machine::read(&rocr.rocm)),
+            // The program may load another ROCr than this one, and the user knows which.
+            (Installed::Rocr(rocr), Some(_))
+                if !rocr.is_needed && rocr.rocm.fit() == Swap::OtherRelease =>
+            {
+                let file = &rocr.file;
+                let caution = format!("{asked}, though {file} would not work on that thunk");
+                Ok(self.unseen()?.because(&caution))
+            }
             (Installed::Rocr(rocr), Some(_)) => {
                 Ok(self.amds(&rocr, &machine::read(&rocr.rocm))?.because(asked))
             }
@@ -98,33 +114,50 @@ impl Chooser<'_> {
             self.amds(rocr, machine)?,
             rules::expected_fault(rocr, machine),
         );
-        // Our thunk is known to get such a ROCr its queue.
-        let is_settled = rocr.rocm.fit() == Swap::Possible && expected.is_none();
-        let tried = match !is_settled && rules::may_try(machine) {
-            true => trial::of(&rocr.path, &without_svm(amds.environment.clone(), machine)),
-            false => Trial::Unknown,
+        if rocr.rocm.fit() == Swap::Possible && expected.is_none() {
+            return Ok(amds.because("that thunk fits this release"));
+        }
+        let untried = rules::against_a_trial(machine);
+        let tried = match untried {
+            None => trial::of(&rocr.path, &without_svm(amds.environment.clone(), machine)),
+            Some(_) => Trial::Unknown,
         };
+        let (is_own_thunk, pages) = (
+            !rules::takes_our_thunk(rocr),
+            units::pages(machine.page_size()),
+        );
         let fault = match (&tried, expected) {
+            // It can still be refused its scratch memory, which a trial does not ask for.
+            (Trial::Passed, _) if machine.page_size() > 4096 && !rocr.rocm.patched => {
+                return Ok(amds.because(&format!(
+                    "it got a queue in a trial; if it fails later with {pages}, try `--runtime kfd`"
+                )));
+            }
             (Trial::Passed, _) => return Ok(amds.because("it got a queue in a trial")),
             (Trial::Hung(how), _) => {
                 return Ok(amds.because(&format!("it {how} in a trial, after which no other is safe to try; `kfdprobe` looks for the cause")));
             }
-            (Trial::Unknown, None) if machine.gpus.is_empty() => {
-                return Ok(amds.because("no GPU is visible to try it on"));
+            (Trial::Unknown, None) => {
+                if let Some(hazard) =
+                    rules::hazard(machine).filter(|_| rocr.is_needed && is_own_thunk)
+                {
+                    return Err(Fatal(printable(&format!(
+                        "`run` has not started {}: {hazard}. `--runtime amd` starts it anyway, and `kfdprobe` names the cure.",
+                        self.program.path.display()
+                    ))));
+                }
+                let why = untried.unwrap_or("a trial could not load it".into());
+                return Ok(amds.because(&format!("it is untried, since {why}")));
             }
-            (Trial::Unknown, None) => return Ok(amds.because("nothing is known to stop it here")),
             (Trial::Unknown, Some(expected)) => expected,
             (Trial::Failed(how), _) if machine.page_size() > 4096 => {
-                format!(
-                    "{how} in a trial, with {}",
-                    units::pages(machine.page_size())
-                )
+                format!("{how} in a trial, with {pages}")
             }
             (Trial::Failed(how), _) => format!("{how} in a trial"),
         };
         let ours = match self.ours() {
             Ok(ours) => ours,
-            Err(why) if rocr.is_needed && !rules::takes_our_thunk(rocr) => {
+            Err(why) if rocr.is_needed && is_own_thunk => {
                 return Err(self.refusal(rocr, machine, &fault, &why));
             }
             Err(Fatal(why)) => {
@@ -170,27 +203,29 @@ impl Chooser<'_> {
 
     fn unseen(&self) -> Result<Chosen, Fatal> {
         let runtime = "AMD's runtime, on kfdprobe's thunk if it loads one";
-        self.preloading(Ours::Thunk, self.thunk, runtime)
+        let chosen = self.preloading(Ours::Thunk, self.thunk, runtime)?;
+        Ok(chosen.guarding_svm(&machine::read(&Rocm::default())))
     }
 
     fn amds(&self, rocr: &Rocr, machine: &Machine) -> Result<Chosen, Fatal> {
         let runtime = format!("AMD's {}", rocr.file);
-        if rules::takes_our_thunk(rocr) {
+        let takes_our_thunk = rules::takes_our_thunk(rocr);
+        let chosen = if takes_our_thunk {
             let runtime = format!("{runtime} on kfdprobe's thunk");
             let mut chosen = self.preloading(Ours::Thunk, self.thunk, &runtime)?;
             (rocr.borrowed.iter()).for_each(|libdrm| chosen.environment.preload_libdrm(libdrm));
-            return Ok(chosen);
-        }
-        // The program may load another ROCr than this one, which does not look at our thunk.
-        let may_help = !rocr.is_needed && rocr.rocm.fit() == Swap::LinkedIn;
-        let helped = may_help.then(|| self.preloading(Ours::Thunk, self.thunk, &runtime).ok());
-        let mut chosen = helped.flatten().unwrap_or_else(|| self.unchanged(&runtime));
-        let is_unset = chosen.environment.get(USE_SVM).is_none();
-        if is_unset && variables::uses_svm(&rocr.rocm, None) && svm_can_crash(machine) {
-            chosen.environment = without_svm(chosen.environment, machine);
-            chosen.line += &format!(" with {USE_SVM}=0, since SVM can crash this kernel");
-        }
-        Ok(chosen)
+            chosen
+        } else {
+            // This one does not look at our thunk, but the program may load another that does.
+            let may_help = !rocr.is_needed && rocr.rocm.fit() == Swap::LinkedIn;
+            let helped = may_help.then(|| self.preloading(Ours::Thunk, self.thunk, &runtime).ok());
+            helped.flatten().unwrap_or_else(|| self.unchanged(&runtime))
+        };
+        let avoids_svm = takes_our_thunk || !variables::uses_svm(&rocr.rocm, None);
+        Ok(match rocr.is_needed && avoids_svm {
+            true => chosen,
+            false => chosen.guarding_svm(machine),
+        })
     }
 
     /// For a program that is certain to load a ROCr that cannot work, where ours cannot be had.
