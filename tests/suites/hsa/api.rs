@@ -13,9 +13,10 @@ const FROM_HIP_6: [&str; 2] = ["fine_grained_device_memory", "virtual_memory"];
 
 /// A name, the machine's options, and the test.
 #[rustfmt::skip]
-const CASES: [(&str, &str, Body); 8] = [
+const CASES: [(&str, &str, Body); 9] = [
     ("usual_checks",       "",                      usual),
     ("long_checks",        "",                      long),
+    ("rarer_checks",       "",                      rarer),
     ("advice_is_kept",     "",                      advice_is_kept),
     ("pitched_copies",     "",                      pitched_copies),
     ("pitched_allocation", "",                      pitched_allocation),
@@ -72,6 +73,11 @@ fn named(guest: &mut Guest, stack: Stack, variables: &str, checks: &str) -> Resu
 
 fn long(guest: &mut Guest, stack: Stack) -> Result<()> {
     named(guest, stack, "", "hiprtc huge_pageable_copy fork_and_exec")
+}
+
+fn rarer(guest: &mut Guest, stack: Stack) -> Result<()> {
+    let checks = "managed_variable graph_with_memory sleeping_waits exit_while_busy";
+    named(guest, stack, "", checks)
 }
 
 fn advice_is_kept(guest: &mut Guest, stack: Stack) -> Result<()> {

@@ -150,6 +150,18 @@ CHECK(managed_prefetch_and_advice)
 	HIP(hipFree(memory));
 }
 
+__managed__ u32 managed_words[3] = { 5, 6, 7 };
+
+__global__ void step_managed() { managed_words[threadIdx.x] = stepped(managed_words[threadIdx.x], 1); }
+
+NAMED_CHECK(managed_variable)
+{
+	managed_words[1] = 60;
+	step_managed<<<1, 3>>>();
+	HIP(hipDeviceSynchronize());
+	EXPECT(managed_words[0] == 16 && managed_words[1] == 181 && managed_words[2] == 22);
+}
+
 // Without SVM, HIP accepts advice and forgets it.
 NAMED_CHECK(advice_is_kept)
 {

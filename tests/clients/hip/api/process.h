@@ -84,6 +84,29 @@ NAMED_CHECK(ipc)
 	EXPECT(gpu.get() == stepped(words, 8) && neighbour.get() == words);
 }
 
+// The other half of `exit_while_busy`. It frees nothing, and waits for nothing.
+NAMED_CHECK(busy_child)
+{
+	hipStream_t stream;
+	void *gpu, *host;
+
+	HIP(hipStreamCreate(&stream));
+	HIP(hipMalloc(&gpu, MIB));
+	HIP(hipHostMalloc(&host, MIB));
+	for (u32 turn = 0; turn < 20; turn++) {
+		step(gpu, 20000, turn, stream);
+		HIP(hipMemcpyAsync(host, gpu, MIB, hipMemcpyDeviceToHost, stream));
+	}
+	exit(0);
+}
+
+NAMED_CHECK(exit_while_busy)
+{
+	Device<u32> gpu(1000);
+
+	EXPECT(succeeds(start_check("busy_child", STDIN_FILENO)) && works(gpu.data));
+}
+
 CHECK(device_reset)
 {
 	for (int again = 0; again < 2; again++) {

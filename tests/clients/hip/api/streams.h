@@ -1,5 +1,6 @@
 // Kinds of stream, and the ways in which work waits: graphs, callbacks, values in memory and events.
 #include <chrono>
+#include <hip/hip_ext.h>
 
 // The streams take turns at a buffer. It destroys them.
 static void take_turns(const std::vector<hipStream_t> &streams)
@@ -212,4 +213,52 @@ CHECK(event_times)
 		printf("%g ms and %g ms made %g, within %g\n", kernel, copy, whole, most);
 	for (hipEvent_t event : events)
 		HIP(hipEventDestroy(event));
+}
+
+// A graph that allocates, frees and calls the CPU.
+NAMED_CHECK(graph_with_memory)
+{
+	Pinned<u32> word(1, hipHostMallocCoherent);
+	hipGraphExec_t replayable;
+	hipGraph_t graph;
+	Stream stream;
+	u32 *memory;
+
+	HIP(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+	HIP(hipMallocAsync((void **)&memory, 4, stream));
+	HIP(hipMemcpyAsync(memory, word.data, 4, hipMemcpyHostToDevice, stream));
+	step(memory, 1, 1, stream);
+	HIP(hipMemcpyAsync(word.data, memory, 4, hipMemcpyDeviceToHost, stream));
+	HIP(hipFreeAsync(memory, stream));
+	HIP(hipLaunchHostFunc(stream, step_on_host, word.data));
+	HIP(hipStreamEndCapture(stream, &graph));
+	HIP(hipGraphInstantiate(&replayable, graph, nullptr, nullptr, 0));
+	for (u32 turn = 0, wanted = 0; turn < 3; turn++) {
+		HIP(hipGraphLaunch(replayable, stream));
+		HIP(hipStreamSynchronize(stream));
+		EXPECT(*word.data == (wanted = stepped(stepped(wanted, 1), 100)));
+	}
+	HIP(hipGraphExecDestroy(replayable));
+	HIP(hipGraphDestroy(graph));
+}
+
+// The thread sleeps in its waits, on a stream of its own, and the launch carries its events.
+NAMED_CHECK(sleeping_waits)
+{
+	Words words = pattern(256);
+	Device<u32> gpu(words);
+	hipEvent_t start, stop;
+	float time;
+
+	HIP(hipSetDeviceFlags(hipDeviceScheduleBlockingSync));
+	HIP(hipEventCreate(&start));
+	HIP(hipEventCreate(&stop));
+	for (u32 turn = 0; turn < 20; turn++) {
+		hipExtLaunchKernelGGL(step_each, 1, 256, 0, hipStreamPerThread, start, stop, 0, gpu.data, gpu.size, turn);
+		HIP(hipStreamSynchronize(hipStreamPerThread));
+		words = stepped(words, turn);
+	}
+	HIP(hipEventElapsedTime(&time, start, stop));
+	EXPECT(time >= 0 && time < 60000 && gpu.get() == words);
+	HIP(hipSetDeviceFlags(hipDeviceScheduleAuto));
 }
