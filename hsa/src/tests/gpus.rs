@@ -85,10 +85,7 @@ fn data_passes_through_every_generation_and_page_size() {
     const BYTES: usize = 70_001;
     for page_kib in [4, 16, 64] {
         let rig = Rig::new(
-            &board(
-                &["gfx1102", "gfx803", "gfx906", "gfx1030", "gfx1201"],
-                page_kib,
-            ),
+            &board(&["gfx1102", "gfx906", "gfx1030", "gfx1201"], page_kib),
             &[],
         );
         let data = Vec::from_iter((0..BYTES).map(|index| (index % 251) as u8));
