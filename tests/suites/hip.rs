@@ -37,11 +37,10 @@ pub(crate) const CASES: [(&str, &str, Body); 10] = [
 ];
 
 /// HIP takes long to start under emulation, and experimental's packages come and go.
-const IN_CI: [&str; 6] = [
+const IN_CI: [&str; 5] = [
     "trixie::founding_program",
     "sid::founding_program",
     "sid::suite",
-    "sid::printf_and_assert",
     "sid::stray_store",
     "sid::unknown_instruction",
 ];

@@ -165,7 +165,7 @@ fn refused_a_ring(guest: &mut Guest) -> Result<()> {
     run(guest, "kfdprobe run -- /tmp/script", ON_OURS)?.expect(0, "comes back")?;
     // Whichever ROCr a script brings must keep out of SVM.
     guest
-        .run("kfdprobe run --runtime amd -- printenv HSA_USE_SVM")?
+        .run("kfdprobe run --runtime amd -- sh -c 'echo $HSA_USE_SVM'")?
         .expect(0, "^0$")
 }
 

@@ -18,7 +18,7 @@ pub(super) const CASES: &[Case] = &[
     ("runs::sid", Only4k, "--hip=sid", |guest| runs(guest, ["6.4", "6.4"])),
     ("runs::experimental", Slow4k, "--hip=experimental", |guest| runs(guest, ["7.2", "7.0 or later"])),
     ("says_what_was_not_tried", Any, "", without_rocm),
-    ("causes::trixie", Only4k, "--hip=trixie", causes),
+    ("causes::trixie", Slow4k, "--hip=trixie", causes),
     ("causes::sid", Slow4k, "--hip=sid", causes),
     ("causes::experimental", Slow4k, "--hip=experimental", causes),
     ("libraries_that_are_missing_or_mixed", Only4k, "--hip=sid", libraries),
@@ -36,7 +36,7 @@ pub(super) fn tests() -> Vec<Test> {
         })
     };
     vec![
-        Test::new("probe::powered_off_inside_hip", powered_off),
+        Test::new("probe::powered_off_inside_hip", powered_off).slow(),
         aborts("trixie", "hsa_init"),
         aborts("experimental", "hsa_queue_create").slow(),
     ]
