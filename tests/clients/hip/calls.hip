@@ -3,6 +3,8 @@
 #include "../timing.h"
 #include "common.h"
 
+#include <sys/mman.h>
+
 constexpr size_t SMALL = 4096, LARGE = 4 << 20;
 
 __global__ void count(u32 *total) { ++*total; }
@@ -68,6 +70,15 @@ static void time_copies(size_t bytes, int length)
 	time_copy("Copy to pageable memory", pageable.data(), first.data);
 	EXPECT(pageable == wanted);
 	HIP(hipHostFree(pinned));
+
+	// With 48-bit addresses the heap is above the GPU's aperture. With fewer it is inside, as this is.
+	void *hint = (void *)(1ul << 45), *low = mmap(hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	EXPECT(low == hint);
+	time_copy("Copy to low pageable memory", low, first.data);
+	EXPECT(!memcmp(low, wanted.data(), bytes));
+	time_copy("Copy from low pageable memory", second.data, low);
+	munmap(low, bytes);
 }
 
 int main()
