@@ -19,6 +19,8 @@ use crate::runtime::Runtime;
 pub(crate) type Listener = (extern "C" fn(*const FaultEvent, u64) -> Status, u64);
 
 const NAME: &str = "hsa monitor";
+const ABOVE_THE_APERTURE: &str = ". That is above the GPU's aperture. For registered memory, use \
+    hipHostGetDevicePointer. For a __managed__ variable, start the program with `kfdprobe run`.";
 /// After a wait that fails for no fault of the GPU's, such as a lack of memory.
 const RETRY: Duration = Duration::from_millis(10);
 
@@ -139,7 +141,11 @@ impl Runtime {
             address: fault.address,
             reasons: reasons().map(|reason| reason.1.0).sum(),
         };
-        LOG.remark(format_args!("{fault}"));
+        let hint = match fault.address > *self.kfd.aperture().end() {
+            true => ABOVE_THE_APERTURE,
+            false => "",
+        };
+        LOG.remark(format_args!("{fault}{hint}"));
         if !self.announce(&raw const event) {
             let (node, handle, address) = (agent.node.index, agent.handle, fault.address);
             let reason = reasons().next().map_or("Unknown", |reason| reason.2);

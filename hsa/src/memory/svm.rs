@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::ptr;
 
 use kfd_sys::kfd::{
     SVM_LOCATION_SYSMEM, SVM_LOCATION_UNDEFINED, SvmAttribute, SvmAttributeType as Kind, SvmFlags,
@@ -58,13 +57,9 @@ impl Runtime {
     /// Whether any memory that the program maps can be shared. HIP takes that to be so if SVM is
     /// advertised, and otherwise makes managed memory of a pool's.
     pub(crate) fn shares_all_memory(&self) -> bool {
-        // A stack is as high as anything that `mmap` gives.
-        let local = 0u8;
-        self.has_svm()
-            && self
-                .kfd
-                .aperture()
-                .contains(&(ptr::from_ref(&local).addr() as u64))
+        // SAFETY: any number may be asked for. These bytes are on the first stack, above all else.
+        let top = unsafe { libc::getauxval(libc::AT_RANDOM) };
+        self.has_svm() && self.kfd.aperture().contains(&top)
     }
 
     fn is_in_aperture(&self, pages: &Range<u64>) -> bool {

@@ -2,7 +2,7 @@
 //! asks of AMD's.
 
 use anyhow::Result;
-use harness::{Guest, Kernel, Machine, Output, Test, captures, inapplicable};
+use harness::{Guest, Kernel, Machine, Output, Test, captures, fixture, inapplicable};
 
 use super::setup::{Runtime, SETTINGS};
 use crate::hip::{Body, SUITES, Stack};
@@ -13,10 +13,13 @@ const FROM_HIP_6: [&str; 2] = ["fine_grained_device_memory", "virtual_memory"];
 
 /// A name, the machine's options, and the test.
 #[rustfmt::skip]
-const CASES: [(&str, &str, Body); 9] = [
+const CASES: [(&str, &str, Body); 12] = [
     ("usual_checks",       "",                      usual),
     ("long_checks",        "",                      long),
     ("rarer_checks",       "",                      rarer),
+    ("managed_variable",   "",                      managed_variable),
+    ("graph_with_memory",  "",                      graph_with_memory),
+    ("through_run",        "",                      through_run),
     ("advice_is_kept",     "",                      advice_is_kept),
     ("pitched_copies",     "",                      pitched_copies),
     ("pitched_allocation", "",                      pitched_allocation),
@@ -52,18 +55,22 @@ fn run(guest: &mut Guest, stack: Stack, line: &str) -> Result<Output> {
     stack.runtime.run_witnessed(guest, line)
 }
 
-fn usual(guest: &mut Guest, stack: Stack) -> Result<()> {
+fn all_pass(output: &Output, stack: Stack) -> Result<()> {
     let lacking = if stack.suite == "trixie" {
         FROM_HIP_6.len()
     } else {
         0
     };
     let passed = format!(r"\A(ok: \w+\n){{{}}}0 failed\n", USUAL_CHECKS - lacking);
+    output.expect(0, &passed)
+}
+
+fn usual(guest: &mut Guest, stack: Stack) -> Result<()> {
     let line = match stack.runtime {
         Runtime::Amds => "PAUSE_AFTER_MAPPING=1 api",
         Runtime::Ours => "api",
     };
-    run(guest, stack, line)?.expect(0, &passed)
+    all_pass(&run(guest, stack, line)?, stack)
 }
 
 fn named(guest: &mut Guest, stack: Stack, variables: &str, checks: &str) -> Result<()> {
@@ -76,8 +83,36 @@ fn long(guest: &mut Guest, stack: Stack) -> Result<()> {
 }
 
 fn rarer(guest: &mut Guest, stack: Stack) -> Result<()> {
-    let checks = "managed_variable graph_with_memory sleeping_waits exit_while_busy";
-    named(guest, stack, "", checks)
+    named(guest, stack, "", "sleeping_waits exit_while_busy")
+}
+
+fn graph_with_memory(guest: &mut Guest, stack: Stack) -> Result<()> {
+    match (stack.suite, stack.runtime) {
+        ("trixie", _) => Err(inapplicable("HIP 5.7 refuses it on either runtime")),
+        (_, Runtime::Amds) => Err(inapplicable("7.2's has faulted on it in a busy lab")),
+        (_, Runtime::Ours) => named(guest, stack, "", "graph_with_memory"),
+    }
+}
+
+/// HIP 7 gives kernels the address that `mmap` gave it, which only `kfdprobe run` keeps low.
+fn managed_variable(guest: &mut Guest, stack: Stack) -> Result<()> {
+    if stack.suite != "experimental" || stack.runtime == Runtime::Amds {
+        return named(guest, stack, "", "managed_variable");
+    }
+    guest.install(fixture::kfdprobe()?)?;
+    named(guest, stack, "kfdprobe run --", "managed_variable")?;
+    guest.provokes("is above the GPU's 47-bit aperture");
+    guest.provokes("amdgpu 0000:01:00.0");
+    run(guest, stack, "api managed_variable")?.expect(1, "above the GPU's aperture.*kfdprobe run")
+}
+
+/// The usual checks, with the layout of memory that `kfdprobe run` gives.
+fn through_run(guest: &mut Guest, stack: Stack) -> Result<()> {
+    if stack.runtime == Runtime::Amds {
+        return Err(inapplicable("it changes the layout only for ours"));
+    }
+    guest.install(fixture::kfdprobe()?)?;
+    all_pass(&run(guest, stack, "kfdprobe run -- api")?, stack)
 }
 
 fn advice_is_kept(guest: &mut Guest, stack: Stack) -> Result<()> {

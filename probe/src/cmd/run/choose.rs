@@ -36,6 +36,8 @@ pub(super) struct Chosen {
     pub environment: Environment,
     /// The one of ours that it preloads.
     pub library: Option<PathBuf>,
+    /// Whether the program gets our runtime.
+    pub is_ours: bool,
     /// What was chosen, and why.
     pub line: String,
 }
@@ -181,6 +183,7 @@ impl Chooser<'_> {
         Chosen {
             environment: self.environment.clone(),
             library: None,
+            is_ours: runtime == OURS,
             line: format!("using {runtime}"),
         }
     }

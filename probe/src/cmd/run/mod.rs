@@ -14,6 +14,7 @@ use kfd_thunk::Errno;
 use nix::unistd::execvpe;
 
 use crate::collect::preload::environment::Environment;
+use crate::collect::preload::layout;
 use crate::collect::preload::program::Program;
 use crate::collect::ptrace::signals;
 use crate::model::{Fatal, printable};
@@ -73,6 +74,9 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
 
     let words = Vec::from_iter(options.command.iter().map(c_string));
     let variables = Vec::from_iter(environment.settings().iter().map(c_string));
+    if chosen.is_ours {
+        layout::map_inside_the_aperture();
+    }
     signals::restore_pipe();
     let Err(errno) = execvpe(&c_string(name), &words, &variables);
     Err(cannot_run(&Errno(errno as i32)))
