@@ -20,7 +20,7 @@ pub(crate) type Listener = (extern "C" fn(*const FaultEvent, u64) -> Status, u64
 
 const NAME: &str = "hsa monitor";
 const ABOVE_THE_APERTURE: &str = ". That is above the GPU's aperture. For registered memory, use \
-    hipHostGetDevicePointer. For a __managed__ variable, start the program with `kfdprobe run`.";
+    hipHostGetDevicePointer. A __managed__ variable needs the layout that `kfdprobe run` asks for.";
 /// After a wait that fails for no fault of the GPU's, such as a lack of memory.
 const RETRY: Duration = Duration::from_millis(10);
 
@@ -141,7 +141,7 @@ impl Runtime {
             address: fault.address,
             reasons: reasons().map(|reason| reason.1.0).sum(),
         };
-        let hint = match fault.address > *self.kfd.aperture().end() {
+        let hint = match fault.address >> 47 == 1 && self.kfd.aperture().contains(&(1 << 46)) {
             true => ABOVE_THE_APERTURE,
             false => "",
         };

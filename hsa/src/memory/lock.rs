@@ -166,7 +166,11 @@ impl Runtime {
         let counted = (table.locks.iter_mut()).filter(|it| it.host == host && it.count > 0);
         // The longest stays to the end, as the one that describes the memory.
         let Some(counted) = counted.min_by_key(|it| it.bytes) else {
-            refuse!(Status::INVALID_ARGUMENT, "nothing is locked at {host:#x}");
+            // A pool's memory is pinned for good. AMD's own tests unlock it without a lock.
+            let allocation = table.allocation_at(host);
+            let is_pinned = allocation.is_some_and(|(_, it)| self.is_system(it.pool));
+            require!(is_pinned, "nothing is locked at {host:#x}");
+            return Ok(());
         };
         counted.count -= 1;
         table.locks.retain(|it| it.count > 0 || it.object.is_some());

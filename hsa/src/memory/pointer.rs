@@ -46,11 +46,8 @@ impl Runtime {
             };
             return Ok((info, gpus));
         }
-        if let Some(locked) = table
-            .locks
-            .iter()
-            .rfind(|it| it.offset_of(address).is_some())
-        {
+        let locks = (table.locks.iter()).filter(|it| it.offset_of(address).is_some());
+        if let Some(locked) = locks.max_by_key(|it| it.bytes) {
             let info = PointerInfo {
                 agent_address: locked.alias,
                 user_data: locked.user_data,

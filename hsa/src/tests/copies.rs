@@ -127,6 +127,8 @@ fn locks_at_one_address_last_until_the_last_unlock() {
         rig.unlock_memory(host).unwrap();
     }
     refusal(rig.unlock_memory(host), "nothing is locked");
+    let pinned = rig.alloc(rig.cpu, 4096).unwrap();
+    rig.unlock_memory(pinned).unwrap();
     let mut back = vec![0u8; 40_000];
     rig.copy(address_of(&mut back), vram, 40_000).unwrap();
     assert_eq!(back, data);

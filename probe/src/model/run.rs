@@ -18,6 +18,8 @@ pub(crate) struct Rocr {
     pub rocm: Rocm,
     /// It is loaded before the program starts. Otherwise the program may load this one or any other.
     pub is_needed: bool,
+    /// It is only the machine's, and nothing says that the program would load it.
+    pub is_a_guess: bool,
     /// The libdrm that it calls without asking for it, and has only because AMD's thunk does ask.
     pub borrowed: Option<PathBuf>,
     /// The libraries that it needs, and that are nowhere to be found.

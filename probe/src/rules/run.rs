@@ -127,6 +127,7 @@ mod tests {
                 ..release.parse().map(Rocm::assumed).unwrap_or_default()
             },
             is_needed: true,
+            is_a_guess: false,
             borrowed: None,
             lacks: Vec::new(),
         }

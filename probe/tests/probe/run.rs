@@ -569,6 +569,9 @@ fn a_program_that_loads_rocr_later_is_judged_by_the_machines() {
             &mut machine.both("--runtime amd printenv LD_PRELOAD"),
             &thunk,
         );
+        // Without our thunk, it starts all the same.
+        let mut bare = machine.command("run --runtime amd ./late rocm/lib/libhsa-runtime64.so.1");
+        assert_prints(&mut bare, printed);
 
         // One that calls the thunk itself has no use for the machine's ROCr.
         let options = "-DhipInit=hsaKmtOpenKFD -Lrocm/lib -l:libhsakmt.so.1";

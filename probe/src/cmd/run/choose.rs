@@ -85,11 +85,13 @@ impl Chooser<'_> {
             (Installed::Rocr(rocr), None) => self.by_merit(&rocr, &machine::read(&rocr.rocm)),
             // The program may load another ROCr than this one, and the user knows which.
             (Installed::Rocr(rocr), Some(_))
-                if !rocr.is_needed && rocr.rocm.fit() == Swap::OtherRelease =>
+                if rocr.is_a_guess
+                    && rocr.rocm.fit() == Swap::OtherRelease
+                    && let Ok(chosen) = self.unseen() =>
             {
                 let file = &rocr.file;
                 let caution = format!("{asked}, though {file} would not work on that thunk");
-                Ok(self.unseen()?.because(&caution))
+                Ok(chosen.because(&caution))
             }
             (Installed::Rocr(rocr), Some(_)) => {
                 Ok(self.amds(&rocr, &machine::read(&rocr.rocm))?.because(asked))
@@ -157,7 +159,11 @@ impl Chooser<'_> {
             }
             (Trial::Failed(how), _) => format!("{how} in a trial"),
         };
-        let ours = match self.ours() {
+        let or_warn = |Fatal(why)| match rules::hazard(machine).filter(|_| is_own_thunk) {
+            Some(hazard) => Fatal(format!("{why}; on AMD's thunk, {hazard}")),
+            None => Fatal(why),
+        };
+        let ours = match self.ours().map_err(or_warn) {
             Ok(ours) => ours,
             Err(why) if rocr.is_needed && is_own_thunk => {
                 return Err(self.refusal(rocr, machine, &fault, &why));

@@ -62,7 +62,13 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
         thunk: options.library.as_deref(),
         runtime: options.runtime_library.as_deref(),
     };
-    let chosen = chooser.choose(options.runtime)?;
+    let mut chosen = chooser.choose(options.runtime)?;
+    if chosen.is_ours
+        && let Err(errno) = layout::map_inside_the_aperture()
+    {
+        chosen.line +=
+            &format!("; personality() gave {errno}, so HIP 7's __managed__ variables will fault");
+    }
     let mut environment = chosen.environment;
     say(&chosen.line);
     if options.verbose > 0
@@ -74,9 +80,6 @@ pub(crate) fn run(options: &Options) -> Result<Infallible, Fatal> {
 
     let words = Vec::from_iter(options.command.iter().map(c_string));
     let variables = Vec::from_iter(environment.settings().iter().map(c_string));
-    if chosen.is_ours {
-        layout::map_inside_the_aperture();
-    }
     signals::restore_pipe();
     let Err(errno) = execvpe(&c_string(name), &words, &variables);
     Err(cannot_run(&Errno(errno as i32)))

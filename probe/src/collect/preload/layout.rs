@@ -11,10 +11,11 @@ const APERTURE_END: u64 = 1 << 47;
 ///
 /// With 48-bit addresses it starts at the top, and HIP 7 hands kernels such addresses for
 /// `__managed__` variables. Going up, it starts at 2^46. The stack and `brk` stay where they were.
-pub(crate) fn map_inside_the_aperture() {
+/// A container's seccomp filter usually refuses this.
+pub(crate) fn map_inside_the_aperture() -> nix::Result<()> {
     let local = 0u8;
     if ptr::from_ref(&local).addr() as u64 >= APERTURE_END {
-        // A container's seccomp filter may refuse this, and most programs do not need it.
-        _ = personality::get().and_then(|now| personality::set(now | Persona::ADDR_COMPAT_LAYOUT));
+        personality::set(personality::get()? | Persona::ADDR_COMPAT_LAYOUT)?;
     }
+    Ok(())
 }

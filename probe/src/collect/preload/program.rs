@@ -118,7 +118,13 @@ impl Program {
             .or_else(|| Some(loader.rocm_library(name, None, Some(&self.path))?.path))
             .or_else(|| choice.rocr_file().map(Path::to_owned));
         match rocr {
-            Some(rocr) => rocr_at(&rocr, false, &loader.libraries_of(&rocr, &self.path)),
+            Some(rocr) => {
+                let mut installed = rocr_at(&rocr, false, &loader.libraries_of(&rocr, &self.path));
+                if let Installed::Rocr(rocr) = &mut installed {
+                    rocr.is_a_guess = true;
+                }
+                installed
+            }
             None if choice.hip.is_some() => Installed::Missing { is_needed: false },
             None => Installed::Unknown,
         }
@@ -143,6 +149,7 @@ fn rocr_at(path: &Path, is_needed: bool, libraries: &[Needed]) -> Installed {
         path: path.into(),
         rocm: rocm::identify(&Linux, &file, thunk),
         is_needed,
+        is_a_guess: false,
         borrowed: path_of(|needed| needed.name == LIBDRM && is_thunk(&needed.by)),
         lacks: Vec::from_iter(
             libraries
