@@ -130,6 +130,7 @@ impl Chooser<'_> {
             !rules::takes_our_thunk(rocr),
             units::pages(machine.page_size()),
         );
+        let hazard = rules::hazard(machine).filter(|_| is_own_thunk);
         let fault = match (&tried, expected) {
             // It can still be refused its scratch memory, which a trial does not ask for.
             (Trial::Passed, _) if machine.page_size() > 4096 && !rocr.rocm.patched => {
@@ -142,9 +143,7 @@ impl Chooser<'_> {
                 return Ok(amds.because(&format!("it {how} in a trial, after which no other is safe to try; `kfdprobe` looks for the cause")));
             }
             (Trial::Unknown, None) => {
-                if let Some(hazard) =
-                    rules::hazard(machine).filter(|_| rocr.is_needed && is_own_thunk)
-                {
+                if let Some(hazard) = hazard.as_ref().filter(|_| rocr.is_needed) {
                     return Err(Fatal(printable(&format!(
                         "`run` has not started {}: {hazard}. `--runtime amd` starts it anyway, and `kfdprobe` names the cure.",
                         self.program.path.display()
@@ -159,7 +158,7 @@ impl Chooser<'_> {
             }
             (Trial::Failed(how), _) => format!("{how} in a trial"),
         };
-        let or_warn = |Fatal(why)| match rules::hazard(machine).filter(|_| is_own_thunk) {
+        let or_warn = |Fatal(why)| match hazard {
             Some(hazard) => Fatal(format!("{why}; on AMD's thunk, {hazard}")),
             None => Fatal(why),
         };
