@@ -86,12 +86,7 @@ fn under_hip(guest: &mut Guest) -> Result<()> {
     }
     let mut table = Table::new("ours");
     for (title, [ours, amds]) in &rows {
-        // Ours pins such memory for each copy. AMD's keeps it as an SVM range, above the aperture.
-        if title.contains("pageable memory, 4096 KiB") && !title.contains("low") {
-            table.row(title, [median(ours), median(amds)], "ROCr", None);
-        } else {
-            table.race(title, [ours, amds], "ROCr");
-        }
+        table.race(title, [ours, amds], "ROCr");
     }
     table.finish()
 }
